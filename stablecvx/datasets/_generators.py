@@ -1,0 +1,188 @@
+"""Seeded generators of the papers' simulation studies."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import orth
+
+from ..alternation._settings import check_count
+from ..programs._design import Array
+
+RandomState = int | np.random.Generator | None
+
+_STABLE_BETA = (1 / 3, -2 / 3, 1, -1 / 3, 2 / 3, -1)
+_COLLINEAR_BETA = (0.2, -0.4, 0.6, -0.8, 1, -0.2, 0.4, -0.6, 0.8, -1)
+STRUCTURES = ("independent", "s_to_v", "v_to_s")
+_MOST_DRAWS = 2e9
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Generated rows and the truth behind them.
+
+    Attributes
+    ----------
+    X : ndarray of shape (n, p)
+    y : ndarray of shape (n,)
+    beta : ndarray of shape (p,)
+        The true coefficients. Those of the unstable features are 0.
+    stable : boolean ndarray of shape (p,)
+    """
+
+    X: Array
+    y: Array
+    beta: Array
+    stable: Array
+
+
+def _truth(n: int, p: int, least: int) -> tuple[Array, Array]:
+    check_count("n", n, 1)
+    check_count("p", p, least)
+    stable = np.arange(p) < p // 2
+    return np.resize(_STABLE_BETA, p) * stable, stable
+
+
+def make_selection_bias(
+    n: int = 2000,
+    p: int = 10,
+    r: float = 1.7,
+    *,
+    structure: str = "independent",
+    outcome: str = "poly",
+    noise: float = 0.3,
+    random_state: RandomState = None,
+) -> Sample:
+    """DWR's study: selection ties the last max(1, p // 10) features to the outcome.
+
+    With S the first half of the features, ``f = S @ beta + S₁S₂S₃`` (or its exponential), and a
+    row is kept with probability ``Π |r| ** (-5 |f - sign(r) Vᵢ|)``.
+
+    Parameters
+    ----------
+    n, p : int
+        Rows and features; p is at least 6.
+    r : float
+        The bias rate, with 1 < |r| <= 3. Its sign is that of the spurious correlation.
+    structure : {"independent", "s_to_v", "v_to_s"}
+        Which half of the features causes the other.
+    outcome : {"poly", "exp"}
+    noise : float
+        The standard deviation of ``y - f``.
+    """
+    beta, stable = _truth(n, p, 6)
+    if not 1 < abs(r) <= 3:
+        raise ValueError(f"The bias rate r must satisfy 1 < |r| <= 3; got {r!r}.")
+    if structure not in STRUCTURES:
+        raise ValueError(f"structure must be one of {', '.join(STRUCTURES)}; got {structure!r}.")
+    if outcome not in ("poly", "exp"):
+        raise ValueError(f"outcome must be 'poly' or 'exp'; got {outcome!r}.")
+    if not 0 <= noise < math.inf:
+        raise ValueError(f"noise must be a standard deviation, 0 or more; got {noise!r}.")
+    rng, biased = np.random.default_rng(random_state), max(1, p // 10)
+    # X is Gaussian, and selection sees only these few combinations of it. So they alone are drawn
+    # and tested, and the rest of X is filled in for the rows that are kept.
+    seen = np.vstack([np.eye(p)[:3], beta, np.eye(p)[p - biased :]])
+    mixing = _mixing(p, structure)
+    basis = orth((seen @ mixing).T)
+    loadings = seen @ mixing @ basis
+
+    def signal(values: Array) -> Array:
+        product = values[0] * values[1] * values[2]
+        return values[3] + (product if outcome == "poly" else np.exp(np.minimum(product, 500)))
+
+    kept, count, drawn = [], 0, 0
+    while count < n:
+        if drawn > 1e6 and drawn * n / max(count, 1) > _MOST_DRAWS:
+            raise ValueError(f"Too few rows survive selection at p={p}, r={r}; lower p or |r|.")
+        latent = rng.standard_normal((basis.shape[1], 2**15))
+        values = loadings @ latent
+        distance = np.abs(signal(values) - np.sign(r) * values[4:]).sum(axis=0)
+        keep = rng.standard_exponential(len(distance)) > 5 * math.log(abs(r)) * distance
+        kept.append(latent[:, keep])
+        count, drawn = count + int(keep.sum()), drawn + len(keep)
+    rest = rng.standard_normal((n, mixing.shape[1]))
+    X = (rest + (np.hstack(kept)[:, :n].T - rest @ basis) @ basis.T) @ mixing.T
+    return Sample(X, signal(seen @ X.T) + noise * rng.standard_normal(n), beta, stable)
+
+
+def _mixing(p: int, structure: str) -> Array:
+    """The matrix that turns p + 1 independent standard normals into a row of X."""
+    s, v = p // 2, p - p // 2
+    S, V = np.eye(p + 1)[:s], np.eye(p + 1)[s + 1 :]
+    if structure == "v_to_s":
+        j = np.arange(s)
+        return np.vstack([S + 0.2 * V[j % v] + 0.8 * V[(j + 1) % v], V])
+    S = 0.8 * S + 0.2 * np.eye(p + 1)[1 : s + 1]
+    if structure == "s_to_v":
+        j = np.arange(v)
+        V = V + 0.8 * S[j % s] + 0.2 * S[(j + 1) % s]
+    return np.vstack([S, V])
+
+
+def make_binary_selection_bias(
+    n: int = 2000, p: int = 10, r: float = 0.85, *, random_state: RandomState = None
+) -> Sample:
+    """CRLR's study: fair coins, of which the first half decide the label.
+
+    ``y = [(2S - 1) @ beta + 0.01 + N(0, 0.1²) > 0]``. Each of the last max(1, p // 10) features
+    keeps a row with probability r if it equals y, and 1 - r if not, where 0 < r < 1.
+    """
+    beta, stable = _truth(n, p, 2)
+    if not 0 < r < 1:
+        raise ValueError(f"The bias rate r must satisfy 0 < r < 1; got {r!r}.")
+    rng, biased = np.random.default_rng(random_state), max(1, p // 10)
+    X = rng.integers(0, 2, (n, p)).astype(float)
+    y = ((2 * X - 1) @ beta + 0.01 + 0.1 * rng.standard_normal(n) > 0).astype(int)
+    # Whatever the other features are, a row survives with the same probability. So selection only
+    # makes each biased feature agree with y at the rate r, which can be drawn directly.
+    X[:, p - biased :] = np.where(rng.random((n, biased)) < r, y[:, None], 1 - y[:, None])
+    return Sample(X, y, beta, stable)
+
+
+def make_collinear(
+    n: int = 4000,
+    p: int = 10,
+    rho: float = 0.8,
+    *,
+    block_size: int = 2,
+    random_state: RandomState = None,
+) -> Sample:
+    """SRDO's study: Gaussian blocks with correlation rho, and ``y = X @ beta + X₁X₂X₃ + N(0, 1)``."""
+    check_count("n", n, 1)
+    check_count("p", p, 3)
+    check_count("block_size", block_size, 2)
+    rng = np.random.default_rng(random_state)
+    X = _correlated(rng, n, p, rho, block_size)
+    beta = np.resize(_COLLINEAR_BETA, p)
+    y = X @ beta + X[:, :3].prod(axis=1) + rng.standard_normal(n)
+    return Sample(X, y, beta, np.ones(p, dtype=bool))
+
+
+def make_collinear_toy(
+    n: int = 1000, rho: float = 0.9, *, noise: float = 0.1, random_state: RandomState = None
+) -> Sample:
+    """Two features and the worst bias for them: ``y = X @ (beta + v) + noise``.
+
+    v is the unit eigenvector of the covariance's smallest eigenvalue. The bias ``X @ v`` is small,
+    yet it moves the estimate by all of v. It is linear, so no reweighting can mend it.
+    """
+    check_count("n", n, 1)
+    rng = np.random.default_rng(random_state)
+    X, beta = _correlated(rng, n, 2, rho, 2), np.array([1.0, 1.0])
+    v = np.array([1.0, -1.0 if rho >= 0 else 1.0]) / math.sqrt(2)
+    return Sample(X, X @ (beta + v) + noise * rng.standard_normal(n), beta, np.ones(2, dtype=bool))
+
+
+def _correlated(rng: np.random.Generator, n: int, p: int, rho: float, block_size: int) -> Array:
+    least = -1 / (min(block_size, p) - 1)
+    if not least < rho < 1:
+        raise ValueError(
+            f"rho={rho!r} makes no covariance matrix: in blocks of {block_size} the correlation "
+            f"must satisfy {least:g} < rho < 1."
+        )
+    block = np.arange(p) // block_size
+    covariance = np.where(block[:, None] == block, rho, 0.0) + (1 - rho) * np.eye(p)
+    return rng.standard_normal((n, p)) @ np.linalg.cholesky(covariance).T

@@ -1,0 +1,72 @@
+"""DWR's balance measure: the weighted covariances between different features."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from ._balance import Balance
+from ._design import Array, Design
+
+
+class Covariance(Balance):
+    """One residual for each unordered pair, weighted by how often the printed sum counts it."""
+
+    def __init__(self, design: Design, mask: Array, fixed_mean: bool) -> None:
+        self.count = (mask.astype(float) + mask.T) * np.outer(design.varies, design.varies)
+        # The printed term depends on where X is centred, unless the weights average exactly 1.
+        self.shift = np.zeros(design.p) if fixed_mean else design.mean / design.scale
+        if not fixed_mean:
+            matters = design.varies | (design.mean != 0)
+            self.count = (mask.astype(float) + mask.T) * np.outer(matters, matters)
+        super().__init__(design, design.F, np.nonzero(np.triu(self.count)), None)
+
+    @cached_property
+    def pair_scale(self) -> Array:
+        scale = self.design.scale
+        return np.sqrt(self.count[self.j, self.k]) * scale[self.j] * scale[self.k]
+
+    def _parts(self, moments: Any) -> tuple[Any, ...]:
+        first = moments[self.f_at : self.total_at]
+        shifts = self.shift[self.j], self.shift[self.k]
+        return first[self.j], first[self.k], *shifts, moments[self.total_at]
+
+    def _residual(self, moments: Any, times: Any) -> Any:
+        a, b, c, d, total = self._parts(moments)
+        centred = moments[: self.m] - times(a, b)
+        if self.shift.any():
+            centred = centred + times(1 - total, times(d, a) + times(c, b) + total * (c * d))
+        return times(self.pair_scale / self.unit, centred)
+
+    def residual(self, moments: Array) -> Array:
+        return self._residual(moments, np.multiply)
+
+    def residual_expression(self, moments: Any) -> Any:
+        return self._residual(moments, cp.multiply)
+
+    def slopes(self, moments: Array) -> Array:
+        a, b, c, d, total = self._parts(moments)
+        slopes = np.ones((self.m, 4))
+        slopes[:, 1] = (1 - total) * d - b
+        slopes[:, 2] = (1 - total) * c - a
+        slopes[:, 3] = (1 - 2 * total) * c * d - a * d - b * c
+        return slopes * (self.pair_scale / self.unit)[:, None]
+
+    def drift_slopes(self, moments: Array, w: Array, direction: Array) -> tuple[Array, Array]:
+        return self._drift_scale, self._drift_scale * self.shift
+
+    @cached_property
+    def _drift_scale(self) -> Array:
+        # The remainder is offdiag(dm dm'). Its norm is at most sum_j c_j dm_j^2 whenever
+        # c_j c_k >= 1 for all j != k; this choice suits one column that dwarfs the others.
+        scale = self.design.scale * self.count.any(axis=0)
+        second, first = np.argsort(scale)[-2:]
+        c = np.full(len(scale), scale[first] / scale[second])
+        c[first] = scale[second] / scale[first]
+        return scale * np.sqrt(c / self.unit)
+
+    def nonlinear(self, moments: Array) -> Array:
+        return moments[self.f_at : self.total_at + 1]

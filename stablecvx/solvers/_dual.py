@@ -1,0 +1,288 @@
+"""DUAL: the weight step through its dual, whose size does not depend on n."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import SolverFailure
+from ..programs._design import Array
+from ..programs._steps import BetaStep, StepSolution, WeightStep
+from ._balls import solve_within_balls
+from ._base import WEIGHT_STEP, StepSolver
+from ._curvature import Curvature
+from ._dual_function import DualFunction, DualPoint
+
+_FLAT = 3e-3  # a mu below this suggests that the dispersion bound is slack
+_OPTIONS = ("max_iter",)
+
+
+class _Flat(Exception):
+    """The dual is heading for its kink at mu = 0."""
+
+
+class DualSolver(StepSolver):
+    """Semismooth Newton, or L-BFGS where the Hessian is too dear, from the last multipliers.
+
+    The dual has a kink wherever a bound is slack. Each kink is tested separately: the balance
+    bound by solving without it, the mean bound by trying its sides in turn, and the dispersion
+    bound by the proximal point method.
+    """
+
+    def __init__(self, name: str, accuracy: float, options: Mapping[str, Any]) -> None:
+        super().__init__(name, accuracy, options)
+        if unknown := sorted(set(options) - set(_OPTIONS)):
+            raise ValueError(f"DUAL has no option {unknown[0]!r}; it takes {', '.join(_OPTIONS)}.")
+        self.iterations = 0
+        self._curvature: Curvature | None = None
+        self._direction: Array | None = None  # the last multipliers, divided by mu
+        self._mu, self._key = 0.0, None
+        self._side, self._flat = -1, False
+
+    def beta(self, step: BetaStep) -> StepSolution:
+        return solve_within_balls(step)
+
+    def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
+        dual = DualFunction(step)
+        if self._curvature is None or self._curvature.balance is not dual.balance:
+            self._curvature, self._direction = Curvature(dual.balance), None
+        self._curvature.begin_step()
+        self._budget = int(self.options.get("max_iter", 3000))
+        self._tolerance = max(self.accuracy / 10, precision)
+        try:
+            with np.errstate(over="ignore", invalid="ignore"):
+                point, moments = self._solve(dual)
+        except SolverFailure:
+            self._direction, self._flat = None, False
+            self._curvature.forget()
+            raise
+        self._direction, self._mu = point.y / point.mu, point.mu * step.scale
+        excess = point.mu - dual.ridge - dual.proximal
+        self._flat = dual.proximal > 0 and excess + dual.ridge < 10 * _FLAT
+        prices = {"dispersion": excess / 2}
+        if dual.cone:
+            prices["balance"] = point.t / (2 * dual.radius)
+        if 0 < step.limits.mean.bound < math.inf:
+            slack = math.sqrt(step.limits.mean.bound)
+            prices["mean"] = abs(point.y[dual.balance.mean_row]) / (2 * slack)
+        prices = {role: float(price * step.scale) for role, price in prices.items()}
+        y = point.y * step.scale
+        return StepSolution(
+            point.w, prices, y[dual.balance.residuals], y[dual.balance.mean_row], moments
+        )
+
+    def _start(self, dual: DualFunction) -> Array:
+        step, mean_row = dual.step, dual.balance.mean_row
+        key = (step.limits, step.loss is None)
+        changed, self._key = key != self._key, key  # type: ignore[assignment]
+        if self._direction is not None and not changed:
+            return self._direction * (self._mu / step.scale)
+        assert self._curvature is not None
+        self._curvature.forget()
+        self._flat = False
+        w, level, mu = step.centre, 0.0, dual.ridge
+        if step.loss is not None:
+            # Spend the room under the dispersion bound on tilting the weights against the loss.
+            level = float(w @ step.loss) / dual.n / step.scale
+            spread = min(float(np.std(step.loss)) / step.scale, 2.0)
+            room = min(max(dual.dispersion - float(w @ w) / dual.n, 1e-6), 1.0)
+            mu = max(mu, spread / math.sqrt(room))
+        mu = max(mu, 0.1)
+        y = np.zeros(len(dual.free))
+        y[mean_row] = -mu
+        if self._direction is not None and not step.limits.balance.penalty:
+            y = self._direction * mu
+        y[mean_row] -= level
+        return y
+
+    def _solve(self, dual: DualFunction) -> tuple[DualPoint, Array]:
+        y = self._start(dual)
+        if not self._flat and (dual.ridge > 0 or dual.dispersion < math.inf):
+            try:
+                return self._mean_sides(dual, y)
+            except _Flat:
+                pass
+        assert self._curvature is not None
+        dual.proximal = 1e-3 if self._flat else 0.3
+        while True:
+            y = y.copy()
+            self._curvature.forget()
+            point, moments = self._mean_sides(dual, y)
+            moved = math.sqrt(float(np.mean((point.w - dual.anchor) ** 2)))
+            if dual.proximal * moved <= self._tolerance:
+                return point, moments
+            self._spend()
+            y, dual.anchor, dual.proximal = point.y, point.w, max(dual.proximal / 5, 1e-5)
+
+    def _mean_sides(self, dual: DualFunction, y: Array) -> tuple[DualPoint, Array]:
+        limit, row = dual.step.limits.mean, dual.balance.mean_row
+        if not 0 < limit.bound < math.inf:
+            dual.free[row] = limit.present
+            return self._balance_cases(dual, y * dual.free)
+        assert self._curvature is not None
+        slack, tried = math.sqrt(limit.bound), set()
+        while True:
+            side = self._side
+            tried.add(side)
+            dual.wanted[row], dual.free[row] = side * slack, side != 0
+            try:
+                point, moments = self._balance_cases(dual, y * dual.free)
+            except SolverFailure:
+                if side == 0 or 0 in tried:
+                    raise
+                self._side = 0  # the other bounds may rule this side out
+            else:
+                gap = moments[dual.balance.total_at] - 1
+                if side == 0 and abs(gap) > slack + self._tolerance:
+                    self._side = int(np.sign(gap))
+                elif side * point.y[row] < 0:
+                    self._side = 0
+                if self._side in tried:
+                    return point, moments
+            self._curvature.forget()
+
+    def _balance_cases(self, dual: DualFunction, y: Array) -> tuple[DualPoint, Array]:
+        if not dual.cone:
+            return self._minimise(dual, dual.at(y))
+        assert self._curvature is not None
+        if y[dual.coupled].any():
+            point, moments = self._minimise(dual, dual.at(y), watch_apex=True)
+            if moments.size:
+                return point, moments
+        y = y.copy()
+        y[dual.coupled], dual.free[dual.coupled] = 0.0, False
+        try:
+            point, moments = self._without_balance(dual, y)
+        finally:
+            dual.free[dual.coupled] = True
+        rows = dual.linearisation.at(moments)
+        residual, drift = rows[dual.balance.residuals], rows[dual.balance.drifts]
+        length = math.sqrt(residual @ residual)
+        excess = length + drift @ drift - dual.radius
+        if excess <= self._tolerance * dual.radius:
+            return point, moments
+        # Leave the apex along the steepest edge. Descent never returns to it.
+        edge = np.zeros(len(y))
+        edge[dual.balance.residuals] = residual / max(length, 1e-300)
+        edge[dual.balance.drifts] = 2 * drift
+        change = dual.linearisation.pull_back(-edge)
+        size = excess * point.mu / max(float(np.mean(change**2)), 1e-300)
+        point = _line_search(dual, point, size * edge, size * change, -size * excess)[0]
+        self._curvature.forget()
+        return self._minimise(dual, point)
+
+    def _without_balance(self, dual: DualFunction, y: Array) -> tuple[DualPoint, Array]:
+        """Newton's method on the mean and the equalities alone, which needs no pass over X."""
+        balance, tail = dual.balance, slice(dual.balance.mean_row, None)
+        normals = np.vstack([np.ones(dual.n), balance.equalities]) * dual.free[tail, None]
+        point = dual.at(y)
+        while True:
+            rows = normals @ point.w / dual.n
+            gradient = (point.target - dual.linearisation.offset)[tail] * dual.free[tail] - rows
+            if np.abs(gradient).max() <= min(self._tolerance, 1e-9):
+                return point, balance.moments(point.w)
+            hessian = (normals * (point.gain > 0)) @ normals.T / dual.n
+            if dual.binds(point):
+                hessian -= np.outer(rows, rows) / dual.dispersion
+            hessian = hessian / max(point.mu, 1e-6) + np.diag(dual.compliance[tail] + 1e-9)
+            direction = np.zeros(len(y))
+            direction[tail] = -np.linalg.solve(hessian, gradient)
+            slope = float(direction[tail] @ gradient)
+            point, size = _line_search(dual, point, direction, -direction[tail] @ normals, slope)
+            self._check(dual, point, flat_matters=False)
+            if size == 0 or (not dual.proximal and point.mu < 1e-9):
+                if dual.proximal or dual.ridge:
+                    return point, balance.moments(point.w)
+                raise _Flat
+
+    def _minimise(
+        self, dual: DualFunction, point: DualPoint, watch_apex: bool = False
+    ) -> tuple[DualPoint, Array]:
+        """Returns no moments if it gave up because the balance bound looks slack."""
+        curvature, balance = self._curvature, dual.balance
+        assert curvature is not None
+        weights = np.ones(len(point.y))
+        if dual.cone:
+            weights[balance.residuals] = 1 / max(dual.radius, 1e-3)
+        first_t, last_error, best, stuck = point.t, math.inf, math.inf, 0
+        previous: tuple[Array, Array] | None = None
+        while True:
+            moments = balance.moments(point.w)
+            rows = dual.linearisation.at(moments)
+            gradient = (point.target - rows) * dual.free
+            error = float(np.linalg.norm(gradient * weights))
+            stuck = 0 if error < 0.9 * best else stuck + 1
+            best = min(best, error)
+            # Rounding error sets a floor under the gradient, which the loop's polish removes.
+            if error <= self._tolerance or (stuck >= 5 and error <= 1e-7):
+                return point, moments
+            if previous is not None:
+                curvature.learn(point.y - previous[0], gradient - previous[1])
+            previous = point.y, gradient
+            for _ in range(2):
+                slow = error > 0.1 * last_error
+                direction = curvature.direction(dual, point, gradient, rows, slow)
+                change = dual.linearisation.pull_back(-direction)
+                point, size = _line_search(dual, point, direction, change, direction @ gradient)
+                if size > 0:
+                    break
+                curvature.forget()
+            else:
+                if watch_apex:
+                    return point, np.empty(0)
+                if error <= max(1e-6, 10 * self._tolerance):
+                    return point, moments
+                raise SolverFailure(self.name, WEIGHT_STEP, f"stalled at a residual of {error:.1e}")
+            last_error = error
+            if watch_apex and point.t < 0.02 * first_t:
+                return point, np.empty(0)
+            self._check(dual, point)
+
+    def _check(self, dual: DualFunction, point: DualPoint, flat_matters: bool = True) -> None:
+        self._spend()
+        if not -point.value <= dual.ceiling() or not np.abs(point.y).max() < 1e30:
+            raise SolverFailure(self.name, WEIGHT_STEP, "infeasible")
+        if flat_matters and not dual.proximal and not dual.ridge and point.mu < _FLAT:
+            raise _Flat
+
+    def _spend(self) -> None:
+        self.iterations += 1
+        self._budget -= 1
+        if self._budget < 0:
+            raise SolverFailure(self.name, WEIGHT_STEP, "iteration limit reached")
+
+
+def _line_search(
+    dual: DualFunction, start: DualPoint, direction: Array, change: Array, slope: float
+) -> tuple[DualPoint, float]:
+    """Search along a ray, where the gains are linear, so that no trial needs a pass over X."""
+    if not slope < 0:
+        return start, 0.0
+    offset = float(direction @ dual.linearisation.offset)
+    noise = 1e-13 * (abs(start.value) + start.mu + float(np.abs(start.y).max()))
+    low, low_slope, high, high_slope = 0.0, slope, math.inf, math.inf
+    best, size = start, 1.0
+    for _ in range(60):
+        gain = start.gain + change if size == 1 else start.gain + size * change
+        point = dual.evaluate(start.y + size * direction, gain)
+        now = float(direction @ point.target) - offset + float(change @ point.w) / dual.n
+        lower = point.value <= start.value + noise
+        if lower and 0.6 * slope <= now <= -0.3 * slope:
+            return point, size
+        if lower and now < 0:
+            low, low_slope, best = size, now, point
+        else:
+            high, high_slope = size, now
+        if high == math.inf:
+            if size > 1e5:
+                break
+            size *= 4
+        elif high - low <= 1e-6 * high:
+            break
+        else:
+            secant = low_slope / (low_slope - high_slope) if high_slope > 0 else 0.5
+            size = low + min(max(secant, 0.1), 0.7) * (high - low)
+    return best, low

@@ -1,0 +1,133 @@
+"""The dual function of the weight step.
+
+With multipliers y on the linearisation's rows, row i of the data has the price
+``g_i = loss_i + (rows' gradient)_i @ y``, and the Lagrangian's minimiser is
+``w = max(-g, 0) / mu``, where mu is as small as the dispersion bound allows.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..programs._design import Array
+from ..programs._steps import WeightStep
+
+
+@dataclass
+class DualPoint:
+    """The negated dual function at y: convex, and to be minimised."""
+
+    y: Array
+    gain: Array  # -g
+    w: Array
+    mu: float
+    value: float
+    target: Array  # the rows' values that the constraints want at y
+    t: float  # the multiplier of the balance cone
+
+
+class DualFunction:
+    """Everything is divided by the step's scale, so that tolerances are relative."""
+
+    def __init__(self, step: WeightStep) -> None:
+        self.step, self.linearisation = step, step.linearisation
+        self.balance = balance = step.linearisation.balance
+        self.n, limits = balance.design.n, step.limits
+        self.ridge = 2 * limits.dispersion.penalty / step.scale
+        self.dispersion = limits.dispersion.bound
+        self.radius = math.sqrt(limits.balance.bound)
+        self.cone = balance.m > 0 and 0 < self.radius < math.inf
+        self.coupled = slice(0, balance.mean_row)  # the residual and the drift
+        #: A proximal term around `anchor` smooths the dual when nothing else bounds mu below.
+        self.proximal, self.anchor = 0.0, step.centre
+        #: Outside the cone each row wants `wanted + compliance * y`.
+        self.wanted = np.zeros(len(step.linearisation.offset))
+        self.compliance = np.zeros(len(self.wanted))
+        self.free = np.ones(len(self.wanted), dtype=bool)
+        if not balance.m:
+            self.free[self.coupled] = False
+        elif not self.cone:
+            if limits.balance.bound > 0:
+                self.compliance[balance.residuals] = step.scale / (2 * limits.balance.penalty)
+            self.compliance[balance.drifts] = step.scale / (2 * step.damping)
+        if limits.mean.penalty:
+            self.compliance[balance.mean_row] = step.scale / (2 * limits.mean.penalty)
+
+    def at(self, y: Array) -> DualPoint:
+        gain = self.linearisation.pull_back(-y)
+        if self.step.loss is not None:
+            gain -= self.step.loss / self.step.scale
+        if self.proximal:
+            gain += self.proximal * self.anchor
+        return self.evaluate(y, gain)
+
+    def evaluate(self, y: Array, gain: Array) -> DualPoint:
+        w, mu, inner = self._best_weights(gain)
+        target = self.wanted + self.compliance * y
+        support, t = float((self.wanted + target) @ y) / 2, 0.0
+        if self.cone:
+            pull, push = y[self.balance.residuals], y[self.balance.drifts]
+            length, squared = math.sqrt(pull @ pull), float(push @ push)
+            t = max(length, math.sqrt(squared / self.radius) / 2)
+            if t > 0:
+                support += self.radius * t + squared / (4 * t)
+                target[self.balance.drifts] = push / (2 * t)
+                target[self.balance.residuals] = pull / t * (self.radius - squared / (4 * t * t))
+        value = support - inner - float(y @ self.linearisation.offset)
+        return DualPoint(y, gain, w, mu, value, target, t)
+
+    def _best_weights(self, gain: Array) -> tuple[Array, float, float]:
+        w = np.maximum(gain, 0)
+        least, total = self.ridge + self.proximal, float(w @ w)
+        budget = self.n * self.dispersion
+        mu = max(least, math.sqrt(total / budget), 1e-150)
+        rows, minima = self.step.guarded, self.step.minima
+        if not (rows.size and np.any(w[rows] < mu * minima)):
+            w *= 1 / mu
+            return w, mu, total / self.n * (least / (2 * mu * mu) - 1 / mu)
+        guarded = w[rows]
+        for _ in range(5):
+            held = guarded < mu * minima
+            rest = max(total - guarded[held] @ guarded[held], 0.0)
+            mu = max(least, math.sqrt(rest / (budget - minima[held] @ minima[held])), 1e-150)
+        w *= 1 / mu
+        w[rows] = np.maximum(w[rows], minima)
+        return w, mu, float(least / 2 * (w @ w) - gain @ w) / self.n
+
+    def binds(self, point: DualPoint) -> bool:
+        """Whether the dispersion bound, and not a penalty, sets mu."""
+        return point.mu > self.ridge + self.proximal
+
+    def support_curvature(self, point: DualPoint) -> tuple[Array, list[tuple[float, Array]]]:
+        """The derivative of ``target`` in y: a diagonal, and terms ``c * outer(v, v)``."""
+        diagonal = self.compliance.copy()
+        if not (self.cone and point.t > 0):
+            return diagonal, []
+        residuals, drifts, t = self.balance.residuals, self.balance.drifts, point.t
+        drift = point.target[drifts]
+        squared = float(drift @ drift)
+        stiffness = max(self.radius - squared, 1e-3 * self.radius) / t
+        diagonal[residuals], diagonal[drifts] = stiffness, 1 / (2 * t)
+        radial, turning = np.zeros((2, len(diagonal)))
+        radial[residuals] = point.y[residuals] / t
+        turning[drifts] = drift
+        # The function is homogeneous, so it has no curvature along y itself.
+        terms = [(2 * squared / t - stiffness, radial)]
+        terms += [(-0.5 / t, radial + turning), (0.5 / t, radial - turning)]
+        return diagonal, terms
+
+    def ceiling(self) -> float:
+        """An upper bound on the step's optimum. A dual value above it proves infeasibility."""
+        limits, loss = self.step.limits, self.step.loss
+        if limits.balance.penalty or limits.mean.penalty or self.proximal:
+            return math.inf
+        dispersion = min(self.dispersion, 4.0 * self.n)
+        ceiling = self.ridge * dispersion / 2
+        if loss is not None:
+            ceiling += math.sqrt(float(loss @ loss) / self.n * dispersion) / self.step.scale
+        if self.step.damping:
+            ceiling += 100 * self.step.damping / self.step.scale
+        return ceiling * (1 + 1e-9)

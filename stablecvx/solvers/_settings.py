@@ -1,0 +1,47 @@
+"""One accuracy setting, in each generic solver's own words."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def translate(solver: str, accuracy: float) -> dict[str, Any]:
+    """Options for ``Problem.solve``. A solver that is not listed keeps its defaults."""
+    loose = max(accuracy, 1e-5)
+    settings: dict[str, dict[str, Any]] = {
+        # A re-solve would keep the first call's options, and an interior point gains nothing.
+        "CLARABEL": {
+            "tol_gap_abs": accuracy,
+            "tol_gap_rel": accuracy,
+            "tol_feas": accuracy,
+            "warm_start": False,
+        },
+        "ECOS": {
+            "abstol": accuracy,
+            "reltol": accuracy,
+            "feastol": accuracy,
+            "feastol_inacc": 10 * loose,
+            "max_iters": 200,
+        },
+        "SCS": {"eps_abs": accuracy, "eps_rel": accuracy, "max_iters": 50_000},
+        # Unless asked, a warm re-solve is not polished.
+        "OSQP": {"eps_abs": accuracy, "eps_rel": accuracy, "max_iter": 50_000, "polishing": True},
+        "PIQP": {
+            "eps_abs": accuracy,
+            "eps_rel": accuracy,
+            "eps_duality_gap_abs": accuracy,
+            "eps_duality_gap_rel": accuracy,
+            "warm_start": False,
+        },
+        "HIGHS": {
+            "primal_feasibility_tolerance": max(accuracy, 1e-10),
+            "dual_feasibility_tolerance": max(accuracy, 1e-10),
+            "warm_start": False,
+        },
+        "CVXOPT": {"abstol": accuracy, "reltol": accuracy, "feastol": accuracy},
+        "PROXQP": {"eps_abs": accuracy, "eps_rel": accuracy},
+        "QOCO": {"abstol": accuracy, "reltol": accuracy},
+        "MOSEK": {"eps": accuracy},
+        "GUROBI": {"BarQCPConvTol": accuracy, "BarConvTol": accuracy},
+    }
+    return settings.get(solver, {})
