@@ -20,7 +20,7 @@ from ._task import Point, Task
 
 BALANCE_SHARE = 0.2  # of the term's value at uniform weights
 _MOST_DISPERSION = 4.0  # an automatic balance bound keeps the ESS at n / 4 or more
-_MARGIN = 0.01  # of the way back from the least imbalance found, so that the set has an interior
+_MARGIN = 0.05  # of the way back from the least imbalance found, so that the set has an interior
 
 
 def refuse_impossible(program: Program) -> None:

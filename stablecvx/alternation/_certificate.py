@@ -74,9 +74,11 @@ def certify(
     """Judge the values that the program's variables hold."""
     checks, violations = {}, [0.0]
     for name, bound in bounds.items():
-        value = float(program.terms[name].value)
+        with np.errstate(invalid="ignore", divide="ignore"):  # a dropped term may be undefined
+            value = float(program.terms[name].value)
         checks[name] = ConstraintCheck(value, bound, bound - value)
-        violations.append(value / bound - 1 if bound > 0 else math.sqrt(value / units[name]))
+        if bound < math.inf:
+            violations.append(value / bound - 1 if bound > 0 else math.sqrt(value / units[name]))
     others = [*program._additions().values(), *program._own["W"], *program._own["beta"]]
     violations += [excess(constraint) for constraint in others]
     worst = math.inf if any(map(math.isnan, violations)) else max(violations)

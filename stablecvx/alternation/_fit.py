@@ -61,6 +61,7 @@ class Solution:
     solver: str
     uniform_balance: float
     balance_by_feature: Array
+    column_scale: Array
 
 
 def solve(
@@ -108,6 +109,7 @@ def solve(
             "restarts": _restart_table(program, task, runs) if settings.n_restarts else None,
             "uniform_balance": float(squares.sum()),
             "balance_by_feature": balance.by_feature(squares),
+            "column_scale": balance.design.scale,
         }
         verdict = best.stationarity.residual, settings.tol, _REASONS.get(best.reason, best.reason)
         # CVXPY's evaluation needs memory of its own, so let go of the solvers' first.
@@ -152,10 +154,12 @@ class _Run:
             )
             task = replace(task, limits=limits)
             return task, [self._single(task, first)]
+        # The less room an automatic bound leaves, the more the least dispersion's error matters.
+        start_tol = min(_START_TOL, 0.01 * math.sqrt(self.program._room - 1))
         point = None if roles else self._resume(task, start)
         if point is None:
             limits, first = settle(
-                self.program, task, roles, _START_TOL, _START_ROUNDS, self.history.tick
+                self.program, task, roles, start_tol, _START_ROUNDS, self.history.tick
             )
             task = replace(task, limits=limits)
             if limits.dispersion.bound <= task.terms(first.point)["dispersion"] * (1 + 1e-9):

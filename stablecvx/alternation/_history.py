@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
@@ -28,9 +29,10 @@ class History:
             self._bar.update()
 
     def record(self, task: Task, point: Point, residual: float) -> None:
-        program, terms = self._program, task.terms(point)
+        program, terms = self._program, dict(task.terms(point))
         if task.balance is not program._balance:  # the task has dropped the term
-            terms["balance"] = program._balance.value(program._balance.moments(point.w))
+            with np.errstate(invalid="ignore", divide="ignore"):
+                terms["balance"] = program._balance.value(program._balance.moments(point.w))
         now, compiled = time.perf_counter(), task.compile_time
         self._rows.append(
             {

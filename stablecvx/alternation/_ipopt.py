@@ -78,6 +78,8 @@ def solve_whole(
     settings = {"tol": accuracy, "bound_relax_factor": 0.0, "print_level": 0, "sb": "yes"}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        # The guarded rows keep the groups' weights, which are the denominators, positive.
+        warnings.filterwarnings("ignore", ".*could not verify that the denominator")
         try:
             problem.solve(solver="IPOPT", nlp=True, **{**settings, **options})
         except cp.SolverError as error:

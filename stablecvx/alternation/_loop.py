@@ -128,6 +128,8 @@ def descend(
 
 def _precision(task: Task, state: Stationarity, objective: float) -> float:
     """Early steps may be rough. A thin feasible set, seen in a high price, magnifies errors."""
+    if task.regression is None and task.limits.balance.penalty:
+        return min(0.05 * state.residual, 0.01)  # the balance term is not a constraint here
     thinness = max(1.0, 2 * state.prices.get("dispersion", 0.0) / objective)
     return min(0.02 * state.residual / thinness, 1e-3 / thinness**2)
 

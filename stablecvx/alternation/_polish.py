@@ -11,6 +11,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..programs._design import Array
 from ._task import Point, Task
@@ -33,8 +34,9 @@ def least_squares(normals: Array, weights: Array, right: Array) -> Array:
         gram += (block * weights[start : start + 2**14]) @ block.T
     size = np.sqrt(gram.diagonal())
     size[size == 0] = 1.0
-    solved = np.linalg.lstsq(gram / np.outer(size, size), right / size, rcond=1e-13)[0]
-    return solved / size * len(weights)
+    values, vectors, _ = lapack.dsyevd(gram / size / size[:, None])
+    kept = values > 1e-13 * len(values)
+    return vectors[:, kept] @ ((right / size) @ vectors[:, kept] / values[kept]) / size * len(weights)
 
 
 def polish(task: Task, point: Point, lower: Array | float = 0.0) -> Point | None:

@@ -23,7 +23,7 @@ class Settings:
     solver_options: Mapping[str, Any] | None = None
     accuracy: float = DEFAULT_ACCURACY
     tol: float = 1e-5
-    max_iter: int = 300
+    max_iter: int = 500
     n_restarts: int = 0
     random_state: Any = None
     verbose: bool = False

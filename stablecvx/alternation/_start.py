@@ -26,9 +26,12 @@ def least_imbalance(
     dispersion: float,
     start: Point | None = None,
     enough: float = 0.0,
-    tol: float = 1e-3,
+    tol: float = 0.1,
 ) -> Point:
-    """Lower the balance term within a dispersion bound, stopping early once it is ``enough``."""
+    """Lower the balance term within a dispersion bound, stopping early once it is ``enough``.
+
+    It also stops once a round gains less than ``tol`` of what was gained, and of what is missing.
+    """
     limits = task.limits.but(balance=Limit(penalty=1.0), dispersion=Limit(dispersion, _TIE_BREAK))
     inner = task.weights_only(limits)
     point = start or uniform(inner)
@@ -40,9 +43,12 @@ def least_imbalance(
 
     def watch(point: Point, _: float) -> bool:
         values.append(task.balance.value(point.moments))
-        return values[-1] <= enough or (len(values) > 2 and values[-3] < values[-1] * (1 + tol))
+        if values[-1] <= enough or len(values) < 3:
+            return values[-1] <= enough
+        gain = values[-2] - values[-1]
+        return gain < tol * min(values[0] - values[-1], 2 * (values[-1] - enough))
 
-    return descend(inner, point, tol / 100, 100, watch).point
+    return descend(inner, point, 1e-5, 100, watch).point
 
 
 def least_dispersion(

@@ -1,7 +1,7 @@
 """The KKT conditions of the printed program, checked at a point without trusting any solver.
 
 The multipliers are those that fit the conditions best, by least squares. The residual is how far a
-projected gradient step on the Lagrangian would still move the point.
+projected gradient step on the Lagrangian, scaled by its curvature, would still move the point.
 """
 
 from __future__ import annotations
@@ -68,7 +68,13 @@ def of_weights(task: Task, point: Point) -> Stationarity:
 
     stiffness = 2 * (limits.dispersion.penalty + prices.get("dispersion", 0.0))
     scale = max(task.objective(point), stiffness, 1e-300)
-    move = np.minimum(room, gradient / scale, out=gradient)
+    gradient /= scale
+    if price := prices.get("balance", 0.0) + limits.balance.penalty:
+        # A row of a rare group has a steep but sharply curved term, and a step on it is short.
+        slopes = balance.slopes(point.moments)
+        if price * float(slopes[:, 0] @ slopes[:, 0]) / n > scale:
+            gradient /= 1 + price / scale * balance.stiffness(slopes)
+    move = np.minimum(room, gradient, out=gradient)
     residual = math.sqrt(float(move @ move) / n)
     for role in ("balance", "mean"):
         if limits[role].bound == 0:

@@ -25,6 +25,7 @@ class Point:
     prices: dict[str, float] = field(default_factory=dict)
     pull: Array | None = None
     guarded: Array = field(default_factory=lambda: np.empty(0, dtype=int))
+    memo: dict[str, dict[str, float]] = field(default_factory=dict, init=False)
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,14 @@ class Task:
 
     def terms(self, point: Point) -> dict[str, float]:
         """Each term's value, by role."""
-        return {
-            "balance": self.balance.value(point.moments),
-            "dispersion": float(point.w @ point.w) / len(point.w),
-            "mean": float(point.moments[self.balance.total_at] - 1) ** 2,
-            **(point.coefficients.terms if point.coefficients else {}),
-        }
+        if "terms" not in point.memo:
+            point.memo["terms"] = {
+                "balance": self.balance.value(point.moments),
+                "dispersion": float(point.w @ point.w) / len(point.w),
+                "mean": float(point.moments[self.balance.total_at] - 1) ** 2,
+                **(point.coefficients.terms if point.coefficients else {}),
+            }
+        return point.memo["terms"]
 
     def objective(self, point: Point) -> float:
         loss = 0.0 if point.losses is None else float(point.w @ point.losses) / len(point.w)

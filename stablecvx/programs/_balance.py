@@ -144,9 +144,22 @@ class Balance(ABC):
 
     def lift(self, rows: slice | Array) -> Array:
         """The given rows' contributions to the moments, shape (size, number of rows)."""
-        F, Z = self.design.F[:, rows], self.left[:, rows]
-        first = [F] if self.left is self.design.F else [Z[:-1], F]
-        return np.concatenate([Z[self.j] * F[self.k], *first, self.equalities[:, rows]])
+        products = self.left[:, rows][self.j] * self.design.F[:, rows][self.k]
+        return np.concatenate([products, self.first_moments(rows)])
+
+    def first_moments(self, rows: slice | Array) -> Array:
+        """The part of ``lift`` that follows the pairs."""
+        own = [] if self.left is self.design.F else [self.left[:-1, rows]]
+        return np.concatenate([*own, self.design.F[:, rows], self.equalities[:, rows]])
+
+    def of_rows(self, rows: Array) -> Self:
+        """The same moments, averaged over only some of the rows."""
+        part = copy.copy(self)
+        part.design = copy.copy(self.design)
+        part.design.F, part.design.n = self.design.F.take(rows, axis=1), len(rows)
+        part.left = part.design.F if self.left is self.design.F else self.left.take(rows, axis=1)
+        part.equalities = self.equalities[:, rows]
+        return part
 
     def pull_back(self, coefficients: Array, multipliers: Array) -> Array:
         p, columns = self.design.p, self.columns[: len(coefficients)]
@@ -165,6 +178,36 @@ class Balance(ABC):
     def gradient(self, moments: Array) -> Array:
         """n times the gradient of ``value`` in w."""
         return self.pull_back(self.slopes(moments), 2 * self.residual(moments))
+
+    def stiffness(self, slopes: Array) -> Array:
+        """n times the Gauss-Newton second derivative of ``value`` in each weight alone."""
+        design, p = self.design, self.design.p
+        both, on_z, on_f, constant = (self.square(column) for column in slopes.T)
+        # The squared slope is (z (both f + on_z) + on_f f + constant)^2, a polynomial in z and f.
+        polynomials = [
+            np.column_stack([a * c, a * d + b * c, (b * d).sum(axis=1)])
+            for a, b, c, d in (
+                (both, on_z, both, on_z),
+                (2 * both, 2 * on_z, on_f, constant),
+                (on_f, constant, on_f, constant),
+            )
+        ]
+        out = np.empty(design.n)
+
+        def fill(rows: slice) -> None:
+            z, f = self.left[:p, rows], design.F[:, rows]
+            powers = np.concatenate([f[:p] ** 2, f])
+            inner = z * (polynomials[0] @ powers) + polynomials[1] @ powers
+            out[rows] = (z * inner).sum(axis=0) + polynomials[2].sum(axis=0) @ powers
+
+        design.each(fill)
+        return 2 * np.maximum(out, 0) / design.n
+
+    def square(self, values: Array) -> Array:
+        """One value for each pair, as a p x p matrix."""
+        matrix = np.zeros((self.design.p, self.design.p))
+        matrix[self.j, self.k] = values
+        return matrix
 
     def sparse(self, coefficients: Array) -> sparse.csr_array:
         count = len(coefficients)

@@ -7,17 +7,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 Array = NDArray[Any]
-T = TypeVar("T")
 
 _BLOCK_ENTRIES = 2**16  # a block and its temporaries stay in cache
-_workers: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("workers", default=None)
+_BATCHES = 16
+_SKIP_ZEROS = 60  # features from which leaving out rows of weight 0 repays the copying
+_workers: ContextVar[ThreadPoolExecutor | None] = ContextVar("workers", default=None)
 
 
 @cache
@@ -37,24 +38,26 @@ def row_threads() -> Iterator[None]:
         yield
         return
     with _blas().limit(limits=1), ThreadPoolExecutor(count) as pool:
-        token = _workers.set((pool, count))
+        token = _workers.set(pool)
         try:
             yield
         finally:
             _workers.reset(token)
 
 
-def over_blocks(function: Callable[[slice], T], n: int, size: int) -> list[T]:
-    """Call ``function`` on consecutive slices of ``range(n)``; results are in slice order."""
+def sum_over_blocks(function: Callable[[slice], Any], n: int, size: int) -> Any:
+    """Sum ``function`` over consecutive slices of ``range(n)``, on several threads if allowed.
+
+    The order of the additions does not depend on the number of threads, so nor does the result.
+    """
+    if n <= size:
+        return function(slice(0, n))
     blocks = [slice(start, start + size) for start in range(0, n, size)]
-    workers = _workers.get()
-    if workers is None or len(blocks) < 4:
-        return [function(block) for block in blocks]
-    pool, count = workers
-    share = -(-len(blocks) // count)
+    share = -(-len(blocks) // _BATCHES)
     batches = [blocks[start : start + share] for start in range(0, len(blocks), share)]
-    done = pool.map(lambda batch: [function(block) for block in batch], batches)
-    return [result for batch in done for result in batch]
+    pool = _workers.get()
+    run = map if pool is None or len(blocks) < 4 else pool.map
+    return sum(run(lambda batch: sum(map(function, batch)), batches))
 
 
 def location_and_scale(X: Array) -> tuple[Array, Array]:
@@ -71,7 +74,7 @@ class Design:
         self.block_rows = max(_BLOCK_ENTRIES // (self.p + 1), 500)
         self.F = np.ones((self.p + 1, self.n))
         columns = self.F[: self.p]
-        self.blocks(lambda rows: np.copyto(columns[:, rows], X[rows].T))
+        self.each(lambda rows: np.copyto(columns[:, rows], X[rows].T))
         self.varies = np.ptp(columns, axis=1) > 0
         self.mean = np.where(self.varies, columns.mean(axis=1), X[0])
         columns -= self.mean[:, None]
@@ -81,14 +84,24 @@ class Design:
         self.scale = np.where(self.varies, spread, 1.0)
         columns /= self.scale[:, None]
 
-    def blocks(self, function: Callable[[slice], T]) -> list[T]:
-        return over_blocks(function, self.n, self.block_rows)
+    def total(self, function: Callable[[slice], Any]) -> Any:
+        return sum_over_blocks(function, self.n, self.block_rows)
+
+    def each(self, function: Callable[[slice], object]) -> None:
+        self.total(lambda rows: function(rows) is None)
 
     def gram(self, w: Array, left: Array | None = None) -> Array:
         """``left @ diag(w) @ F.T / n``, with ``left = F`` by default."""
         F, Z = self.F, self.F if left is None else left
-        parts = self.blocks(lambda rows: (Z[:, rows] * w[rows]) @ F[:, rows].T)
-        return sum(parts[1:], parts[0]) / self.n
+        if self.p >= _SKIP_ZEROS and np.count_nonzero(w) < 0.6 * self.n:
+
+            def kept(rows: slice) -> Array:
+                at = np.flatnonzero(w[rows]) + rows.start
+                f = F.take(at, axis=1)
+                return ((f if left is None else Z.take(at, axis=1)) * w[at]) @ f.T
+
+            return self.total(kept) / self.n
+        return self.total(lambda rows: (Z[:, rows] * w[rows]) @ F[:, rows].T) / self.n
 
     def forms(self, matrix: Array, left: Array) -> Array:
         """``left[:, i] @ matrix @ F[:, i]`` for each row i: n times the adjoint of ``gram``."""
@@ -97,7 +110,7 @@ class Design:
         def fill(rows: slice) -> None:
             np.einsum("ij,ij->j", matrix @ self.F[:, rows], left[:, rows], out=out[rows])
 
-        self.blocks(fill)
+        self.each(fill)
         return out
 
     def predict(self, beta: Array, level: float) -> Array:

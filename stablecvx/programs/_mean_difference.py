@@ -75,7 +75,7 @@ class MeanDifference(Balance):
             powers = (self.left[:p, rows], inside, inside * projected, projected, projected**2)
             return np.array([power @ weights for power in powers])
 
-        mass, first, second, all_first, all_second = np.sum(design.blocks(sums), axis=0)
+        mass, first, second, all_first, all_second = design.total(sums)
         share, total = moments[self.z_at : self.f_at], moments[self.total_at]
         used = self.treatments
         curvature = np.zeros(p)

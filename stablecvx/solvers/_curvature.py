@@ -7,47 +7,57 @@ whole fit and corrected only for the rows that enter or leave.
 
 from __future__ import annotations
 
+import math
 from collections import deque
-from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ..programs._balance import Balance
-from ..programs._design import Array, over_blocks
+from ..programs._design import Array, sum_over_blocks
 from ._dual_function import DualFunction, DualPoint
+from ._sketch import MOST_HEAVY, HeavyRows, Solve, cholesky, heaviest_rows, hessian_diagonal
 
-Solve = Callable[[Array], Array]
-
-_MOST_DENSE = 3000  # unknowns in the largest Hessian that is ever formed
-_MOST_HEAVY_ENTRIES = 12_000_000
-_CHEAP_FLOPS = 3e7
+_DIAGONAL, _HEAVY, _DENSE = range(3)
+_ALWAYS_DENSE, _EASILY_DENSE, _MOST_DENSE = 130, 700, 3000  # unknowns
+_OVERHEAD_FLOPS = 5e6  # what the interpreter adds to an iteration
 
 
 class Curvature:
-    """L-BFGS on top of a factorised Hessian, rebuilt whenever that is worth its cost."""
+    """L-BFGS on top of the Hessian's diagonal, that and its heaviest rows, or all of it.
+
+    It starts with the cheapest that is likely to do, and moves to the next once a single step has
+    spent about as much on iterations as that would cost to build.
+    """
 
     def __init__(self, balance: Balance) -> None:
         self.balance = balance
         n, p, size = balance.design.n, balance.design.p, balance.size
-        self._pass_flops = 6.0 * n * (p + 6) ** 2 + 2e6
-        self._dense_flops = n * size * (size + 40.0)
-        self.dense = size <= _MOST_DENSE and self._dense_flops <= max(
-            30 * self._pass_flops, 20 * _CHEAP_FLOPS
-        )
+        iteration = 6.0 * n * (p + 6) ** 2 + _OVERHEAD_FLOPS
+        self._factor_cost = (size**3 / 3 + 100.0 * size**2) / iteration
+        dense_cost = 20 + n * size**2 / iteration / 2 + self._factor_cost
+        #: Each kind in turn, with the iterations that one step may spend on it.
+        self._ladder = [(_DIAGONAL, 20.0), (_HEAVY, math.inf)]
+        if size <= _ALWAYS_DENSE or not balance.m:
+            self._ladder = [(_DENSE, math.inf)]
+        elif size <= _EASILY_DENSE:
+            self._ladder = [(_DIAGONAL, dense_cost), (_DENSE, math.inf)]
+        elif size <= _MOST_DENSE and n > MOST_HEAVY:
+            self._ladder = [(_DIAGONAL, 30.0), (_HEAVY, dense_cost), (_DENSE, math.inf)]
         self._active = np.zeros(n, dtype=bool)
         self._fourth: Array | None = None
+        self._heavy: HeavyRows | None = None
         self._solve: Solve | None = None
-        self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=30)
-        self._age, self._life = 0, 0.0
-        self._spent = 0
+        self._exact = False
+        self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=20)
+        self._slow, self._spent, self._mu = 0, 0, 0.0
 
     def forget(self) -> None:
-        self._solve = None
+        self._solve = self._heavy = None
+        self._pairs.clear()
 
     def begin_step(self) -> None:
         self._spent = 0
-        if self._life <= 4:
+        if self._ladder[0][0] == _DENSE and self._factor_cost < 1:
             self.forget()
 
     def direction(
@@ -55,24 +65,79 @@ class Curvature:
     ) -> Array:
         """A descent direction. ``slow`` says that the last one made poor progress."""
         self._spent += 1
-        too_long = self._spent > 15 + self._dense_flops / self._pass_flops / 2
-        if not self.dense and too_long and self.balance.size <= _MOST_DENSE:
-            self.dense, self._solve = True, None
-        self._age += slow
-        if self._solve is None or self._age > self._life:
-            self._pairs.clear()
-            self._age = 0
-            self._solve = self._factorise(dual, point, rows) if self.dense else self._sketch(
-                dual, point
-            )
+        self._slow += slow
+        if self._spent > self._ladder[0][1]:
+            self._ladder, self._spent = self._ladder[1:], 0
+            self.forget()
+        solve = self._refresh(dual, point, rows, slow)
         q, alphas = gradient.copy(), []
         for s, change, rho in reversed(self._pairs):
             alphas.append(rho * (s @ q))
             q -= alphas[-1] * change
-        q = self._solve(q)
+        q = solve(q)
+        if self._pairs and not self._exact:  # the usual scaling, to the latest curvature
+            _, change, rho = self._pairs[-1]
+            q /= rho * (change @ solve(change))
         for (s, change, rho), alpha in zip(self._pairs, reversed(alphas)):
             q += (alpha - rho * (change @ q)) * s
         return -q * dual.free
+
+    def _refresh(self, dual: DualFunction, point: DualPoint, rows: Array, slow: bool) -> Solve:
+        kind = self._ladder[0][0]
+        self._exact = kind == _DENSE or (kind == _HEAVY and dual.n <= MOST_HEAVY)
+        if kind == _DENSE:
+            if self._solve is None or self._slow > self._factor_cost // 2:
+                self.forget()
+                self._solve, self._slow = self._factorise(dual, point, rows), 0
+        elif kind == _DIAGONAL:
+            if self._solve is None or not 0.3 < point.mu / self._mu < 3:
+                inverse = self._inverse_diagonal(dual, point, self._support(dual, point))
+                self._solve, self._mu = (lambda vector: vector * inverse), point.mu
+        elif self._solve is None or slow or self._spent == 1:
+            self._solve = self._with_heavy_rows(dual, point, rows)
+        return self._solve
+
+    def _inverse_diagonal(self, dual: DualFunction, point: DualPoint, active: Array) -> Array:
+        linearisation = dual.linearisation
+        diagonal = 1e-10 * (linearisation.coefficients**2).sum(axis=1)
+        if active.any():
+            diagonal += hessian_diagonal(linearisation, active)
+        diagonal = diagonal / point.mu + dual.support_curvature(point)[0]
+        return np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=dual.free & (diagonal > 0))
+
+    def _with_heavy_rows(self, dual: DualFunction, point: DualPoint, rows: Array) -> Solve:
+        active = self._support(dual, point)
+        if self._heavy is None or self._spent == 1 or self._slow > (5 if self._exact else 40):
+            heavy, light = heaviest_rows(dual.linearisation), active.copy()
+            light[heavy] = False
+            self._heavy = None  # frees its memory first
+            inverse = self._inverse_diagonal(dual, point, light)
+            self._heavy, self._slow = HeavyRows(dual.linearisation, heavy, inverse), 0
+        elif self._solve and not (self._exact or np.any((active != self._active)[self._heavy.rows])):
+            return self._solve
+        self._active = active
+        solve = self._heavy.solver(active, point.mu)
+        if not self._exact or not (terms := self._rank_ones(dual, point, rows)):
+            return solve
+        self._pairs.clear()
+        vectors = np.array([vector * dual.free for _, vector in terms])
+        solved = np.array([solve(vector) for vector in vectors])
+        # Stopping just short keeps the matrix positive definite.
+        weights = np.array([weight for weight, _ in terms]) * (1 - 1e-6)
+        small = np.eye(len(terms)) + weights[:, None] * (vectors @ solved.T)
+        if not np.linalg.eigvals(small).real.min() > 0:
+            self._exact = False
+            return solve
+        mixing = np.linalg.solve(small, np.diag(weights))
+        return lambda vector: solve(vector) - (mixing @ (solved @ vector)) @ solved
+
+    def _rank_ones(
+        self, dual: DualFunction, point: DualPoint, rows: Array
+    ) -> list[tuple[float, Array]]:
+        terms = dual.support_curvature(point)[1]
+        if dual.binds(point):
+            terms.append((-1 / (point.mu * dual.dispersion), rows - dual.linearisation.offset))
+        return terms
 
     def learn(self, s: Array, change: Array) -> None:
         product = float(s @ change)
@@ -94,109 +159,26 @@ class Curvature:
             self._fourth += self._outer_products(changed[active[changed]])
             self._fourth -= self._outer_products(changed[~active[changed]])
         self._active = active
-        self._life = (balance.size**3 / 3 + 40.0 * balance.size**2) // (
-            self._pass_flops + _CHEAP_FLOPS / 10
-        )
         jacobian = dual.linearisation.jacobian
         hessian = jacobian @ (jacobian @ self._fourth).T / (dual.n * point.mu)
-        diagonal, terms = dual.support_curvature(point)
+        diagonal, terms = dual.support_curvature(point)[0], self._rank_ones(dual, point, rows)
         # The size of an entry before cancellation tells what is only rounding error.
         size = np.einsum("ij,ij->i", *[dual.linearisation.coefficients] * 2) / point.mu
         hessian.flat[:: len(size) + 1] += diagonal * (1 + 1e-11) + 1e-13 * size
-        if dual.binds(point):
-            terms.append((-1 / (point.mu * dual.dispersion), rows - dual.linearisation.offset))
         if terms:
             vectors = np.array([vector for _, vector in terms])
             hessian += (vectors.T * [weight for weight, _ in terms]) @ vectors
         if not dual.free.all():
             hessian *= np.outer(dual.free, dual.free)
             hessian[~dual.free, ~dual.free] = 1.0
-        return _cholesky(hessian, np.abs(hessian.diagonal()) + 1e-6 * size)
+        return cholesky(hessian, np.abs(hessian.diagonal()) + 1e-6 * size)
 
-    def _outer_products(self, rows: Array) -> Array | float:
+    def _outer_products(self, rows: Array) -> Array:
         def block(part: slice) -> Array:
             lifted = self.balance.lift(rows[part])
             return lifted @ lifted.T
 
         size = self.balance.size
-        length = max(2**16 // size, 400)
-        # Summing batch by batch bounds the memory that the partial products take.
-        batch = length * max(4, 2**21 // size**2)
-        total = np.zeros((size, size))
-        for start in range(0, len(rows), batch):
-            count = min(batch, len(rows) - start)
-            for part in over_blocks(
-                lambda s, at=start: block(slice(at + s.start, at + s.stop)), count, length
-            ):
-                total += part
-        return total
-
-    def _sketch(self, dual: DualFunction, point: DualPoint) -> Solve:
-        """The diagonal, and exactly the few rows that dominate it, as those of rare groups do."""
-        balance, n = self.balance, dual.n
-        active, coefficients = self._support(dual, point), dual.linearisation.coefficients
-        base = dual.support_curvature(point)[0]
-        leverage = self._leverage(coefficients, base * n * point.mu) * active
-        typical = np.median(leverage[active]) if active.any() else 0.0
-        heavy = np.flatnonzero(leverage > max(10 * typical, 1.0))
-        most = min(_MOST_HEAVY_ENTRIES // balance.size, 1500)
-        heavy = heavy[np.argsort(leverage[heavy])[::-1][:most]]
-        active[heavy] = False
-        squares = self._squares(coefficients, active) / point.mu
-        diagonal = base + squares + 1e-13 * (coefficients**2).sum(axis=1) / point.mu
-        root = np.divide(1, np.sqrt(diagonal), out=np.zeros(len(base)), where=dual.free)
-        self._life = 25
-        if not heavy.size:
-            return lambda vector: vector * root**2
-        tall = dual.linearisation.jacobian @ balance.lift(heavy)
-        tall *= (root / np.sqrt(n * point.mu))[:, None]
-        small = tall.T @ tall + np.eye(len(heavy))
-        inner = _cholesky(small, small.diagonal())
-        return lambda vector: root * (root * vector - tall @ inner((root * vector) @ tall))
-
-    def _leverage(self, coefficients: Array, base: Array) -> Array:
-        """Roughly, each data row's curvature relative to ``base``."""
-        balance, design = self.balance, self.balance.design
-        matrix = np.zeros((design.p + 1, design.p + 1))
-        squares = coefficients[: balance.m, 0] ** 2
-        matrix[balance.j, balance.k] = squares / np.maximum(base[: balance.m], 1e-6 * squares)
-
-        def block(rows: slice) -> Array:
-            left = np.square(balance.left[:, rows], dtype=float)
-            return np.einsum("ij,ij->j", matrix @ design.F[:, rows] ** 2, left)
-
-        return np.concatenate(design.blocks(block))
-
-    def _squares(self, coefficients: Array, active: Array) -> Array:
-        """The diagonal of J K J' / n, from the moments of z and f up to their squares."""
-        balance, design, q = self.balance, self.balance.design, self.balance.design.p + 1
-
-        def block(rows: slice) -> Array:
-            f, z = design.F[:, rows][:, active[rows]], balance.left[:, rows][:, active[rows]]
-            z = z.astype(float, copy=False)
-            return np.concatenate([z, z * z]) @ np.concatenate([f, f * f]).T
-
-        gram = sum(design.blocks(block), np.zeros((2 * q, 2 * q))) / design.n
-        one = np.full(len(coefficients), q - 1)
-        j, k = one.copy(), one.copy()
-        j[: balance.m], k[: balance.m], j[balance.drifts] = balance.j, balance.k, np.arange(q - 1)
-        z_power, f_power = [one, j, q + j], [one, k, q + k]
-        powers = ((1, 1), (1, 0), (0, 1), (0, 0))  # of z and f, in each of the four moments
-        total = np.zeros(len(coefficients))
-        for a, (za, fa) in enumerate(powers):
-            for b, (zb, fb) in enumerate(powers):
-                moment = gram[z_power[za + zb], f_power[fa + fb]]
-                total += coefficients[:, a] * coefficients[:, b] * moment
-        return np.maximum(total, 0)
-
-
-def _cholesky(matrix: Array, size: Array) -> Solve:
-    """Factorise, adding just enough of ``diag(size)`` to make the matrix positive definite."""
-    size = np.maximum(size, 1e-300)
-    for shift in (1e-12, 1e-9, 1e-6, 1e-3, 1.0, 1e3):
-        shifted = matrix.copy()
-        shifted.flat[:: len(size) + 1] += shift * size
-        factor, info = lapack.dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)
-        if info == 0:
-            return lambda vector, factor=factor: lapack.dpotrs(factor, vector, lower=True)[0]  # type: ignore[misc]
-    return lambda vector: vector / size
+        if not rows.size:
+            return np.zeros((size, size))
+        return sum_over_blocks(block, len(rows), max(2**16 // size, 400))

@@ -17,6 +17,7 @@ from ._curvature import Curvature
 from ._dual_function import DualFunction, DualPoint
 
 _FLAT = 3e-3  # a mu below this suggests that the dispersion bound is slack
+_FIRST_PROXIMAL = 0.3
 _OPTIONS = ("max_iter",)
 
 
@@ -39,8 +40,8 @@ class DualSolver(StepSolver):
         self.iterations = 0
         self._curvature: Curvature | None = None
         self._direction: Array | None = None  # the last multipliers, divided by mu
-        self._mu, self._key = 0.0, None
-        self._side, self._flat = -1, False
+        self._key: object = None
+        self._mu, self._proximal, self._side = 0.0, 0.0, -1
 
     def beta(self, step: BetaStep) -> StepSolution:
         return solve_within_balls(step)
@@ -54,14 +55,12 @@ class DualSolver(StepSolver):
         self._tolerance = max(self.accuracy / 10, precision)
         try:
             with np.errstate(over="ignore", invalid="ignore"):
-                point, moments = self._solve(dual)
+                point, moments = self._solve(dual, exact=precision == 0)
         except SolverFailure:
-            self._direction, self._flat = None, False
-            self._curvature.forget()
+            self._forget()
             raise
         self._direction, self._mu = point.y / point.mu, point.mu * step.scale
         excess = point.mu - dual.ridge - dual.proximal
-        self._flat = dual.proximal > 0 and excess + dual.ridge < 10 * _FLAT
         prices = {"dispersion": excess / 2}
         if dual.cone:
             prices["balance"] = point.t / (2 * dual.radius)
@@ -74,15 +73,17 @@ class DualSolver(StepSolver):
             point.w, prices, y[dual.balance.residuals], y[dual.balance.mean_row], moments
         )
 
-    def _start(self, dual: DualFunction) -> Array:
+    def _start(self, dual: DualFunction, cold: bool = False) -> Array:
         step, mean_row = dual.step, dual.balance.mean_row
         key = (step.limits, step.loss is None)
-        changed, self._key = key != self._key, key  # type: ignore[assignment]
-        if self._direction is not None and not changed:
+        changed, self._key = key != self._key, key
+        if self._direction is not None and not (changed or cold):
             return self._direction * (self._mu / step.scale)
-        assert self._curvature is not None
-        self._curvature.forget()
-        self._flat = False
+        self._forget()
+        if not cold:
+            # Without a loss to tilt the weights, or a bound on them, mu is likely to be tiny.
+            steep = step.loss is not None and dual.dispersion < math.inf
+            self._proximal = 0.0 if steep or dual.ridge > 10 * _FLAT else _FIRST_PROXIMAL
         w, level, mu = step.centre, 0.0, dual.ridge
         if step.loss is not None:
             # Spend the room under the dispersion bound on tilting the weights against the loss.
@@ -93,36 +94,40 @@ class DualSolver(StepSolver):
         mu = max(mu, 0.1)
         y = np.zeros(len(dual.free))
         y[mean_row] = -mu
-        if self._direction is not None and not step.limits.balance.penalty:
+        if self._direction is not None and not (step.limits.balance.penalty or cold):
             y = self._direction * mu
         y[mean_row] -= level
+        if self._proximal and not y[dual.coupled].any():
+            y[mean_row] = -level - dual.ridge
         return y
 
-    def _solve(self, dual: DualFunction) -> tuple[DualPoint, Array]:
+    def _solve(self, dual: DualFunction, exact: bool) -> tuple[DualPoint, Array]:
+        """A rough step keeps its proximal term, which shrinks from one step to the next."""
         y = self._start(dual)
-        if not self._flat and (dual.ridge > 0 or dual.dispersion < math.inf):
-            try:
-                return self._mean_sides(dual, y)
-            except _Flat:
-                pass
-        assert self._curvature is not None
-        dual.proximal = 1e-3 if self._flat else 0.3
         while True:
-            y = y.copy()
-            self._curvature.forget()
-            point, moments = self._mean_sides(dual, y)
+            dual.proximal = self._proximal
+            try:
+                point, moments = self._mean_sides(dual, y)
+            except _Flat:
+                self._proximal = _FIRST_PROXIMAL
+                y = self._start(dual, cold=True)
+                continue
+            if not dual.proximal:
+                return point, moments
+            rest = point.mu - dual.proximal
+            self._proximal = 0.0 if rest > max(dual.proximal, _FLAT) else max(dual.proximal / 5, 1e-5)
             moved = math.sqrt(float(np.mean((point.w - dual.anchor) ** 2)))
-            if dual.proximal * moved <= self._tolerance:
+            if not exact or dual.proximal * moved <= self._tolerance:
                 return point, moments
             self._spend()
-            y, dual.anchor, dual.proximal = point.y, point.w, max(dual.proximal / 5, 1e-5)
+            self._forget()
+            y, dual.anchor = point.y, point.w
 
     def _mean_sides(self, dual: DualFunction, y: Array) -> tuple[DualPoint, Array]:
         limit, row = dual.step.limits.mean, dual.balance.mean_row
         if not 0 < limit.bound < math.inf:
             dual.free[row] = limit.present
             return self._balance_cases(dual, y * dual.free)
-        assert self._curvature is not None
         slack, tried = math.sqrt(limit.bound), set()
         while True:
             side = self._side
@@ -142,12 +147,11 @@ class DualSolver(StepSolver):
                     self._side = 0
                 if self._side in tried:
                     return point, moments
-            self._curvature.forget()
+            self._forget()
 
     def _balance_cases(self, dual: DualFunction, y: Array) -> tuple[DualPoint, Array]:
         if not dual.cone:
             return self._minimise(dual, dual.at(y))
-        assert self._curvature is not None
         if y[dual.coupled].any():
             point, moments = self._minimise(dual, dual.at(y), watch_apex=True)
             if moments.size:
@@ -171,7 +175,7 @@ class DualSolver(StepSolver):
         change = dual.linearisation.pull_back(-edge)
         size = excess * point.mu / max(float(np.mean(change**2)), 1e-300)
         point = _line_search(dual, point, size * edge, size * change, -size * excess)[0]
-        self._curvature.forget()
+        self._forget()
         return self._minimise(dual, point)
 
     def _without_balance(self, dual: DualFunction, y: Array) -> tuple[DualPoint, Array]:
@@ -219,6 +223,8 @@ class DualSolver(StepSolver):
             # Rounding error sets a floor under the gradient, which the loop's polish removes.
             if error <= self._tolerance or (stuck >= 5 and error <= 1e-7):
                 return point, moments
+            if stuck >= 200:
+                raise SolverFailure(self.name, WEIGHT_STEP, f"stalled at a residual of {best:.1e}")
             if previous is not None:
                 curvature.learn(point.y - previous[0], gradient - previous[1])
             previous = point.y, gradient
@@ -245,8 +251,12 @@ class DualSolver(StepSolver):
         self._spend()
         if not -point.value <= dual.ceiling() or not np.abs(point.y).max() < 1e30:
             raise SolverFailure(self.name, WEIGHT_STEP, "infeasible")
-        if flat_matters and not dual.proximal and not dual.ridge and point.mu < _FLAT:
+        if flat_matters and not dual.proximal and point.mu < _FLAT:
             raise _Flat
+
+    def _forget(self) -> None:
+        if self._curvature is not None:
+            self._curvature.forget()
 
     def _spend(self) -> None:
         self.iterations += 1

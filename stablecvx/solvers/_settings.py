@@ -29,8 +29,8 @@ def translate(solver: str, accuracy: float) -> dict[str, Any]:
         "PIQP": {
             "eps_abs": accuracy,
             "eps_rel": accuracy,
-            "eps_duality_gap_abs": accuracy,
-            "eps_duality_gap_rel": accuracy,
+            "eps_duality_gap_abs": 10 * accuracy,
+            "eps_duality_gap_rel": 10 * accuracy,
             "warm_start": False,
         },
         "HIGHS": {

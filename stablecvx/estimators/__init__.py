@@ -1,0 +1,1 @@
+"""scikit-learn estimators. Import them from ``stablecvx`` itself."""

@@ -1,0 +1,75 @@
+"""The CRLR estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import inf
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from ..programs._program import UserConstraints
+from ._linear import Classifier
+
+
+class CRLR(Classifier):
+    """Causally Regularized Logistic Regression, solved as printed. The weights sum to 1::
+
+        minimise    Σᵢ Wᵢ log(1 + exp((1 − 2Yᵢ) xᵢβ))
+        subject to  Σⱼ ‖treated minus control weighted means of X₋ⱼ‖² ≤ λ1,
+                    ‖W‖² ≤ λ2,   ‖β‖² ≤ λ3,   ‖β‖₁ ≤ λ4,   (Σₖ Wₖ − 1)² ≤ λ5,   W ≥ 0
+
+    Parameters
+    ----------
+    lambda1, lambda2, lambda3, lambda4, lambda5 : float
+        Bounds, not penalties. ``lambda1="auto"`` follows DWR's rule for balance.
+        ``lambda2="auto"`` is 1.0001 times the least feasible value, as any more room goes to
+        dropping hard rows. ``lambda3="auto"`` is ‖β‖² of a ridge logistic fit with C = 1.
+    binarize : "auto", float or array of shape (p,)
+        A row is treated for feature j when it exceeds the threshold. ``"auto"`` splits a
+        two-valued column between its values, and any other at 0, or at its median if 0 leaves a
+        group under 5% of the rows. Numbers are in the original units.
+    keep_class_share : bool
+        Hold each class's weighted share at its share in the data. This is not in the paper.
+
+    The other parameters are those of `DWR`.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    coef_ : ndarray of shape (1, p)
+    intercept_ : ndarray of shape (1,)
+    thresholds_ : ndarray of shape (p,)
+
+    The other attributes are those of `DWR`. More than two classes are fitted one against the
+    rest: ``coef_`` and ``weights_`` then have a row for each class, and ``bounds_``, ``duals_``,
+    ``objective_``, ``certificate_``, ``history_`` and ``restarts_`` are lists.
+    """
+
+    def __init__(
+        self,
+        lambda1: float | str = "auto",
+        lambda2: float | str = "auto",
+        lambda3: float | str = "auto",
+        lambda4: float = inf,
+        lambda5: float = 0.0,
+        *,
+        scheme: str = "joint",
+        solver: str = "auto",
+        beta_solver: str | None = None,
+        solver_options: Mapping[str, Any] | None = None,
+        accuracy: float = 1e-9,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        balance_mask: ArrayLike | None = None,
+        constraints: UserConstraints | None = None,
+        tol: float = 1e-5,
+        max_iter: int = 500,
+        n_restarts: int = 0,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: bool = False,
+        binarize: str | ArrayLike = "auto",
+        keep_class_share: bool = False,
+    ) -> None:
+        self._keep(locals())

@@ -1,0 +1,105 @@
+"""The DWR estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import inf
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from ..programs._program import UserConstraints
+from ._linear import Regressor
+
+
+class DWR(Regressor):
+    """Decorrelated Weighting Regression, solved as printed. The weights average 1::
+
+        minimise    Σᵢ Wᵢ (Yᵢ − Xᵢβ)²
+        subject to  ‖β‖₁ ≤ λ1,   Σⱼ ‖weighted covariances of Xⱼ with X₋ⱼ‖² ≤ λ2,
+                    (1/n) Σᵢ Wᵢ² ≤ λ3,   ((1/n) Σᵢ Wᵢ − 1)² ≤ λ4,   W ≥ 0
+
+    Parameters
+    ----------
+    lambda1, lambda2, lambda3, lambda4 : float
+        Bounds, not penalties: ``inf`` drops a constraint and 0 makes it an equality.
+        ``lambda2="auto"`` is 20% of the term at uniform weights, loosened as needed to keep the
+        effective sample size at n / 4 or to meet ``lambda3``. ``lambda3="auto"`` is 1.25 times
+        the least feasible value.
+    scheme : {"joint", "two_stage"}
+        ``"two_stage"`` takes the least dispersed weights within the bounds, then one beta-step.
+    solver : str
+        ``"auto"``, or a name from `stablecvx.solvers.available_solvers`.
+    beta_solver : str, optional
+        Another solver for the beta-step.
+    solver_options : dict, optional
+        Merged over the options that ``accuracy`` implies. With two solvers, key it by their names.
+    accuracy : float
+        The tolerance asked of the solver in each step.
+    fit_intercept : bool
+        The intercept is free of every bound.
+    standardize : bool
+        Apply the bounds to z-scores. Coefficients are reported in the original units. Without an
+        intercept the columns are scaled but not centred.
+    balance_mask : boolean array of shape (p, p), optional
+        The pairs to balance.
+    constraints : callable, optional
+        Maps the CVXPY variables ``(W, beta)`` to more convex constraints, each on one of the two.
+    tol : float
+        The KKT residual at which the alternation stops.
+    max_iter : int
+        The most rounds. Stopping there gives a feasible point and a ``ConvergenceWarning``.
+    n_restarts : int
+        More fits from random feasible weights, seeded by ``random_state``. The best is kept.
+    warm_start : bool
+        Start from the last fit, if it can be brought within the bounds.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (p,)
+    intercept_ : float
+    weights_ : ndarray of shape (n,)
+    bounds_ : dict
+        The bounds as used, keyed ``"lambda1"``, ...
+    objective_ : float
+    duals_ : dict
+        −∂objective/∂λ: 0 where a bound is slack, ``inf`` where a bound of 0 binds. Under
+        ``"two_stage"`` the bounds on W are priced in that stage's objective, the dispersion.
+    certificate_ : Certificate
+    history_ : DataFrame
+        For each round: the objective, the terms, the KKT residual, compile and solve time.
+    restarts_ : DataFrame or None
+        For each start: the objective, and its gap and distance from the best.
+    uniform_imbalance_ : float
+        The balance term at uniform weights.
+    warnings_ : list of str
+    solver_ : str
+    n_iter_ : int
+    """
+
+    def __init__(
+        self,
+        lambda1: float = inf,
+        lambda2: float | str = "auto",
+        lambda3: float | str = "auto",
+        lambda4: float = 0.0,
+        *,
+        scheme: str = "joint",
+        solver: str = "auto",
+        beta_solver: str | None = None,
+        solver_options: Mapping[str, Any] | None = None,
+        accuracy: float = 1e-9,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        balance_mask: ArrayLike | None = None,
+        constraints: UserConstraints | None = None,
+        tol: float = 1e-5,
+        max_iter: int = 500,
+        n_restarts: int = 0,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())

@@ -1,0 +1,74 @@
+"""A fitted model in brief, as text and as notebook HTML."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..metrics import effective_sample_size
+
+_MEANINGS = {
+    "balance": "balance",
+    "dispersion": "dispersion of W",
+    "mean": "total of W",
+    "l1": "L1 norm of beta",
+    "l2": "squared norm of beta",
+}
+
+
+def number(value: float) -> str:
+    return f"{value:.5g}"
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """``coefficients`` and ``bounds`` are data frames; ``facts`` and ``warnings`` are sentences."""
+
+    title: str
+    coefficients: pd.DataFrame
+    bounds: pd.DataFrame
+    facts: list[str]
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, model: Any) -> Summary:
+        weights, roles = np.atleast_2d(model.weights_), model._program._roles
+        single = len(weights) == 1
+        labels = ["coefficient"] if single else [str(label) for label in model.classes_]
+        values = np.column_stack([np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)])
+        coefficients = pd.DataFrame(values.T, [*model._names(), "(intercept)"], labels)
+        certificates = [model.certificate_] if single else model.certificate_
+        duals = [model.duals_] if single else model.duals_
+        balance = next(name for name, role in roles.items() if role == "balance")
+        tables, facts = [], []
+        for label, W, certificate, prices in zip(labels, weights, certificates, duals):
+            rows = {
+                name: (_MEANINGS[roles[name]], check.value, check.bound, prices[name])
+                for name, check in certificate.constraints.items()
+            }
+            tables.append(pd.DataFrame.from_dict(rows, "index", None, ["term", "value", "bound", "dual"]))
+            size, prefix = effective_sample_size(W), "" if single else f"{label}: "
+            facts += [
+                f"{prefix}Effective sample size (ESS): {size:,.0f} of {len(W):,} rows.",
+                f"{prefix}Imbalance: {model.uniform_imbalance_:.4g} before weighting, "
+                f"{certificate[balance].value:.4g} after.",
+                f"{prefix}{certificate}",
+            ]
+        bounds = tables[0] if single else pd.concat(tables, keys=labels)
+        title = f"{type(model).__name__} (solver {model.solver_}, {model.n_iter_} rounds)"
+        return cls(title, coefficients, bounds, facts, list(model.warnings_))
+
+    def __repr__(self) -> str:
+        tables = [table.to_string(float_format=number) for table in (self.coefficients, self.bounds)]
+        notes = [*self.facts, *(f"Warning: {warning}" for warning in self.warnings)]
+        return "\n\n".join([self.title, *tables, "\n".join(notes)])
+
+    def _repr_html_(self) -> str:
+        tables = [table.to_html(float_format=number) for table in (self.coefficients, self.bounds)]
+        notes = [*self.facts, *(f"Warning: {warning}" for warning in self.warnings)]
+        items = "".join(f"<li>{escape(note)}</li>" for note in notes)
+        return f"<h4>{escape(self.title)}</h4>{''.join(tables)}<ul>{items}</ul>"
