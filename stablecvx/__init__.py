@@ -7,3 +7,6 @@ from .errors import InfeasibleBoundsError, SolverFailure, StableCVXError, Weight
 from .estimators._crlr import CRLR
 from .estimators._dwr import DWR
 from .estimators._penalized import PenalizedCRLR, PenalizedDWR
+from .tuning import *
+from .weighting import *
+from ._evaluation import evaluate, bootstrap

@@ -15,10 +15,10 @@ from ..programs._limits import Limit, Limits
 from ..solvers._newton import fit_coefficients
 from ..solvers._registry import make_solver
 from ._loop import Descent, Watcher
+from ._settings import Rule
 from ._start import least_dispersion, least_imbalance
 from ._task import Point, Task
 
-BALANCE_SHARE = 0.2  # of the term's value at uniform weights
 _MOST_DISPERSION = 4.0  # an automatic balance bound keeps the ESS at n / 4 or more
 _MARGIN = 0.05  # of the way back from the least imbalance found, so that the set has an interior
 
@@ -48,6 +48,7 @@ def settle(
     program: Program,
     task: Task,
     automatic: set[str],
+    rule: Rule,
     tol: float,
     max_iter: int,
     watch: Watcher | None = None,
@@ -58,10 +59,10 @@ def settle(
         limits = limits.but(l2=Limit(_ridge_norm(task)))
     bound, cap = limits.balance.bound, limits.dispersion.bound
     uniform = task.balance.uniform_value
+    room = rule.room or program._room
     if "balance" in automatic:
-        bound = BALANCE_SHARE * uniform
-        room = program._room if "dispersion" in automatic else 1.0
-        cap = min(cap, _MOST_DISPERSION / room)
+        bound = (rule.share or program._share) * uniform
+        cap = min(cap, _MOST_DISPERSION / (room if "dispersion" in automatic else 1.0))
 
     def within(found: Descent | Point) -> bool:
         return isinstance(found, Descent) and _dispersion(found.point) <= cap * (1 + 1e-9)
@@ -79,7 +80,7 @@ def settle(
     assert isinstance(found, Descent)
     limits = limits.but(balance=Limit(bound))
     if "dispersion" in automatic:
-        limits = limits.but(dispersion=Limit(program._room * _dispersion(found.point)))
+        limits = limits.but(dispersion=Limit(room * _dispersion(found.point)))
     return limits, found
 
 

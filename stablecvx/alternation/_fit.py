@@ -22,7 +22,7 @@ from ._history import History
 from ._ipopt import solve_whole
 from ._loop import CONVERGED, MAX_ITER, STALLED, Descent, descend, refit, reweight
 from ._polish import polish
-from ._settings import Settings
+from ._settings import Rule, Settings
 from ._start import uniform
 from ._stationarity import Stationarity, stationarity
 from ._task import Point, Task
@@ -59,6 +59,7 @@ class Solution:
     history: pd.DataFrame
     restarts: pd.DataFrame | None
     solver: str
+    rounds: int
     uniform_balance: float
     balance_by_feature: Array
     column_scale: Array
@@ -90,7 +91,7 @@ def solve(
         task, runs = run.constrained(task, roles, start) if penalties is None else run.penalised(
             task, start
         )
-        best, rounds = min(runs, key=lambda each: _rank(task, each[0]))
+        best, record = min(runs, key=lambda each: _rank(task, each[0]))
         point, prices = best.point, best.stationarity.prices
         bounds = printed_bounds(program, task.limits, roles)
         units = {name: program._unit(role) for name, role in program._roles.items()}
@@ -107,6 +108,7 @@ def solve(
                 for name, role in program._roles.items()
             },
             "restarts": _restart_table(program, task, runs) if settings.n_restarts else None,
+            "rounds": max(best.rounds, 1),
             "uniform_balance": float(squares.sum()),
             "balance_by_feature": balance.by_feature(squares),
             "column_scale": balance.design.scale,
@@ -124,7 +126,7 @@ def solve(
         intercept=intercept,
         bounds=bounds,
         certificate=certificate,
-        history=rounds,
+        history=record,
         solver=solver,
         **result,  # type: ignore[arg-type]
     )
@@ -150,7 +152,7 @@ class _Run:
         settings = self.settings
         if settings.scheme == "two_stage":
             limits, first = settle(
-                self.program, task, roles, settings.tol, settings.max_iter, self.history.tick
+                self.program, task, roles, settings.rule, settings.tol, settings.max_iter, self.history.tick
             )
             task = replace(task, limits=limits)
             return task, [self._single(task, first)]
@@ -159,7 +161,7 @@ class _Run:
         point = None if roles else self._resume(task, start)
         if point is None:
             limits, first = settle(
-                self.program, task, roles, start_tol, _START_ROUNDS, self.history.tick
+                self.program, task, roles, settings.rule, start_tol, _START_ROUNDS, self.history.tick
             )
             task = replace(task, limits=limits)
             if limits.dispersion.bound <= task.terms(first.point)["dispersion"] * (1 + 1e-9):
@@ -178,7 +180,7 @@ class _Run:
             limits = limits.but(balance=Limit(limits.balance.bound))
             if polish(task, point) is None or point.coefficients is None:
                 inner = replace(task, limits=limits)
-                point = settle(self.program, inner, set(), _START_TOL, _START_ROUNDS)[1].point
+                point = settle(self.program, inner, set(), Rule(), _START_TOL, _START_ROUNDS)[1].point
         return task, self._with_restarts(task, point)
 
     def _resume(self, task: Task, start: Start | None) -> Point | None:

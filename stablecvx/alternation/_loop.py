@@ -59,6 +59,8 @@ def reweight(
     """
     balance, limit = task.balance, task.limits.balance
     scale = task.objective(point if losses is None else replace(point, losses=losses))
+    if losses is not None:  # the weights may have found rows with next to no loss
+        scale = max(scale, 1e-3 * float(losses.mean()))
     for _ in range(attempts):
         damping, direction = 0.0, None
         if limit.bound == 0 and balance.m:

@@ -16,6 +16,14 @@ WHOLE_METHODS = ("IPOPT", "GRADIENT")  # these do not alternate over convex step
 
 
 @dataclass(frozen=True)
+class Rule:
+    """Other values for a program's ``_share`` and ``_room``, which set its automatic bounds."""
+
+    share: float | None = None
+    room: float | None = None
+
+
+@dataclass(frozen=True)
 class Settings:
     scheme: str = "joint"
     solver: str = "auto"
@@ -27,6 +35,7 @@ class Settings:
     n_restarts: int = 0
     random_state: Any = None
     verbose: bool = False
+    rule: Rule = Rule()
 
     def __post_init__(self) -> None:
         if self.scheme not in ("joint", "two_stage"):

@@ -96,6 +96,12 @@ def _enter(task: Task, point: Point, cap: float) -> tuple[Point, bool]:
             if ceiling >= most:
                 return point, False
             ceiling = min(most, 4 * ceiling)
-        point, failed = least_imbalance(task, ceiling, point, bound), True
+        try:
+            point = least_imbalance(task, ceiling, point, bound)
+        except SolverFailure:
+            if not failed:
+                raise
+            return point, False  # on ever fewer rows, the search has become too ill-conditioned
+        failed = True
         if _meets(task, point):
             return point, True

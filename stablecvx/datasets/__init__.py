@@ -1,1 +1,36 @@
-from ._generators import *
+"""Seeded generators, and loaders for public files."""
+
+from ._generators import (
+    Sample,
+    make_binary_selection_bias,
+    make_collinear,
+    make_collinear_toy,
+    make_selection_bias,
+)
+from ._public import (
+    Environments,
+    load_adult,
+    load_bike_sharing,
+    load_heart_disease,
+    load_king_county,
+    load_student,
+    load_wine_quality,
+)
+from ._teaching import make_earnings, make_simpson
+
+__all__ = [
+    "Environments",
+    "Sample",
+    "load_adult",
+    "load_bike_sharing",
+    "load_heart_disease",
+    "load_king_county",
+    "load_student",
+    "load_wine_quality",
+    "make_binary_selection_bias",
+    "make_collinear",
+    "make_collinear_toy",
+    "make_earnings",
+    "make_selection_bias",
+    "make_simpson",
+]

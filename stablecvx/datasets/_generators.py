@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -82,30 +83,51 @@ def make_selection_bias(
     if not 0 <= noise < math.inf:
         raise ValueError(f"noise must be a standard deviation, 0 or more; got {noise!r}.")
     rng, biased = np.random.default_rng(random_state), max(1, p // 10)
+
+    def signal(causes: Array) -> Array:
+        product = causes[:, :3].prod(axis=1)
+        return causes[:, 3] + (product if outcome == "poly" else np.exp(np.minimum(product, 100)))
+
     # X is Gaussian, and selection sees only these few combinations of it. So they alone are drawn
     # and tested, and the rest of X is filled in for the rows that are kept.
-    seen = np.vstack([np.eye(p)[:3], beta, np.eye(p)[p - biased :]])
     mixing = _mixing(p, structure)
-    basis = orth((seen @ mixing).T)
-    loadings = seen @ mixing @ basis
+    seen = np.vstack([np.eye(p)[:3], beta, np.eye(p)[p - biased :]]) @ mixing
+    values = _select(rng, n, seen, signal, r)
+    latent = rng.standard_normal((n, p + 1))
+    latent += (values - latent @ seen.T) @ np.linalg.pinv(seen, rcond=1e-10).T
+    y = signal(values) + noise * rng.standard_normal(n)
+    return Sample(latent @ mixing.T, y, beta, stable)
 
-    def signal(values: Array) -> Array:
-        product = values[0] * values[1] * values[2]
-        return values[3] + (product if outcome == "poly" else np.exp(np.minimum(product, 500)))
 
-    kept, count, drawn = [], 0, 0
-    while count < n:
-        if drawn > 1e6 and drawn * n / max(count, 1) > _MOST_DRAWS:
-            raise ValueError(f"Too few rows survive selection at p={p}, r={r}; lower p or |r|.")
-        latent = rng.standard_normal((basis.shape[1], 2**15))
-        values = loadings @ latent
-        distance = np.abs(signal(values) - np.sign(r) * values[4:]).sum(axis=0)
-        keep = rng.standard_exponential(len(distance)) > 5 * math.log(abs(r)) * distance
-        kept.append(latent[:, keep])
-        count, drawn = count + int(keep.sum()), drawn + len(keep)
-    rest = rng.standard_normal((n, mixing.shape[1]))
-    X = (rest + (np.hstack(kept)[:, :n].T - rest @ basis) @ basis.T) @ mixing.T
-    return Sample(X, signal(seen @ X.T) + noise * rng.standard_normal(n), beta, stable)
+def _select(
+    rng: np.random.Generator, n: int, seen: Array, signal: Callable[[Array], Array], r: float
+) -> Array:
+    """Draw the four causes of f and the biased features, for rows that survive selection.
+
+    Given the causes, the biased features' density is a Gaussian times a Laplace around ±f.
+    Proposing from either factor and accepting by the other is exact; the narrower wastes less.
+    """
+    basis, rate, count = orth(seen[:4].T), 5 * math.log(abs(r)), len(seen) - 4
+    own = seen[4:] - seen[4:] @ basis @ basis.T
+    root = np.linalg.cholesky(own @ own.T)
+    whiten = np.linalg.inv(root)
+    laplace = np.prod(rate * root.diagonal() * math.sqrt(math.pi / 2)) > 1
+    kept, total, drawn = [], 0, 0
+    while total < n:
+        if drawn > 1e6 and drawn * n / max(total, 1) > _MOST_DRAWS:
+            raise ValueError("Too few rows survive selection with so many features; lower p.")
+        values = rng.standard_normal((2**13, basis.shape[1])) @ (seen @ basis).T
+        centre = np.sign(r) * signal(values)[:, None]
+        if laplace:
+            biased = centre + rng.laplace(0, 1 / rate, (len(values), count))
+            cost = np.square((biased - values[:, 4:]) @ whiten.T).sum(axis=1) / 2
+        else:
+            biased = values[:, 4:] + rng.standard_normal((len(values), count)) @ root.T
+            cost = rate * np.abs(biased - centre).sum(axis=1)
+        values[:, 4:] = biased
+        kept.append(values[rng.standard_exponential(len(values)) > cost])
+        total, drawn = total + len(kept[-1]), drawn + len(values)
+    return np.vstack(kept)[:n]
 
 
 def _mixing(p: int, structure: str) -> Array:

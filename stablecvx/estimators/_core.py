@@ -6,14 +6,14 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from ..alternation._fit import Solution
-from ..alternation._settings import Settings
+from ..alternation._settings import Rule, Settings
 from ..errors import WeightWarning
 from ..programs import Program
 from ..programs._design import Array, location_and_scale
@@ -24,15 +24,17 @@ _AUTOMATIC_ROLES = ("balance", "dispersion", "l2")
 _PROGRAM_OPTIONS = ("fit_intercept", "balance_mask", "constraints", "binarize", "keep_class_share")
 
 
+def keep_arguments(estimator: BaseEstimator, arguments: Mapping[str, Any]) -> None:
+    """Store a constructor's ``locals()`` unchanged, as scikit-learn requires."""
+    vars(estimator).update({name: value for name, value in arguments.items() if name != "self"})
+
+
 class ProgramEstimator(BaseEstimator):
     """Turns constructor arguments into a program and settings, and a solution into attributes."""
 
     _program: ClassVar[type[Program]]
+    _rule = Rule()
     standardize: bool
-
-    def _keep(self, arguments: Mapping[str, Any]) -> None:
-        """Store a constructor's arguments unchanged, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if value is not self})
 
     def _arguments(self) -> dict[str, Any]:
         arguments = self.get_params(deep=False)
@@ -44,7 +46,13 @@ class ProgramEstimator(BaseEstimator):
     def _settings(self, **fixed: Any) -> Settings:
         arguments = self._arguments()
         names = [field.name for field in fields(Settings)]
-        return Settings(**{name: arguments[name] for name in names if name in arguments}, **fixed)
+        given = {name: arguments[name] for name in names if name in arguments}
+        return Settings(**given, **fixed, rule=self._rule)
+
+    def _with_rule(self, share: float, room: float | None = None) -> Self:
+        """Vary what "auto" means, so that a setting carries over from one data set to another."""
+        self._rule = Rule(share, room)
+        return self
 
     def _bounds(self) -> tuple[dict[str, float], frozenset[str]]:
         """The numeric bounds, with inf standing in for the automatic ones, and those ones' names."""

@@ -9,6 +9,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from ..programs._program import UserConstraints
+from ._core import keep_arguments
 from ._linear import Classifier
 
 
@@ -22,7 +23,7 @@ class CRLR(Classifier):
     Parameters
     ----------
     lambda1, lambda2, lambda3, lambda4, lambda5 : float
-        Bounds, not penalties. ``lambda1="auto"`` follows DWR's rule for balance.
+        Bounds, not penalties. ``lambda1="auto"`` is DWR's rule for balance, but with 5%.
         ``lambda2="auto"`` is 1.0001 times the least feasible value, as any more room goes to
         dropping hard rows. ``lambda3="auto"`` is ‖β‖² of a ridge logistic fit with C = 1.
     binarize : "auto", float or array of shape (p,)
@@ -72,4 +73,4 @@ class CRLR(Classifier):
         binarize: str | ArrayLike = "auto",
         keep_class_share: bool = False,
     ) -> None:
-        self._keep(locals())
+        keep_arguments(self, locals())

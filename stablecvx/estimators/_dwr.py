@@ -9,6 +9,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from ..programs._program import UserConstraints
+from ._core import keep_arguments
 from ._linear import Regressor
 
 
@@ -102,4 +103,4 @@ class DWR(Regressor):
         warm_start: bool = False,
         verbose: bool = False,
     ) -> None:
-        self._keep(locals())
+        keep_arguments(self, locals())

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from ..programs._program import UserConstraints
+from ._core import keep_arguments
 from ..programs._limits import check_nonnegative
 from ._crlr import CRLR
 from ._dwr import DWR
@@ -107,7 +108,7 @@ class PenalizedDWR(_Penalized, Regressor):
         warm_start: bool = False,
         verbose: bool = False,
     ) -> None:
-        self._keep(locals())
+        keep_arguments(self, locals())
 
 
 class PenalizedCRLR(_Penalized, Classifier):
@@ -145,4 +146,4 @@ class PenalizedCRLR(_Penalized, Classifier):
         binarize: str | ArrayLike = "auto",
         keep_class_share: bool = False,
     ) -> None:
-        self._keep(locals())
+        keep_arguments(self, locals())

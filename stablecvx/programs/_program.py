@@ -41,6 +41,8 @@ class Program(ABC):
 
     #: The role that each printed bound plays; see ``Limits``.
     _roles: ClassVar[dict[str, str]]
+    #: An automatic balance bound is this share of the term at uniform weights.
+    _share: ClassVar[float]
     #: An automatic dispersion bound is this multiple of the least feasible one.
     _room: ClassVar[float]
 

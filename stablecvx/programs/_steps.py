@@ -71,6 +71,7 @@ class StepSolution:
     pull: Array | None = None  # the multipliers of the linearised residual
     mean_pull: float = 0.0  # the multiplier of mean(w)
     moments: Array | None = None  # of x, where the solver has them anyway
+    lower_bound: float = -math.inf  # on the optimum, by weak duality
 
 
 def weight_penalties(

@@ -35,7 +35,7 @@ class CRLRProgram(Program):
         "lambda4": "l1",
         "lambda5": "mean",
     }
-    _room = 1.0001
+    _share, _room = 0.05, 1.0001
 
     def __init__(
         self,
@@ -67,6 +67,7 @@ class CRLRProgram(Program):
     def _terms(self) -> dict[str, cp.Expression]:
         X, W = self.X, self.W
         splits = self.treated.any(axis=0) & ~self.treated.all(axis=0)
+        splits &= self.balance_mask.any(axis=1)
         balance = cp.Constant(0.0)
         if splits.any():
             ones = np.ones((self.n, 1))

@@ -27,7 +27,7 @@ class DWRProgram(Program):
     """
 
     _roles = {"lambda1": "l1", "lambda2": "balance", "lambda3": "dispersion", "lambda4": "mean"}
-    _room = 1.25
+    _share, _room = 0.2, 1.25
     _weight_unit = 1.0
     _dispersion_unit = 1.0
 

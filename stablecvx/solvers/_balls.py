@@ -61,7 +61,7 @@ def _active_set(
     """Minimise ``b @ matrix @ b / 2 - linear @ b + penalty * cost @ |b|`` within the bound."""
     b = start * min(1.0, bound / max(float(np.abs(start) @ cost), 1e-300))
     signs = np.sign(b)
-    tolerance = 1e-11 * float(np.abs(linear).max())
+    tolerance, entering = 1e-11 * float(np.abs(linear).max()), -1
     for _ in range(100 + 30 * len(b)):
         face = np.flatnonzero(signs)
         normal, price = (signs * cost)[face], 0.0
@@ -79,11 +79,13 @@ def _active_set(
                 b[face] += reach.min() * (goal - b[face])
                 leaving = face[crossing[reach.argmin()]]
                 b[leaving] = signs[leaving] = 0.0
+                if leaving == entering and reach.min() == 0:  # it entered on rounding error
+                    return b, price
                 continue
             b[face] = goal
         pull = linear - matrix @ b
         surplus = np.where(signs == 0, np.abs(pull) - (penalty + price) * cost, 0.0)
-        entering = surplus.argmax()
+        entering = int(surplus.argmax())
         if surplus[entering] <= tolerance:
             return b, price
         signs[entering] = np.sign(pull[entering])

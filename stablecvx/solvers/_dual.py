@@ -17,12 +17,16 @@ from ._curvature import Curvature
 from ._dual_function import DualFunction, DualPoint
 
 _FLAT = 3e-3  # a mu below this suggests that the dispersion bound is slack
-_FIRST_PROXIMAL = 0.3
+_FIRST_PROXIMAL, _LAST_RESORT = 0.3, 30.0
 _OPTIONS = ("max_iter",)
 
 
 class _Flat(Exception):
     """The dual is heading for its kink at mu = 0."""
+
+
+class _Stalled(Exception):
+    """The gradient has stopped falling."""
 
 
 class DualSolver(StepSolver):
@@ -70,7 +74,12 @@ class DualSolver(StepSolver):
         prices = {role: float(price * step.scale) for role, price in prices.items()}
         y = point.y * step.scale
         return StepSolution(
-            point.w, prices, y[dual.balance.residuals], y[dual.balance.mean_row], moments
+            point.w,
+            prices,
+            y[dual.balance.residuals],
+            y[dual.balance.mean_row],
+            moments,
+            -math.inf if dual.proximal else -point.value * step.scale,
         )
 
     def _start(self, dual: DualFunction, cold: bool = False) -> Array:
@@ -103,13 +112,20 @@ class DualSolver(StepSolver):
 
     def _solve(self, dual: DualFunction, exact: bool) -> tuple[DualPoint, Array]:
         """A rough step keeps its proximal term, which shrinks from one step to the next."""
-        y = self._start(dual)
+        y, retried = self._start(dual), False
         while True:
             dual.proximal = self._proximal
             try:
                 point, moments = self._mean_sides(dual, y)
             except _Flat:
                 self._proximal = _FIRST_PROXIMAL
+                y = self._start(dual, cold=True)
+                continue
+            except _Stalled as stall:
+                if self._proximal >= _LAST_RESORT or retried:
+                    status = f"stalled at a residual of {stall.args[0]:.1e}"
+                    raise SolverFailure(self.name, WEIGHT_STEP, status) from None
+                self._proximal, retried = _LAST_RESORT, True
                 y = self._start(dual, cold=True)
                 continue
             if not dual.proximal:
@@ -135,7 +151,7 @@ class DualSolver(StepSolver):
             dual.wanted[row], dual.free[row] = side * slack, side != 0
             try:
                 point, moments = self._balance_cases(dual, y * dual.free)
-            except SolverFailure:
+            except (SolverFailure, _Stalled):
                 if side == 0 or 0 in tried:
                     raise
                 self._side = 0  # the other bounds may rule this side out
@@ -224,7 +240,7 @@ class DualSolver(StepSolver):
             if error <= self._tolerance or (stuck >= 5 and error <= 1e-7):
                 return point, moments
             if stuck >= 200:
-                raise SolverFailure(self.name, WEIGHT_STEP, f"stalled at a residual of {best:.1e}")
+                raise _Stalled(best)
             if previous is not None:
                 curvature.learn(point.y - previous[0], gradient - previous[1])
             previous = point.y, gradient
@@ -241,7 +257,7 @@ class DualSolver(StepSolver):
                     return point, np.empty(0)
                 if error <= max(1e-6, 10 * self._tolerance):
                     return point, moments
-                raise SolverFailure(self.name, WEIGHT_STEP, f"stalled at a residual of {error:.1e}")
+                raise _Stalled(error)
             last_error = error
             if watch_apex and point.t < 0.02 * first_t:
                 return point, np.empty(0)

@@ -1,0 +1,73 @@
+"""How dependent the features are, before and after weighting."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_array, check_consistent_length
+
+from .metrics import effective_sample_size
+from .programs._balance import check_mask
+from .programs._design import Array
+
+__all__ = ["Collinearity", "collinearity", "correlations", "worst_pairs"]
+
+
+def _covariance(X: ArrayLike, weights: ArrayLike | None) -> Array:
+    rows = check_array(X, dtype=np.float64)
+    w = np.ones(len(rows)) if weights is None else np.asarray(weights, dtype=float)
+    check_consistent_length(rows, w)
+    effective_sample_size(w)  # refuses anything that is not a set of weights
+    return np.atleast_2d(np.cov(rows - rows[w.argmax()], rowvar=False, aweights=w, ddof=0))
+
+
+def correlations(X: ArrayLike, weights: ArrayLike | None = None) -> pd.DataFrame:
+    """The weighted correlation matrix; NaN for a feature that the weights leave constant."""
+    covariance = _covariance(X, weights)
+    spread = np.sqrt(covariance.diagonal())
+    spread[spread == 0] = np.nan
+    names = getattr(X, "columns", [f"x{j}" for j in range(len(spread))])
+    return pd.DataFrame(covariance / np.outer(spread, spread), names, names)
+
+
+def worst_pairs(
+    X: ArrayLike, weights: ArrayLike, count: int = 10, balance_mask: ArrayLike | None = None
+) -> pd.DataFrame:
+    """The balanced pairs with the largest correlation left: ``first, second, before, after``."""
+    before, after = correlations(X), correlations(X, weights)
+    mask = check_mask(balance_mask, len(before))
+    j, k = np.nonzero(np.triu(mask | mask.T))
+    pairs = pd.DataFrame(
+        {
+            "first": before.index[j],
+            "second": before.index[k],
+            "before": before.to_numpy()[j, k],
+            "after": after.to_numpy()[j, k],
+        }
+    ).dropna()
+    return pairs.sort_values("after", key=abs, ascending=False, ignore_index=True).head(count)
+
+
+@dataclass(frozen=True)
+class Collinearity:
+    """γ², the smallest eigenvalue of the centred covariance, and the bound 2δ/γ + δ."""
+
+    gamma2_before: float
+    gamma2_after: float
+    bound_before: float
+    bound_after: float
+
+
+def collinearity(X: ArrayLike, weights: ArrayLike | None = None, delta: float = 1.0) -> Collinearity:
+    """How large ‖β̂ − β‖₂ can be when a linear model is wrong by at most ``delta`` at any point."""
+    if not 0 < delta < math.inf:
+        raise ValueError(f"delta must be a positive number; got {delta!r}.")
+    before, after = (
+        max(float(np.linalg.eigvalsh(_covariance(X, w))[0]), 0.0) for w in (None, weights)
+    )
+    bounds = (2 * delta / math.sqrt(g) + delta if g else math.inf for g in (before, after))
+    return Collinearity(before, after, *bounds)

@@ -1,0 +1,114 @@
+"""Turn a table of numbers and text into the matrix that a program sees."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from ..programs._design import Array
+
+MOST_COLUMNS = 1000
+
+
+def label_key(text: object) -> str:
+    """Spellings that differ in case, padding or a final full stop are one label."""
+    return " ".join(str(text).split()).casefold().removesuffix(".")
+
+
+def distinct_labels(values: pd.Series) -> list[str]:
+    """The first spelling of each label, in the order of their keys."""
+    first: dict[str, str] = {}
+    for value in values.dropna().unique():
+        first.setdefault(label_key(value), str(value))
+    return [first[key] for key in sorted(first)]
+
+
+def label_positions(values: pd.Series, labels: list[str]) -> Array:
+    """Each value's position among the labels, or -1 if it is missing or not one of them."""
+    positions = {label_key(label): index for index, label in enumerate(labels)}
+    codes, uniques = pd.factorize(values)
+    return np.array([*(positions.get(label_key(value), -1) for value in uniques), -1])[codes]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One input column. ``fill`` is its median, or its most frequent category."""
+
+    name: str
+    fill: float | str
+    categories: list[str] = field(default_factory=list)
+    shares: list[float] = field(default_factory=list)
+
+    @property
+    def kept(self) -> slice:
+        """Two categories need one indicator; more get one each."""
+        return slice(1 if len(self.categories) == 2 else 0, None)
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.name}={each}" for each in self.categories[self.kept]] or [self.name]
+
+
+@dataclass(frozen=True)
+class Encoder:
+    columns: list[Column]
+
+    @classmethod
+    def fit(cls, frame: pd.DataFrame) -> Encoder:
+        columns = []
+        for name, values in frame.items():
+            if values.isna().all():
+                raise ValueError(f"Column {name!r} has no values in the training rows.")
+            if pd.api.types.is_numeric_dtype(values):
+                columns.append(Column(str(name), float(values.median())))
+                continue
+            labels = distinct_labels(values)
+            counts = np.bincount(label_positions(values.dropna(), labels))
+            shares = (counts / counts.sum()).tolist()
+            columns.append(Column(str(name), labels[counts.argmax()], labels, shares))
+        encoder = cls(columns)
+        if len(names := encoder.names) > MOST_COLUMNS:
+            widest = max(columns, key=lambda column: len(column.names))
+            raise ValueError(
+                f"The features encode to {len(names):,} columns, and the limit is {MOST_COLUMNS:,}, "
+                f"as the pairs to balance grow with the square. {widest.name!r} makes "
+                f"{len(widest.names):,} of them; choose fewer with --features or --exclude."
+            )
+        if len(set(names)) < len(names):
+            raise ValueError("A column has the same name as another's category; rename it.")
+        return encoder
+
+    @property
+    def names(self) -> list[str]:
+        return [name for column in self.columns for name in column.names]
+
+    @property
+    def balance_mask(self) -> Array:
+        """Indicators of one column exclude each other, so no weights can balance them."""
+        source = np.repeat(np.arange(len(self.columns)), [len(c.names) for c in self.columns])
+        return source[:, None] != source
+
+    def transform(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        """The matrix, with missing values filled in, and a note for each column with new labels.
+
+        A category that training never saw gets the training shares of the others.
+        """
+        blocks, notes = [], []
+        for column in self.columns:
+            values = frame[column.name]
+            if not column.categories:
+                blocks.append(values.astype(float).fillna(column.fill).to_numpy()[:, None])
+                continue
+            values = values.astype(object).where(values.notna(), column.fill)
+            positions = label_positions(values, column.categories)
+            if (unseen := positions < 0).any():
+                listed = ", ".join(map(repr, distinct_labels(values[unseen])[:5]))
+                notes.append(
+                    f"Column {column.name!r} has categories unseen in training ({listed}) in "
+                    f"{unseen.sum():,} row(s); they are treated as the average category."
+                )
+            rows = np.vstack([np.eye(len(column.categories)), column.shares])
+            blocks.append(rows[positions, column.kept])
+        return pd.DataFrame(np.hstack(blocks), frame.index, self.names), notes

@@ -1,0 +1,105 @@
+"""The feasibility frontier, and solutions along one bound."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from ..alternation._start import least_imbalance
+from ..errors import InfeasibleBoundsError, WeightWarning
+from ..metrics import effective_sample_size
+from ..programs._design import row_threads
+from ..programs._limits import Limit
+from ._units import program_of
+
+_FRACTIONS = (1.0, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2)
+
+
+def frontier(
+    estimator: Any, X: ArrayLike, ess_fractions: Sequence[float] = _FRACTIONS
+) -> pd.DataFrame:
+    """The least imbalance found at each effective sample size, by a local method.
+
+    The weights keep their nominal total, and no constraint that needs y applies. Returns, by
+    falling ``ess_fraction``: ``imbalance_fraction``, and the two as the estimator's bounds.
+    """
+    fractions = sorted(map(float, ess_fractions), reverse=True)
+    if not fractions or not all(0 < fraction <= 1 for fraction in fractions):
+        raise ValueError("ess_fractions must be numbers in the range (0, 1].")
+    program = program_of(estimator, X)
+    program.bounds[program._name("mean")] = 0.0
+    program.keep_class_share = False  # type: ignore[attr-defined]
+    settings = replace(estimator._settings(), scheme="joint", beta_solver=None)
+    rows, point = [], None
+    with row_threads():
+        limits = program._limits(program.bounds).but(mean=Limit(0.0))
+        task = settings.task(program, limits, balanced=True)[0]
+        start = task.balance.uniform_value
+        for fraction in fractions:
+            point = least_imbalance(task, 1 / fraction, point, enough=1e-6 * start, tol=1e-3)
+            value = task.balance.value(point.moments)
+            rows.append(
+                {
+                    "ess_fraction": fraction,
+                    "imbalance_fraction": value / start if start else 0.0,
+                    program._name("balance"): value * program._unit("balance"),
+                    program._name("dispersion"): program._unit("dispersion") / fraction,
+                }
+            )
+    return pd.DataFrame(rows)
+
+
+@dataclass(frozen=True)
+class BoundPath:
+    """Data frames indexed by the bound's values; an infeasible value has a row of NaN.
+
+    ``fits`` holds ``objective``, ``ess_fraction``, ``n_iter`` and ``converged``.
+    """
+
+    coefficients: pd.DataFrame
+    duals: pd.DataFrame
+    fits: pd.DataFrame
+
+
+def bound_path(
+    estimator: Any, X: ArrayLike, y: ArrayLike, bound: str, values: Sequence[float]
+) -> BoundPath:
+    """Solve at each value of one bound, tightest first, each fit starting from the one before.
+
+    The other automatic bounds are chosen at the tightest feasible value, and then held fixed.
+    """
+    if not bound.startswith("lambda") or bound not in estimator.get_params():
+        raise ValueError(f"bound must name one of the estimator's lambdas; got {bound!r}.")
+    model, index = clone(estimator).set_params(warm_start=True), pd.Index(sorted(set(values)), name=bound)
+    coefficients, duals, fits = {}, {}, {}
+    problem: Exception = ValueError("values is empty.")
+    for value in index:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", WeightWarning)  # a path goes to extremes on purpose
+            try:
+                model.set_params(**{bound: value}).fit(X, y)
+            except InfeasibleBoundsError as error:
+                problem = error
+                continue
+        if model.weights_.ndim > 1:
+            raise ValueError("bound_path takes a regressor or a classifier of two classes.")
+        model.set_params(**model.bounds_)
+        coefficients[value] = dict(zip(model._names(), np.ravel(model.coef_)))
+        duals[value] = model.duals_
+        fits[value] = {
+            "objective": model.objective_,
+            "ess_fraction": effective_sample_size(model.weights_) / len(model.weights_),
+            "n_iter": model.n_iter_,
+            "converged": model.certificate_.converged,
+        }
+    if not fits:
+        raise problem
+    tables = (coefficients, duals, fits)
+    return BoundPath(*(pd.DataFrame.from_dict(rows, "index").reindex(index) for rows in tables))

@@ -1,0 +1,75 @@
+"""Familiar quantities as the papers' bounds, and back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_array
+
+from ..estimators._core import ProgramEstimator
+from ..programs import Program
+
+
+def program_of(estimator: Any, X: ArrayLike) -> Program:
+    """The program that an estimator or weighter would pose for X, with a blank target."""
+    if not isinstance(estimator, ProgramEstimator) or "mu1" in estimator.get_params():
+        raise ValueError("Expected a DWR, CRLR, Decorrelator or GlobalBalancer.")
+    scaled, location, scale = estimator._scaled(check_array(X, dtype=np.float64))
+    return estimator._build(scaled, np.zeros(len(scaled)), estimator._bounds()[0], location, scale)
+
+
+def uniform_imbalance(program: Program) -> float:
+    return program._balance.uniform_value * program._unit("balance")
+
+
+def to_bounds(
+    estimator: Any,
+    X: ArrayLike,
+    *,
+    ess_fraction: float | None = None,
+    imbalance_fraction: float | None = None,
+) -> dict[str, float]:
+    """Bounds for ``estimator.set_params``, honouring its standardisation, mask and thresholds.
+
+    Parameters
+    ----------
+    ess_fraction : float in (0, 1]
+        The least effective sample size, as a share of the rows. Sets the dispersion bound.
+    imbalance_fraction : float, 0 or more
+        The share of the imbalance at uniform weights that may remain. Sets the balance bound.
+    """
+    program, bounds = program_of(estimator, X), {}
+    if imbalance_fraction is not None:
+        if not 0 <= imbalance_fraction < math.inf:
+            raise ValueError(f"imbalance_fraction must be 0 or more; got {imbalance_fraction!r}.")
+        bounds[program._name("balance")] = imbalance_fraction * uniform_imbalance(program)
+    if ess_fraction is not None:
+        if not 0 < ess_fraction <= 1:
+            raise ValueError(f"ess_fraction must be in the range (0, 1]; got {ess_fraction!r}.")
+        bounds[program._name("dispersion")] = _least_dispersion(program) / ess_fraction
+    return bounds
+
+
+def to_fractions(
+    estimator: Any, X: ArrayLike, bounds: Mapping[str, float] | None = None
+) -> dict[str, float]:
+    """The inverse of `to_bounds`, for the given bounds or a fitted estimator's own."""
+    program, fractions = program_of(estimator, X), {}
+    if bounds is None:
+        if not isinstance(getattr(estimator, "bounds_", None), dict):
+            raise ValueError("Give bounds, or an estimator that is fitted and has one set of them.")
+        bounds = estimator.bounds_
+    if (name := program._name("dispersion")) in bounds:
+        fractions["ess_fraction"] = _least_dispersion(program) / bounds[name]
+    if (name := program._name("balance")) in bounds:
+        start = uniform_imbalance(program)
+        fractions["imbalance_fraction"] = bounds[name] / start if start else math.nan
+    return fractions
+
+
+def _least_dispersion(program: Program) -> float:
+    return program._limits(program.bounds).least_dispersion * program._dispersion_unit

@@ -1,0 +1,16 @@
+"""Weights without a model. Each weighter has ``fit(X)`` and ``weights_``."""
+
+from ._balancers import ConfounderBalancer, Decorrelator, GlobalBalancer
+from ._effects import causal_contributions, pattern_weights
+from ._reweighted import Reweighted
+from ._srdo import SRDO
+
+__all__ = [
+    "SRDO",
+    "ConfounderBalancer",
+    "Decorrelator",
+    "GlobalBalancer",
+    "Reweighted",
+    "causal_contributions",
+    "pattern_weights",
+]

@@ -1,0 +1,184 @@
+"""The least dispersed weights that meet a balance bound, learned without Y."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping
+from math import inf
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+
+from ..alternation._fit import solve
+from ..estimators._core import ProgramEstimator, keep_arguments
+from ..programs import CRLRProgram, DWRProgram, Program
+from ..programs._design import Array
+from ..programs._program import UserConstraints
+
+
+class _Balancer(ProgramEstimator):
+    """The first stage of the ``two_stage`` scheme, on its own."""
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Learn ``weights_`` for the rows of X. y is ignored."""
+        rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        settings, (bounds, automatic) = self._settings(scheme="two_stage"), self._bounds()
+        scaled, location, scale = self._scaled(rows)
+        program = self._pose(scaled, bounds, location, scale)
+        if program._own["beta"]:
+            raise ValueError(f"{type(self).__name__} has no beta to constrain.")
+        solution = solve(program, settings, automatic, weights_only=True)
+        own = [name for name in solution.bounds if name in self.get_params()]
+        self.weights_, self.solver_, self.n_iter_ = solution.W, solution.solver, solution.rounds
+        self.bounds_ = {name: solution.bounds[name] for name in own}
+        self.duals_ = {name: solution.duals[name] for name in own}
+        self.certificate_, self.uniform_imbalance_ = solution.certificate, solution.uniform_balance
+        if isinstance(program, CRLRProgram):
+            self.thresholds_ = program.thresholds * scale + location
+        self._announce([solution], self._notes(program, solution))
+        return self
+
+    def _pose(self, X: Array, bounds: dict[str, float], location: Array, scale: Array) -> Program:
+        return self._build(X, np.zeros(len(X)), bounds, location, scale)
+
+
+class Decorrelator(_Balancer):
+    """Minimise mean(W²) under DWR's constraints on W, for continuous features.
+
+    The parameters are those of `stablecvx.DWR`. After ``fit``: ``weights_``, which average 1,
+    ``bounds_``, ``certificate_``, and ``duals_``, which price the bounds in mean(W²).
+    """
+
+    _program = DWRProgram
+
+    def __init__(
+        self,
+        lambda2: float | str = "auto",
+        lambda3: float | str = inf,
+        lambda4: float = 0.0,
+        *,
+        solver: str = "auto",
+        solver_options: Mapping[str, Any] | None = None,
+        accuracy: float = 1e-9,
+        standardize: bool = False,
+        balance_mask: ArrayLike | None = None,
+        constraints: UserConstraints | None = None,
+        tol: float = 1e-5,
+        max_iter: int = 500,
+        verbose: bool = False,
+    ) -> None:
+        keep_arguments(self, locals())
+
+
+class GlobalBalancer(_Balancer):
+    """Minimise ‖W‖² under CRLR's constraints on W: one set of weights for every treatment.
+
+    ``lambda1=0.0`` balances exactly where that is possible. The parameters are those of
+    `stablecvx.CRLR`, and the attributes those of `Decorrelator`, with weights that sum to 1.
+    """
+
+    _program = CRLRProgram
+
+    def __init__(
+        self,
+        lambda1: float | str = "auto",
+        lambda2: float | str = inf,
+        lambda5: float = 0.0,
+        *,
+        solver: str = "auto",
+        solver_options: Mapping[str, Any] | None = None,
+        accuracy: float = 1e-9,
+        standardize: bool = False,
+        balance_mask: ArrayLike | None = None,
+        constraints: UserConstraints | None = None,
+        binarize: str | ArrayLike = "auto",
+        tol: float = 1e-5,
+        max_iter: int = 500,
+        verbose: bool = False,
+    ) -> None:
+        keep_arguments(self, locals())
+
+
+class ConfounderBalancer(_Balancer):
+    """Direct confounder balancing for one treatment T::
+
+        minimise    ‖W‖²
+        subject to  ‖treated minus control weighted means of the other features‖² ≤ λ1,
+                    ‖W‖² ≤ λ2,   W ≥ 0,   each group keeps its share of the total weight 1
+
+    The groups' totals are part of the program, so it is convex and its solution is global.
+
+    Parameters
+    ----------
+    treatment : int or str
+        The column, by position or by name.
+
+    The rest is as in `GlobalBalancer`; ``treated_`` marks the treated rows.
+    """
+
+    _program = CRLRProgram
+    treatment: int | str
+
+    def __init__(
+        self,
+        treatment: int | str = 0,
+        lambda1: float | str = 0.0,
+        lambda2: float | str = inf,
+        *,
+        solver: str = "auto",
+        solver_options: Mapping[str, Any] | None = None,
+        accuracy: float = 1e-9,
+        standardize: bool = False,
+        binarize: str | ArrayLike = "auto",
+        tol: float = 1e-5,
+        max_iter: int = 500,
+    ) -> None:
+        keep_arguments(self, locals())
+
+    def _pose(self, X: Array, bounds: dict[str, float], location: Array, scale: Array) -> Program:
+        (j,) = column_positions(self, [self.treatment], "treatment")
+        bounds = {**bounds, "lambda5": 0.0}
+        plain = self._build(X, np.zeros(len(X)), bounds, location, scale)
+        assert isinstance(plain, CRLRProgram)
+        self.treated_ = plain.treated[:, j]
+        if not self.treated_.any():
+            raise ValueError(f"The treatment {self.treatment!r} is constant: it has one group.")
+        mask = np.zeros_like(plain.balance_mask)
+        mask[j] = True
+        return CRLRProgram(
+            X,
+            self.treated_,
+            **bounds,
+            balance_mask=mask,
+            binarize=plain.thresholds,
+            keep_class_share=True,
+        )
+
+    def effect(self, y: ArrayLike) -> float:
+        """The treated rows' weighted mean of y, minus the control rows'."""
+        check_is_fitted(self, "weights_")
+        return weighted_difference(np.asarray(y, dtype=float), self.weights_, self.treated_)
+
+
+def weighted_difference(y: Array, weights: Array, treated: Array) -> float:
+    check_consistent_length(y, weights)
+    if not (weights[treated].sum() > 0 and weights[~treated].sum() > 0):
+        return np.nan
+    inside, outside = (np.average(y[g], weights=weights[g]) for g in (treated, ~treated))
+    return float(inside - outside)
+
+
+def column_positions(fitted: Any, columns: Any, argument: str) -> list[int]:
+    """Positions in the X that ``fitted`` has just validated, from positions or names."""
+    names, p = list(getattr(fitted, "feature_names_in_", [])), fitted.n_features_in_
+    positions = []
+    for column in columns:
+        if isinstance(column, str) and column in names:
+            positions.append(names.index(column))
+        elif isinstance(column, numbers.Integral) and not isinstance(column, bool) and -p <= column < p:  # type: ignore[operator]
+            positions.append(int(column) % p)
+        else:
+            raise ValueError(f"{argument} names {column!r}, which is not one of X's {p} columns.")
+    return positions

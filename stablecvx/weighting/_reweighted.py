@@ -1,0 +1,83 @@
+"""Any weighter, paired with any estimator that takes sample weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+from ..programs._design import Array
+
+
+def _inner_has(method: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
+
+
+class Reweighted(MetaEstimatorMixin, BaseEstimator):
+    """Learn weights from X, then fit ``estimator`` with them.
+
+    Both happen in ``fit``, so cross-validation learns the weights again inside each fold. They are
+    scaled to mean 1, which leaves the strength of the estimator's own penalty as it was.
+
+    Parameters
+    ----------
+    weighter : object with ``fit(X)`` and ``weights_``
+    estimator : regressor or classifier that takes ``sample_weight``, or a pipeline ending in one
+
+    Attributes
+    ----------
+    weighter_, estimator_ : the fitted clones
+    weights_ : ndarray of shape (n,)
+    """
+
+    def __init__(self, weighter: Any, estimator: Any) -> None:
+        self.weighter = weighter
+        self.estimator = estimator
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        final, argument = self.estimator, ""
+        while isinstance(final, Pipeline):
+            name, final = final.steps[-1]
+            argument += f"{name}__"
+        if not has_fit_parameter(final, "sample_weight"):
+            raise ValueError(f"{type(final).__name__}.fit does not take sample_weight.")
+        self.weighter_ = clone(self.weighter).fit(X)
+        self.weights_ = self.weighter_.weights_ / np.mean(self.weighter_.weights_)
+        self.estimator_ = clone(self.estimator)
+        self.estimator_.fit(X, y, **{f"{argument}sample_weight": self.weights_})
+        for name in ("classes_", "coef_", "intercept_", "n_features_in_", "feature_names_in_"):
+            vars(self).pop(name, None)
+            if hasattr(self.estimator_, name):
+                setattr(self, name, getattr(self.estimator_, name))
+        return self
+
+    def _fitted(self) -> Any:
+        check_is_fitted(self, "estimator_")
+        return self.estimator_
+
+    def predict(self, X: ArrayLike) -> Array:
+        return self._fitted().predict(X)
+
+    @available_if(_inner_has("predict_proba"))
+    def predict_proba(self, X: ArrayLike) -> Array:
+        return self._fitted().predict_proba(X)
+
+    @available_if(_inner_has("decision_function"))
+    def decision_function(self, X: ArrayLike) -> Array:
+        return self._fitted().decision_function(X)
+
+    def score(self, X: ArrayLike, y: ArrayLike) -> float:
+        return self._fitted().score(X, y)
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        for name in ("estimator_type", "target_tags", "classifier_tags", "regressor_tags"):
+            setattr(tags, name, getattr(inner, name))
+        return tags

@@ -1,0 +1,169 @@
+"""Sample Reweighted Decorrelation Operator (Shen, Cui, Zhang and Kuang, AAAI 2020)."""
+
+from __future__ import annotations
+
+import numbers
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ..alternation._settings import check_count
+from ..errors import WeightWarning
+from ..estimators._warnings import about_weights
+from ..programs._design import Array
+from ._balancers import column_positions
+
+_CERTAINTY = 1e-6  # probabilities are kept this far from 0 and 1, so that odds stay finite
+_PRIOR = 12.0  # C times n, for the default classifier
+_MOST_PRODUCTS = 2e8
+
+
+class SRDO(BaseEstimator):
+    """Weights w(x) = P(1 | x) / P(0 | x), from a classifier that tells X (0) from X̃ (1).
+
+    X̃ is X with each column resampled on its own, so its columns are independent.
+
+    Parameters
+    ----------
+    classifier : "quadratic", "authors" or a scikit-learn classifier with ``predict_proba``
+        ``"quadratic"`` is a strongly regularised logistic regression on the features and their
+        products. ``"authors"`` is their (5, 5) perceptron. A linear one learns nothing here.
+    resampling : {"auto", "replacement", "permutation"}
+        ``"auto"`` draws with replacement as printed, but permutes for ``"authors"``, as they do.
+    columns : sequence of int or str, optional
+        The columns to make independent. The others stay together, as they are.
+    cv : int, optional
+        Cross-fit: each row's weight comes from a classifier that did not see it.
+    clip : float or (float, float), optional
+        Keep the weights within ``[1 / clip, clip]``, or the pair, before scaling them to mean 1.
+    n_resamples : int
+        Average the weights over this many draws of X̃.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n,)
+        With mean 1.
+    classifiers_ : list
+    warnings_ : list of str
+    """
+
+    def __init__(
+        self,
+        classifier: Any = "quadratic",
+        *,
+        resampling: str = "auto",
+        columns: Sequence[int | str] | None = None,
+        cv: int | None = None,
+        clip: float | tuple[float, float] | None = None,
+        n_resamples: int = 1,
+        random_state: Any = None,
+    ) -> None:
+        self.classifier = classifier
+        self.resampling = resampling
+        self.columns = columns
+        self.cv = cv
+        self.clip = clip
+        self.n_resamples = n_resamples
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Learn ``weights_`` for the rows of X. y is ignored."""
+        rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        (n, p), random, limits = rows.shape, check_random_state(self.random_state), self._limits()
+        check_count("n_resamples", self.n_resamples, 1)
+        if self.cv is not None:
+            check_count("cv", self.cv, 2)
+        columns = range(p) if self.columns is None else column_positions(self, self.columns, "columns")
+        if not columns:
+            raise ValueError("columns is empty, so there is nothing to decorrelate.")
+        permute, everything = self._permutes(), np.arange(n)
+        self.classifiers_, odds = [], np.zeros(n)
+        for _ in range(self.n_resamples):
+            folds = [(everything, everything)]
+            if self.cv is not None:
+                folds = list(KFold(self.cv, shuffle=True, random_state=random).split(rows))
+            for train, test in folds:
+                real, shuffled = rows[train], rows[train]
+                for j in columns:
+                    shuffled[:, j] = random.choice(real[:, j], len(train), replace=not permute)
+                classifier = self._classifier(len(train), p, random)
+                classifier.fit(np.vstack([real, shuffled]), np.repeat([0, 1], len(train)))
+                self.classifiers_.append(classifier)
+                odds[test] += _odds(classifier, rows[test]) / self.n_resamples
+        self._first_scale = odds.mean()
+        clipped = np.clip(odds / self._first_scale, *limits)
+        self._second_scale = clipped.mean()
+        self.weights_ = clipped / self._second_scale
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(p)])
+        self.warnings_ = about_weights(self.weights_, rows, names)
+        for note in self.warnings_:
+            warnings.warn(note, WeightWarning, stacklevel=2)
+        return self
+
+    def predict_weights(self, X: ArrayLike) -> Array:
+        """Weights for new rows, on the scale of ``weights_``."""
+        check_is_fitted(self, "weights_")
+        rows = validate_data(self, X, dtype=np.float64, reset=False)
+        odds = np.mean([_odds(classifier, rows) for classifier in self.classifiers_], axis=0)
+        return np.clip(odds / self._first_scale, *self._limits()) / self._second_scale
+
+    def _permutes(self) -> bool:
+        if self.resampling not in ("auto", "replacement", "permutation"):
+            raise ValueError(
+                f"resampling must be 'auto', 'replacement' or 'permutation'; got {self.resampling!r}."
+            )
+        if self.resampling == "auto":
+            return self.classifier == "authors"
+        return self.resampling == "permutation"
+
+    def _limits(self) -> tuple[float, float]:
+        clip: Any = self.clip
+        if clip is None:
+            return 0.0, np.inf
+        if isinstance(clip, numbers.Real) and float(clip) > 1:
+            return 1 / float(clip), float(clip)
+        if isinstance(clip, tuple | list) and len(clip) == 2 and 0 <= clip[0] < clip[1]:
+            return clip[0], clip[1]
+        raise ValueError(f"clip must be a number above 1, or a pair (low, high); got {clip!r}.")
+
+    def _classifier(self, n: int, p: int, random: np.random.RandomState) -> Any:
+        if self.classifier == "quadratic":
+            if n * p * p > _MOST_PRODUCTS * 2:
+                raise ValueError(
+                    f"The products of {p} features on {n:,} rows would take about "
+                    f"{8e-9 * n * p * p:.0f} GB. Pass another classifier."
+                )
+            logistic = LogisticRegression(C=_PRIOR / n, max_iter=1000)
+            return make_pipeline(StandardScaler(), PolynomialFeatures(2, include_bias=False), logistic)
+        classifier = MLPClassifier((5, 5), max_iter=500) if self.classifier == "authors" else self.classifier
+        if not hasattr(classifier, "predict_proba"):
+            raise ValueError(
+                "classifier must be 'quadratic', 'authors' or a scikit-learn classifier with "
+                f"predict_proba; got {self.classifier!r}."
+            )
+        classifier = clone(classifier)
+        unseeded = [
+            name
+            for name, value in classifier.get_params().items()
+            if name.rpartition("__")[2] == "random_state" and value is None
+        ]
+        return classifier.set_params(**{name: random.randint(2**31 - 1) for name in unseeded})
+
+
+def _odds(classifier: Any, X: Array) -> Array:
+    probability = classifier.predict_proba(X)[:, 1]
+    if not np.isfinite(probability).all():
+        raise ValueError("The classifier returned a probability that is not a number.")
+    probability = np.clip(np.asarray(probability, dtype=float), _CERTAINTY, 1 - _CERTAINTY)
+    return probability / (1 - probability)
