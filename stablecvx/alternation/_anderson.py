@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,7 +11,10 @@ from ..programs._design import Array
 
 
 class Anderson:
-    def __init__(self, depth: int = 6) -> None:
+    """``image`` maps a change of state to the coordinates in which its length is measured."""
+
+    def __init__(self, image: Callable[[Array], Array], depth: int = 6) -> None:
+        self._image = image
         self._outputs: deque[Array] = deque(maxlen=depth + 1)
         self._residuals: deque[Array] = deque(maxlen=depth + 1)
 
@@ -18,15 +22,21 @@ class Anderson:
         self._outputs.clear()
         self._residuals.clear()
 
-    def record(self, output: Array, residual: Array) -> None:
-        """Note what the map returned, and a linear image of its output minus its input."""
+    def record(self, source: Array, output: Array) -> None:
         self._outputs.append(output)
-        self._residuals.append(residual)
+        self._residuals.append(self._image(output - source))
 
     def propose(self) -> Array | None:
         """The mixture of past outputs whose residual is least, once there are two."""
         if len(self._outputs) < 2:
             return None
-        changes = np.diff(np.array(self._residuals), axis=0)
-        mixture = np.linalg.lstsq(changes.T, self._residuals[-1], rcond=1e-6)[0]
-        return self._outputs[-1] - mixture @ np.diff(np.array(self._outputs), axis=0)
+        changes, moves = (np.diff(np.array(past), axis=0) for past in (self._residuals, self._outputs))
+        residual = self._residuals[-1]
+        jump = -np.linalg.lstsq(changes.T, residual, rcond=1e-6)[0] @ moves
+        # Where the iteration drifts away from a saddle, the mixture points back at it. Momentum
+        # speeds the drift instead.
+        if self._image(jump) @ residual < 0 < self._image(moves[-1]) @ residual:
+            before = self._residuals[-2]
+            if residual @ residual > 0.8 * (before @ before):
+                jump = moves[-1]
+        return self._outputs[-1] + jump

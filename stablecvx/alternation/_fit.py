@@ -29,6 +29,7 @@ from ._task import Point, Task
 
 _START_TOL = 1e-3  # leaves an error of about its square in the least dispersion
 _START_ROUNDS = 100
+_INACCURATE = "IPOPT reported an inaccurate solution"
 _REASONS = {
     CONVERGED: "the KKT residual is within tol",
     MAX_ITER: "max_iter was reached",
@@ -60,6 +61,7 @@ class Solution:
     restarts: pd.DataFrame | None
     solver: str
     rounds: int
+    claimed: bool
     uniform_balance: float
     balance_by_feature: Array
     column_scale: Array
@@ -109,6 +111,7 @@ def solve(
             },
             "restarts": _restart_table(program, task, runs) if settings.n_restarts else None,
             "rounds": max(best.rounds, 1),
+            "claimed": best.reason not in (MAX_ITER, _INACCURATE) and task.weight_solver.claimed,
             "uniform_balance": float(squares.sum()),
             "balance_by_feature": balance.by_feature(squares),
             "column_scale": balance.design.scale,
@@ -232,7 +235,7 @@ class _Run:
             task.weight_solver.compile_time += seconds
             state = stationarity(task, point, None)
             watch(point, state.residual)
-            reason = "IPOPT reported " + ("success" if claimed else "an inaccurate solution")
+            reason = "IPOPT reported success" if claimed else _INACCURATE
             return Descent(point, state, reason, 1), history.take()
         method = gradient_descent if self.solver == "GRADIENT" else descend
         return method(task, point, settings.tol, settings.max_iter - 1, watch), history.take()

@@ -60,7 +60,7 @@ def reweight(
     balance, limit = task.balance, task.limits.balance
     scale = task.objective(point if losses is None else replace(point, losses=losses))
     if losses is not None:  # the weights may have found rows with next to no loss
-        scale = max(scale, 1e-3 * float(losses.mean()))
+        scale = max(scale, 1e-3 * float(np.median(losses[:: len(losses) // 200 + 1])))
     for _ in range(attempts):
         damping, direction = 0.0, None
         if limit.bound == 0 and balance.m:
@@ -95,9 +95,9 @@ def descend(
     Each round first tries the step from an extrapolated beta and centre. If that does not pay, it
     takes the plain step, more cautiously each time, until one does.
     """
-    history, caution, wait = Anderson(), 1.0, 0
-    previous, objective = None, task.objective(point)
     metric = _Metric(task, point)
+    history, caution, wait = Anderson(metric.image), 1.0, 0
+    previous, objective = None, task.objective(point)
     rounds = 0
     while True:
         state = stationarity(task, point, previous)
@@ -122,8 +122,7 @@ def descend(
                 state = stationarity(task, point, point)
             return Descent(point, state, CONVERGED if state.residual <= tol else STALLED, rounds)
         assert source is not None
-        packed = metric.pack(better)
-        history.record(packed, metric.image(packed - source))
+        history.record(source, metric.pack(better))
         previous = point if task.extra is not None else None
         point, objective, rounds = better, task.objective(better), rounds + 1
 

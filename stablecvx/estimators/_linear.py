@@ -55,6 +55,7 @@ class LinearModel(ProgramEstimator):
         self.weights_ = solutions[0].W if single else np.array([each.W for each in solutions])
         self.n_iter_ = max(len(solution.history) for solution in solutions)
         self.solver_ = solutions[0].solver
+        self._claimed = all(solution.claimed for solution in solutions)
         self.uniform_imbalance_ = solutions[0].uniform_balance
         if isinstance(program, CRLRProgram):
             self.thresholds_ = program.thresholds * scale + location

@@ -39,7 +39,7 @@ class Curvature:
         self._ladder = [(_DIAGONAL, 20.0), (_HEAVY, math.inf)]
         if size <= _ALWAYS_DENSE or not balance.m:
             self._ladder = [(_DENSE, math.inf)]
-        elif size <= _EASILY_DENSE:
+        elif size <= max(_EASILY_DENSE, 0.6 * min(n, MOST_HEAVY)):
             self._ladder = [(_DIAGONAL, dense_cost), (_DENSE, math.inf)]
         elif size <= _MOST_DENSE and n > MOST_HEAVY:
             self._ladder = [(_DIAGONAL, 30.0), (_HEAVY, dense_cost), (_DENSE, math.inf)]

@@ -34,6 +34,11 @@ def available_solvers() -> list[str]:
     return ["DUAL", *sorted(_installed())]
 
 
+def is_known(name: str) -> bool:
+    """Whether a name in capitals is a solver's, installed or not."""
+    return name == "DUAL" or name in _KNOWN or name in _EXTRAS or name in _installed()
+
+
 def check_name(name: object) -> str:
     """The solver's name in capitals, or an error that says why it cannot be used."""
     upper = name.upper() if isinstance(name, str) else ""
@@ -42,7 +47,7 @@ def check_name(name: object) -> str:
     choices = f"Choose 'auto' or one of {', '.join(available_solvers())}."
     if upper in _UNSUITED:
         raise ValueError(f"The solver {upper} cannot solve these programs. {choices}")
-    if upper in _KNOWN or upper in _EXTRAS:
+    if is_known(upper):
         hint = f" It comes with the [{_EXTRAS[upper]}] extra." if upper in _EXTRAS else ""
         raise ValueError(f"The solver {upper} is not installed.{hint} {choices}")
     raise ValueError(f"Unknown solver {name!r}. {choices}")

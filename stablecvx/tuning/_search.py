@@ -88,7 +88,7 @@ class _Search(BaseEstimator):
         if not numeric:  # a model cannot be scored on a class that it never saw
             splits = [s for s in splits if len(np.unique(target[s[0]])) == len(self.classes_)]
         errors, failures = self._validate(candidates, rows, target, splits)
-        self.best_index_ = self._choose(candidates, errors, failures)
+        self.best_index_ = self._choose(candidates, errors, failures, relative=groups is None)
         self.reweighted_ = self.best_index_ > 0
         best = self._build(candidates[self.best_index_])
         with warnings.catch_warnings():
@@ -151,7 +151,7 @@ class _Search(BaseEstimator):
         ]
         return errors, failures
 
-    def _choose(self, candidates: list[_Candidate], errors: Array, failures: list[str]) -> int:
+    def _choose(self, candidates: list[_Candidate], errors: Array, failures: list[str], relative: bool) -> int:
         self.cv_results_ = results = pd.DataFrame(candidates).assign(failure=failures)
         count = errors.shape[1]
         if count < 2:
@@ -159,6 +159,8 @@ class _Search(BaseEstimator):
             return 0
         results[[f"split{index}_rmse" for index in range(count)]] = errors
         with np.errstate(invalid="ignore", divide="ignore"):
+            if relative:  # made-up shifts differ in difficulty for no reason that matters
+                errors = errors / errors[0]
             results["score"] = scores = _SCORES[self.scoring](errors)
             results["gain"] = gain = 1 - scores / scores[0]
             spread = (errors - errors[0]).std(axis=1, ddof=1) / math.sqrt(count)
@@ -209,7 +211,8 @@ class DWRCV(RegressorMixin, _Search):
     """`DWR` with its bounds and scheme chosen by validation, or no reweighting if that is as good.
 
     With ``groups``, each environment is left out in turn. Without, the splits hold out the two ends
-    of the features' leading principal components. Reweighting is chosen only if it lowers the
+    of the features' leading principal components, and errors are relative to the unweighted
+    model's on each split. Reweighting is chosen only if it lowers the
     score by more than ``min_gain``, and by more than the standard error of that gain.
 
     Parameters

@@ -1,0 +1,1 @@
+"""Tables, models of tables, and model files."""

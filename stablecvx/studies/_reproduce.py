@@ -1,0 +1,96 @@
+"""Rerun the papers' studies."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from .._files import Location, to_csv, write_atomically
+from ..alternation._settings import check_count
+from . import _experiments, _runner
+
+STUDIES = ("dwr", "crlr", "srdo", "real")
+SETTING = ["study", "problem", "n", "p", "bias"]
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    """The long table of ``results``, its ``summary``, and the path of the HTML ``report``."""
+
+    results: pd.DataFrame
+    summary: pd.DataFrame
+    report: Path
+
+
+def publish(
+    folder: Location,
+    results: pd.DataFrame,
+    summary: pd.DataFrame,
+    page: str,
+    pictures: Mapping[str, bytes],
+) -> StudyResult:
+    files = {"summary.csv": to_csv(summary), "report.html": page, **pictures}
+    write_atomically({Path(folder) / name: content for name, content in files.items()})
+    return StudyResult(results, summary, Path(folder) / "report.html")
+
+
+def summarise(results: pd.DataFrame) -> pd.DataFrame:
+    """Each metric's mean over the seeds, with its standard error."""
+    keys = [*SETTING, "method", "environment", "metric"]
+    groups = results[results["status"] == "ok"].groupby(keys, sort=False, dropna=False)["value"]
+    return groups.agg(mean="mean", std_error="sem", repeats="count").reset_index()
+
+
+def reproduce(
+    study: str,
+    out: Location,
+    *,
+    quick: bool = False,
+    repeats: int | None = None,
+    data: Location | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    retry_failed: bool = False,
+    progress: bool = True,
+) -> StudyResult:
+    """Run a study, and write ``results.csv``, ``summary.csv``, figures and ``report.html``.
+
+    Parameters
+    ----------
+    study : {"dwr", "crlr", "srdo", "real", "all"}
+    out : folder
+        Cells that it already holds are not run again, unless they failed and ``retry_failed``.
+    quick : bool
+        One setting and a few seeds.
+    repeats : int, optional
+        The number of seeds.
+    data : folder, optional
+        The public files, for ``"real"``. The default is ``$STABLECVX_DATA``.
+    jobs : int
+        Processes on this machine; -1 uses every core.
+    scheduler : str, optional
+        The address of a Dask scheduler to use instead.
+    """
+    from ._reproduction_report import render  # matplotlib is imported only when it is needed
+
+    if study not in (*STUDIES, "all"):
+        raise ValueError(f"study must be one of {', '.join(STUDIES)} or all; got {study!r}.")
+    if repeats is not None:
+        check_count("repeats", repeats, 1)
+    if data is not None and study not in ("real", "all"):
+        raise ValueError(f"The {study} study generates its data, so it takes no data folder.")
+    cells = []
+    for name in STUDIES if study == "all" else [study]:
+        if name != "real":
+            cells += getattr(_experiments, f"{name}_cells")(quick, repeats)
+        elif folder := data or os.environ.get("STABLECVX_DATA"):
+            cells += _experiments.real_cells(quick, repeats, folder)
+        else:
+            raise ValueError("The real study needs the public files: give --data or STABLECVX_DATA.")
+    results = _runner.run(cells, out, _experiments.COLUMNS, jobs, scheduler, retry_failed, progress)
+    summary = summarise(results)
+    return publish(out, results, summary, *render(results, summary))
