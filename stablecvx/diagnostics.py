@@ -62,7 +62,9 @@ class Collinearity:
     bound_after: float
 
 
-def collinearity(X: ArrayLike, weights: ArrayLike | None = None, delta: float = 1.0) -> Collinearity:
+def collinearity(
+    X: ArrayLike, weights: ArrayLike | None = None, delta: float = 1.0
+) -> Collinearity:
     """How large ‖β̂ − β‖₂ can be when a linear model is wrong by at most ``delta`` at any point."""
     if not 0 < delta < math.inf:
         raise ValueError(f"delta must be a positive number; got {delta!r}.")

@@ -30,7 +30,9 @@ class Anderson:
         """The mixture of past outputs whose residual is least, once there are two."""
         if len(self._outputs) < 2:
             return None
-        changes, moves = (np.diff(np.array(past), axis=0) for past in (self._residuals, self._outputs))
+        changes, moves = (
+            np.diff(np.array(past), axis=0) for past in (self._residuals, self._outputs)
+        )
         residual = self._residuals[-1]
         jump = -np.linalg.lstsq(changes.T, residual, rcond=1e-6)[0] @ moves
         # Where the iteration drifts away from a saddle, the mixture points back at it. Momentum

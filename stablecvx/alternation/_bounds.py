@@ -97,12 +97,12 @@ def _ridge_norm(task: Task) -> float:
     return float(beta @ beta)
 
 
-def printed_bounds(
-    program: Program, limits: Limits, automatic: set[str]
-) -> dict[str, float]:
+def printed_bounds(program: Program, limits: Limits, automatic: set[str]) -> dict[str, float]:
     """The bounds in the paper's units. A number from the user comes back untouched."""
     return {
-        name: limits[role].bound * program._unit(role) if role in automatic else program.bounds[name]
+        name: limits[role].bound * program._unit(role)
+        if role in automatic
+        else program.bounds[name]
         for name, role in program._roles.items()
     }
 

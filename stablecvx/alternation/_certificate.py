@@ -68,7 +68,6 @@ class Certificate:
 def certify(
     program: Program,
     bounds: Mapping[str, float],
-    units: Mapping[str, float],
     kkt_residual: float,
     tol: float,
     reason: str,
@@ -80,7 +79,8 @@ def certify(
             value = float(program.terms[name].value)
         checks[name] = ConstraintCheck(value, bound, bound - value)
         if bound < math.inf:
-            violations.append(value / bound - 1 if bound > 0 else math.sqrt(value / units[name]))
+            unit = program._unit(program._roles[name])
+            violations.append(value / bound - 1 if bound > 0 else math.sqrt(value / unit))
     others = [*program._additions().values(), *program._own["W"], *program._own["beta"]]
     violations += [excess(constraint) for constraint in others]
     worst = math.inf if any(map(math.isnan, violations)) else max(violations)

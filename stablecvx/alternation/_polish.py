@@ -36,7 +36,9 @@ def least_squares(normals: Array, weights: Array, right: Array) -> Array:
     size[size == 0] = 1.0
     values, vectors, _ = lapack.dsyevd(gram / size / size[:, None])
     kept = values > 1e-13 * len(values)
-    return vectors[:, kept] @ ((right / size) @ vectors[:, kept] / values[kept]) / size * len(weights)
+    return (
+        vectors[:, kept] @ ((right / size) @ vectors[:, kept] / values[kept]) / size * len(weights)
+    )
 
 
 def polish(task: Task, point: Point, lower: Array | float = 0.0) -> Point | None:
@@ -77,7 +79,8 @@ def polish(task: Task, point: Point, lower: Array | float = 0.0) -> Point | None
 def _gaps(task: Task, point: Point, held: set[str]) -> dict[str, tuple[Array, float]]:
     """How far each constraint to be held is from its bound, and the size that is relative to."""
     balance, limits = task.balance, task.limits
-    terms, gaps = task.terms(point), {}
+    terms = task.terms(point)
+    gaps: dict[str, tuple[Array, float]] = {}
     for role in ("balance", "dispersion", "mean"):
         bound = limits[role].bound
         if bound == math.inf or (role == "balance" and not balance.m):

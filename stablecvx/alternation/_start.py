@@ -65,7 +65,9 @@ def least_dispersion(
     Where no weights under ``cap`` are found to meet that bound, this returns the least imbalanced
     ones instead.
     """
-    inner = task.weights_only(task.limits.but(balance=Limit(balance), dispersion=Limit(penalty=1.0)))
+    inner = task.weights_only(
+        task.limits.but(balance=Limit(balance), dispersion=Limit(penalty=1.0))
+    )
     point = start or uniform(inner.weights_only(inner.limits.but(dispersion=Limit(cap))))
     if not _meets(inner, point):
         point, found = _enter(inner, point, cap)

@@ -151,7 +151,9 @@ def stationarity(task: Task, point: Point, previous: Point | None) -> Stationari
     else:
         moved = math.inf if previous is None else math.sqrt(np.mean((point.w - previous.w) ** 2))
         zero = {role: math.inf for role in ("balance", "mean") if task.limits[role].bound == 0}
-        weights = Stationarity(moved, _step_prices(task, point, "balance", "dispersion", "mean") | zero)
+        weights = Stationarity(
+            moved, _step_prices(task, point, "balance", "dispersion", "mean") | zero
+        )
     if task.regression is None:
         return weights
     beta = of_beta_block(task, point)

@@ -172,7 +172,7 @@ def make_collinear(
     block_size: int = 2,
     random_state: RandomState = None,
 ) -> Sample:
-    """SRDO's study: Gaussian blocks with correlation rho, and ``y = X @ beta + X₁X₂X₃ + N(0, 1)``."""
+    """SRDO's study: blocks with correlation rho, and ``y = X @ beta + X₁X₂X₃ + N(0, 1)``."""
     check_count("n", n, 1)
     check_count("p", p, 3)
     check_count("block_size", block_size, 2)

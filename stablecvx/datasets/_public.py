@@ -54,7 +54,9 @@ class Environments:
         return self.X[rows], self.y[rows]
 
 
-def _read(path: Location, folder: str, name: str, needs: Sequence[str], **options: Any) -> pd.DataFrame:
+def _read(
+    path: Location, folder: str, name: str, needs: Sequence[str], **options: Any
+) -> pd.DataFrame:
     """``path`` is the file, its folder, or the folder above that."""
     given = Path(path)
     places = [given] if given.is_file() else [given / name, given / folder / name]
@@ -76,16 +78,22 @@ def _read(path: Location, folder: str, name: str, needs: Sequence[str], **option
     return table
 
 
-def _stack(path: Location, folder: str, files: dict[str, str], needs: Sequence[str], **options: Any) -> pd.DataFrame:
+def _stack(
+    path: Location, folder: str, files: dict[str, str], needs: Sequence[str], **options: Any
+) -> pd.DataFrame:
     if Path(path).is_file():
         raise ValueError(f"This data set has several files; give their folder, not {path}.")
-    parts = [_read(path, folder, name, needs, **options).assign(file=key) for key, name in files.items()]
+    parts = [
+        _read(path, folder, name, needs, **options).assign(file=key) for key, name in files.items()
+    ]
     return pd.concat(parts, ignore_index=True)
 
 
 def _complete(X: pd.DataFrame, y: pd.Series, environment: pd.Series, train: str) -> Environments:
     kept = X.notna().all(axis=1) & y.notna()
-    return Environments(X[kept], y[kept], environment[kept].rename("environment"), train, int((~kept).sum()))
+    return Environments(
+        X[kept], y[kept], environment[kept].rename("environment"), train, int((~kept).sum())
+    )
 
 
 def load_king_county(path: Location) -> Environments:
@@ -108,8 +116,12 @@ def load_adult(path: Location) -> Environments:
 
 def load_heart_disease(path: Location) -> Environments:
     """Heart disease (``processed.*.data``) by hospital, on the features that all four recorded."""
-    files = {key: f"processed.{key}.data" for key in ("cleveland", "hungarian", "switzerland", "va")}
-    table = _stack(path, "heart_disease", files, _HEART.split(), names=_HEART.split(), na_values="?")
+    files = {
+        key: f"processed.{key}.data" for key in ("cleveland", "hungarian", "switzerland", "va")
+    }
+    table = _stack(
+        path, "heart_disease", files, _HEART.split(), names=_HEART.split(), na_values="?"
+    )
     X = table[_HEART_COMMON.split()].replace({"trestbps": {0: float("nan")}})
     return _complete(X, (table["num"] > 0).astype(int), table["file"], "cleveland")
 
@@ -118,17 +130,23 @@ def load_wine_quality(path: Location) -> Environments:
     """Wine quality (``winequality-red.csv``, ``winequality-white.csv``), by colour."""
     files = {colour: f"winequality-{colour}.csv" for colour in ("red", "white")}
     table = _stack(path, "wine_quality", files, ["quality", "alcohol"], sep=";")
-    return _complete(table.drop(columns=["quality", "file"]), table["quality"], table["file"], "red")
+    return _complete(
+        table.drop(columns=["quality", "file"]), table["quality"], table["file"], "red"
+    )
 
 
 def load_bike_sharing(path: Location) -> Environments:
     """Hourly rentals (``hour.csv``), by season. Given ``day.csv`` itself, daily ones."""
     features = _BIKE.split()[Path(path).name == "day.csv" :]
     table = _read(path, "bike_sharing", "hour.csv", [*features, "cnt", "season"])
-    return _complete(table[features], table["cnt"], "season " + table["season"].astype(str), "season 2")
+    return _complete(
+        table[features], table["cnt"], "season " + table["season"].astype(str), "season 2"
+    )
 
 
 def load_student(path: Location) -> Environments:
     """Final grades (``student-por.csv``, or ``student-mat.csv`` if given), by school."""
     table = _read(path, "student", "student-por.csv", ["G1", "G2", "G3"], sep=";")
-    return _complete(table.drop(columns=["school", "G1", "G2", "G3"]), table["G3"], table["school"], "GP")
+    return _complete(
+        table.drop(columns=["school", "G1", "G2", "G3"]), table["G3"], table["school"], "GP"
+    )

@@ -10,7 +10,7 @@ from ._generators import RandomState
 
 
 def make_simpson(n: int = 1000, *, random_state: RandomState = None) -> pd.DataFrame:
-    """``age, exercise, cholesterol``. Exercise has the effect -4, yet the pooled slope is positive."""
+    """``age, exercise, cholesterol``. Exercise's effect is -4, yet its slope is positive."""
     check_count("n", n, 1)
     rng = np.random.default_rng(random_state)
     age = rng.choice([20, 30, 40, 50, 60], n)

@@ -55,7 +55,7 @@ class ProgramEstimator(BaseEstimator):
         return self
 
     def _bounds(self) -> tuple[dict[str, float], frozenset[str]]:
-        """The numeric bounds, with inf standing in for the automatic ones, and those ones' names."""
+        """The numeric bounds, with inf for the automatic ones, and those ones' names."""
         arguments, bounds, automatic = self._arguments(), {}, set()
         for name, role in self._program._roles.items():
             value, may = arguments.get(name, math.inf), role in _AUTOMATIC_ROLES
@@ -92,7 +92,9 @@ class ProgramEstimator(BaseEstimator):
         return [str(name) for name in getattr(self, "feature_names_in_", default)]
 
     def _notes(self, program: Program, solution: Solution) -> list[str]:
-        names = self._names()
+        names, balance = self._names(), solution.bounds[program._name("balance")]
+        if balance == math.inf and np.ptp(solution.W) == 0:
+            return []  # uniform weights are what was asked for
         notes = _warnings.about_weights(solution.W, program.X, names)
         if not self.standardize:
             notes += _warnings.about_scales(solution, names)

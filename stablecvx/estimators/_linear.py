@@ -11,12 +11,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..alternation._fit import Solution, Start, solve
+from ..alternation._fit import Solution, solve
+from ..alternation._schemes import Start
 from ..programs import CRLRProgram, DWRProgram, Program
 from ..programs._design import Array
-from ..reporting._summary import Summary
 from . import _warnings
 from ._core import ProgramEstimator
+from ._summary import Summary
 
 #: Attributes that hold one value for each binary problem, and their source in a Solution.
 PER_PROBLEM = {
@@ -120,14 +121,18 @@ class Classifier(ClassifierMixin, LinearModel):
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: ArrayLike) -> Array:
-        scores = self.decision_function(X)
-        if scores.ndim == 1:
-            return expit(np.column_stack([-scores, scores]))
-        return softmax(log_expit(scores), axis=1)
+        return probabilities(self.decision_function(X))
 
     def predict(self, X: ArrayLike) -> Array:
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+
+
+def probabilities(scores: Array) -> Array:
+    """From the log-odds of the second class, or of each class against the rest."""
+    if scores.ndim == 1:
+        return expit(np.column_stack([-scores, scores]))
+    return softmax(log_expit(scores), axis=1)
 
 
 def one_against_rest(labels: Array) -> tuple[Array, list[Array]]:

@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from ..programs._limits import check_nonnegative
 from ..programs._program import UserConstraints
 from ._core import keep_arguments
-from ..programs._limits import check_nonnegative
 from ._crlr import CRLR
 from ._dwr import DWR
 from ._linear import Classifier, LinearModel, Regressor
@@ -27,7 +27,9 @@ class _Penalized(LinearModel):
         return {name: check_nonnegative(mu, getattr(self, mu)) for name, mu in names.items()}
 
     def _bounds(self) -> tuple[dict[str, float], frozenset[str]]:
-        return {name: 0.0 if mu == inf else inf for name, mu in self._multipliers().items()}, frozenset()
+        return {
+            name: 0.0 if mu == inf else inf for name, mu in self._multipliers().items()
+        }, frozenset()
 
     def _penalties(self) -> dict[str, float]:
         multipliers = self._multipliers()
@@ -45,7 +47,9 @@ class _Penalized(LinearModel):
         if not isinstance(model, cls._constrained) or model.get_params()["scheme"] != "joint":
             raise ValueError(f"Expected a {cls._constrained.__name__} with scheme='joint'.")
         _check_single(model)
-        return _continuing(cls, model, {n.replace("lambda", "mu"): d for n, d in model.duals_.items()})
+        return _continuing(
+            cls, model, {n.replace("lambda", "mu"): d for n, d in model.duals_.items()}
+        )
 
     def to_constrained(self) -> Any:
         """The form whose bounds are this fit's terms, set to start at its solution."""
@@ -62,7 +66,9 @@ class _Penalized(LinearModel):
 def _check_single(model: LinearModel) -> None:
     check_is_fitted(model, "coef_")
     if model.weights_.ndim > 1:
-        raise ValueError("A one-against-rest model has bounds for each class; convert a binary one.")
+        raise ValueError(
+            "A one-against-rest model has bounds for each class; convert a binary one."
+        )
 
 
 def _continuing(kind: Any, source: LinearModel, changes: Mapping[str, Any]) -> Any:

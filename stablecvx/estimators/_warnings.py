@@ -44,7 +44,7 @@ def about_weights(W: Array, X: Array, names: Sequence[str]) -> list[str]:
 
 def about_classes(W: Array, y: Array) -> list[str]:
     before, after = float(y.mean()), float(W @ y / W.sum())
-    if abs(after - before) <= min(0.05, 0.25 * min(before, 1 - before)):
+    if abs(after - before) <= min(0.15, 0.35 * min(before, 1 - before)):
         return []
     return [
         f"The weights shift the class shares: the positive class goes from {before:.0%} to "
@@ -62,8 +62,9 @@ def about_scales(solution: Solution, names: Sequence[str]) -> list[str]:
     count = int(np.searchsorted(np.cumsum(shares[order]), 0.99 * shares.sum())) + 1
     if count >= used.sum():
         return []
+    listed = ", ".join(names[j] for j in order[: min(count, 5)])
     return [
-        f"The column scales differ so much that {', '.join(names[j] for j in order[: min(count, 5)])}"
+        f"The column scales differ so much that {listed}"
         f"{' and a few more' if count > 5 else ''} make up 99% of the balance term. "
         "Use standardize=True."
     ]

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ..programs._design import Array
+from ._numbers import whole
 
 MOST_COLUMNS = 1000
 
 
 def label_key(text: object) -> str:
     """Spellings that differ in case, padding or a final full stop are one label."""
-    return " ".join(str(text).split()).casefold().removesuffix(".")
+    return whole(" ".join(str(text).split())).casefold().removesuffix(".")
 
 
 def distinct_labels(values: pd.Series) -> list[str]:
@@ -72,7 +73,7 @@ class Encoder:
         if len(names := encoder.names) > MOST_COLUMNS:
             widest = max(columns, key=lambda column: len(column.names))
             raise ValueError(
-                f"The features encode to {len(names):,} columns, and the limit is {MOST_COLUMNS:,}, "
+                f"The features encode to {len(names):,} columns; the limit is {MOST_COLUMNS:,}, "
                 f"as the pairs to balance grow with the square. {widest.name!r} makes "
                 f"{len(widest.names):,} of them; choose fewer with --features or --exclude."
             )
@@ -99,6 +100,8 @@ class Encoder:
         for column in self.columns:
             values = frame[column.name]
             if not column.categories:
+                if pd.isna(column.fill) and values.isna().any():
+                    raise ValueError(f"This model has no value to impute in {column.name!r}.")
                 blocks.append(values.astype(float).fillna(column.fill).to_numpy()[:, None])
                 continue
             values = values.astype(object).where(values.notna(), column.fill)

@@ -247,11 +247,6 @@ class Program(ABC):
             limits[role] = Limit(bounds[name] / unit, penalty * unit / self._objective_unit)
         return Limits(**limits)
 
-    def _release(self) -> None:
-        """Drop the solvers' copy of the data; it is rebuilt on demand."""
-        for name in ("_design", "_balance", "_regression"):
-            self.__dict__.pop(name, None)
-
 
 def weighted_cross_product(A: Array, W: cp.Expression, B: Array) -> cp.Expression:
     """``A.T @ diag(W) @ B``, summed in blocks of rows so that evaluating it takes little memory."""

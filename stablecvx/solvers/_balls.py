@@ -38,11 +38,12 @@ def solve_within_balls(step: BetaStep) -> StepSolution:
 
     def excess(ridge: float) -> float:
         """Nearly linear in the multiplier, which makes the search short."""
-        return 1 / math.sqrt(l2.bound) - 1 / max(np.linalg.norm(solve(ridge)[0] * cost), 1e-300)
+        beta = solve(ridge)[0] * cost
+        return 1 / math.sqrt(l2.bound) - 1 / max(math.sqrt(beta @ beta), 1e-300)
 
     ridge = 0.0
     if l2.bounded and excess(0.0) > 0:
-        high = np.linalg.norm(step.hessian @ step.centre - step.gradient) / math.sqrt(l2.bound)
+        high = math.dist(step.hessian @ step.centre, step.gradient) / math.sqrt(l2.bound)
         # Where the centre is already on the ball, its multiplier is a close guess.
         low = max(-float(step.gradient @ step.centre) / (2 * l2.bound), 1e-6 * high) / 2
         high = 4 * low

@@ -113,7 +113,9 @@ class Curvature:
             self._heavy = None  # frees its memory first
             inverse = self._inverse_diagonal(dual, point, light)
             self._heavy, self._slow = HeavyRows(dual.linearisation, heavy, inverse), 0
-        elif self._solve and not (self._exact or np.any((active != self._active)[self._heavy.rows])):
+        elif self._solve and not (
+            self._exact or np.any((active != self._active)[self._heavy.rows])
+        ):
             return self._solve
         self._active = active
         solve = self._heavy.solver(active, point.mu)
@@ -151,7 +153,7 @@ class Curvature:
         return active
 
     def _factorise(self, dual: DualFunction, point: DualPoint, rows: Array) -> Solve:
-        balance, active = self.balance, self._support(dual, point)
+        active = self._support(dual, point)
         changed = np.flatnonzero(active != self._active)
         if self._fourth is None or len(changed) > np.count_nonzero(active):
             self._fourth = self._outer_products(np.flatnonzero(active))

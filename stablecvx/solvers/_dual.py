@@ -131,7 +131,9 @@ class DualSolver(StepSolver):
             if not dual.proximal:
                 return point, moments
             rest = point.mu - dual.proximal
-            self._proximal = 0.0 if rest > max(dual.proximal, _FLAT) else max(dual.proximal / 5, 1e-5)
+            self._proximal = (
+                0.0 if rest > max(dual.proximal, _FLAT) else max(dual.proximal / 5, 1e-5)
+            )
             moved = math.sqrt(float(np.mean((point.w - dual.anchor) ** 2)))
             if not exact or dual.proximal * moved <= self._tolerance:
                 return point, moments

@@ -57,7 +57,9 @@ def hessian_diagonal(linearisation: Linearisation, active: Array) -> Array:
     total = np.zeros(len(coefficients))
     for a, (za, fa) in enumerate(powers):
         for b, (zb, fb) in enumerate(powers):
-            total += coefficients[:, a] * coefficients[:, b] * gram[z_power[za + zb], f_power[fa + fb]]
+            total += (
+                coefficients[:, a] * coefficients[:, b] * gram[z_power[za + zb], f_power[fa + fb]]
+            )
     return np.maximum(total, 0)
 
 

@@ -79,7 +79,9 @@ def compare(
     time_limit = (20.0 if quick else 300.0) if time_limit is None else time_limit
     check_count("repeats", repeats, 1)
     if unknown := [name for name in names if name != "GRADIENT" and not is_known(name)]:
-        raise ValueError(f"Unknown solver {unknown[0]!r}. Installed: {', '.join(available_solvers())}.")
+        raise ValueError(
+            f"Unknown solver {unknown[0]!r}. Installed: {', '.join(available_solvers())}."
+        )
     if not set(kinds) <= set(KINDS):
         raise ValueError(f"kinds must be among {', '.join(KINDS)}; got {kinds!r}.")
     if not (time_limit > 0 and memory_limit > 0 and all(0 < each < 1 for each in accuracies)):
@@ -90,11 +92,17 @@ def compare(
     ):
         if chosen := applicable(tuple(kinds), solver, n, p):
             trial = Trial(estimator, X, y, n, p, solver, accuracy, repeats, chosen)
-            labels = {"study": "compare", **dict(zip(CASE, (name, n, p, accuracy))), "solver": solver}
+            labels = {
+                "study": "compare",
+                **dict(zip(CASE, (name, n, p, accuracy))),
+                "solver": solver,
+            }
             limits = {"time_limit": time_limit, "memory_limit": memory_limit}
             identity = None if X is None else joblib.hash((_identity(estimator), X, y))
             fingerprint = [identity, repeats, chosen]
-            cells.append(_runner.Cell(run_isolated, labels, {"trial": trial, **limits}, fingerprint))
+            cells.append(
+                _runner.Cell(run_isolated, labels, {"trial": trial, **limits}, fingerprint)
+            )
     if not cells:
         raise ValueError("There is nothing to compare: no solver applies to any problem and kind.")
     results = _runner.run(cells, out, _COLUMNS, jobs, scheduler, retry_failed, progress)
@@ -123,7 +131,9 @@ def _cases(problems: Any, sizes: Any, quick: bool) -> list[tuple[Any, ...]]:
     cases = []
     for name, (estimator, X, y) in problems.items():
         rows, target = check_X_y(X, y, dtype=np.float64)
-        if not (isinstance(estimator, DWR) or isinstance(estimator, CRLR) and len(set(target)) == 2):
+        if not (
+            isinstance(estimator, DWR) or isinstance(estimator, CRLR) and len(set(target)) == 2
+        ):
             raise ValueError(f"Problem {name!r} needs a DWR, or a CRLR with two classes.")
         cases.append((name, estimator, rows, target, *rows.shape))
     return cases

@@ -69,7 +69,11 @@ def _score(
         for name in methods:
             started = time.perf_counter()
             try:
-                model = _Truth(truth) if name == "True beta" else fit_method(name, X, y, seed, mask, fitted)
+                model = (
+                    _Truth(truth)
+                    if name == "True beta"
+                    else fit_method(name, X, y, seed, mask, fitted)
+                )
                 fitted[name], seconds = model, time.perf_counter() - started
                 rows += [{"method": name, **row} for row in _measure(model, test, truth, seconds)]
             except Exception as error:
@@ -98,14 +102,19 @@ def _measure(model: Any, test: _Test, truth: Sample | None, seconds: float) -> l
         error = np.abs(beta - truth.beta)
         values["beta_error"] = error.sum()
         if not truth.stable.all():
-            values |= {"beta_s_error": error[truth.stable].sum(), "beta_v_error": error[~truth.stable].sum()}
+            values |= {
+                "beta_s_error": error[truth.stable].sum(),
+                "beta_v_error": error[~truth.stable].sum(),
+            }
     if hasattr(model, "weights_"):
         values["ess_fraction"] = effective_sample_size(model.weights_) / len(model.weights_)
     if hasattr(model, "certificate_"):
         values["converged"] = model.certificate_.converged
     if hasattr(model, "reweighted_"):
         values["reweighted"] = model.reweighted_
-    rows = [{"metric": name, "value": float(v)} for name, v in {**values, "seconds": seconds}.items()]
+    rows = [
+        {"metric": name, "value": float(v)} for name, v in {**values, "seconds": seconds}.items()
+    ]
     each = result.by_environment["rmse"].items()
     return rows + [{"environment": str(name), "metric": "rmse", "value": v} for name, v in each]
 
@@ -167,7 +176,9 @@ def dwr_cells(quick: bool, repeats: int | None) -> list[Cell]:
 def crlr_cells(quick: bool, repeats: int | None) -> list[Cell]:
     settings = [(2000, 10, 0.85), (2000, 20, 0.85), (500, 10, 0.85), (2000, 10, 0.7)]
     return [
-        _simulated("crlr", "binary", datasets.make_binary_selection_bias, setting, seed, _AGREEMENTS, _CRLR)
+        _simulated(
+            "crlr", "binary", datasets.make_binary_selection_bias, setting, seed, _AGREEMENTS, _CRLR
+        )
         for setting in settings[: 1 if quick else None]
         for seed in range(repeats or (3 if quick else 20))
     ]
@@ -194,7 +205,9 @@ def _real(data: Environments, most_rows: int, seed: int) -> list[Row]:
     """Train on a sample of the training environment, and test on all the others."""
     inside = (data.environment == data.train).to_numpy()
     count = min(most_rows, int(0.9 * inside.sum()))
-    train = np.sort(np.random.default_rng(seed).choice(np.flatnonzero(inside), count, replace=False))
+    train = np.sort(
+        np.random.default_rng(seed).choice(np.flatnonzero(inside), count, replace=False)
+    )
     frame = data.X.copy()
     for name in frame.select_dtypes(exclude="number"):
         shares = frame[name].iloc[train].value_counts(normalize=True)

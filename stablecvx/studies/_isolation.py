@@ -23,7 +23,18 @@ from ._store import Row
 from ._trial import Trial
 
 _CHILD = "import sys; from stablecvx.studies._trial import main; main(*sys.argv[1:])"
-_PACKAGES = ("cvxpy", "numpy", "scipy", "clarabel", "osqp", "scs", "ecos", "piqp", "highspy", "cyipopt")
+_PACKAGES = (
+    "cvxpy",
+    "numpy",
+    "scipy",
+    "clarabel",
+    "osqp",
+    "scs",
+    "ecos",
+    "piqp",
+    "highspy",
+    "cyipopt",
+)
 
 
 def run_isolated(trial: Trial, time_limit: float, memory_limit: float) -> list[Row]:

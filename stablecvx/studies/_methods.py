@@ -1,4 +1,4 @@
-"""The studies' methods. A baseline's settings are chosen by cross-validation on its training rows."""
+"""The studies' methods. Baselines are tuned by cross-validation on the training rows."""
 
 from __future__ import annotations
 

@@ -33,7 +33,11 @@ def publish(
     page: str,
     pictures: Mapping[str, bytes],
 ) -> StudyResult:
-    files = {"summary.csv": to_csv(summary), "report.html": page, **pictures}
+    files: dict[str, str | bytes] = {
+        "summary.csv": to_csv(summary),
+        "report.html": page,
+        **pictures,
+    }
     write_atomically({Path(folder) / name: content for name, content in files.items()})
     return StudyResult(results, summary, Path(folder) / "report.html")
 
@@ -90,7 +94,9 @@ def reproduce(
         elif folder := data or os.environ.get("STABLECVX_DATA"):
             cells += _experiments.real_cells(quick, repeats, folder)
         else:
-            raise ValueError("The real study needs the public files: give --data or STABLECVX_DATA.")
+            raise ValueError(
+                "The real study needs the public files: give --data or STABLECVX_DATA."
+            )
     results = _runner.run(cells, out, _experiments.COLUMNS, jobs, scheduler, retry_failed, progress)
     summary = summarise(results)
     return publish(out, results, summary, *render(results, summary))

@@ -76,7 +76,9 @@ def _steps(trial: Trial, X: Array, y: Array, kind: str) -> Iterator[Row]:
     """The first step of its kind that a fit would take, judged by CVXPY and by a reference."""
     own = trial.estimator.get_params()["constraints"] is not None
     exact = "CLARABEL" if own else "DUAL"
-    start = clone(trial.estimator).set_params(solver=exact, scheme="two_stage", n_restarts=0).fit(X, y)
+    start = (
+        clone(trial.estimator).set_params(solver=exact, scheme="two_stage", n_restarts=0).fit(X, y)
+    )
     scaled, location, scale = start._scaled(X)
     target = y if isinstance(start, DWR) else y == start.classes_[1]
     program = start._build(scaled, target, start.bounds_, location, scale)

@@ -19,13 +19,13 @@ from tqdm import tqdm
 
 from .._evaluation import row_errors
 from ..alternation._settings import check_count
-from ..errors import StableCVXError, WeightWarning
+from ..errors import StableCVXError
 from ..estimators._core import keep_arguments
 from ..estimators._crlr import CRLR
 from ..estimators._dwr import DWR
 from ..estimators._linear import one_against_rest
+from ..estimators._summary import Summary
 from ..programs._design import Array
-from ..reporting._summary import Summary
 from . import _splits
 
 _SCORES = {
@@ -33,7 +33,14 @@ _SCORES = {
     "worst": lambda errors: errors.max(axis=-1),
     "average+stability": lambda errors: errors.mean(axis=-1) + errors.std(axis=-1, ddof=1),
 }
-_PASSED_ON = ("solver", "fit_intercept", "standardize", "balance_mask", "binarize", "keep_class_share")
+_PASSED_ON = (
+    "solver",
+    "fit_intercept",
+    "standardize",
+    "balance_mask",
+    "binarize",
+    "keep_class_share",
+)
 _ADOPTED = (
     *("coef_", "intercept_", "weights_", "bounds_", "duals_", "certificate_", "objective_"),
     *("history_", "solver_", "n_iter_", "warnings_", "uniform_imbalance_"),
@@ -49,14 +56,20 @@ class _Candidate:
     def __str__(self) -> str:
         if self.scheme == "unweighted":
             return self.scheme
-        room = f", dispersion {self.dispersion_room:g} x its least" if self.scheme == "joint" else ""
+        room = (
+            f", dispersion {self.dispersion_room:g} x its least" if self.scheme == "joint" else ""
+        )
         return f"{self.scheme}, imbalance {self.imbalance_fraction:.0%}{room}"
 
 
 def unweighted(model: Any) -> Any:
     """Set a DWR or CRLR to uniform weights: least squares, or logistic regression with C = 1."""
-    balance = next(name for name, role in model._program._roles.items() if role == "balance")
-    return model.set_params(**{balance: math.inf}, scheme="two_stage")
+    roles = model._program._roles.items()
+    dropped = {name: math.inf for name, role in roles if role in ("balance", "dispersion")}
+    exact = {name: 0.0 for name, role in roles if role == "mean"}
+    if model.constraints is None:
+        model.set_params(solver="DUAL", beta_solver=None, solver_options=None)
+    return model.set_params(**dropped, **exact, scheme="two_stage", n_restarts=0)
 
 
 class _Search(BaseEstimator):
@@ -91,13 +104,12 @@ class _Search(BaseEstimator):
         self.best_index_ = self._choose(candidates, errors, failures, relative=groups is None)
         self.reweighted_ = self.best_index_ > 0
         best = self._build(candidates[self.best_index_])
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The weights barely move", WeightWarning)
-            self.best_estimator_ = best.fit(X, y)
-        best.warnings_ = [note for note in best.warnings_ if "barely move" not in note]
+        self.best_estimator_ = best.fit(X, y)
         if isinstance(best.bounds_, dict):
             best.set_params(**best.bounds_)
-        self.best_params_ = {name: best.get_params()[name] for name in ("scheme", *best._program._roles)}
+        self.best_params_ = {
+            name: best.get_params()[name] for name in ("scheme", *best._program._roles)
+        }
         for name in _ADOPTED:
             setattr(self, name, getattr(best, name))
         return self
@@ -151,7 +163,9 @@ class _Search(BaseEstimator):
         ]
         return errors, failures
 
-    def _choose(self, candidates: list[_Candidate], errors: Array, failures: list[str], relative: bool) -> int:
+    def _choose(
+        self, candidates: list[_Candidate], errors: Array, failures: list[str], relative: bool
+    ) -> int:
         self.cv_results_ = results = pd.DataFrame(candidates).assign(failure=failures)
         count = errors.shape[1]
         if count < 2:

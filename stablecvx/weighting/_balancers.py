@@ -150,7 +150,8 @@ class ConfounderBalancer(_Balancer):
         return CRLRProgram(
             X,
             self.treated_,
-            **bounds,
+            bounds["lambda1"],
+            bounds["lambda2"],
             balance_mask=mask,
             binarize=plain.thresholds,
             keep_class_share=True,
@@ -177,7 +178,11 @@ def column_positions(fitted: Any, columns: Any, argument: str) -> list[int]:
     for column in columns:
         if isinstance(column, str) and column in names:
             positions.append(names.index(column))
-        elif isinstance(column, numbers.Integral) and not isinstance(column, bool) and -p <= column < p:  # type: ignore[operator]
+        elif (
+            isinstance(column, numbers.Integral)
+            and not isinstance(column, bool)
+            and -p <= int(column) < p
+        ):
             positions.append(int(column) % p)
         else:
             raise ValueError(f"{argument} names {column!r}, which is not one of X's {p} columns.")

@@ -61,7 +61,7 @@ def causal_contributions(
     elif weights != "confounder":
         raise ValueError(f"weights must be 'confounder', 'global' or an array; got {weights!r}.")
     effects = np.full(rows.shape[1], np.nan)
-    for j in np.flatnonzero(treated.any(axis=0)):
+    for j in np.flatnonzero(treated.any(axis=0)).tolist():
         each = isinstance(weights, str) and weights == "confounder"
         w = ConfounderBalancer(j).fit(rows).weights_ if each else shared
         effects[j] = weighted_difference(target, w, treated[:, j])

@@ -53,7 +53,7 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
         self.estimator_ = clone(self.estimator)
         self.estimator_.fit(X, y, **{f"{argument}sample_weight": self.weights_})
         for name in ("classes_", "coef_", "intercept_", "n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
             if hasattr(self.estimator_, name):
                 setattr(self, name, getattr(self.estimator_, name))
         return self

@@ -84,7 +84,9 @@ class SRDO(BaseEstimator):
         check_count("n_resamples", self.n_resamples, 1)
         if self.cv is not None:
             check_count("cv", self.cv, 2)
-        columns = range(p) if self.columns is None else column_positions(self, self.columns, "columns")
+        columns = (
+            range(p) if self.columns is None else column_positions(self, self.columns, "columns")
+        )
         if not columns:
             raise ValueError("columns is empty, so there is nothing to decorrelate.")
         permute, everything = self._permutes(), np.arange(n)
@@ -121,7 +123,8 @@ class SRDO(BaseEstimator):
     def _permutes(self) -> bool:
         if self.resampling not in ("auto", "replacement", "permutation"):
             raise ValueError(
-                f"resampling must be 'auto', 'replacement' or 'permutation'; got {self.resampling!r}."
+                "resampling must be 'auto', 'replacement' or 'permutation'; "
+                f"got {self.resampling!r}."
             )
         if self.resampling == "auto":
             return self.classifier == "authors"
@@ -145,8 +148,12 @@ class SRDO(BaseEstimator):
                     f"{8e-9 * n * p * p:.0f} GB. Pass another classifier."
                 )
             logistic = LogisticRegression(C=_PRIOR / n, max_iter=1000)
-            return make_pipeline(StandardScaler(), PolynomialFeatures(2, include_bias=False), logistic)
-        classifier = MLPClassifier((5, 5), max_iter=500) if self.classifier == "authors" else self.classifier
+            return make_pipeline(
+                StandardScaler(), PolynomialFeatures(2, include_bias=False), logistic
+            )
+        classifier = (
+            MLPClassifier((5, 5), max_iter=500) if self.classifier == "authors" else self.classifier
+        )
         if not hasattr(classifier, "predict_proba"):
             raise ValueError(
                 "classifier must be 'quadratic', 'authors' or a scikit-learn classifier with "

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..metrics import effective_sample_size
 
-_MEANINGS = {
+MEANINGS = {
     "balance": "balance",
     "dispersion": "dispersion of W",
     "mean": "total of W",
@@ -47,10 +47,12 @@ class Summary:
         tables, facts = [], []
         for label, W, certificate, prices in zip(labels, weights, certificates, duals):
             rows = {
-                name: (_MEANINGS[roles[name]], check.value, check.bound, prices[name])
+                name: (MEANINGS[roles[name]], check.value, check.bound, prices[name])
                 for name, check in certificate.constraints.items()
             }
-            tables.append(pd.DataFrame.from_dict(rows, "index", None, ["term", "value", "bound", "dual"]))
+            tables.append(
+                pd.DataFrame.from_dict(rows, "index", None, ["term", "value", "bound", "dual"])
+            )
             size, prefix = effective_sample_size(W), "" if single else f"{label}: "
             facts += [
                 f"{prefix}Effective sample size (ESS): {size:,.0f} of {len(W):,} rows.",
@@ -63,7 +65,9 @@ class Summary:
         return cls(title, coefficients, bounds, facts, list(model.warnings_))
 
     def __repr__(self) -> str:
-        tables = [table.to_string(float_format=number) for table in (self.coefficients, self.bounds)]
+        tables = [
+            table.to_string(float_format=number) for table in (self.coefficients, self.bounds)
+        ]
         notes = [*self.facts, *(f"Warning: {warning}" for warning in self.warnings)]
         return "\n\n".join([self.title, *tables, "\n".join(notes)])
 

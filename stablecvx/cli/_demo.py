@@ -1,0 +1,53 @@
+"""Fit both methods to generated data, and test them where the spurious correlation changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+from .._evaluation import evaluate
+from ..datasets import Sample, make_binary_selection_bias, make_selection_bias
+from ..estimators._crlr import CRLR
+from ..estimators._dwr import DWR
+from ._shared import Arguments, Parser
+
+
+def configure(parser: Parser) -> None:
+    parser.add_argument("--seed", type=int, default=0)
+
+
+def run(arguments: Arguments, notes: list[str]) -> int:
+    random = np.random.default_rng(arguments.seed)
+    models = {"DWR": DWR(), "OLS": LinearRegression()}
+    _show(make_selection_bias, 1.7, (-3, -2, -1.3, 1.3, 2, 3), models, random)
+    print("\n" + "-" * 78 + "\n")
+    models = {"CRLR": CRLR(), "Logistic regression": LogisticRegression()}
+    _show(make_binary_selection_bias, 0.85, (0.1, 0.3, 0.5, 0.7, 0.9), models, random)
+    return 0
+
+
+def _show(
+    make: Callable[..., Sample],
+    bias: float,
+    rates: Sequence[float],
+    models: dict[str, Any],
+    random: np.random.Generator,
+) -> None:
+    train, tests = (
+        make(r=bias, random_state=random),
+        [make(r=r, random_state=random) for r in rates],
+    )
+    X, y = np.vstack([test.X for test in tests]), np.concatenate([test.y for test in tests])
+    rows = {}
+    for name, model in models.items():
+        result = evaluate(model.fit(train.X, train.y), X, y, np.repeat(rates, len(train.y)))
+        rows[name] = [*result.by_environment["rmse"], result.average, result.stability]
+    print(f"Training at the bias rate r={bias}: x0 to x4 cause y, and x9 only seems to.\n")
+    print(replace(next(iter(models.values())).summary(), warnings=[]))
+    table = pd.DataFrame(rows, [*(f"r={rate}" for rate in rates), "Average", "Stability"]).T
+    print(f"\nRMSE across test environments:\n{table.to_string(float_format='{:.3f}'.format)}")

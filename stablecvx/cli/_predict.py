@@ -1,0 +1,39 @@
+"""Predict for each row of a table."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from .._files import to_csv, write_atomically
+from ..io._table_model import Encoded
+from . import _shared
+from ._shared import Arguments, Parser
+
+
+def configure(parser: Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
+    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument("--out", metavar="FILE", help="a CSV file; default: standard output")
+    _shared.add_table_flags(parser)
+
+
+def run(arguments: Arguments, notes: list[str]) -> int:
+    _shared.check_outputs([arguments.model, *arguments.files], [arguments.out])
+    model = _shared.open_model(arguments.model)
+    table = _shared.open_table(arguments, notes, model)
+    features = model._features(table)
+    rows = _shared.usable_rows(features, [], arguments.missing or model._missing, notes)
+    X, unseen = model._encoder.transform(features[rows])
+    notes += unseen
+    predictor = Encoded(model)
+    columns: dict[str, Any] = {"prediction": predictor.predict(X)}
+    if model.classes:
+        names = [f"probability_{label}" for label in model.classes]
+        columns |= dict(zip(names, predictor.predict_proba(X).T))
+    text = to_csv(_shared.by_input_row(table, rows, columns))
+    if arguments.out:
+        write_atomically({arguments.out: text})
+    else:
+        sys.stdout.write(text.replace("\r\n", "\n"))
+    return 0

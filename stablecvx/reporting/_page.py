@@ -1,0 +1,55 @@
+"""A self-contained HTML page, on which all text is escaped."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterable
+from html import escape
+
+import pandas as pd
+
+from ..estimators._summary import number
+
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
+       max-width: 68rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }
+h2 { margin-top: 2.2rem; border-bottom: 1px solid #ccc; }
+img { max-width: 100%; height: auto; }
+.table { overflow-x: auto; margin: 1rem 0; }
+table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; }
+th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #e3e3e3; }
+tbody th { text-align: left; font-weight: 500; vertical-align: top; }
+.warning { border-left: 4px solid #D55E00; background: #fdf1e8; padding: .5rem 1rem; }
+"""
+
+
+class Page:
+    def __init__(self, title: str) -> None:
+        self._title, self._parts = escape(title), [f"<h1>{escape(title)}</h1>"]
+
+    def heading(self, text: str, level: int = 2) -> None:
+        self._parts.append(f"<h{level}>{escape(text)}</h{level}>")
+
+    def text(self, *paragraphs: str) -> None:
+        self._parts += [f"<p>{escape(paragraph)}</p>" for paragraph in paragraphs]
+
+    def warnings(self, notes: Iterable[str]) -> None:
+        self._parts += [f'<p class="warning">{escape(note)}</p>' for note in notes]
+
+    def table(self, table: pd.DataFrame, index: bool = True) -> None:
+        with pd.option_context("display.max_colwidth", None):
+            html = table.to_html(index=index, border=0, na_rep="", float_format=number, escape=True)
+        self._parts.append(f'<div class="table">{html}</div>')
+
+    def picture(self, png: bytes, description: str) -> None:
+        source = "data:image/png;base64," + base64.b64encode(png).decode()
+        self._parts.append(f'<img src="{source}" alt="{escape(description)}">')
+
+    def __str__(self) -> str:
+        return (
+            '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+            f"<title>{self._title}</title>\n<style>{_STYLE}</style>\n</head>\n<body>\n"
+            + "\n".join(self._parts)
+            + "\n</body>\n</html>\n"
+        )

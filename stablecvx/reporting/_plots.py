@@ -1,0 +1,189 @@
+"""Plots of one fit. Each draws on ``ax``, or on a new figure, and returns the axes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ..diagnostics import correlations, worst_pairs
+from ..estimators._summary import MEANINGS
+from ..metrics import effective_sample_size
+from ._style import BLUE, GREY, RED, axes, label, series
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from .._evaluation import Evaluation
+    from ..tuning import BoundPath
+
+
+def plot_correlations(X: ArrayLike, weights: ArrayLike, ax: Axes | None = None) -> Axes:
+    """Correlations before weighting, below the diagonal, and after, above it."""
+    ax, before = axes(ax), correlations(X)
+    both = np.tril(before.to_numpy()) + np.triu(correlations(X, weights).to_numpy())
+    np.fill_diagonal(both, np.nan)
+    p, limit = len(both), max(np.nanmax(np.abs(both), initial=0), 0.1)
+    image = ax.imshow(both, cmap="RdBu_r", vmin=-limit, vmax=limit)
+    ax.plot([-0.5, p - 0.5], [-0.5, p - 0.5], color=GREY, linewidth=1)
+    if p <= 25:
+        names = [label(name, 16) for name in before.index]
+        ax.set_xticks(range(p), names, rotation=90, fontsize=8)
+        ax.set_yticks(range(p), names, fontsize=8)
+    else:
+        ax.set(xlabel="feature number", ylabel="feature number")
+    ax.figure.colorbar(image, ax=ax, label="correlation")
+    ax.set_title("Before (lower left) and after (upper right)", fontsize=11)
+    return ax
+
+
+def plot_worst_pairs(
+    X: ArrayLike,
+    weights: ArrayLike,
+    count: int = 10,
+    balance_mask: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The pairs that stay most correlated, and where they started."""
+    ax, pairs = axes(ax), worst_pairs(X, weights, count, balance_mask)[::-1]
+    rows = np.arange(len(pairs))
+    ax.hlines(rows, pairs["before"], pairs["after"], color="#bbbbbb", zorder=0)
+    ax.plot(pairs["before"], rows, "o", color=RED, fillstyle="none", label="before")
+    ax.plot(pairs["after"], rows, "s", color=BLUE, label="after")
+    names = [f"{label(a, 18)} × {label(b, 18)}" for a, b in zip(pairs["first"], pairs["second"])]
+    ax.set_yticks(rows, names, fontsize=8)
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.set(xlabel="correlation", title="Worst-balanced pairs")
+    ax.legend()
+    return ax
+
+
+def plot_weights(weights: ArrayLike, ax: Axes | None = None) -> Axes:
+    """The distribution of the weights, as multiples of a uniform weight."""
+    ax, w = axes(ax), np.asarray(weights, dtype=float)
+    share, w = effective_sample_size(w) / len(w), w / w.mean()
+    ax.hist(w, np.linspace(0, max(2, w.max()), 41).tolist(), color=BLUE)
+    ax.axvline(1, color=GREY, linestyle="--", linewidth=1)
+    title = f"ESS {share:.0%} of the rows; {np.mean(w < 1e-4):.0%} dropped"
+    ax.set(xlabel="weight / uniform weight", ylabel="rows", title=title)
+    return ax
+
+
+def plot_convergence(model: Any, ax: Axes | None = None) -> Axes:
+    """The KKT residual by round, and the objective's distance from its final value."""
+    ax, history = axes(ax), _single(model).history_
+    objective = history["objective"]
+    gap = (objective / objective.iloc[-1] - 1).iloc[:-1]
+    ax.plot(history["kkt_residual"].clip(lower=1e-16), label="KKT residual", **series(0))
+    ax.plot(gap[gap > 0], label="objective / final − 1", **series(1))
+    ax.set(yscale="log", xlabel="round", ylabel="relative size", title="Convergence")
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    ax.legend()
+    return ax
+
+
+def plot_duals(model: Any, ax: Axes | None = None) -> Axes:
+    """Each finite, non-zero bound's dual as an elasticity, which compares across bounds."""
+    ax, model = axes(ax), _single(model)
+    roles, values = model._program._roles, {}
+    staged = model.get_params().get("scheme") == "two_stage"
+    dispersion = next(model.certificate_[n].value for n, r in roles.items() if r == "dispersion")
+    for name, bound in model.bounds_.items():
+        if 0 < bound < np.inf and np.isfinite(model.duals_[name]):
+            base = dispersion if staged and roles[name] not in ("l1", "l2") else model.objective_
+            values[f"{name}\n{MEANINGS[roles[name]]}"] = model.duals_[name] * bound / (base or 1)
+    bars = ax.barh(list(values), list(values.values()), height=0.6, color=BLUE)
+    ax.bar_label(
+        bars, [f"{value:.3g}" if value else "slack" for value in values.values()], padding=3
+    )
+    if not values:
+        ax.set_yticks([])
+        ax.text(0.5, 0.5, "no bound has a finite price", ha="center", transform=ax.transAxes)
+    ax.set_xlim(0, 1.2 * max([*values.values(), 1e-3]))
+    ax.invert_yaxis()
+    ax.set(xlabel="% fall in the objective for a 1% looser bound", title="Duals")
+    return ax
+
+
+def plot_path(path: BoundPath, what: str = "coefficients", ax: Axes | None = None) -> Axes:
+    """The ``"coefficients"`` or ``"duals"`` along a bound. The ten that move most are named."""
+    if what not in ("coefficients", "duals"):
+        raise ValueError(f"what must be 'coefficients' or 'duals'; got {what!r}.")
+    ax, table = axes(ax), getattr(path, what).replace(np.inf, np.nan).dropna(axis=1, how="all")
+    table = table.loc[np.isfinite(table.index), table.abs().max() > 0]
+    named = (table.max() - table.min()).nlargest(10).index
+    for name in table.columns.difference(named):
+        ax.plot(table[name], color="#cccccc", linewidth=0.8)
+    for index, name in enumerate(column for column in table if column in named):
+        ax.plot(table[name], label=label(name, 18), **series(index))
+    if 0 < 10 * table.index.min() <= table.index.max():
+        ax.set_xscale("log")
+    ax.set(xlabel=path.fits.index.name, ylabel=what[:-1], title=f"Path of the {what}")
+    if len(named):
+        ax.legend(fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return ax
+
+
+def plot_frontier(frontier: pd.DataFrame, model: Any = None, ax: Axes | None = None) -> Axes:
+    """A table from `stablecvx.tuning.frontier`, with a fitted model's point on it."""
+    ax = axes(ax)
+    x, y = 100 * frontier["ess_fraction"], 100 * frontier["imbalance_fraction"]
+    ax.plot(x, y, label="least imbalance found", **series(0))
+    ax.fill_between(x, y, color="#e8e8e8", label="no weights found")
+    if model is not None:
+        model = _single(model)
+        name = next(n for n, role in model._program._roles.items() if role == "balance")
+        size = 100 * effective_sample_size(model.weights_) / len(model.weights_)
+        left = 100 * model.certificate_[name].value / (model.uniform_imbalance_ or 1)
+        ax.plot(size, left, "*", color=RED, markersize=14, label="this fit", clip_on=False)
+    ax.set(xlabel="effective sample size (% of the rows)", ylabel="imbalance left (%)")
+    ax.set(title="Feasibility frontier", ylim=(0, None))
+    ax.legend()
+    return ax
+
+
+def plot_environments(evaluations: Mapping[str, Evaluation], ax: Axes | None = None) -> Axes:
+    """RMSE by environment, for each named result of `stablecvx.evaluate`."""
+    ax = axes(ax)
+    table = pd.DataFrame({name: e.by_environment["rmse"] for name, e in evaluations.items()})
+    ordered = pd.api.types.is_numeric_dtype(table.index)
+    positions = table.index if ordered else np.arange(len(table))
+    for index, name in enumerate(table):
+        style = series(index) if ordered else {**series(index), "linestyle": "", "markersize": 7}
+        ax.plot(positions, table[name], label=label(name), **style)
+    if not ordered and len(table) <= 40:
+        ax.set_xticks(positions, [label(name, 24) for name in table.index], rotation=35, ha="right")
+        ax.grid(axis="x", color="#eeeeee")
+    ax.set(xlabel="environment", ylabel="RMSE", title="Error by environment")
+    ax.legend()
+    return ax
+
+
+def plot_profile(seconds: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """A Dolan–Moré performance profile, from times by problem (rows) and solver (columns).
+
+    NaN marks a problem that a solver did not solve, however quickly it answered.
+    """
+    ax, ratios = axes(ax), seconds.div(seconds.min(axis=1), axis=0)
+    end = 2 * max(np.nanmax(ratios.to_numpy(float), initial=1), 1)
+    for index, name in enumerate(ratios):
+        solved = np.sort(ratios[name].dropna())
+        shares = np.arange(len(solved) + 1) / len(ratios)
+        style = {**series(index), "markevery": slice(1, -1)}
+        ax.step([1, *solved, end], [*shares, shares[-1]], where="post", label=label(name), **style)
+    ax.set(xscale="log", xlabel="time / fastest verified time", ylim=(-0.03, 1.03))
+    ax.set_ylabel("share of problems verified")
+    ax.legend(fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return ax
+
+
+def _single(model: Any) -> Any:
+    model = getattr(model, "best_estimator_", model)
+    if not hasattr(model, "certificate_") or model.weights_.ndim > 1:
+        raise ValueError(
+            "Expected a fitted model with one program; a classifier needs two classes."
+        )
+    return model

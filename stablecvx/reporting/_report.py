@@ -1,0 +1,194 @@
+"""One page that says what a fit did, and whether it helped."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from .._evaluation import Evaluation, evaluate
+from .._files import Location, write_atomically
+from ..errors import StableCVXError
+from ..tuning import bound_path, frontier
+from ..tuning._search import unweighted
+from ..weighting import Reweighted
+from . import _plots
+from ._page import Page
+from ._style import panels, png
+
+_MOST_ENTRIES = 2e7  # rows x features^2, above which the refits for two plots take minutes
+
+
+def report(
+    model: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    path: Location,
+    *,
+    test: tuple[ArrayLike, ArrayLike, ArrayLike] | None = None,
+    title: str = "stablecvx report",
+) -> None:
+    """Write one self-contained HTML file about a fitted model.
+
+    Parameters
+    ----------
+    model : DWR, CRLR, DWRCV, CRLRCV, or Reweighted with a linear estimator
+    X, y
+        The rows that it was fitted to.
+    test : (X, y, environments), optional
+        Rows on which to compare it with the unweighted model.
+    """
+    write_atomically({path: render(model, X, y, test, title)})
+
+
+def without_weights(model: Any, X: Any, y: Any) -> Any:
+    """The same model fitted with uniform weights."""
+    if isinstance(model, Reweighted):
+        return clone(model.estimator).fit(X, y)
+    core = getattr(model, "best_estimator_", model)
+    if "scheme" not in core.get_params():
+        raise ValueError("Report on a penalised model's to_constrained() form.")
+    return unweighted(clone(core)).fit(X, y)
+
+
+def render(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[str] = ()) -> str:
+    check_is_fitted(model, "coef_")
+    weights = np.atleast_2d(model.weights_)
+    if weights.shape[1] != len(X):
+        raise ValueError(f"The model was fitted to {weights.shape[1]} rows, but X has {len(X)}.")
+    page, plain = Page(title), without_weights(model, X, y)
+    core = getattr(model, "best_estimator_", model)
+    summary = None if isinstance(model, Reweighted) else model.summary()
+    if summary is None:
+        page.text(
+            f"{type(model.weighter).__name__} weights, then {type(model.estimator).__name__}."
+        )
+    else:
+        page.text(summary.title + ".", *summary.facts)
+    page.warnings(getattr(getattr(model, "weighter_", model), "warnings_", []))
+    if notes:
+        page.heading("The data")
+        page.text(*notes)
+
+    page.heading("Did reweighting help?")
+    if test is None:
+        page.text(
+            "No environments were given, so this page cannot tell. Error on the training rows is "
+            "no guide: an unweighted fit minimises it by construction."
+        )
+    else:
+        _comparison(
+            page, {"this model": evaluate(model, *test), "unweighted": evaluate(plain, *test)}
+        )
+
+    page.heading("Coefficients")
+    page.table(_coefficients(model, plain, X))
+    if summary is not None:
+        page.heading("Bounds and certificate")
+        page.text(
+            "Each value is the printed constraint, evaluated at the returned point. A dual is the "
+            "fall in the objective for each unit that its bound is loosened. The program is not "
+            "convex, so the certificate is for a local solution."
+        )
+        page.table(summary.bounds)
+    if hasattr(model, "cv_results_"):
+        page.heading("The search")
+        page.table(model.cv_results_.filter(regex="^(?!split)"), index=False)
+
+    mask = None if summary is None else core.balance_mask
+    for index, W in enumerate(weights):
+        which = f" for class {model.classes_[index]}" if len(weights) > 1 else ""
+        page.heading(f"What the weights did{which}")
+        _row(
+            page,
+            "Correlations before and after",
+            partial(_plots.plot_correlations, X, W),
+            partial(_plots.plot_worst_pairs, X, W, 10, mask),
+        )
+        _row(page, "The distribution of the weights", partial(_plots.plot_weights, W))
+    if summary is not None and len(weights) == 1:
+        page.heading("The solution and its neighbours")
+        _row(
+            page,
+            "Convergence and duals",
+            partial(_plots.plot_convergence, core),
+            partial(_plots.plot_duals, core),
+        )
+        _neighbours(page, core, X, y)
+    return str(page)
+
+
+def _row(page: Page, description: str, *plots: Callable[..., Any]) -> None:
+    figure, axes = panels(1, len(plots), 5.2 if len(plots) > 1 else 7, 4.2)
+    for plot, ax in zip(plots, axes):
+        plot(ax=ax)
+    page.picture(png(figure), description)
+
+
+def _comparison(page: Page, results: dict[str, Evaluation]) -> None:
+    ours, plain = results.values()
+    change = ours.average / plain.average - 1 if plain.average else 0.0
+    if abs(change) < 0.005:
+        page.text("It made no real difference: the average errors are within 0.5%.")
+    elif change < 0:
+        page.text(f"Yes. The average error is {-change:.1%} below the unweighted model's.")
+    else:
+        page.warnings([f"No. The average error is {change:.1%} above the unweighted model's."])
+    scores = {name: [e.average, e.stability, e.worst] for name, e in results.items()}
+    page.table(
+        pd.DataFrame(scores, ["average RMSE", "stability (its spread)", "worst environment"])
+    )
+    _row(page, "Error by environment", partial(_plots.plot_environments, results))
+    page.table(pd.concat({name: e.by_environment for name, e in results.items()}, axis=1))
+
+
+def _coefficients(model: Any, plain: Any, X: Any) -> pd.DataFrame:
+    names = [*getattr(X, "columns", [f"x{j}" for j in range(np.shape(X)[1])]), "(intercept)"]
+    tables = {}
+    for title, each in (("this model", model), ("unweighted", plain)):
+        values = np.column_stack([np.atleast_2d(each.coef_), np.atleast_1d(each.intercept_)])
+        for index, row in enumerate(values):
+            tables[title if len(values) == 1 else f"{title}: {model.classes_[index]}"] = row
+    return pd.DataFrame(tables, names)
+
+
+def _neighbours(page: Page, model: Any, X: Any, y: Any) -> None:
+    n, p = np.shape(X)
+    if n * p * p > _MOST_ENTRIES or not model.uniform_imbalance_:
+        page.text(
+            "The frontier and the coefficient path are left out: this table is too large to refit "
+            "quickly, or has nothing to balance. See stablecvx.tuning for both."
+        )
+        return
+    probe = clone(model).set_params(
+        solver="auto" if model.constraints else "DUAL", solver_options=None
+    )
+    roles = {role: name for name, role in model._program._roles.items()}
+    probe.set_params(
+        beta_solver=None, n_restarts=0, scheme="two_stage", **{roles["dispersion"]: np.inf}
+    )
+    try:
+        edge = frontier(probe, X, (1.0, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4))
+        least = edge[roles["balance"]].min()
+        values = least + np.array([0.1, 0.2, 0.4, 0.7, 1]) * (model.uniform_imbalance_ - least)
+        path = bound_path(probe, X, y, roles["balance"], values.tolist())
+    except StableCVXError as error:
+        page.warnings([f"The frontier could not be traced: {error}"])
+        return
+    path.coefficients.loc[:] *= np.std(np.asarray(X, dtype=float), axis=0)
+    page.text(
+        "Left: what balance costs in sample size. Right: the two-stage coefficients, for one "
+        "standard deviation of each feature, as the balance bound loosens to no weighting at all."
+    )
+    _row(
+        page,
+        "The frontier and the coefficient path",
+        partial(_plots.plot_frontier, edge, model),
+        partial(_plots.plot_path, path),
+    )

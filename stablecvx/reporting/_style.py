@@ -1,0 +1,62 @@
+"""What every figure shares."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Markers repeat the message.
+BLUE, RED, GREEN, PINK, ORANGE, SKY, GREY = COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7"),
+    *("#E69F00", "#56B4E9", "#555555"),
+)
+_MARKERS = "os^DvPX*<"
+
+
+def series(index: int) -> dict[str, Any]:
+    return {
+        "color": COLOURS[index % len(COLOURS)],
+        "marker": _MARKERS[index % len(_MARKERS)],
+        "linestyle": ("-", "--", ":")[index // len(COLOURS) % 3],
+        "markersize": 4.5,
+    }
+
+
+def label(text: object, most: int = 28) -> str:
+    """Users' text for a figure: short, and never read as mathematics or hidden from a legend."""
+    plain = " ".join(str(text).split())
+    plain = plain if len(plain) <= most else plain[: most - 1] + "…"
+    return (" " if plain.startswith("_") else "") + plain.replace("$", r"\$")
+
+
+def axes(ax: Axes | None) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(6.4, 4), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def panels(
+    rows: int, columns: int, width: float = 5.2, height: float = 3.8
+) -> tuple[Figure, Iterator[Axes]]:
+    """A figure that needs no display and that pyplot does not keep."""
+    from matplotlib.figure import Figure
+
+    figure = Figure((width * columns, height * rows), layout="constrained")
+    return figure, (axes(figure.add_subplot(rows, columns, i + 1)) for i in range(rows * columns))
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have the names in full
+        figure.savefig(buffer, format="png", dpi=110, metadata={"Software": None})
+    return buffer.getvalue()
