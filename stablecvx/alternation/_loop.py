@@ -20,6 +20,7 @@ from ._stationarity import Stationarity, stationarity
 from ._task import Point, Task
 
 CONVERGED, MAX_ITER, STALLED, REACHED = "converged", "max_iter", "stalled", "reached"
+_PATIENCE = 15  # rounds without progress
 _NOISE = 1e-12  # relative; a smaller rise in the objective is rounding error
 
 #: Called after each round with the point and its KKT residual; returns True to stop.
@@ -98,13 +99,17 @@ def descend(
     metric = _Metric(task, point)
     history, caution, wait = Anderson(metric.image), 1.0, 0
     previous, objective = None, task.objective(point)
-    rounds = 0
+    rounds, record = 0, (math.inf, math.inf, 0)  # residual, objective and round, at the last gain
     while True:
         state = stationarity(task, point, previous)
         if watch is not None and watch(point, state.residual):
             return Descent(point, state, REACHED, rounds)
         if state.residual <= tol or rounds >= max_iter:
             return Descent(point, state, CONVERGED if state.residual <= tol else MAX_ITER, rounds)
+        if state.residual < 0.9 * record[0] or objective < record[1] * (1 - 1e-10):
+            record = min(state.residual, record[0]), objective, rounds
+        elif rounds > record[2] + _PATIENCE:
+            return Descent(point, state, STALLED, rounds)
         precision = _precision(task, state, objective)
         origin = metric.pack(point)
         better, source = None, history.propose() if wait <= 0 else None

@@ -45,11 +45,18 @@ def polish(task: Task, point: Point, lower: Array | float = 0.0) -> Point | None
     """The nearby feasible point, or None if Newton's method does not find one."""
     balance, n = task.balance, len(point.w)
     held: set[str] = set()
-    worst = math.inf
+    worst, exact = math.inf, _EXACT
+    if point.prices:  # a high price magnifies a constraint's error in the objective
+        worth = sum(
+            price * task.limits[role].bound
+            for role, price in point.prices.items()
+            if price > 0 and task.limits[role].bounded
+        )
+        exact = max(_EXACT / max(1.0, 20 * worth / (task.objective(point) or 1.0)), 2e-15)
     for _ in range(8):
         gaps = _gaps(task, point, held)
         error = max((float(np.abs(gap).max()) / size for gap, size in gaps.values()), default=0.0)
-        if error <= _EXACT or (error <= 1e-8 and error > worst / 2):
+        if error <= exact or (error <= 1e-8 and error > worst / 2):
             return point if task.meets_extra(point.w) else None
         if not error < 2 * worst:
             return None

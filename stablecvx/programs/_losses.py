@@ -27,7 +27,7 @@ class SquaredLoss:
 
     def __init__(self, y: Array) -> None:
         self.y = y
-        self.negligible = 1e-16 * float(y.var()) + 1e-28 * float(y @ y) / len(y) + 1e-300
+        self.negligible = 1e-11 * float(y.var()) + 1e-28 * float(y @ y) / len(y) + 1e-300
 
     def values(self, eta: Array) -> Array:
         return np.square(eta - self.y)

@@ -138,7 +138,12 @@ class Curvature:
     ) -> list[tuple[float, Array]]:
         terms = dual.support_curvature(point)[1]
         if dual.binds(point):
-            terms.append((-1 / (point.mu * dual.dispersion), rows - dual.linearisation.offset))
+            moving, budget, step = rows - dual.linearisation.offset, dual.dispersion, dual.step
+            if (held := step.guarded[point.w[step.guarded] <= step.minima]).size:
+                fixed = self.balance.lift(held) @ point.w[held] / dual.n
+                moving = moving - dual.linearisation.jacobian @ fixed
+                budget -= point.w[held] @ point.w[held] / dual.n
+            terms.append((-1 / (point.mu * budget), moving))
         return terms
 
     def learn(self, s: Array, change: Array) -> None:

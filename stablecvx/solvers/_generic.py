@@ -61,7 +61,11 @@ class ConicSolver(StepSolver):
             # The loop judges every answer itself, and the certificate reports on the last.
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
             try:
+                solved_before = problem.status is not None
                 problem.solve(solver=self.name, **options)
+                if problem.status == cp.USER_LIMIT and solved_before and options["warm_start"]:
+                    # The scaling and step size kept from the last problem may not suit this one.
+                    problem.solve(solver=self.name, **{**options, "warm_start": False})
             except cp.SolverError as error:
                 raise SolverFailure(self.name, kind, str(error).split(". Try")[0]) from error
             except TypeError as error:

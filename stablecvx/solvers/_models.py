@@ -118,6 +118,8 @@ class WeightModel(Model):
 class BetaModel(Model):
     """In the scaled change ``z = (beta - centre) / unit``, with p unknowns whatever n is."""
 
+    magnitude = 100.0
+
     def __init__(self, step: BetaStep) -> None:
         self.limits = limits = step.limits
         p = len(step.centre)
@@ -148,18 +150,23 @@ class BetaModel(Model):
 
     def load(self, step: BetaStep) -> None:
         self.step, self.units = step, _units(step)
-        hessian = step.hessian * np.outer(self.units, self.units) / step.scale
+        hessian = step.hessian * np.outer(self.units, self.units)
+        # Near the optimum this objective is near 0, where a solver's tolerance is absolute. It is
+        # stretched, as the error in beta is only the square root of that in the objective.
+        reach = max(hessian.max(), np.abs(step.gradient * self.units).max())
+        self.scale = min(step.scale, reach or step.scale) / self.magnitude
+        hessian /= self.scale
         values, vectors = np.linalg.eigh(hessian)
         # The floor holds beta still along directions that the data do not determine.
-        self.root.value = np.sqrt(np.maximum(values, 1e-9))[:, None] * vectors.T
-        self.gradient.value = step.gradient * self.units / step.scale
+        self.root.value = np.sqrt(np.maximum(values, 1e-9 * self.magnitude))[:, None] * vectors.T
+        self.gradient.value = step.gradient * self.units / self.scale
         self.unit.value = self.units / self.size
         self.b.value = self.centre.value = step.centre / self.size
-        self.inverse_scale.value = 1 / step.scale
+        self.inverse_scale.value = 1 / self.scale
 
     def solution(self, multipliers: dict[str, float]) -> StepSolution:
         step = self.step
-        prices = {role: value * step.scale / self.size for role, value in multipliers.items()}
+        prices = {role: value * self.scale / self.size for role, value in multipliers.items()}
         if "l2" in prices:
             prices["l2"] /= 2 * math.sqrt(self.limits.l2.bound)
         return StepSolution(step.centre + self.units * self.z.value, prices)

@@ -11,8 +11,8 @@ def translate(solver: str, accuracy: float) -> dict[str, Any]:
     settings: dict[str, dict[str, Any]] = {
         # A re-solve would keep the first call's options, and an interior point gains nothing.
         "CLARABEL": {
-            "tol_gap_abs": accuracy,
-            "tol_gap_rel": accuracy,
+            "tol_gap_abs": accuracy / 10,
+            "tol_gap_rel": accuracy / 10,
             "tol_feas": accuracy,
             "warm_start": False,
         },
