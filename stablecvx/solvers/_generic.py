@@ -14,7 +14,7 @@ from ..errors import SolverFailure
 from ..programs._steps import BetaStep, StepSolution, WeightStep
 from ._base import BETA_STEP, WEIGHT_STEP, StepSolver
 from ._models import BetaModel, Model, WeightModel, scalar_dual
-from ._settings import translate
+from ._settings import BLURRED, translate
 
 
 class ConicSolver(StepSolver):
@@ -22,12 +22,15 @@ class ConicSolver(StepSolver):
 
     def __init__(self, name: str, accuracy: float, options: Mapping[str, Any]) -> None:
         super().__init__(name, accuracy, options)
+        self._finest = accuracy
         self._models: dict[str, Any] = {}
         self._compiled: dict[str, Any] = {}
 
     def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
         # An error e in the objective allows one of about sqrt(e) in the weights.
-        accuracy = max(self.accuracy, min(precision**2, 1e-6))
+        if 0 < precision**2 < self.accuracy and self.name in BLURRED:
+            self._finest = self.accuracy / 100
+        accuracy = max(self._finest, min(precision**2, 1e-6))
         return self._step(WEIGHT_STEP, WeightModel, step, accuracy)
 
     def beta(self, step: BetaStep) -> StepSolution:

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+#: An interior point leaves an error of sqrt(gap) in a weight that is just reaching 0. So in the
+#: last rounds of a fit these solvers, which stop gracefully at their limit, are asked for more.
+BLURRED = ("CLARABEL", "ECOS")
+
 
 def translate(solver: str, accuracy: float) -> dict[str, Any]:
     """Options for ``Problem.solve``. A solver that is not listed keeps its defaults."""

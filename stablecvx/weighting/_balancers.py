@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from ..alternation._fit import solve
+from ..errors import InfeasibleBoundsError
 from ..estimators._core import ProgramEstimator, keep_arguments
 from ..programs import CRLRProgram, DWRProgram, Program
 from ..programs._design import Array
@@ -29,8 +30,12 @@ class _Balancer(ProgramEstimator):
         program = self._pose(scaled, bounds, location, scale)
         if program._own["beta"]:
             raise ValueError(f"{type(self).__name__} has no beta to constrain.")
-        solution = solve(program, settings, automatic, weights_only=True)
-        own = [name for name in solution.bounds if name in self.get_params()]
+        own = [name for name in program.bounds if name in self.get_params()]
+        try:
+            solution = solve(program, settings, automatic, weights_only=True)
+        except InfeasibleBoundsError as error:
+            error.suggested_bounds = {name: error.suggested_bounds[name] for name in own}
+            raise
         self.weights_, self.solver_, self.n_iter_ = solution.W, solution.solver, solution.rounds
         self.bounds_ = {name: solution.bounds[name] for name in own}
         self.duals_ = {name: solution.duals[name] for name in own}

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import cross_validate
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+from stablecvx import SRDO, Decorrelator, GlobalBalancer, Reweighted
+from stablecvx.datasets import make_collinear
+
+DATA = make_collinear(600, 4, random_state=0)
+
+
+class Spy(ClassifierMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.real_, self.shuffled_ = X[y == 0], X[y == 1]
+        return self
+
+    def predict_proba(self, X):
+        one = 1 / (1 + np.exp(-X[:, 0]))
+        return np.c_[1 - one, one]
+
+
+def test_default_lowers_the_error_in_beta():
+    errors = np.zeros(2)
+    for seed in range(10):
+        data = make_collinear(random_state=seed)
+        for index, W in enumerate([SRDO(random_state=seed).fit(data.X).weights_, None]):
+            errors[index] += np.abs(
+                LinearRegression().fit(data.X, data.y, W).coef_ - data.beta
+            ).sum()
+    assert errors[0] <= 0.8 * errors[1]
+
+
+def test_weights_are_the_odds_of_the_resampled_class():
+    model, odds = SRDO(Spy()).fit(DATA.X), np.exp(DATA.X[:, 0])
+    assert np.array_equal(model.classifiers_[0].real_, DATA.X)
+    assert model.weights_ == pytest.approx(odds / odds.mean())
+    assert model.predict_weights(np.zeros((1, 4))) == pytest.approx([1 / odds.mean()])
+
+
+@pytest.mark.parametrize("resampling", ["replacement", "permutation"])
+def test_only_the_chosen_columns_are_resampled(resampling):
+    shuffled = SRDO(Spy(), resampling=resampling, columns=[0]).fit(DATA.X).classifiers_[0].shuffled_
+    assert np.array_equal(shuffled[:, 1:], DATA.X[:, 1:])
+    assert set(shuffled[:, 0]) <= set(DATA.X[:, 0])
+    assert (len(set(shuffled[:, 0])) == 600) == (resampling == "permutation")
+    assert abs(np.corrcoef(shuffled.T)[0, 1]) < 0.25
+
+
+def test_cross_fitting_averaging_and_clipping():
+    model = SRDO(Spy(), cv=3, n_resamples=2, clip=2).fit(DATA.X)
+    assert [len(spy.real_) for spy in model.classifiers_] == [400] * 6
+    assert model.weights_.max() / model.weights_.min() == pytest.approx(4)
+    assert model.predict_weights(DATA.X) == pytest.approx(model.weights_)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("classifier", [DecisionTreeClassifier(), "authors"])
+def test_weights_are_finite_and_seeded(classifier):
+    first, second = (
+        SRDO(classifier, cv=2, random_state=0).fit(DATA.X[:100]).weights_ for _ in "ab"
+    )
+    assert np.isfinite(first).all()
+    assert np.array_equal(first, second)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"classifier": Ridge()}, {"resampling": "x"}, {"clip": 0.5}, {"cv": 1}, {"columns": [9]}],
+)
+def test_bad_settings(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        SRDO(**options).fit(DATA.X)
+
+
+def test_reweighted_learns_weights_in_each_fold():
+    model = Reweighted(Decorrelator(solver="DUAL"), make_pipeline(StandardScaler(), Ridge()))
+    result = cross_validate(model, DATA.X, DATA.y, cv=2, return_estimator=True)
+    own = Decorrelator(solver="DUAL").fit(DATA.X[300:]).weights_
+    assert result["estimator"][0].weights_ == pytest.approx(own)
+
+
+def test_reweighted_scales_weights_to_mean_one_and_needs_them_used():
+    model = Reweighted(GlobalBalancer(solver="DUAL"), Ridge(50)).fit(DATA.X, DATA.y)
+    assert model.coef_ == pytest.approx(
+        Ridge(50).fit(DATA.X, DATA.y, 600 * model.weighter_.weights_).coef_
+    )
+    with pytest.raises(ValueError, match="sample_weight"):
+        Reweighted(SRDO(), KNeighborsRegressor()).fit(DATA.X, DATA.y)
