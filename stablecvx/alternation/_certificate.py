@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 
 from ..programs import Program
@@ -74,9 +75,10 @@ def certify(
 ) -> Certificate:
     """Judge the values that the program's variables hold."""
     checks, violations = {}, [0.0]
+    terms = program._terms(cp.Constant(program.W.value), cp.Constant(program.beta.value))
     for name, bound in bounds.items():
         with np.errstate(invalid="ignore", divide="ignore"):  # a dropped term may be undefined
-            value = float(program.terms[name].value)
+            value = float(terms[name].value)
         checks[name] = ConstraintCheck(value, bound, bound - value)
         if bound < math.inf:
             unit = program._unit(program._roles[name])

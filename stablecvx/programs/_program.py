@@ -75,7 +75,7 @@ class Program(ABC):
         """Each row's printed loss, given its linear predictor."""
 
     @abstractmethod
-    def _terms(self) -> dict[str, cp.Expression]: ...
+    def _terms(self, W: cp.Expression, beta: cp.Expression) -> dict[str, cp.Expression]: ...
 
     @abstractmethod
     def _make_loss(self) -> Loss: ...
@@ -107,7 +107,7 @@ class Program(ABC):
 
     @cached_property
     def terms(self) -> dict[str, cp.Expression]:
-        return self._terms()
+        return self._terms(self.W, self.beta)
 
     @cached_property
     def constraints(self) -> dict[str, cp.Constraint]:
@@ -249,10 +249,16 @@ class Program(ABC):
 
 
 def weighted_cross_product(A: Array, W: cp.Expression, B: Array) -> cp.Expression:
-    """``A.T @ diag(W) @ B``, summed in blocks of rows so that evaluating it takes little memory."""
-    size = max(1, 250_000 // B.shape[1])
+    """``A.T @ diag(W) @ B``.
+
+    CVXPY copies every constant. So where W is one too, the product is evaluated in blocks of rows.
+    """
+    if not isinstance(W, cp.Constant):
+        return A.T @ cp.multiply(W[:, None], B)
+    size = max(1, 100_000 // max(A.shape[1], B.shape[1]))
     blocks = [slice(start, start + size) for start in range(0, len(B), size)]
-    return cp.sum([A[rows].T @ cp.multiply(W[rows, None], B[rows]) for rows in blocks])
+    parts = (A[rows].T @ cp.multiply(W.value[rows, None], B[rows]) for rows in blocks)
+    return cp.Constant(sum(part.value for part in parts))
 
 
 def _finite(name: str, values: ArrayLike, ndim: int) -> Array:

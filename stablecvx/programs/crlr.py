@@ -64,8 +64,8 @@ class CRLRProgram(Program):
     def _row_losses(self, eta: cp.Expression) -> cp.Expression:
         return cp.logistic(cp.multiply(1 - 2 * self.y, eta))
 
-    def _terms(self) -> dict[str, cp.Expression]:
-        X, W = self.X, self.W
+    def _terms(self, W: cp.Expression, beta: cp.Expression) -> dict[str, cp.Expression]:
+        X = self.X
         splits = self.treated.any(axis=0) & ~self.treated.all(axis=0)
         splits &= self.balance_mask.any(axis=1)
         balance = cp.Constant(0.0)
@@ -80,8 +80,8 @@ class CRLRProgram(Program):
         return {
             "lambda1": balance,
             "lambda2": cp.sum_squares(W),
-            "lambda3": cp.sum_squares(self.beta),
-            "lambda4": cp.norm1(self.beta),
+            "lambda3": cp.sum_squares(beta),
+            "lambda4": cp.norm1(beta),
             "lambda5": cp.square(cp.sum(W) - 1),
         }
 

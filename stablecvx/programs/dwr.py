@@ -5,6 +5,7 @@ from __future__ import annotations
 from math import inf
 
 import cvxpy as cp
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ._covariance import Covariance
@@ -50,13 +51,13 @@ class DWRProgram(Program):
     def _row_losses(self, eta: cp.Expression) -> cp.Expression:
         return cp.square(self.y - eta)
 
-    def _terms(self) -> dict[str, cp.Expression]:
-        X, W, n = self.X, self.W, self.n
-        means = X.T @ W / n
+    def _terms(self, W: cp.Expression, beta: cp.Expression) -> dict[str, cp.Expression]:
+        X, n = self.X, self.n
+        means = weighted_cross_product(X, W, np.ones((n, 1))) / n
         # Row j is the vector inside the paper's j-th norm; the mask turns X into X₋ⱼ.
-        covariances = weighted_cross_product(X, W, X) / n - cp.outer(means, means)
+        covariances = weighted_cross_product(X, W, X) / n - means @ means.T
         return {
-            "lambda1": cp.norm1(self.beta),
+            "lambda1": cp.norm1(beta),
             "lambda2": cp.sum_squares(cp.multiply(self.balance_mask, covariances)),
             "lambda3": cp.sum_squares(W) / n,
             "lambda4": cp.square(cp.sum(W) / n - 1),

@@ -117,6 +117,8 @@ def _estimator(trial: Trial, X: Array, y: Array) -> Any:
 
 def _fits(trial: Trial, X: Array, y: Array, baseline: float) -> Iterator[Row]:
     estimator = _estimator(trial, X, y)
+    with contextlib.suppress(OSError), open("/proc/self/clear_refs", "w") as peak:
+        peak.write("5")  # forget what generating the data took
     for _ in range(trial.repeats):
         started = time.perf_counter()
         model = clone(estimator).fit(X, y)
@@ -155,7 +157,7 @@ def measure(trial: Trial) -> Iterator[Row]:
     warm_up = DWR(solver="DUAL" if trial.solver == "GRADIENT" else trial.solver, max_iter=2)
     with contextlib.suppress(Exception):  # the real attempts report any failure
         warm_up.fit(small.X[:, :3], small.y)
-    baseline = _peak_bytes()
+    baseline = _peak_bytes() - (0 if trial.X is None else trial.X.nbytes)
     X, y = trial.data()
     for kind in trial.kinds:
         rows = _fits(trial, X, y, baseline) if kind == "fit" else _steps(trial, X, y, kind)
