@@ -1,6 +1,6 @@
 """Measure the table in docs/solvers.md: ``python benchmarks/targets.py [FOLDER]``.
 
-It takes about a quarter of an hour on an otherwise idle machine, and resumes if interrupted.
+It takes about twenty minutes on an otherwise idle machine, and resumes if interrupted.
 """
 
 import sys
@@ -12,8 +12,8 @@ from stablecvx.studies import compare
 GENERIC = ["CLARABEL", "ECOS", "SCS", "OSQP", "PIQP"]
 LARGE = [(10_000, 50), (100_000, 50), (100_000, 10), (1_000_000, 10)]
 RUNS = [
-    {"solvers": ["DUAL"], "sizes": LARGE, "repeats": 1},
-    {"solvers": ["DUAL"], "sizes": [(2000, 10), (2000, 20)], "repeats": 9},
+    {"solvers": ["DUAL"], "sizes": LARGE, "repeats": 3},
+    {"solvers": ["DUAL"], "sizes": [(2000, 10), (2000, 20)], "repeats": 15},
     {"solvers": [*GENERIC, "HIGHS", "IPOPT"], "sizes": [(2000, 10)], "time_limit": 40},
     {"solvers": GENERIC, "sizes": [(2000, 20)], "time_limit": 45},
     {"solvers": ["DUAL"], "sizes": [(2000, 500)], "time_limit": 900},

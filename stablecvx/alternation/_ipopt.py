@@ -15,7 +15,7 @@ from ..errors import SolverFailure
 from ..programs import Program
 from ..programs._regression import Coefficients
 from ..programs._steps import weight_penalties
-from ..solvers._newton import _onto_balls
+from ..solvers._newton import onto_balls
 from ._polish import polish
 from ._task import Point, Task
 
@@ -90,7 +90,7 @@ def solve_whole(
     raw = theta.value / units
     found = Coefficients(raw[:-1], float(raw[-1]))
     if limits.l1.bound > 0 and limits.l2.bound > 0:
-        found = Coefficients(_onto_balls(found.beta, limits), found.level)
+        found = Coefficients(onto_balls(found.beta, limits), found.level)
     else:
         found = Coefficients(0 * found.beta, found.level)
     weights = np.maximum(w.value, lower)

@@ -11,16 +11,15 @@ from sklearn.utils import check_random_state
 
 from ..programs import Program
 from ..programs._design import Array
-from ..programs._limits import Limit
+from ..programs._limits import Limit, Limits
 from . import _stationarity
 from ._bounds import settle
 from ._gradient import gradient_descent
 from ._history import History
 from ._ipopt import solve_whole
-from ._loop import CONVERGED, Descent, descend, refit, reweight
+from ._loop import Descent, descend, refit, reweight
 from ._polish import polish
 from ._settings import Rule, Settings
-from ._start import uniform
 from ._stationarity import Stationarity, stationarity
 from ._task import Point, Task
 
@@ -55,51 +54,30 @@ class Scheme:
 
     def constrained(self, task: Task, roles: set[str], start: Start | None) -> tuple[Task, Runs]:
         settings = self.settings
+        if not roles and settings.scheme == "joint" and (point := self._resume(task, start)):
+            return task, self._with_restarts(task, point)
+        stop = settings.tol, settings.max_iter
+        if settings.scheme == "joint":
+            # The less room an automatic bound leaves, the more the start's error matters.
+            stop = min(_START_TOL, 0.01 * math.sqrt(self.program._room - 1)), _START_ROUNDS
+        limits, first = settle(self.program, task, roles, settings.rule, *stop, self.history.tick)
+        task = replace(task, limits=limits)
         if settings.scheme == "two_stage":
-            limits, first = settle(
-                self.program,
-                task,
-                roles,
-                settings.rule,
-                settings.tol,
-                settings.max_iter,
-                self.history.tick,
-            )
-            task = replace(task, limits=limits)
             return task, [self._single(task, first)]
-        # The less room an automatic bound leaves, the more the least dispersion's error matters.
-        start_tol = min(_START_TOL, 0.01 * math.sqrt(self.program._room - 1))
-        point = None if roles else self._resume(task, start)
-        if point is None:
-            limits, first = settle(
-                self.program,
-                task,
-                roles,
-                settings.rule,
-                start_tol,
-                _START_ROUNDS,
-                self.history.tick,
-            )
-            task = replace(task, limits=limits)
-            if limits.dispersion.bound <= task.terms(first.point)["dispersion"] * (1 + 1e-9):
-                # The feasible set is this one point, and any room would be worth taking.
-                prices = dict.fromkeys(["dispersion", *first.stationarity.prices], math.inf)
-                first = replace(first, stationarity=Stationarity(0.0, prices), reason=CONVERGED)
-                return task, [self._single(task, first)]
-            point = (self._resume(task, start) if roles else None) or first.point
-            del first
+        if limits.dispersion.bound <= task.terms(first.point)["dispersion"] * (1 + 1e-9):
+            # The least dispersed weights are the only feasible ones, so room is priceless.
+            prices = dict.fromkeys(["dispersion", *first.stationarity.prices], math.inf)
+            state = Stationarity(first.stationarity.residual, prices)
+            return task, [self._single(task, replace(first, stationarity=state))]
+        point = (self._resume(task, start) if roles else None) or first.point
         return task, self._with_restarts(task, point)
 
     def penalised(self, task: Task, start: Start | None) -> tuple[Task, Runs]:
-        point = self._resume(task, start) or uniform(task)
-        if task.limits.balance.bound == 0 or not task.meets_extra(point.w):
-            limits = task.limits.but(dispersion=Limit(), mean=Limit(0.0))
-            limits = limits.but(balance=Limit(limits.balance.bound))
-            if polish(task, point) is None or point.coefficients is None:
-                inner = replace(task, limits=limits)
-                point = settle(self.program, inner, set(), Rule(), _START_TOL, _START_ROUNDS)[
-                    1
-                ].point
+        if (point := self._resume(task, start)) is None:
+            # Uniform weights, unless a term is held at 0 or the user has constraints.
+            held = Limits(balance=Limit(task.limits.balance.bound))
+            stop = _START_TOL, _START_ROUNDS
+            point = settle(self.program, replace(task, limits=held), set(), Rule(), *stop)[1].point
         return task, self._with_restarts(task, point)
 
     def _resume(self, task: Task, start: Start | None) -> Point | None:

@@ -21,7 +21,7 @@ MEANINGS = {
 
 
 def number(value: float) -> str:
-    return f"{value:.5g}"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.5g}"
 
 
 @dataclass(frozen=True, repr=False)

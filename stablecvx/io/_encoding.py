@@ -9,13 +9,14 @@ import pandas as pd
 
 from ..programs._design import Array
 from ._numbers import whole
+from ._table import name_key
 
 MOST_COLUMNS = 1000
 
 
 def label_key(text: object) -> str:
     """Spellings that differ in case, padding or a final full stop are one label."""
-    return whole(" ".join(str(text).split())).casefold().removesuffix(".")
+    return whole(name_key(str(text))).removesuffix(".")
 
 
 def distinct_labels(values: pd.Series) -> list[str]:

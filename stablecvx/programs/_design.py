@@ -15,9 +15,11 @@ from threadpoolctl import ThreadpoolController
 
 Array = NDArray[Any]
 
-_BLOCK_ENTRIES = 2**16  # a block and its temporaries stay in cache
+_BLOCK_ENTRIES = 2**17  # a block and its temporaries stay in cache
 _BATCHES = 16
-_SKIP_ZEROS = 60  # features from which leaving out rows of weight 0 repays the copying
+# From this many features, leaving out rows of weight 0 repays the copying: with a symmetric
+# product, which takes half the work, and without.
+_SYMMETRIC, _SKIP_ZEROS = 16, 60
 _workers: ContextVar[ThreadPoolExecutor | None] = ContextVar("workers", default=None)
 
 
@@ -93,12 +95,20 @@ class Design:
     def gram(self, w: Array, left: Array | None = None) -> Array:
         """``left @ diag(w) @ F.T / n``, with ``left = F`` by default."""
         F, Z = self.F, self.F if left is None else left
+        if Z is F and self.p >= _SYMMETRIC and w.min() >= 0:
+
+            def half(rows: slice) -> Array:
+                at = np.flatnonzero(w[rows]) + rows.start
+                root = F.take(at, axis=1)
+                root *= np.sqrt(w[at])
+                return root @ root.T
+
+            return self.total(half) / self.n
         if self.p >= _SKIP_ZEROS and np.count_nonzero(w) < 0.6 * self.n:
 
             def kept(rows: slice) -> Array:
                 at = np.flatnonzero(w[rows]) + rows.start
-                f = F.take(at, axis=1)
-                return ((f if left is None else Z.take(at, axis=1)) * w[at]) @ f.T
+                return (Z.take(at, axis=1) * w[at]) @ F.take(at, axis=1).T
 
             return self.total(kept) / self.n
         return self.total(lambda rows: (Z[:, rows] * w[rows]) @ F[:, rows].T) / self.n

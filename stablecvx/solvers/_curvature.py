@@ -18,7 +18,8 @@ from ._dual_function import DualFunction, DualPoint
 from ._sketch import MOST_HEAVY, HeavyRows, Solve, cholesky, heaviest_rows, hessian_diagonal
 
 _DIAGONAL, _HEAVY, _DENSE = range(3)
-_ALWAYS_DENSE, _EASILY_DENSE, _MOST_DENSE = 130, 700, 3000  # unknowns
+_ALWAYS_DENSE, _EASILY_DENSE, _MOST_DENSE = 260, 700, 3000  # unknowns
+_ALWAYS_FRESH = 130  # unknowns up to which a factorisation costs no more than an iteration
 _OVERHEAD_FLOPS = 5e6  # what the interpreter adds to an iteration
 
 
@@ -33,11 +34,13 @@ class Curvature:
         self.balance = balance
         n, p, size = balance.design.n, balance.design.p, balance.size
         iteration = 6.0 * n * (p + 6) ** 2 + _OVERHEAD_FLOPS
-        self._factor_cost = (size**3 / 3 + 100.0 * size**2) / iteration
-        dense_cost = 20 + n * size**2 / iteration / 2 + self._factor_cost
+        factor_cost = (size**3 / 3 + 100.0 * size**2) / iteration
+        dense_cost = 20 + n * size**2 / iteration / 2 + factor_cost
+        #: The slow iterations that a dense factorisation may last.
+        self._life = 0 if size <= _ALWAYS_FRESH else max(factor_cost // 2, 2)
         #: Each kind in turn, with the iterations that one step may spend on it.
         self._ladder = [(_DIAGONAL, 20.0), (_HEAVY, math.inf)]
-        if size <= _ALWAYS_DENSE or not balance.m:
+        if (size <= _ALWAYS_DENSE and (n <= 10_000 or size <= _ALWAYS_FRESH)) or not balance.m:
             self._ladder = [(_DENSE, math.inf)]
         elif size <= max(_EASILY_DENSE, 0.6 * min(n, MOST_HEAVY)):
             self._ladder = [(_DIAGONAL, dense_cost), (_DENSE, math.inf)]
@@ -57,7 +60,7 @@ class Curvature:
 
     def begin_step(self) -> None:
         self._spent = 0
-        if self._ladder[0][0] == _DENSE and self._factor_cost < 1:
+        if not self._life:
             self.forget()
 
     def direction(
@@ -86,7 +89,7 @@ class Curvature:
         kind = self._ladder[0][0]
         self._exact = kind == _DENSE or (kind == _HEAVY and dual.n <= MOST_HEAVY)
         if kind == _DENSE:
-            if self._solve is None or self._slow > self._factor_cost // 2:
+            if self._solve is None or self._slow > self._life:
                 self.forget()
                 self._solve, self._slow = self._factorise(dual, point, rows), 0
         elif kind == _DIAGONAL:

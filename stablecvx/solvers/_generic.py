@@ -77,6 +77,7 @@ class ConicSolver(StepSolver):
                 raise ValueError(f"{self.name} refused solver_options: {error}") from error
         with contextlib.suppress(TypeError):
             self.compile_time += problem.compilation_time
-        self.claimed = problem.status == cp.OPTIMAL
+        if accuracy >= self.accuracy:  # falling short of more than the user asked is no failure
+            self.claimed = problem.status == cp.OPTIMAL
         if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
             raise SolverFailure(self.name, kind, problem.status)

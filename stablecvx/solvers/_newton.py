@@ -36,7 +36,7 @@ def fit_coefficients(
         goal = at.beta * 0
         if not pinned:
             solution = solver.beta(step)
-            goal, prices = _onto_balls(solution.x, limits), solution.prices
+            goal, prices = onto_balls(solution.x, limits), solution.prices
         full = complete(goal)
         change = regression.predict(full) - eta
         # Zero may break the user's own constraints, so a cold first step is taken whole.
@@ -67,7 +67,7 @@ def fit_coefficients(
     return at, losses, prices
 
 
-def _onto_balls(beta: Array, limits: Limits) -> Array:
+def onto_balls(beta: Array, limits: Limits) -> Array:
     """Remove a solver's last error: a beta outside a ball, or barely inside, goes onto it."""
     reach = max(
         float(np.abs(beta).sum()) / limits.l1.bound, math.sqrt(float(beta @ beta) / limits.l2.bound)

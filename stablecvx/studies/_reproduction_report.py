@@ -28,7 +28,7 @@ _SHOWN = {
 }
 _LINES = (
     *("OLS", "Logistic", "DWR", "CRLR", "SRDO", "Huber", "IILasso", "Decorrelator", "True beta"),
-    *("DWR, two-stage", "CRLR, two-stage", "CRLR, no balance"),
+    *("DWR, two-stage", "CRLR, two-stage", "Logistic, tuned"),
 )
 _SHIFTS = {"dwr": "test bias rate r", "crlr": "test agreement r", "srdo": "test correlation ρ"}
 
