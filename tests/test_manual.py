@@ -1,0 +1,96 @@
+"""The notebooks, the examples in the docs, and the installed package."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+def each(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda path: path.name)
+
+
+@each(PAGES)
+def test_links_lead_somewhere(path):
+    links = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", path.read_text("utf-8"))
+    assert [link for link in links if not (path.parent / link).exists()] == []
+
+
+@each(NOTEBOOKS)
+def test_notebooks_are_saved_with_figures_and_without_paths(path):
+    text = path.read_text("utf-8")
+    assert '"image/png"' in text
+    assert not re.search(
+        r'"execution_count": null|"output_type": "error"|"stderr"|site-packages', text
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("path", "public_files"),
+    [*((path, False) for path in NOTEBOOKS), (NOTEBOOKS[-1], True)],
+    ids=lambda value: getattr(value, "name", None),
+)
+def test_notebooks_run(path, public_files, tmp_path, monkeypatch, request):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    folder = request.getfixturevalue("public_data") if public_files else tmp_path
+    monkeypatch.setenv("STABLECVX_DATA", str(folder))
+    notebook = nbformat.read(path, 4)
+    nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    assert any(
+        "image/png" in o.get("data", {}) for c in notebook.cells for o in c.get("outputs", [])
+    )
+
+
+@pytest.mark.slow
+@each([page for page in PAGES if blocks(page, "python")])
+def test_python_examples(path, tmp_path):
+    (tmp_path / "example.py").write_text("\n".join(blocks(path, "python")), "utf-8")
+    environment = {**os.environ, "MPLBACKEND": "Agg"}
+    assert (
+        subprocess.run([sys.executable, "example.py"], cwd=tmp_path, env=environment).returncode
+        == 0
+    )
+
+
+@pytest.mark.slow
+@each([page for page in PAGES if blocks(page, "bash")])
+def test_command_examples(path, tmp_path, request):
+    script = "\n".join(blocks(path, "bash"))
+    if "data/" in script:
+        (tmp_path / "data").symlink_to(request.getfixturevalue("public_data"))
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    assert subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment).returncode == 0
+    assert list(tmp_path.rglob("*.html"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_the_demo(source, tmp_path):
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    if source == "git" and not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    requirement = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        copy = shutil.copytree(ROOT, tmp_path / "copy", ignore=shutil.ignore_patterns(".*", "data"))
+        subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, copy], check=True)
+        (requirement,) = tmp_path.glob("*.whl")
+    site = tmp_path / "site"
+    subprocess.run([*pip, "install", "--no-deps", "--target", site, requirement], check=True)
+    options = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(site)}, "text": True}
+    where = [sys.executable, "-c", "import stablecvx; print(stablecvx.__file__)"]
+    assert str(site) in subprocess.check_output(where, **options)
+    assert (site / "stablecvx" / "py.typed").exists()
+    assert "Certified" in subprocess.check_output([site / "bin" / "stablecvx", "demo"], **options)
