@@ -61,12 +61,16 @@ class Scheme:
             # The less room an automatic bound leaves, the more the start's error matters.
             stop = min(_START_TOL, 0.01 * math.sqrt(self.program._room - 1)), _START_ROUNDS
         limits, first = settle(self.program, task, roles, settings.rule, *stop, self.history.tick)
+        if settings.scheme == "joint" and _no_room(task, limits, first):  # or a rough start hid it
+            stop = settings.tol / 10, settings.max_iter
+            limits, first = settle(self.program, task, roles, settings.rule, *stop)
         task = replace(task, limits=limits)
         if settings.scheme == "two_stage":
             return task, [self._single(task, first)]
-        if limits.dispersion.bound <= task.terms(first.point)["dispersion"] * (1 + 1e-9):
+        if _no_room(task, limits, first):
             # The least dispersed weights are the only feasible ones, so room is priceless.
-            prices = dict.fromkeys(["dispersion", *first.stationarity.prices], math.inf)
+            binding = [role for role, price in first.stationarity.prices.items() if price > 1e-6]
+            prices = dict.fromkeys(["dispersion", *binding], math.inf)
             state = Stationarity(first.stationarity.residual, prices)
             return task, [self._single(task, replace(first, stationarity=state))]
         point = (self._resume(task, start) if roles else None) or first.point
@@ -137,3 +141,7 @@ class Scheme:
             return Descent(point, state, reason, 1), history.take()
         method = gradient_descent if self.solver == "GRADIENT" else descend
         return method(task, point, settings.tol, settings.max_iter - 1, watch), history.take()
+
+
+def _no_room(task: Task, limits: Limits, first: Descent) -> bool:
+    return limits.dispersion.bound <= task.terms(first.point)["dispersion"] * (1 + 1e-9)

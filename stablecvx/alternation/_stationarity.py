@@ -79,7 +79,7 @@ def of_weights(task: Task, point: Point) -> Stationarity:
     for role in ("balance", "mean"):
         if limits[role].bound == 0:
             prices[role] = math.inf if role == "mean" or balance.m else 0.0
-    return _complementary(task, terms, prices, residual, scale)
+    return _complementary(task, terms, prices, residual, task.objective(point) or scale)
 
 
 def of_coefficients(task: Task, point: Point) -> Stationarity:

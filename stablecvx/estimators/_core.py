@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
+from ..alternation._certificate import FEASIBILITY
 from ..alternation._fit import Solution
 from ..alternation._settings import Rule, Settings
 from ..errors import WeightWarning
@@ -107,5 +108,7 @@ class ProgramEstimator(BaseEstimator):
         for certificate in (solution.certificate for solution in solutions):
             if not certificate.converged:
                 message = f"{type(self).__name__} did not converge. {certificate}"
+                if certificate.max_violation > FEASIBILITY and not self.standardize:
+                    message += " Columns far from 0 lose digits in it; try standardize=True."
                 self.warnings_.append(message)
                 warnings.warn(message, ConvergenceWarning, stacklevel=4)

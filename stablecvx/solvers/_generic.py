@@ -14,7 +14,7 @@ from ..errors import SolverFailure
 from ..programs._steps import BetaStep, StepSolution, WeightStep
 from ._base import BETA_STEP, WEIGHT_STEP, StepSolver
 from ._models import BetaModel, Model, WeightModel, scalar_dual
-from ._settings import BLURRED, translate
+from ._settings import INTERIOR_POINT, RETRIES, translate
 
 
 class ConicSolver(StepSolver):
@@ -22,16 +22,22 @@ class ConicSolver(StepSolver):
 
     def __init__(self, name: str, accuracy: float, options: Mapping[str, Any]) -> None:
         super().__init__(name, accuracy, options)
-        self._finest = accuracy
+        self._finest, self._sharpen = accuracy, name in INTERIOR_POINT
         self._models: dict[str, Any] = {}
         self._compiled: dict[str, Any] = {}
 
     def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
         # An error e in the objective allows one of about sqrt(e) in the weights.
-        if 0 < precision**2 < self.accuracy and self.name in BLURRED:
+        if 0 < precision**2 < self.accuracy and self._sharpen:
             self._finest = self.accuracy / 100
         accuracy = max(self._finest, min(precision**2, 1e-6))
-        return self._step(WEIGHT_STEP, WeightModel, step, accuracy)
+        try:
+            return self._step(WEIGHT_STEP, WeightModel, step, accuracy)
+        except SolverFailure as failure:
+            if accuracy >= self.accuracy or "infeasible" in failure.status:
+                raise
+        self._finest, self._sharpen = self.accuracy, False  # that was more than it can do here
+        return self._step(WEIGHT_STEP, WeightModel, step, self.accuracy)
 
     def beta(self, step: BetaStep) -> StepSolution:
         return self._step(BETA_STEP, BetaModel, step, self.accuracy)
@@ -64,11 +70,11 @@ class ConicSolver(StepSolver):
             # The loop judges every answer itself, and the certificate reports on the last.
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
             try:
-                solved_before = problem.status is not None
                 problem.solve(solver=self.name, **options)
-                if problem.status == cp.USER_LIMIT and solved_before and options["warm_start"]:
-                    # The scaling and step size kept from the last problem may not suit this one.
-                    problem.solve(solver=self.name, **{**options, "warm_start": False})
+                for change in RETRIES.get(self.name, ()):
+                    if problem.status == cp.USER_LIMIT:
+                        afresh = {**options, "warm_start": False, **change, **self.options}
+                        problem.solve(solver=self.name, **afresh)
             except cp.SolverError as error:
                 raise SolverFailure(self.name, kind, str(error).split(". Try")[0]) from error
             except TypeError as error:

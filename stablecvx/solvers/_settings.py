@@ -4,9 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-#: An interior point leaves an error of sqrt(gap) in a weight that is just reaching 0. So in the
-#: last rounds of a fit these solvers, which stop gracefully at their limit, are asked for more.
-BLURRED = ("CLARABEL", "ECOS")
+#: These leave an error of sqrt(gap) in a weight that is just reaching 0. So in the last rounds of a
+#: fit they are asked for more than ``accuracy``.
+INTERIOR_POINT = ("CLARABEL", "ECOS", "PIQP")
+
+#: At its iteration limit a solver starts afresh with each of these in turn. OSQP's step size can
+#: cycle when it adapts often, though that is usually the fastest way.
+RETRIES: dict[str, list[dict[str, Any]]] = {
+    "OSQP": [{"adaptive_rho_interval": 500}, {"adaptive_rho": False, "rho": 1.0}],
+}
 
 
 def translate(solver: str, accuracy: float) -> dict[str, Any]:

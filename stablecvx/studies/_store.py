@@ -94,7 +94,6 @@ def read_results(path: Location) -> pd.DataFrame:
         dtype=dict.fromkeys(text, str),
         keep_default_na=False,
         na_values={name: [""] for name in header if name not in text},
-        float_precision="round_trip",
     )
     for name in text:
         table[name] = table[name].str.removeprefix("'")  # added to keep text from being a formula

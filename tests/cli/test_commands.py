@@ -21,7 +21,7 @@ def write(table, name="t.csv"):
 def predictions(command, *arguments):
     status, output, error = command("predict", *arguments)
     assert status == 0, error
-    return pd.read_csv(io.StringIO(output), float_precision="round_trip"), error
+    return pd.read_csv(io.StringIO(output), dtype={"prediction": str}), error
 
 
 def test_demo(command):
@@ -101,7 +101,7 @@ def test_predict_matches_columns_by_name_and_reports_surprises(command):
     design = pd.get_dummies(TABLE, prefix_sep="=")[list(result["coefficients"])].to_numpy(float)
     expected = design @ list(result["coefficients"].values()) + result["intercept"]
     shuffled = write(TABLE[["town", "age", "area"]].rename(columns=str.upper), "new.csv")
-    found = predictions(command, "m.json", shuffled)[0]["prediction"]
+    found = predictions(command, "m.json", shuffled)[0]["prediction"].map(float)
     assert found.tolist() == pytest.approx(expected, rel=1e-12)
     assert np.array_equal(stablecvx.load("m.json").predict(TABLE), found)
     assert (

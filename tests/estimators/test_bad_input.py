@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from oracles import BALANCE, DISPERSION, ESTIMATOR, assert_solved, both, uncentred
+from sklearn.exceptions import ConvergenceWarning
 
 from stablecvx import CRLR, DWR, InfeasibleBoundsError, PenalizedDWR, WeightWarning
 from stablecvx.datasets import make_binary_selection_bias
@@ -122,3 +123,10 @@ def test_warnings():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert DWR().fit(X, y).warnings_ == []
+
+
+def test_a_constraint_lost_to_rounding_is_not_certified():
+    X, y = uncentred("dwr")
+    with pytest.warns(ConvergenceWarning, match="violated.*standardize=True"):
+        assert not DWR().fit(X + 1e9, y).certificate_.converged
+    assert DWR(standardize=True).fit(X + 1e9, y).certificate_.converged

@@ -200,3 +200,10 @@ def test_restarts_are_seeded_and_keep_the_best():
     assert len(first.restarts_) == 7
     assert first.objective_ == first.restarts_["objective"].min()
     assert first.restarts_["gap"].max() > 0.01
+
+
+def test_the_start_of_a_thin_feasible_set_is_not_mistaken_for_its_solution():
+    X, y = uncentred("crlr", 300)
+    rough, fine = (CRLR(tol=tol, solver="DUAL").fit(X, y) for tol in (1e-4, 1e-6))
+    assert rough.history_["kkt_residual"].iloc[0] > 1e-3
+    assert rough.duals_ == pytest.approx(fine.duals_, rel=0.02)
