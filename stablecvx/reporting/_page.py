@@ -18,6 +18,7 @@ img { max-width: 100%; height: auto; }
 .table { overflow-x: auto; margin: 1rem 0; }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; }
 th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #e3e3e3; }
+td { white-space: nowrap; }
 tbody th { text-align: left; font-weight: 500; vertical-align: top; }
 .warning { border-left: 4px solid #D55E00; background: #fdf1e8; padding: .5rem 1rem; }
 """

@@ -104,7 +104,7 @@ def plot_duals(model: Any, ax: Axes | None = None) -> Axes:
         ax.text(0.5, 0.5, "no bound has a finite price", ha="center", transform=ax.transAxes)
     ax.set_xlim(0, 1.2 * max([*values.values(), 1e-3]))
     ax.invert_yaxis()
-    ax.set(xlabel="% fall in the objective for a 1% looser bound", title="Duals")
+    ax.set(xlabel="dual × bound / objective", title="Duals")
     return ax
 
 

@@ -31,7 +31,8 @@ def series(index: int) -> dict[str, Any]:
 def label(text: object, most: int = 28) -> str:
     """Users' text for a figure: short, and never read as mathematics or hidden from a legend."""
     plain = " ".join(str(text).split())
-    plain = plain if len(plain) <= most else plain[: most - 1] + "…"
+    if len(plain) > most:  # a category's name is at the end
+        plain = plain[: most // 3] + "…" + plain[most // 3 + 1 - most :]
     return (" " if plain.startswith("_") else "") + plain.replace("$", r"\$")
 
 

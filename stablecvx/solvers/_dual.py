@@ -18,7 +18,6 @@ from ._dual_function import DualFunction, DualPoint
 
 _FLAT = 3e-3  # a mu below this suggests that the dispersion bound is slack
 _FIRST_PROXIMAL, _LAST_RESORT = 0.3, 30.0
-_OPTIONS = ("max_iter",)
 
 
 class _Flat(Exception):
@@ -39,9 +38,8 @@ class DualSolver(StepSolver):
 
     def __init__(self, name: str, accuracy: float, options: Mapping[str, Any]) -> None:
         super().__init__(name, accuracy, options)
-        if unknown := sorted(set(options) - set(_OPTIONS)):
-            raise ValueError(f"DUAL has no option {unknown[0]!r}; it takes {', '.join(_OPTIONS)}.")
-        self.iterations = 0
+        if unknown := sorted(set(options) - {"max_iter"}):
+            raise ValueError(f"DUAL has no option {unknown[0]!r}; it takes max_iter.")
         self._curvature: Curvature | None = None
         self._direction: Array | None = None  # the last multipliers, divided by mu
         self._key: object = None
@@ -277,7 +275,6 @@ class DualSolver(StepSolver):
             self._curvature.forget()
 
     def _spend(self) -> None:
-        self.iterations += 1
         self._budget -= 1
         if self._budget < 0:
             raise SolverFailure(self.name, WEIGHT_STEP, "iteration limit reached")

@@ -27,7 +27,7 @@ def render(results: pd.DataFrame, summary: pd.DataFrame) -> tuple[str, dict[str,
     page.text(
         "Claimed is the solver's own status. Verified is one check for all: the constraints hold "
         "to 1e-6, and a step is within 1e-5 of its optimum, or a fit's KKT residual within tol. "
-        "Only verified answers enter the figures. Times are median seconds."
+        "Only verified answers enter the profiles and the scaling curves. Times are in seconds."
     )
     solvers = list(summary["solver"].unique())
     verified = summary.assign(seconds=summary["seconds"].where(summary["verified"]))

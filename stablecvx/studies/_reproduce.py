@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,7 +74,8 @@ def reproduce(
     repeats : int, optional
         The number of seeds.
     data : folder, optional
-        The public files, for ``"real"``. The default is ``$STABLECVX_DATA``.
+        The public files, for ``"real"``. The default is ``$STABLECVX_DATA``. With neither,
+        ``"all"`` runs the other three studies and warns.
     jobs : int
         Processes on this machine; -1 uses every core.
     scheduler : str, optional
@@ -93,6 +95,8 @@ def reproduce(
             cells += getattr(_experiments, f"{name}_cells")(quick, repeats)
         elif folder := data or os.environ.get("STABLECVX_DATA"):
             cells += _experiments.real_cells(quick, repeats, folder)
+        elif study == "all":
+            warnings.warn("The real study is left out, as no data folder was given.", stacklevel=2)
         else:
             raise ValueError(
                 "The real study needs the public files: give --data or STABLECVX_DATA."

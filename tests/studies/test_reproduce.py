@@ -150,3 +150,10 @@ def test_the_l1_logistic_baseline_is_sparse():
     X, y = uncentred("crlr", 100)
     model = baseline("Logistic L1").estimator.set_params(C=0.08).fit(X, y)
     assert 0 < np.count_nonzero(model.coef_) < 3
+
+
+def test_the_quick_real_study_scores_only_unseen_environments(public_data, tmp_path):
+    results = reproduce("real", tmp_path, quick=True, data=public_data, progress=False).results
+    assert set(results["status"]) == {"ok"}
+    houses = results[results["problem"] == "King County, price"]
+    assert set(houses["environment"]) == {"", *(f"{y}-{y + 19}" for y in range(1920, 2001, 20))}
