@@ -175,8 +175,6 @@ def _plain(
             rise = task.objective(moved) / objective - 1
             if rise <= _NOISE:
                 return moved, caution if attempt else max(caution / 2, 1.0)
-            if rise < 1e-8 and precision == 0:
-                break
         caution, precision = 4 * caution, precision / 100 if attempt == 0 else 0.0
     if len(failures) == 5:
         raise failures[0]
