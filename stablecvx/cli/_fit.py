@@ -15,7 +15,7 @@ from .._files import to_csv, to_plain, write_atomically
 from ..estimators._crlr import CRLR
 from ..estimators._dwr import DWR
 from ..estimators._linear import probabilities
-from ..estimators._summary import number
+from ..estimators._summary import coefficient_table, number
 from ..io._model_file import dumps
 from ..io._table_model import TableModel
 from ..metrics import effective_sample_size
@@ -73,7 +73,6 @@ def configure(parser: Parser) -> None:
 def run(arguments: Arguments, notes: list[str]) -> int:
     _shared.check_outputs(arguments.files, [arguments.out, arguments.weights, arguments.report])
     data = prepare(_shared.open_table(arguments, notes), arguments, notes)
-    labels = np.array(data.classes, dtype=object)
     X, y = data.X[data.train], data.y[data.train]
     method, model = _model(arguments, data)
     groups = None if data.environment is None else data.environment[data.train]
@@ -82,8 +81,10 @@ def run(arguments: Arguments, notes: list[str]) -> int:
     else:
         model.fit(X, y)
     if data.classes not in ([], ["0", "1"]):
-        coded = ", ".join(f"{index} = {label}" for index, label in enumerate(labels))
-        notes.append(f"Classes: {coded}." + " Coefficients are for class 1." * (len(labels) == 2))
+        coded = ", ".join(f"{index} = {label}" for index, label in enumerate(data.classes))
+        notes.append(
+            f"Classes: {coded}." + " Coefficients are for class 1." * (len(data.classes) == 2)
+        )
     test, scores = _test_rows(data, notes), {}
     if test is not None:
         scores = {
@@ -211,9 +212,8 @@ def _weights(model: Any, data: Training) -> pd.DataFrame:
 
 def _print(model: Any, data: Training, scores: dict[str, Any]) -> None:
     if isinstance(model, Reweighted):
-        values = np.column_stack([np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)])
-        columns = data.classes if len(values) > 1 else ["coefficient"]
-        table = pd.DataFrame(values.T, [*data.X.columns, "(intercept)"], columns)
+        table = coefficient_table(model, data.X.columns)
+        table.columns = data.classes if table.shape[1] > 1 else ["coefficient"]
         print(f"SRDO\n\n{table.to_string(float_format=number)}\n")
         print(f"Effective sample size (ESS): {effective_sample_size(model.weights_):,.0f} rows.")
     else:

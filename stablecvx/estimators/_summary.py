@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -24,6 +25,12 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.5g}"
 
 
+def coefficient_table(model: Any, names: Iterable[Any]) -> pd.DataFrame:
+    """A row for each feature and for the intercept, and a column for each output."""
+    values = np.column_stack([np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)])
+    return pd.DataFrame(values.T, [*names, "(intercept)"])
+
+
 @dataclass(frozen=True, repr=False)
 class Summary:
     """``coefficients`` and ``bounds`` are data frames; ``facts`` and ``warnings`` are sentences."""
@@ -39,11 +46,10 @@ class Summary:
         weights, roles = np.atleast_2d(model.weights_), model._program._roles
         single = len(weights) == 1
         labels = ["coefficient"] if single else [str(label) for label in model.classes_]
-        values = np.column_stack([np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)])
-        coefficients = pd.DataFrame(values.T, [*model._names(), "(intercept)"], labels)
+        coefficients = coefficient_table(model, model._names()).set_axis(labels, axis=1)
         certificates = [model.certificate_] if single else model.certificate_
         duals = [model.duals_] if single else model.duals_
-        balance = next(name for name, role in roles.items() if role == "balance")
+        balance = model._program._name("balance")
         tables, facts = [], []
         for label, W, certificate, prices in zip(labels, weights, certificates, duals):
             rows = {

@@ -235,8 +235,9 @@ class Program(ABC):
             return self._balance.unit**2
         return self._dispersion_unit if role == "dispersion" else 1.0
 
-    def _name(self, role: str) -> str:
-        return next(name for name, played in self._roles.items() if played == role)
+    @classmethod
+    def _name(cls, role: str) -> str:
+        return next(name for name, played in cls._roles.items() if played == role)
 
     def _limits(
         self, bounds: Mapping[str, float], penalties: Mapping[str, float] | None = None

@@ -90,7 +90,7 @@ def plot_duals(model: Any, ax: Axes | None = None) -> Axes:
     ax, model = axes(ax), _single(model)
     roles, values = model._program._roles, {}
     staged = model.get_params().get("scheme") == "two_stage"
-    dispersion = next(model.certificate_[n].value for n, r in roles.items() if r == "dispersion")
+    dispersion = model.certificate_[model._program._name("dispersion")].value
     for name, bound in model.bounds_.items():
         if 0 < bound < np.inf and np.isfinite(model.duals_[name]):
             base = dispersion if staged and roles[name] not in ("l1", "l2") else model.objective_
@@ -135,7 +135,7 @@ def plot_frontier(frontier: pd.DataFrame, model: Any = None, ax: Axes | None = N
     ax.fill_between(x, y, color="#e8e8e8", label="no weights found")
     if model is not None:
         model = _single(model)
-        name = next(n for n, role in model._program._roles.items() if role == "balance")
+        name = model._program._name("balance")
         size = 100 * effective_sample_size(model.weights_) / len(model.weights_)
         left = 100 * model.certificate_[name].value / (model.uniform_imbalance_ or 1)
         ax.plot(size, left, "*", color=RED, markersize=14, label="this fit", clip_on=False)

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._evaluation import Evaluation, evaluate
 from .._files import Location, write_atomically
 from ..errors import StableCVXError
+from ..estimators._summary import coefficient_table
 from ..tuning import bound_path, frontier
 from ..tuning._search import unweighted
 from ..weighting import Reweighted
@@ -149,13 +150,13 @@ def _comparison(page: Page, results: dict[str, Evaluation]) -> None:
 
 
 def _coefficients(model: Any, plain: Any, X: Any) -> pd.DataFrame:
-    names = [*getattr(X, "columns", [f"x{j}" for j in range(np.shape(X)[1])]), "(intercept)"]
-    tables = {}
+    names = getattr(X, "columns", [f"x{j}" for j in range(np.shape(X)[1])])
+    tables = []
     for title, each in (("this model", model), ("unweighted", plain)):
-        values = np.column_stack([np.atleast_2d(each.coef_), np.atleast_1d(each.intercept_)])
-        for index, row in enumerate(values):
-            tables[title if len(values) == 1 else f"{title}: {model.classes_[index]}"] = row
-    return pd.DataFrame(tables, names)
+        table = coefficient_table(each, names)
+        titles = [title] if table.shape[1] == 1 else [f"{title}: {c}" for c in model.classes_]
+        tables.append(table.set_axis(titles, axis=1))
+    return pd.concat(tables, axis=1)
 
 
 def _neighbours(page: Page, model: Any, X: Any, y: Any) -> None:
@@ -169,15 +170,13 @@ def _neighbours(page: Page, model: Any, X: Any, y: Any) -> None:
     probe = clone(model).set_params(
         solver="auto" if model.constraints else "DUAL", solver_options=None
     )
-    roles = {role: name for name, role in model._program._roles.items()}
-    probe.set_params(
-        beta_solver=None, n_restarts=0, scheme="two_stage", **{roles["dispersion"]: np.inf}
-    )
+    balance, dispersion = map(model._program._name, ("balance", "dispersion"))
+    probe.set_params(beta_solver=None, n_restarts=0, scheme="two_stage", **{dispersion: np.inf})
     try:
         edge = frontier(probe, X, (1.0, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4))
-        least = edge[roles["balance"]].min()
+        least = edge[balance].min()
         values = least + np.array([0.1, 0.2, 0.4, 0.7, 1]) * (model.uniform_imbalance_ - least)
-        path = bound_path(probe, X, y, roles["balance"], values.tolist())
+        path = bound_path(probe, X, y, balance, values.tolist())
     except StableCVXError as error:
         page.warnings([f"The frontier could not be traced: {error}"])
         return

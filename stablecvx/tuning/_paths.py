@@ -16,7 +16,6 @@ from ..alternation._start import least_imbalance
 from ..errors import InfeasibleBoundsError, WeightWarning
 from ..metrics import effective_sample_size
 from ..programs._design import row_threads
-from ..programs._limits import Limit
 from ._units import program_of
 
 _FRACTIONS = (1.0, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2)
@@ -39,7 +38,7 @@ def frontier(
     settings = replace(estimator._settings(), scheme="joint", beta_solver=None)
     rows, point = [], None
     with row_threads():
-        limits = program._limits(program.bounds).but(mean=Limit(0.0))
+        limits = program._limits(program.bounds)
         task = settings.task(program, limits, balanced=True)[0]
         start = task.balance.uniform_value
         for fraction in fractions:
