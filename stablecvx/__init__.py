@@ -11,15 +11,12 @@ from . import (
     tuning,
     weighting,
 )
-from ._evaluation import Evaluation, bootstrap, evaluate
-from ._version import __version__
-from .alternation import Certificate, ConstraintCheck
+from .alternation import AlternationResult, Certificate, ConstraintCheck, alternate
+from .common import __version__
 from .errors import InfeasibleBoundsError, SolverFailure, StableCVXError, WeightWarning
-from .estimators._crlr import CRLR
-from .estimators._dwr import DWR
-from .estimators._penalized import PenalizedCRLR, PenalizedDWR
-from .io._model_file import load, save
-from .io._table_model import TableModel
+from .estimators import CRLR, DWR, PenalizedCRLR, PenalizedDWR
+from .evaluation import Evaluation, bootstrap, evaluate
+from .io import TableModel, load, save
 from .reporting import report
 from .tuning import CRLRCV, DWRCV
 from .weighting import SRDO, ConfounderBalancer, Decorrelator, GlobalBalancer, Reweighted
@@ -30,6 +27,7 @@ __all__ = [
     "DWR",
     "DWRCV",
     "SRDO",
+    "AlternationResult",
     "Certificate",
     "ConfounderBalancer",
     "ConstraintCheck",
@@ -45,6 +43,7 @@ __all__ = [
     "TableModel",
     "WeightWarning",
     "__version__",
+    "alternate",
     "bootstrap",
     "datasets",
     "diagnostics",

@@ -10,9 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, check_consistent_length
 
+from .common import Array, check_mask
 from .metrics import effective_sample_size
-from .programs._balance import check_mask
-from .programs._design import Array
 
 __all__ = ["Collinearity", "collinearity", "correlations", "worst_pairs"]
 

@@ -1,5 +1,23 @@
-"""The alternating loop that serves both programs. The estimators are its public face."""
+"""The alternating loop, its start and its certificate. `alternate` and the estimators call it."""
 
+from ._alternate import AlternationResult, alternate
+from ._bounds import CLASS_FLOOR, PROVISIONAL, Rule
 from ._certificate import Certificate, ConstraintCheck
+from ._fit import Solution, Start, solve
+from ._frontier import least_imbalances
+from ._settings import Settings
 
-__all__ = ["Certificate", "ConstraintCheck"]
+__all__ = [
+    "CLASS_FLOOR",
+    "PROVISIONAL",
+    "AlternationResult",
+    "Certificate",
+    "ConstraintCheck",
+    "Rule",
+    "Settings",
+    "Solution",
+    "Start",
+    "alternate",
+    "least_imbalances",
+    "solve",
+]

@@ -1,144 +1,170 @@
-"""Settle the bounds: refuse impossible ones, choose automatic ones, and find a start within."""
+"""Automatic bounds, and the bounds that are suggested when the given ones cannot be met."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import NoReturn
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..common import Array
 from ..errors import InfeasibleBoundsError
 from ..programs import Program
-from ..programs._limits import Limit, Limits
-from ..solvers._newton import fit_coefficients
-from ..solvers._registry import make_solver
-from ._loop import Descent, Watcher
-from ._settings import Rule
-from ._start import least_dispersion, least_imbalance
-from ._task import Point, Task
+from ..solvers import Solvers, exactly, newton, tight_solver
+from ..steps import Ball, Point, Task
+from ._loop import Descent
+from ._start import FIRST_CEILING, Aim, Search
 
-_MOST_DISPERSION = 4.0  # an automatic balance bound keeps the ESS at n / 4 or more
-_MARGIN = 0.05  # of the way back from the least imbalance found, so that the set has an interior
+#: A program is first built with this number for each automatic bound.
+PROVISIONAL = 1.0
+#: Automatic bounds leave each class at least this fraction of its share of the rows.
+CLASS_FLOOR = 0.25
+#: A loosened balance bound is the first of these fractions of the way back to uniform weights that
+#: can be met. The first is not 0, so that the feasible set has an interior.
+_WAY_BACK = (0.05, 0.1, 0.2, 0.4, 0.7)
+#: The interval in which a class first keeps enough weight is halved this many times.
+_BISECTIONS = 4
+#: A bound that uniform weights are to meet exceeds their value by this fraction.
+_MARGIN = 1e-6
+#: An imbalance below this fraction of its natural size is rounding error.
+_BALANCED = 1e-22
 
 
-def refuse_impossible(program: Program) -> None:
-    """Bounds that no data could meet, or that leave nothing to fit."""
-    mean, dispersion = program._name("mean"), program._name("dispersion")
-    if program.bounds[mean] >= 1:
+@dataclass(frozen=True)
+class Rule:
+    """What ``"auto"`` means. ``classes`` marks the rows of each class that must keep weight."""
+
+    imbalance_fraction: float = 0.2
+    dispersion_ratio: float = 1.25
+    classes: Sequence[Array] = ()
+    class_floor: float = CLASS_FLOOR
+
+    def keeps_classes(self, W: Array, floor: float | None = None) -> bool:
+        least = (floor or self.class_floor) * W.mean()
+        return all(W[rows].mean() >= least for rows in self.classes)
+
+
+def check_total(program: Program, automatic: Collection[str]) -> None:
+    """Refuse bounds on the total and the dispersion that no data could meet, or that fit nothing."""
+    task, mean, name = program.derive(), program.bound_for("mean"), program.bound_for("dispersion")
+    total, dispersion = task.limit(mean), task.dispersion
+    free = total is None and not (task.rows or task.others) and mean not in task.constraints
+    if program.bounds[mean] >= 1 and (free or (total is not None and total.bound >= 1)):
         raise ValueError(
             f"{mean}={program.bounds[mean]:g} allows every weight to be 0, which makes the "
             "objective 0 whatever the coefficients. The valid range is [0, 1)."
         )
-    least = Limits(mean=Limit(program.bounds[mean])).least_dispersion * program._dispersion_unit
-    if program.bounds[dispersion] < least * (1 - 1e-12):
+    if dispersion is None or dispersion.name != name or name in automatic or total is None:
+        return
+    uniform = dispersion.term.uniform  # type: ignore[attr-defined]
+    least = max(1 - math.sqrt(total.bound), 0.0) ** 2 * uniform
+    if dispersion.bound < least * (1 - 1e-12):
+        loose = {program.bound_for("balance"): math.inf, name: 1.25 * uniform}
         raise InfeasibleBoundsError(
-            f"{dispersion}={program.bounds[dispersion]:g} is below the dispersion of uniform "
-            f"weights, the least there is. The valid range is [{least:g}, inf].",
-            {
-                **program.bounds,
-                program._name("balance"): math.inf,
-                dispersion: program._dispersion_unit * program._room,
-            },
+            f"{name}={dispersion.bound:g} is below the dispersion of uniform weights, the least "
+            f"there is. The valid range is [{least:g}, inf].",
+            {**program.bounds, **dict.fromkeys(automatic, math.inf), **loose},
         )
 
 
-def settle(
-    program: Program,
-    task: Task,
-    automatic: set[str],
-    rule: Rule,
-    tol: float,
-    max_iter: int,
-    watch: Watcher | None = None,
-) -> tuple[Limits, Descent]:
-    """The limits with each automatic role filled in, and the least dispersed weights within."""
-    limits = task.limits
-    if "l2" in automatic:
-        limits = limits.but(l2=Limit(_ridge_norm(task)))
-    bound, cap = limits.balance.bound, limits.dispersion.bound
-    uniform = task.balance.uniform_value
-    room = rule.room or program._room
-    if "balance" in automatic:
-        bound = (rule.share or program._share) * uniform
-        cap = min(cap, _MOST_DISPERSION / (room if "dispersion" in automatic else 1.0))
-
-    def within(found: Descent | Point) -> bool:
-        return isinstance(found, Descent) and _dispersion(found.point) <= cap * (1 + 1e-9)
-
-    found = least_dispersion(task, bound, cap, tol, max_iter, watch)
-    if not within(found):
-        closest = found if isinstance(found, Point) else least_imbalance(task, cap)
-        least = task.balance.value(closest.moments)
-        loosened = max(least + _MARGIN * (uniform - least), least * (1 + 1e-6), bound)
-        if "balance" not in automatic and least > bound:
-            _refuse(program, task, limits, automatic, closest, loosened)
-        if "balance" in automatic:
-            bound = loosened
-        found = least_dispersion(task, bound, cap, tol, max_iter, watch, closest)
-    assert isinstance(found, Descent)
-    limits = limits.but(balance=Limit(bound))
-    if "dispersion" in automatic:
-        limits = limits.but(dispersion=Limit(room * _dispersion(found.point)))
-    return limits, found
+def check_automatic(program: Program, automatic: Collection[str]) -> set[str]:
+    """The automatic bounds that the program uses. Raises where the rule would mean nothing."""
+    task, used = program.derive(), set()
+    for name in automatic:
+        role, constraint = program.roles[name], program.constraints.get(name)
+        if constraint is None:
+            program.set_bounds(**{name: math.inf})
+            continue
+        limit, l2 = task.limit(name), task.coefficients and task.coefficients.l2
+        printed = constraint.args[0] is program.terms.get(name)
+        printed = printed and np.array_equal(constraint.args[-1].value, PROVISIONAL)
+        meaningful = {
+            "balance": not constraint.variables() or (limit and not limit.term.convex),
+            "dispersion": task.dispersion and task.dispersion.name == name,
+            "l2": l2 and l2.name == name and l2.rate == 1,
+        }
+        if not (printed and meaningful[role]):
+            raise ValueError(
+                f"{name}='auto' has no meaning for {type(program).__name__}, which changes that "
+                f"constraint. Give {name} a number."
+            )
+        used.add(name)
+    return used
 
 
-def _dispersion(point: Point) -> float:
-    return float(point.w @ point.w) / len(point.w)
-
-
-def _ridge_norm(task: Task) -> float:
-    """||beta||^2 of the unweighted ridge fit with scikit-learn's C = 1."""
-    assert task.regression is not None
-    n = task.balance.design.n
-    plain, ridge = replace(task.regression, extra=None), Limits(l2=Limit(penalty=0.5 / n))
-    beta = fit_coefficients(plain, np.ones(n), ridge, make_solver("DUAL"))[0].beta
-    return float(beta @ beta)
-
-
-def printed_bounds(program: Program, limits: Limits, automatic: set[str]) -> dict[str, float]:
-    """The bounds in the paper's units. A number from the user comes back untouched."""
-    return {
-        name: limits[role].bound * program._unit(role)
-        if role in automatic
-        else program.bounds[name]
-        for name, role in program._roles.items()
-    }
-
-
-def _refuse(
-    program: Program,
-    task: Task,
-    limits: Limits,
-    automatic: set[str],
-    closest: Point,
-    loosened: float,
-) -> NoReturn:
-    balance, dispersion = program._name("balance"), program._name("dispersion")
-    given: Mapping[str, float] = program.bounds
-    least = task.balance.value(closest.moments) * program._unit("balance")
-    suggested = printed_bounds(program, limits, automatic & {"l2"})
-    suggested[balance] = max(loosened, 1.05 * least / program._unit("balance"))
-    suggested[balance] *= program._unit("balance")
-    if limits.dispersion.bounded:
-        message = (
-            f"No weights were found that meet both {balance}={given[balance]:g} (balance) and "
-            f"{dispersion}={given[dispersion]:g} (dispersion). The smallest {balance} found for "
-            f"this {dispersion} is {least:.4g}"
-        )
-        other = least_dispersion(task, limits.balance.bound, math.inf, 1e-3, 50)
-        if isinstance(other, Descent):
-            needed = _dispersion(other.point) * program._unit("dispersion")
-            message += f", and the smallest {dispersion} found for this {balance} is {needed:.4g}."
-        else:
-            message += f", and no {dispersion} was found for this {balance}."
+def ridge_norm(task: Task, solvers: Solvers) -> float:
+    """``‖β‖²`` of the unweighted ridge fit with scikit-learn's C = 1."""
+    assert task.coefficients is not None
+    ridge = Ball(penalty=task.unit / 2)
+    block = replace(task.coefficients, l1=Ball(), l2=ridge, constraints={}, others={})
+    plain, uniform = (
+        replace(task.weights_only([]), coefficients=block),
+        Point(np.full(task.n, task.unit)),
+    )
+    if block.loss.smooth:
+        theta = newton(plain, uniform, exactly(tight_solver().minimise)).theta
     else:
-        message = (
-            f"No weights were found that meet {balance}={given[balance]:g} (balance), whatever "
-            f"{dispersion} is. The smallest {balance} found is {least:.4g}."
-        )
-        if "dispersion" in automatic:
-            suggested[dispersion] = _dispersion(closest) * program._unit("dispersion") * 1.25
-    listed = ", ".join(f"{name}={suggested[name]:.4g}" for name in (balance, dispersion))
-    raise InfeasibleBoundsError(f"{message} Try {listed}.", suggested)
+        theta = solvers.coefficients.coefficients(plain, uniform).theta
+    assert theta is not None
+    return float(theta[block.free :] @ theta[block.free :])
+
+
+def automatic_balance(
+    search: Search, name: str, rule: Rule, aim: Aim
+) -> tuple[float, Descent | Point]:
+    """The rule's fraction of the imbalance at uniform weights, loosened until it can be met.
+
+    It must be met within the cap, with a quarter of the rows as the effective sample size, and
+    with enough weight on each class.
+    """
+    term = next(term for limit, term in search.task.non_convex if limit.name == name)
+    uniform = Point(np.full(search.task.n, search.task.unit)).value(term)
+    uniform = uniform if uniform > _BALANCED * term.natural_size**2 else 0.0
+    ceiling = FIRST_CEILING / (aim.ratio or 1.0)
+    cap = min(aim.cap, max(ceiling, search.dispersion_of(search.plainest)))
+    return loosen(search, name, rule.imbalance_fraction * uniform, rule, replace(aim, cap=cap))
+
+
+def loosen(
+    search: Search, name: str, bound: float, rule: Rule, aim: Aim, closest: Point | None = None
+) -> tuple[float, Descent | Point]:
+    """The bound, or if need be a looser one, for which the search succeeds; and what it finds.
+
+    ``closest`` is the nearest miss, if the bound is known to fail.
+    """
+    term = next(term for limit, term in search.task.non_convex if limit.name == name)
+
+    def attempt(bound: float) -> Descent | Point:
+        return search.least_dispersion({**search.bounds, name: bound}, aim, highest=aim.cap)
+
+    def good(found: Descent | Point) -> bool:
+        return search.accepts(found, aim.cap) and rule.keeps_classes(found.point.W)  # type: ignore[union-attr]
+
+    found = closest or attempt(bound)
+    if good(found):
+        return bound, found
+    plainest = search.plainest_within(aim.cap)
+    if plainest is None:
+        return bound, search.plainest
+    least, most = bound, plainest.value(term)
+    if not search.accepts(found, aim.cap):
+        if not (isinstance(found, Point) and search.dispersion_of(found) <= aim.cap * 1.001):
+            enough = {**search.bounds, name: 0.0}
+            found = search.least_imbalance(aim.cap, plainest, enough).point
+        least = found.value(term)
+    tried = [least + fraction * (most - least) for fraction in _WAY_BACK]
+    tried = [each for each in tried if bound < each < most * (1 - _MARGIN)]
+    for looser in [*tried, max(most * (1 + _MARGIN), bound)]:
+        lacks_class = search.accepts(found, aim.cap)
+        if good(found := attempt(looser)):
+            break
+        bound = looser
+    else:
+        return looser, search.find({**search.bounds, name: looser}, aim)
+    for _ in range(_BISECTIONS if lacks_class else 0):
+        if good(between := attempt(middle := (bound + looser) / 2)):
+            looser, found = middle, between
+        else:
+            bound = middle
+    return looser, found

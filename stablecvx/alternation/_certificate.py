@@ -1,4 +1,4 @@
-"""The certificate: the printed constraints, evaluated by CVXPY at the returned point."""
+"""The certificate: the program's own constraints and optimality conditions, at the point."""
 
 from __future__ import annotations
 
@@ -7,18 +7,28 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
+from cvxpy.constraints import Equality, Inequality
 
-from ..programs import Program
-from ._task import excess
-
-FEASIBILITY = 1e-6  # the largest relative violation that a certified point may have
+from ..steps import (
+    FEASIBILITY,
+    Multipliers,
+    SquaredNorm,
+    Tape,
+    Task,
+    relative_excess,
+    sides,
+)
+from ._loop import CONVERGED, Descent
 
 
 @dataclass(frozen=True)
 class ConstraintCheck:
-    """One printed constraint, ``value <= bound``, with ``slack = bound - value``."""
+    """One constraint, ``value <= bound``, with ``slack = bound - value``.
+
+    For a vector constraint these are of the entry that is nearest to being violated. For a cone,
+    the value is the distance from the cone and the bound is 0.
+    """
 
     value: float
     bound: float
@@ -32,17 +42,22 @@ class Certificate:
     Attributes
     ----------
     constraints : dict of ConstraintCheck
-        Keyed ``"lambda1"``, ...; ``certificate["lambda1"]`` is short for the same.
+        By name, the user's own included; ``certificate["lambda1"]`` is short for the same.
     max_violation : float
-        The largest excess, relative to its bound, of any constraint, the user's own included. For
-        a bound of 0 it is the square root of the term, relative to the term's natural size.
+        The largest excess of any constraint, relative to its sides. For a bound of 0 on a norm it
+        is that norm, relative to its natural size.
     kkt_residual : float
-        How far a projected gradient step on the Lagrangian would move the point, relatively.
+        How far a projected gradient step in W, or Newton's step in the other variables, would move
+        the point, relatively. A block that is judged by its ``gap`` counts 1,000 times that.
     converged : bool
         Whether ``kkt_residual <= tol`` and ``max_violation <= 1e-6``.
     stop_reason : str
     scope : str
         Always ``"local"``.
+    gap : float or None
+        None if the KKT conditions were checked for both blocks. Otherwise it is the relative gain
+        that a block's convex step still offers, and a certified point is one that neither block
+        can improve alone, which is less than the KKT conditions.
     """
 
     constraints: dict[str, ConstraintCheck]
@@ -51,6 +66,7 @@ class Certificate:
     converged: bool
     stop_reason: str
     scope: str = "local"
+    gap: float | None = None
 
     def __getitem__(self, name: str) -> ConstraintCheck:
         return self.constraints[name]
@@ -59,34 +75,60 @@ class Certificate:
         return asdict(self)
 
     def __str__(self) -> str:
-        verdict = "Certified local solution" if self.converged else "NOT certified"
+        verdict, measure = "Certified local solution", f"KKT residual {self.kkt_residual:.1e}"
+        if self.gap is not None:
+            verdict = "Certified that neither block can improve, which is less than KKT"
+            measure = f"gap {self.gap:.1e}, residual {self.kkt_residual:.1e}"
         return (
-            f"{verdict}: largest violation {self.max_violation:.1e}, KKT residual "
-            f"{self.kkt_residual:.1e} ({self.stop_reason})."
+            f"{verdict if self.converged else 'NOT certified'}: largest violation "
+            f"{self.max_violation:.1e}, {measure} ({self.stop_reason})."
         )
 
 
-def certify(
-    program: Program,
-    bounds: Mapping[str, float],
-    kkt_residual: float,
-    tol: float,
-    reason: str,
-) -> Certificate:
-    """Judge the values that the program's variables hold."""
-    checks, violations = {}, [0.0]
-    terms = program._terms(cp.Constant(program.W.value), cp.Constant(program.beta.value))
-    for name, bound in bounds.items():
-        with np.errstate(invalid="ignore", divide="ignore"):  # a dropped term may be undefined
-            value = float(terms[name].value)
-        checks[name] = ConstraintCheck(value, bound, bound - value)
-        if bound < math.inf:
-            unit = program._unit(program._roles[name])
-            violations.append(value / bound - 1 if bound > 0 else math.sqrt(value / unit))
-    others = [*program._additions().values(), *program._own["W"], *program._own["beta"]]
-    violations += [excess(constraint) for constraint in others]
+def check(constraint: Any, found: list[Any]) -> tuple[ConstraintCheck, float]:
+    """A constraint's figures and its relative violation, from the values of its sides."""
+    excesses = relative_excess(constraint, found)
+    worst = int(np.argmax(excesses))  # NaN, if there is one
+    value, bound = float(excesses[worst]), 0.0
+    if isinstance(constraint, Inequality | Equality):
+        value, bound = (float(x.ravel("F")[worst]) for x in np.broadcast_arrays(*found))
+    return ConstraintCheck(value, bound, bound - value), float(excesses[worst])
+
+
+def certify(task: Task, descent: Descent, tol: float, terms: Mapping[str, Any]) -> Certificate:
+    """``descent.state`` comes from `judge`. The ``terms`` are listed first, bounded or not."""
+    task, point, state = task.stated(), descent.point, descent.state
+    inputs = task.inputs(point)
+    checks, violations = {}, [0.0, -float(point.W.min()) / task.unit]
+    for name in {**terms, **task.constraints}:
+        if name not in task.constraints:
+            value = Tape(terms[name], inputs[0]).value(inputs[1]).item()
+            checks[name] = ConstraintCheck(value, math.inf, math.inf - value)
+            continue
+        checks[name], violation = check(
+            task.constraints[name], sides(task.constraints[name], *inputs)
+        )
+        if (limit := task.limit(name)) and limit.exact and isinstance(limit.term, SquaredNorm):
+            violation = math.sqrt(point.value(limit.term)) / limit.term.natural_size
+        violations.append(violation)
     worst = math.inf if any(map(math.isnan, violations)) else max(violations)
-    if worst > FEASIBILITY:
-        reason = "a printed constraint is violated"
-    converged = bool(worst <= FEASIBILITY and kkt_residual <= tol)
-    return Certificate(checks, worst, float(kkt_residual), converged, reason)
+    reason = descent.reason if worst <= FEASIBILITY else "a printed constraint is violated"
+    if reason == CONVERGED and state.gap is not None:
+        reason = "the residual is within tol"
+    converged = bool(worst <= FEASIBILITY and state.residual <= tol)
+    return Certificate(checks, worst, float(state.residual), converged, reason, gap=state.gap)
+
+
+def duals(task: Task, multipliers: Multipliers) -> Multipliers:
+    """−∂objective/∂bound for each constraint, as the program states it."""
+    found: Multipliers = {}
+    for name, constraint in task.constraints.items():
+        blank = 0.0 if constraint.size == 1 else np.zeros(constraint.shape)
+        found[name], limit = multipliers.get(name, blank), task.limit(name)
+        if limit is not None and limit.exact:
+            found[name] = math.inf if np.any(found[name]) else 0.0
+        elif limit is not None and limit.rooted:
+            found[name] *= 2 * math.sqrt(limit.bound)
+        elif isinstance(found[name], np.generic):
+            found[name] = float(found[name])
+    return found

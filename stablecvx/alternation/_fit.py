@@ -2,28 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..common import Array
+from ..errors import InfeasibleBoundsError
 from ..programs import Program
-from ..programs._design import Array, row_threads
-from ._bounds import printed_bounds, refuse_impossible
-from ._certificate import Certificate, certify
+from ..solvers import row_threads
+from ..steps import Point, Task, flatten
+from ._bounds import CLASS_FLOOR, Rule, automatic_balance, check_automatic, check_total, ridge_norm
+from ._certificate import Certificate, certify, duals
+from ._contradiction import refuse_contradictions
 from ._history import History
-from ._loop import CONVERGED, MAX_ITER, STALLED, Descent
-from ._schemes import INACCURATE, Runs, Scheme, Start
+from ._loop import MAX_ITER, Descent, descend
+from ._refusal import refuse
+from ._schemes import Run, Scheme, best_of, restart_table
 from ._settings import Settings
-from ._task import Point, Task
+from ._start import Search
 
-_REASONS = {
-    CONVERGED: "the KKT residual is within tol",
-    MAX_ITER: "max_iter was reached",
-    STALLED: "the solver found no lower point",
-}
+#: If the joint steps take a class below its floor, the start must leave it the next of these.
+_CLASS_FLOORS = (CLASS_FLOOR, 0.3, 0.4, 0.6, 0.9)
+#: Up to this dispersion ratio the joint steps move the weights too little to undo that.
+_THIN = 1.001
+
+
+@dataclass(frozen=True)
+class Start:
+    """Weights to start from, with their coefficients."""
+
+    W: Array
+    beta: Array
+    intercept: float
 
 
 @dataclass(frozen=True)
@@ -35,102 +50,166 @@ class Solution:
     intercept: float
     objective: float
     bounds: dict[str, float]
-    duals: dict[str, float]
+    duals: dict[str, Any]
     certificate: Certificate
     history: pd.DataFrame
     restarts: pd.DataFrame | None
     solver: str
     rounds: int
     claimed: bool
-    uniform_balance: float
-    balance_by_feature: Array
-    column_scale: Array
+    determined: bool  # whether the weighted rows are known to determine every coefficient
 
 
 def solve(
     program: Program,
     settings: Settings,
-    automatic: frozenset[str] = frozenset(),
+    automatic: Collection[str] = (),
+    rule: Rule | None = None,
     penalties: Mapping[str, float] | None = None,
     start: Start | None = None,
     weights_only: bool = False,
 ) -> Solution:
-    """Solve within the program's bounds, choosing those named in ``automatic``.
+    """Solve within the program's bounds, choosing by ``rule`` those named in ``automatic``.
 
     With ``penalties``, keyed like the bounds, this solves the penalised form.
     """
     if penalties is None:
-        refuse_impossible(program)
-        if str(settings.solver).upper() == "GRADIENT":
-            raise ValueError("GRADIENT solves only the penalised forms, such as PenalizedDWR.")
-    roles = {program._roles[name] for name in automatic}
-    with row_threads(), closing(History(program, settings.verbose)) as history:
-        limits = program._limits(program.bounds, penalties)
-        task, solver = settings.task(program, limits, limits.balance.present or "balance" in roles)
-        if weights_only:
-            task = replace(task, regression=None)
-        scheme = Scheme(program, settings, solver, history)
-        if penalties is None:
-            return _conclude(scheme, roles, *scheme.constrained(task, roles, start))
-        return _conclude(scheme, roles, *scheme.penalised(task, start))
+        check_total(program, automatic)
+        automatic = check_automatic(program, automatic)
+    fit = _Fit(program, settings, penalties, start, weights_only)
+    with row_threads(), closing(fit.scheme.history):
+        rule, task = rule or Rule(), fit.task()
+        if task.coefficients is not None and task.coefficients.others:
+            refuse_contradictions(fit.without(task, automatic), weights=False)
+        names = {program.bound_for(role) for role in ("balance", "dispersion")}
+        checked = rule.classes and names <= set(automatic) and rule.dispersion_ratio <= _THIN
+        for floor in _CLASS_FLOORS:
+            task, runs = fit.run(task, automatic, replace(rule, class_floor=floor))
+            best = best_of(task, runs, settings.tol)
+            if not checked or rule.keeps_classes(best.descent.point.W):
+                break
+        return fit.conclude(task, runs, best)
 
 
-def _conclude(scheme: Scheme, automatic: set[str], task: Task, runs: Runs) -> Solution:
-    """Put the best run in the paper's units, and have CVXPY judge it."""
-    program, settings, balance = scheme.program, scheme.settings, scheme.program._balance
-    best, record = min(runs, key=lambda run: _rank(task, run[0]))
-    point, state = best.point, best.stationarity
-    W, beta, intercept = point.w * program._weight_unit, np.zeros(program.p), 0.0
-    if point.coefficients is not None:
-        beta = point.coefficients.beta
-        intercept = program._regression.intercept(point.coefficients)
-    program.W.value, program.beta.value = W, beta
-    if program.fit_intercept:
-        program.intercept.value = intercept
-    bounds = printed_bounds(program, task.limits, automatic)
-    squares = (balance.residual(balance.uniform_moments) * balance.unit) ** 2
-    reason = _REASONS.get(best.reason, best.reason)
-    return Solution(
-        W=W,
-        beta=beta,
-        intercept=intercept,
-        objective=task.objective(point) * program._objective_unit,
-        bounds=bounds,
-        duals={
-            name: state.prices.get(role, 0.0) * scheme.price_unit(role) / program._unit(role)
-            for name, role in program._roles.items()
-        },
-        certificate=certify(program, bounds, state.residual, settings.tol, reason),
-        history=record,
-        restarts=_restart_table(program, task, runs, point) if settings.n_restarts else None,
-        solver=scheme.solver,
-        rounds=max(best.rounds, 1),
-        claimed=best.reason not in (MAX_ITER, INACCURATE) and task.weight_solver.claimed,
-        uniform_balance=float(squares.sum()),
-        balance_by_feature=balance.by_feature(squares),
-        column_scale=balance.design.scale,
-    )
+class _Fit:
+    def __init__(
+        self,
+        program: Program,
+        settings: Settings,
+        penalties: Mapping[str, float] | None,
+        start: Start | None,
+        weights_only: bool,
+    ) -> None:
+        self.program, self.settings, self._penalties = program, settings, penalties
+        self._start, self._weights_only = start, weights_only
+        self._first = self._stated()
+        self.solvers = solvers = settings.solvers(self._first)
+        self._terms = {
+            name: term
+            for name, term in program.terms.items()
+            if not weights_only or all(x is program.W for x in term.variables())
+        }
+        self.scheme = Scheme(settings, solvers, History(solvers, self._terms, settings.verbose))
 
+    def _stated(self) -> Task:
+        task = self.program.derive(self._penalties)
+        if not self._weights_only:
+            return task
+        assert task.coefficients is not None
+        on_weights = {
+            k: c for k, c in task.constraints.items() if k not in task.coefficients.constraints
+        }
+        return replace(task.weights_only(list(task.limits)), constraints=on_weights)
 
-def _rank(task: Task, descent: Descent) -> tuple[bool, float]:
-    return descent.reason in (MAX_ITER, STALLED), task.objective(descent.point)
+    def task(self, **bounds: float) -> Task:
+        """The program with these bounds changed, as the solvers take it."""
+        self.program.set_bounds(**bounds)
+        return self.solvers.accelerate(self._stated() if bounds else self._first)
 
+    @staticmethod
+    def without(task: Task, automatic: Collection[str]) -> Task:
+        """The task without its provisional bounds on the coefficients."""
+        assert task.coefficients is not None
+        given = {k: c for k, c in task.coefficients.constraints.items() if k not in automatic}
+        return replace(task, coefficients=replace(task.coefficients, constraints=given))
 
-def _restart_table(program: Program, task: Task, runs: Runs, best: Point) -> pd.DataFrame:
-    least = task.objective(best)
-    rows = []
-    for descent, rounds in runs:
-        assert descent.point.coefficients is not None and best.coefficients is not None
-        objective = task.objective(descent.point)
-        rows.append(
-            {
-                "objective": objective * program._objective_unit,
-                "gap": objective / least - 1 if least else 0.0,
-                "coef_distance": np.linalg.norm(
-                    descent.point.coefficients.beta - best.coefficients.beta
-                ),
-                "kkt_residual": descent.stationarity.residual,
-                "n_iter": len(rounds),
-            }
+    def run(self, task: Task, automatic: Collection[str], rule: Rule) -> tuple[Task, list[Run]]:
+        scheme, joint = self.scheme, self.settings.scheme == "joint"
+        if joint and not automatic and (point := self._resume(task)):
+            return task, scheme.joint(task, point)
+        search = Search(task, self.solvers, scheme.history.tick)
+        chosen, first = self._settle(task, search, automatic, rule)
+        task = self.task(**chosen) if chosen else task
+        if chosen and task.coefficients is not None and task.coefficients.others:
+            refuse_contradictions(task, weights=False)
+        if joint and automatic and (point := self._resume(task)):
+            return task, scheme.joint(task, point)
+        return task, scheme.from_start(
+            task, search, first if joint else self._own_dispersion(task, first)
         )
-    return pd.DataFrame(rows).rename_axis("start")
+
+    def _resume(self, task: Task) -> Point | None:
+        start, block = self._start, task.coefficients
+        if start is None or block is None:
+            return None
+        theta = flatten(
+            start.beta if x is self.program.beta else start.intercept for x in block.variables
+        )
+        return self.scheme.resume(task, start.W, theta)
+
+    def _settle(
+        self, task: Task, search: Search, automatic: Collection[str], rule: Rule
+    ) -> tuple[dict[str, float], Descent]:
+        """The automatic bounds, and the least dispersed weights within all the bounds."""
+        program, chosen = self.program, dict.fromkeys(automatic, 0.0)
+        balance, dispersion = map(program.bound_for, ("balance", "dispersion"))
+        for name in automatic:
+            if program.roles[name] == "l2":
+                chosen[name] = ridge_norm(task, self.solvers)
+        free = dispersion in automatic
+        aim = self.scheme.aim(*((math.inf, rule.dispersion_ratio) if free else (search.cap,)))
+        if balance in automatic and balance in search.bounds:
+            chosen[balance], found = automatic_balance(search, balance, rule, aim)
+            search.bounds[balance] = chosen[balance]
+        else:
+            found = search.find(search.bounds, aim)
+        if isinstance(found, Point):
+            try:
+                refuse(search, aim, found, balance)
+            except InfeasibleBoundsError as error:
+                if error.suggested_bounds:
+                    given = {**program.bounds, **chosen}
+                    error.suggested_bounds = given | error.suggested_bounds
+                raise
+        if free:
+            chosen[dispersion] = rule.dispersion_ratio * found.point.value(search.dispersion.term)
+        return chosen, found
+
+    def _own_dispersion(self, task: Task, first: Descent) -> Descent:
+        """The first stage of a variant minimises its own measure of dispersion, if it has one."""
+        limit = task.limit(self.program.bound_for("dispersion"))
+        if limit is None or limit is task.dispersion:
+            return first
+        held = [replace(x, bound=math.inf, penalty=1.0) if x is limit else x for x in task.limits]
+        stop = self.settings.tol, self.settings.max_iter
+        return descend(task.weights_only(held), self.solvers, first.point, *stop, final=True)
+
+    def conclude(self, task: Task, runs: list[Run], best: Run) -> Solution:
+        program, descent, point = self.program, best.descent, best.descent.point
+        values = {x.id: value for x, value in zip(*task.inputs(point))}
+        found = duals(task, descent.state.multipliers)
+        return Solution(
+            W=point.W,
+            beta=values.get(program.beta.id, np.zeros(program.p)),
+            intercept=float(values.get(program.intercept.id, 0.0)),
+            objective=descent.state.objective + task.constant,
+            bounds=dict(program.bounds),
+            duals=dict.fromkeys(program.bounds, 0.0) | found,
+            certificate=certify(task, descent, self.settings.tol, self._terms),
+            history=best.history,
+            restarts=restart_table(task, runs, point) if self.settings.n_restarts else None,
+            solver=self.solvers.name,
+            rounds=max(descent.rounds, 1),
+            claimed=descent.reason != MAX_ITER and not descent.failure and self.solvers.claimed,
+            determined=point.model is not None and not len(point.model.null),
+        )

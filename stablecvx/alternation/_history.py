@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from ..programs import Program
-from ._task import Point, Task
+from ..solvers import Solvers
+from ..steps import Point, Tape, Task
+from ._certificate import check
+from ._stationarity import Stationarity
 
 
 class History:
-    """The first round's times include the search for a feasible start."""
+    """A column for each of ``terms``, and for each other constraint the certificate's value.
 
-    def __init__(self, program: Program, verbose: bool) -> None:
-        self._program = program
+    The first round's times include the search for a feasible start.
+    """
+
+    def __init__(self, solvers: Solvers, terms: Mapping[str, Any], verbose: bool) -> None:
+        self._solvers, self._terms = solvers, terms
         self._rows: list[dict[str, float]] = []
+        self._tapes: dict[int, Tape] = {}
         self._clock, self._compiled = time.perf_counter(), 0.0
         self._bar = tqdm(desc="feasible start", unit=" rounds") if verbose else None
 
@@ -29,15 +36,12 @@ class History:
             self._bar.update()
 
     def record(self, task: Task, point: Point, residual: float) -> None:
-        program, terms = self._program, dict(task.terms(point))
-        if task.balance is not program._balance:  # the task has dropped the term
-            with np.errstate(invalid="ignore", divide="ignore"):
-                terms["balance"] = program._balance.value(program._balance.moments(point.w))
-        now, compiled = time.perf_counter(), task.compile_time
+        values = self._values(task, point)
+        now, compiled = time.perf_counter(), self._solvers.compile_time
         self._rows.append(
             {
-                "objective": task.objective(point) * program._objective_unit,
-                **printed(program, terms),
+                "objective": task.objective(point) + task.constant,
+                **values,
                 "kkt_residual": residual,
                 "compile_time": compiled - self._compiled,
                 "solve_time": now - self._clock - (compiled - self._compiled),
@@ -48,17 +52,33 @@ class History:
             self._bar.set_description("alternating", refresh=False)
         self.tick(point, residual)
 
-    def take(self) -> pd.DataFrame:
-        """The rounds recorded since the last call."""
+    def _values(self, task: Task, point: Point) -> dict[str, float]:
+        variables, inputs = task.inputs(point)
+
+        def evaluate(expression: Any) -> np.ndarray:
+            if id(expression) not in self._tapes:
+                self._tapes[id(expression)] = Tape(expression, variables)
+            return self._tapes[id(expression)].value(inputs)
+
+        values = {}
+        for name in {**self._terms, **task.constraints}:
+            constraint, limit = task.constraints.get(name), task.limit(name)
+            printed = constraint is None or constraint.args[0] is self._terms.get(name)
+            if printed and limit is not None and not limit.term.convex and not limit.rooted:
+                values[name] = point.value(limit.term)  # which spares a pass over X
+            elif printed:
+                values[name] = evaluate(self._terms[name]).item()
+            else:
+                values[name] = check(constraint, list(map(evaluate, constraint.args)))[0].value
+        return values
+
+    def take(self, task: Task, state: Stationarity) -> pd.DataFrame:
+        """The rounds recorded since the last call. ``state`` is the verdict on the last one."""
         rows, self._rows = self._rows, []
-        return pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1, name="round"))
+        rows[-1] |= {"objective": state.objective + task.constant, "kkt_residual": state.residual}
+        index = pd.RangeIndex(1, len(rows) + 1, name="round")
+        return pd.DataFrame([list(row.values()) for row in rows], index, list(rows[0]), float)
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
-
-
-def printed(program: Program, terms: Mapping[str, float]) -> dict[str, float]:
-    """Terms by role, as the paper names and scales them."""
-    roles = program._roles.items()
-    return {name: terms[role] * program._unit(role) for name, role in roles if role in terms}

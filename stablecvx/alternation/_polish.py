@@ -1,4 +1,4 @@
-"""Put a step's answer exactly on the printed constraints.
+"""Put a step's answer exactly on the program's constraints.
 
 A solver leaves a small error, and a linearisation a second-order one. Newton's method along the
 normals of the active constraints removes both, and changes the objective only to second order. So
@@ -8,102 +8,131 @@ every iterate is feasible, and the objectives of two rounds can be compared with
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
-from ..programs._design import Array
-from ._task import Point, Task
+from ..common import Array
+from ..solvers import solve_normal_equations
+from ..steps import AffineNorm, Limit, Point, Rows, SquaredNorm, Task, dense, excess
 
-_EXACT = 1e-11
-_SNAP = 1e-5  # a priced constraint that is slack by less than this is meant to be active
-
-
-def residual_normals(task: Task, moments: Array) -> Array:
-    """n times the Jacobian of the residual in w, shape (m, n)."""
-    balance = task.balance
-    return balance.sparse(balance.slopes(moments)) @ balance.lift(slice(None))
-
-
-def least_squares(normals: Array, weights: Array, right: Array) -> Array:
-    """Solve ``(normals * weights) @ normals.T @ x / n = right``, whatever its rank."""
-    gram = np.zeros((len(normals), len(normals)))
-    for start in range(0, len(weights), 2**14):
-        block = normals[:, start : start + 2**14]
-        gram += (block * weights[start : start + 2**14]) @ block.T
-    size = np.sqrt(gram.diagonal())
-    size[size == 0] = 1.0
-    values, vectors, _ = lapack.dsyevd(gram / size / size[:, None])
-    kept = values > 1e-13 * len(values)
-    return (
-        vectors[:, kept] @ ((right / size) @ vectors[:, kept] / values[kept]) / size * len(weights)
-    )
+#: The relative error that is aimed for, the least that can be asked, and the most that may be left
+#: once rounding stops Newton's method from making progress.
+_EXACT, _FINEST, _ROUNDING = 1e-11, 2e-15, 1e-8
+#: A bound with a multiplier that is slack by less than this is meant to be active.
+_SNAP = 1e-5
+#: The violation allowed where there is no normal to polish along, a tenth of the certificate's.
+_UNPOLISHED = 1e-7
+#: An error in the weights' total reaches every other term, so it is held this much more tightly.
+_TOTAL = 1e-2
+#: A bound is not resolved more finely than a residual of this fraction of its natural size allows.
+_SMALL_RESIDUAL = 1e-3
+#: A move that takes this fraction of the slack of a weight that matters is not a small correction.
+_TOO_FAR, _MATTERS = 0.9, 1e-6
+_MOST_ITERATIONS = 8
 
 
-def polish(task: Task, point: Point, lower: Array | float = 0.0) -> Point | None:
+@dataclass(frozen=True)
+class _Gap:
+    """How far a constraint is from where it is held, and the size which that is relative to."""
+
+    distance: Array
+    size: Any
+    normals: Callable[[], Array]
+
+
+def polish(task: Task, point: Point, lower: Any = None) -> Point | None:
     """The nearby feasible point, or None if Newton's method does not find one."""
-    balance, n = task.balance, len(point.w)
-    held: set[str] = set()
-    worst, exact = math.inf, _EXACT
-    if point.prices:  # a high price magnifies a constraint's error in the objective
-        worth = sum(
-            price * task.limits[role].bound
-            for role, price in point.prices.items()
-            if price > 0 and task.limits[role].bounded
-        )
-        exact = max(_EXACT / max(1.0, 20 * worth / (task.objective(point) or 1.0)), 2e-15)
-    for _ in range(8):
-        gaps = _gaps(task, point, held)
-        error = max((float(np.abs(gap).max()) / size for gap, size in gaps.values()), default=0.0)
-        if error <= exact or (error <= 1e-8 and error > worst / 2):
-            return point if task.meets_extra(point.w) else None
+    lower, upper = task.box[0] if lower is None else lower, task.box[1]
+    held: dict[str, Any] = {}
+    worst, target = math.inf, _target(task, point)
+    for _ in range(_MOST_ITERATIONS):
+        found = [_of_limit(limit, point, held) for limit in task.limits if limit.bounded]
+        found += [_of_rows(task, rows, point, held) for rows in task.rows if not rows.box]
+        gaps = [gap for gap in found if gap is not None and gap.distance.size]
+        error = sum(float(np.max(np.abs(gap.distance) / gap.size)) for gap in gaps)
+        if error <= target or (error <= _ROUNDING and error > worst / 2):
+            return point if _meets_the_rest(task, point) else None
         if not error < 2 * worst:
             return None
-        worst, w = error, point.w
-        rows = []
-        for role in gaps:
-            if role == "balance":
-                zero = task.limits.balance.bound == 0
-                moments = point.moments
-                rows.append(residual_normals(task, moments) if zero else balance.gradient(moments))
-            elif role == "equalities":
-                rows.append(balance.equalities)
-            else:
-                rows.append(2 * w if role == "dispersion" else np.ones(n))
-        normals, room = np.vstack(rows), w - lower
-        del rows
-        right = np.concatenate([gap for gap, _ in gaps.values()])
-        # Each weight moves in proportion to its room, so zeros stay zeros.
-        factor = least_squares(normals, room, right) @ normals
-        if not np.abs(factor[room > 1e-6]).max(initial=0) < 0.9:
+        worst, W = error, point.W
+        normals, slack = np.vstack([gap.normals() for gap in gaps]), W - lower
+        if isinstance(upper, np.ndarray):
+            slack = np.minimum(slack, upper - W)
+        if not np.isfinite(normals).all():
             return None
-        w = w - room * np.minimum(factor, 1.0)
-        point = replace(point, w=w, moments=balance.moments(w))
+        # Each weight moves in proportion to its slack, so zeros stay zeros.
+        distances = np.concatenate([gap.distance for gap in gaps])
+        factor = solve_normal_equations(normals, slack, distances) @ normals
+        if not np.abs(factor[slack > _MATTERS * task.unit]).max(initial=0) < _TOO_FAR:
+            return None
+        point = point.at(W - slack * np.clip(factor, -1.0, 1.0))
     return None
 
 
-def _gaps(task: Task, point: Point, held: set[str]) -> dict[str, tuple[Array, float]]:
-    """How far each constraint to be held is from its bound, and the size that is relative to."""
-    balance, limits = task.balance, task.limits
-    terms = task.terms(point)
-    gaps: dict[str, tuple[Array, float]] = {}
-    for role in ("balance", "dispersion", "mean"):
-        bound = limits[role].bound
-        if bound == math.inf or (role == "balance" and not balance.m):
-            continue
-        priced = point.prices.get(role, 0.0) > 0
-        if bound == 0 or terms[role] > bound * (1 - _SNAP if priced else 1 + _EXACT):
-            held.add(role)
-        if role not in held:
-            continue
-        if role == "mean":
-            off = point.moments[balance.total_at] - 1
-            gaps[role] = np.array([off - math.copysign(math.sqrt(bound), off)]), 1e-2
-        elif bound == 0:
-            gaps[role] = balance.residual(point.moments), 1.0
-        else:
-            gaps[role] = np.array([terms[role] - bound]), max(bound, 1e-3 * math.sqrt(bound))
-    if len(balance.equalities):
-        gaps["equalities"] = point.moments[balance.total_at + 1 :], 1.0
-    return gaps
+def is_feasible(task: Task, point: Point) -> bool:
+    """Whether the weights meet the task's constraints as they are."""
+    lower, upper = task.box
+    if not (np.all(point.W >= lower) and np.all(point.W <= upper)):
+        return False
+    plain = Point(point.W, known=point.known, values=point.values)
+    found = [_of_limit(limit, plain, {}) for limit in task.limits if limit.bounded]
+    found += [_of_rows(task, rows, plain, {}) for rows in task.rows if not rows.box]
+    errors = (np.abs(gap.distance) / gap.size for gap in found if gap is not None)
+    return all(np.all(error <= 10 * _EXACT) for error in errors) and _meets_the_rest(task, point)
+
+
+def _target(task: Task, point: Point) -> float:
+    """A large multiplier magnifies a constraint's error in the objective."""
+    worth = sum(
+        abs(point.multipliers.get(limit.name, 0.0) * limit.bound)
+        for limit in task.limits
+        if limit.bounded and not limit.exact
+    )
+    return max(_EXACT / max(1.0, 20 * worth / task.scale(point)), _FINEST) if worth else _EXACT
+
+
+def size_of(limit: Limit, point: Point) -> float:
+    """What a bounded term's distance from its bound is relative to."""
+    if isinstance(limit.term, SquaredNorm):
+        return limit.bound
+    return max(abs(limit.bound), float(np.abs(limit.term.gradient(point.W)) @ point.W)) or 1.0
+
+
+def _of_limit(limit: Limit, point: Point, held: dict[str, Any]) -> _Gap | None:
+    term, name = limit.term, limit.name
+    if not (term.smooth or limit.exact):
+        return None
+    moments, size = point.moments(term), size_of(limit, point)
+    if not (limit.exact or name in held):
+        margin = -_SNAP if point.multipliers.get(name, 0.0) > 0 else _EXACT
+        if point.value(term) <= limit.bound + margin * size:
+            return None
+        held[name] = True
+    if isinstance(term, SquaredNorm):
+        scalar = isinstance(term, AffineNorm) and len(term.offset) == 1
+        if limit.exact or scalar:
+            residual = term.residual(moments)
+            distance = residual - np.copysign(math.sqrt(limit.bound), residual)
+            size = term.natural_size * (_TOTAL if scalar else 1.0)
+            return _Gap(distance, size, lambda: term.jacobian(moments))
+        size = max(size, _SMALL_RESIDUAL * math.sqrt(size) * term.natural_size)
+    return _Gap(np.array([point.value(term) - limit.bound]), size, lambda: term.gradient(moments))
+
+
+def _of_rows(task: Task, rows: Rows, point: Point, held: dict[str, Any]) -> _Gap:
+    distance, size = rows.matrix @ point.W + rows.offset, rows.lengths * task.unit
+    active = np.full(len(distance), rows.equality) | held.get(rows.name, False)
+    snaps = np.ravel(point.multipliers.get(rows.name, 0.0), order="F") > 0
+    held[rows.name] = active = active | (distance > np.where(snaps, -_UNPOLISHED, _EXACT) * size)
+    return _Gap(distance[active], size[active], lambda: dense(rows.matrix[active]))
+
+
+def _meets_the_rest(task: Task, point: Point) -> bool:
+    kinked = (x for x in task.limits if x.bounded and not (x.term.smooth or x.exact))
+    return all(
+        point.value(limit.term) <= limit.bound + _UNPOLISHED * (abs(limit.bound) or task.total)
+        for limit in kinked
+    ) and all(excess(each, [task.W], [point.W]) <= _UNPOLISHED for each in task.others.values())

@@ -1,4 +1,4 @@
-"""The ways from a task to a solution: joint, two-stage and penalised, with restarts."""
+"""The ways from a feasible start to a solution: joint with restarts, or two-stage."""
 
 from __future__ import annotations
 
@@ -9,139 +9,172 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_random_state
 
-from ..programs import Program
-from ..programs._design import Array
-from ..programs._limits import Limit, Limits
-from . import _stationarity
-from ._bounds import settle
-from ._gradient import gradient_descent
+from ..common import Array
+from ..errors import SolverFailure
+from ..solvers import Solvers, with_theta
+from ..steps import LinearTerm, Point, Task
 from ._history import History
-from ._ipopt import solve_whole
-from ._loop import Descent, descend, refit, reweight
+from ._loop import CONVERGED, MAX_ITER, STALLED, Descent, Progress, descend
+from ._optimality import with_coefficients
 from ._polish import polish
-from ._settings import Rule, Settings
-from ._stationarity import Stationarity, stationarity
-from ._task import Point, Task
+from ._rounds import Rounds
+from ._settings import Settings
+from ._start import SAME, Aim, Search
 
-_START_TOL = 1e-3  # leaves an error of about its square in the least dispersion
-_START_ROUNDS = 100
-INACCURATE = "IPOPT reported an inaccurate solution"
-
-Runs = list[tuple[Descent, pd.DataFrame]]
+#: A multiplier of the least dispersed weights below this, relatively, is a solver's zero.
+_BINDS = 1e-6
+#: A start is refined to this fraction of ``tol`` before it is taken to be infeasible or unique.
+_FINER = 0.1
 
 
 @dataclass(frozen=True)
-class Start:
-    """Printed weights to start from, with their coefficients if these are known."""
-
-    W: Array
-    beta: Array | None = None
-    intercept: float = 0.0
+class Run:
+    descent: Descent
+    history: pd.DataFrame
 
 
 @dataclass(frozen=True)
 class Scheme:
-    program: Program
     settings: Settings
-    solver: str
+    solvers: Solvers
     history: History
 
-    def price_unit(self, role: str) -> float:
-        """The unit of the objective in which a role's bound is priced."""
-        if self.settings.scheme == "two_stage" and role not in ("l1", "l2"):
-            return self.program._dispersion_unit
-        return self.program._objective_unit
-
-    def constrained(self, task: Task, roles: set[str], start: Start | None) -> tuple[Task, Runs]:
-        settings = self.settings
-        if not roles and settings.scheme == "joint" and (point := self._resume(task, start)):
-            return task, self._with_restarts(task, point)
-        stop = settings.tol, settings.max_iter
-        if settings.scheme == "joint":
-            # The less room an automatic bound leaves, the more the start's error matters.
-            stop = min(_START_TOL, 0.01 * math.sqrt(self.program._room - 1)), _START_ROUNDS
-        limits, first = settle(self.program, task, roles, settings.rule, *stop, self.history.tick)
-        if settings.scheme == "joint" and _no_room(task, limits, first):  # or a rough start hid it
-            stop = settings.tol / 10, settings.max_iter
-            limits, first = settle(self.program, task, roles, settings.rule, *stop)
-        task = replace(task, limits=limits)
-        if settings.scheme == "two_stage":
-            return task, [self._single(task, first)]
-        if _no_room(task, limits, first):
-            # The least dispersed weights are the only feasible ones, so room is priceless.
-            binding = [role for role, price in first.stationarity.prices.items() if price > 1e-6]
-            prices = dict.fromkeys(["dispersion", *binding], math.inf)
-            state = Stationarity(first.stationarity.residual, prices)
-            return task, [self._single(task, replace(first, stationarity=state))]
-        point = (self._resume(task, start) if roles else None) or first.point
-        return task, self._with_restarts(task, point)
-
-    def penalised(self, task: Task, start: Start | None) -> tuple[Task, Runs]:
-        if (point := self._resume(task, start)) is None:
-            # Uniform weights, unless a term is held at 0 or the user has constraints.
-            held = Limits(balance=Limit(task.limits.balance.bound))
-            stop = _START_TOL, _START_ROUNDS
-            point = settle(self.program, replace(task, limits=held), set(), Rule(), *stop)[1].point
-        return task, self._with_restarts(task, point)
-
-    def _resume(self, task: Task, start: Start | None) -> Point | None:
-        """The given start, moved within the bounds; None if it is of no use."""
-        program = self.program
-        if start is None or start.W.shape != (program.n,):
-            return None
-        point = task.point(start.W / program._weight_unit)
-        guarded = task.balance.guards(point.w)[0]
-        if np.any(point.w[guarded] <= 0):
-            return None
-        point = polish(task, replace(point, guarded=guarded))  # type: ignore[assignment]
-        if point is None or start.beta is None or start.beta.shape != (program.p,):
-            return point
-        at = program._regression.coefficients(start.beta, start.intercept * program.fit_intercept)
-        inside = all(
-            value <= task.limits[role].bound * (1 + 1e-12) for role, value in at.terms.items()
+    def aim(self, cap: float, ratio: float | None = None) -> Aim:
+        tol, max_iter = self.settings.tol, self.settings.max_iter
+        if self.settings.scheme == "two_stage":
+            return Aim(tol, max_iter, False, cap, ratio)
+        return Aim(
+            min(tol, Settings.tol) * _FINER, max(max_iter, Settings.max_iter), True, cap, ratio
         )
-        return replace(point, coefficients=at) if inside and not program._own["beta"] else point
 
-    def _single(self, task: Task, first: Descent) -> tuple[Descent, pd.DataFrame]:
-        """Keep the weights of the first stage, and take one beta-step."""
-        point, state = refit(task, first.point), first.stationarity
-        if task.regression is not None:
-            second = _stationarity.of_beta_block(task, point)
-            state = Stationarity(max(state.residual, second.residual), state.prices | second.prices)
+    def resume(self, task: Task, W: Array, theta: Array | None = None) -> Point | None:
+        """The given start, moved within the constraints; None if it is of no use."""
+        if W.shape != (task.n,):
+            return None
+        point = Point(np.clip(W, *task.box))
+        if any(np.any(point.W[term.kept_rows(point.W)[0]] <= 0) for _, term in task.non_convex):
+            return None
+        moved, block = polish(task, point), task.coefficients
+        if moved is None or block is None or block.others or np.shape(theta) != (block.size,):
+            return moved
+        assert theta is not None
+        beta = theta[block.free :]
+        reach = (
+            np.abs(beta).sum() - block.l1.bound * (1 + 1e-12),
+            beta @ beta - block.l2.bound * (1 + 1e-12),
+        )
+        return with_theta(task, moved, theta) if max(reach) <= 0 else moved
+
+    def from_start(self, task: Task, search: Search, first: Descent) -> list[Run]:
+        """``first`` has the least dispersed weights within the task's constraints."""
+        if self.settings.scheme == "two_stage":
+            return [self._single(task, first)]
+        limit = task.dispersion
+        if limit is None or limit.bound > first.point.value(limit.term) * (1 + SAME):
+            return self.joint(task, first.point)
+        # These are the only feasible weights, so the first slack would gain at an infinite rate.
+        bounds = {each.name: each.bound for each, _ in task.non_convex if each.bounded}
+        aim = replace(self.aim(math.inf), rough=False)
+        exact = search.least_dispersion(bounds, aim, start=first.point)
+        assert isinstance(exact, Descent)
+        if limit.bound > exact.point.value(limit.term) * (1 + SAME):
+            return self.joint(task, exact.point)
+        multipliers = {
+            name: np.where(
+                np.abs(value) > _BINDS * limit.bound / (bounds.get(name) or 1), math.inf, 0.0
+            )[()]
+            for name, value in exact.state.multipliers.items()
+        }
+        state = replace(exact.state, multipliers=multipliers | {limit.name: math.inf})
+        return [self._single(task, replace(exact, state=state))]
+
+    def _single(self, task: Task, first: Descent) -> Run:
+        """Keep the weights of the first stage, and take one β-step."""
+        point, state, reason = (
+            Rounds(task, self.solvers).beta_step(first.point),
+            first.state,
+            first.reason,
+        )
+        if point.theta is not None:
+            stated = task.stated()
+            state = with_coefficients(state, stated, with_theta(stated, point, point.theta))
+        if state.residual <= self.settings.tol:
+            reason = CONVERGED
+        elif reason == CONVERGED:
+            reason = STALLED
         self.history.record(task, point, state.residual)
-        return replace(first, point=point, stationarity=state), self.history.take()
+        descent = replace(first, point=point, state=state, reason=reason)
+        return Run(descent, self.history.take(task, state))
 
-    def _with_restarts(self, task: Task, point: Point) -> Runs:
-        runs = [self._descend(task, point)]
+    def joint(self, task: Task, start: Point) -> list[Run]:
+        runs = [self._descend(task, start)]
         random = check_random_state(self.settings.random_state)
         for _ in range(self.settings.n_restarts):
             # The feasible weights that are best for a random loss lie all over the boundary.
-            size = task.objective(runs[0][0].point)
-            losses = random.exponential(size, len(point.w))
-            moved = reweight(task, point, losses, point.moments, 0.0)
-            runs.append(self._descend(task, moved))
+            size = task.scale(runs[0].descent.point) / task.total
+            tilted = Point(start.W, loss=LinearTerm(random.exponential(size, task.n)))
+            try:
+                moved = Rounds(task, self.solvers).weight_step(tilted)
+            except SolverFailure:
+                moved = start
+            runs.append(self._descend(task, replace(moved, theta=None, loss=None)))
         return runs
 
-    def _descend(self, task: Task, point: Point) -> tuple[Descent, pd.DataFrame]:
-        settings, history = self.settings, self.history
-        point = refit(task, point)
+    def _descend(self, task: Task, point: Point) -> Run:
+        tol, rounds = self.settings.tol, self.settings.max_iter - 1
+        point = Rounds(task, self.solvers).beta_step(point)
 
         def watch(point: Point, residual: float) -> None:
-            history.record(task, point, residual)
+            self.history.record(task, point, residual)
 
-        if self.solver == "IPOPT":
-            options = settings.solver_options or {}
-            point, claimed, seconds = solve_whole(
-                self.program, task, point, settings.accuracy, options
-            )
-            task.weight_solver.compile_time += seconds
-            state = stationarity(task, point, None)
-            watch(point, state.residual)
-            reason = "IPOPT reported success" if claimed else INACCURATE
-            return Descent(point, state, reason, 1), history.take()
-        method = gradient_descent if self.solver == "GRADIENT" else descend
-        return method(task, point, settings.tol, settings.max_iter - 1, watch), history.take()
+        if self.solvers.whole is None:
+            descent = descend(task, self.solvers, point, tol, rounds, watch, final=True)
+        else:
+            descent = self._whole(task, point)
+        return Run(descent, self.history.take(task, descent.state))
+
+    def _whole(self, task: Task, point: Point) -> Descent:
+        """Follow a method that does not alternate, and judge its points like any others."""
+        method, progress = self.solvers.whole, Progress(task, self.settings.tol, final=True)
+        assert method is not None
+        iterates = method.iterates(task, point)
+        while True:
+            self.history.record(task, point, (residual := progress.measure(point).residual))
+            if residual <= self.settings.tol or progress.rounds >= self.settings.max_iter - 1:
+                return progress.end(point, MAX_ITER)
+            try:
+                if (found := next(iterates, None)) is None:
+                    return progress.end(point, STALLED)
+                if (polished := polish(task, found)) is None:
+                    status = "its answer breaks the printed constraints"
+                    raise SolverFailure(method.name, "whole program", status)
+            except SolverFailure as failure:
+                if method.options and not method.succeeded:
+                    raise
+                return progress.end(point, str(failure), failure)
+            point = polished
 
 
-def _no_room(task: Task, limits: Limits, first: Descent) -> bool:
-    return limits.dispersion.bound <= task.terms(first.point)["dispersion"] * (1 + 1e-9)
+def best_of(task: Task, runs: list[Run], tol: float) -> Run:
+    def rank(run: Run) -> tuple[bool, float]:
+        return not run.descent.state.residual <= tol, task.objective(run.descent.point)
+
+    return min(runs, key=rank)
+
+
+def restart_table(task: Task, runs: list[Run], best: Point) -> pd.DataFrame:
+    least, rows = task.objective(best), []
+    for run in runs:
+        point, distance = run.descent.point, 0.0
+        if task.coefficients is not None and point.theta is not None:
+            distance = float(np.linalg.norm((point.theta - best.theta)[task.coefficients.free :]))
+        rows.append(
+            {
+                "objective": run.descent.state.objective + task.constant,
+                "gap": (task.objective(point) - least) / abs(least) if least else 0.0,
+                "coef_distance": distance,
+                "kkt_residual": run.descent.state.residual,
+                "n_iter": len(run.history),
+            }
+        )
+    return pd.DataFrame(rows).rename_axis("start")

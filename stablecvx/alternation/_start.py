@@ -1,109 +1,232 @@
-"""The feasible start, and the two ends of the feasibility frontier that it is found from."""
+"""The search for a feasible start, along the frontier between imbalance and dispersion.
+
+Its path depends only on the non-convex bounds, and not on the dispersion bound. So a fit under the
+``bounds_`` of an earlier fit comes to the very weights from which those bounds were chosen.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ..errors import SolverFailure
-from ..programs._limits import Limit
-from ._loop import Descent, Watcher, descend, reweight
-from ._task import Point, Task
+from ..solvers import Solvers
+from ..steps import AffineNorm, Dispersion, Limit, Point, Task
+from ._contradiction import refuse_contradictions
+from ._loop import Descent, Watcher, descend
+from ._polish import is_feasible
+from ._rounds import Rounds
 
+Bounds = Mapping[str, float]  # on the non-convex terms, by name
+
+#: The search first allows this many times the dispersion of uniform weights, then its square, ...
+FIRST_CEILING = 4.0
+#: Dispersions this close, relatively, are equal.
+SAME = 1e-9
 #: Among weights of equal imbalance, this penalty picks the least dispersed.
 _TIE_BREAK = 1e-5
+#: The KKT residual at which a start is good enough; its dispersion is then off by about the square.
+_ROUGH = 1e-3
+#: Where little slack is left, the residual must be below this multiple of the slack's square root.
+_OF_SLACK = 0.01
+#: The tolerance and the most rounds for one descent of the imbalance.
+_IMBALANCE_TOL, _MOST_ROUNDS = 1e-5, 100
+#: With several non-convex bounds, the penalties on those still violated grow by this factor.
+_REWEIGHTINGS, _REWEIGHTING = 6, 10.0
 
 
-def uniform(task: Task) -> Point:
-    """Equal weights: at mean 1, or as near to it as the dispersion bound allows."""
-    level = min(1.0, math.sqrt(task.limits.dispersion.bound))
-    return Point(np.full(task.balance.design.n, level), task.balance.uniform_moments * level)
+@dataclass(frozen=True)
+class Aim:
+    """How well to minimise the dispersion: to ``tol``, or if ``rough`` only well enough for a start.
 
-
-def least_imbalance(
-    task: Task,
-    dispersion: float,
-    start: Point | None = None,
-    enough: float = 0.0,
-    tol: float = 0.1,
-) -> Point:
-    """Lower the balance term within a dispersion bound, stopping early once it is ``enough``.
-
-    It also stops once a round gains less than ``tol`` of what was gained, and of what is missing.
+    A start must be within ``cap``, or will get a bound of ``ratio`` times its own dispersion.
+    Dispersions are relative to that of uniform weights.
     """
-    limits = task.limits.but(balance=Limit(penalty=1.0), dispersion=Limit(dispersion, _TIE_BREAK))
-    inner = task.weights_only(limits)
-    point = start or uniform(inner)
-    if not inner.meets_extra(point.w):
-        point = reweight(inner, point, None, point.moments, 0.0)
-    if dispersion <= limits.least_dispersion * (1 + 1e-9):
-        return point
-    values: list[float] = []
 
-    def watch(point: Point, _: float) -> bool:
-        values.append(task.balance.value(point.moments))
-        if values[-1] <= enough or len(values) < 3:
-            return values[-1] <= enough
-        gain = values[-2] - values[-1]
-        return gain < tol * min(values[0] - values[-1], 2 * (values[-1] - enough))
-
-    return descend(inner, point, 1e-5, 100, watch).point
+    tol: float
+    max_iter: int
+    rough: bool
+    cap: float = math.inf
+    ratio: float | None = None
 
 
-def least_dispersion(
-    task: Task,
-    balance: float,
-    cap: float,
-    tol: float,
-    max_iter: int,
-    watch: Watcher | None = None,
-    start: Point | None = None,
-) -> Descent | Point:
-    """Minimise the dispersion within a balance bound.
+class Search:
+    def __init__(self, task: Task, solvers: Solvers, watch: Watcher | None = None) -> None:
+        self.task, self.solvers, self._watch = task, solvers, watch
+        term = Dispersion(task.W, 1 / (task.n * task.unit**2), task.unit)
+        self.dispersion = task.dispersion or Limit("dispersion", term)
+        self._uniform: float = self.dispersion.term.uniform  # type: ignore[attr-defined]
+        self._convex = [
+            replace(limit, penalty=0.0)
+            for limit in task.limits
+            if limit.term.convex and limit is not task.dispersion
+        ]
+        self._non_convex = [limit for limit, _ in task.non_convex if limit.bounded]
+        #: The task's own bounds.
+        self.bounds = {limit.name: limit.bound for limit in self._non_convex}
+        self.cap = self.dispersion.bound / self._uniform
 
-    Where no weights under ``cap`` are found to meet that bound, this returns the least imbalanced
-    ones instead.
-    """
-    inner = task.weights_only(
-        task.limits.but(balance=Limit(balance), dispersion=Limit(penalty=1.0))
-    )
-    point = start or uniform(inner.weights_only(inner.limits.but(dispersion=Limit(cap))))
-    if not _meets(inner, point):
-        point, found = _enter(inner, point, cap)
-        if not found:
+    def dispersion_of(self, point: Point) -> float:
+        return point.value(self.dispersion.term) / self._uniform
+
+    def _task(self, held: list[Limit], cap: float, penalty: float) -> Task:
+        """The convex constraints and ``held``, with a cap and a penalty on the dispersion."""
+        dispersion = replace(self.dispersion, bound=cap * self._uniform, penalty=penalty)
+        if self._distance is None:
+            return self.task.weights_only([*held, dispersion, *self._convex])
+        distance = Limit("distance", self._distance, penalty=penalty)
+        return self.task.weights_only(
+            [*held, replace(dispersion, penalty=0), distance, *self._convex]
+        )
+
+    @cached_property
+    def _distance(self) -> AffineNorm | None:
+        """Where nothing keeps the weights from 0, their distance from uniform ones is minimised."""
+        task = self.task
+        if not is_feasible(task.weights_only(self._convex), Point(np.zeros(task.n))):
+            return None
+        return AffineNorm(
+            (task.W - task.unit) * math.sqrt(self._uniform / task.n) / task.unit, task.W, task.unit
+        )
+
+    def _within(self, bounds: Bounds) -> list[Limit]:
+        return [replace(limit, bound=bounds[limit.name]) for limit in self._non_convex]
+
+    def meets(self, bounds: Bounds, point: Point) -> bool:
+        return is_feasible(self.task.weights_only([*self._within(bounds), *self._convex]), point)
+
+    @cached_property
+    def plainest(self) -> Point:
+        """Uniform weights, or the least dispersed ones that the convex constraints allow."""
+        point = Point(np.full(self.task.n, self.task.unit))
+        if is_feasible(self.task.weights_only(self._convex), point):
             return point
-    return descend(inner, point, tol, max_iter, watch)
+        refuse_contradictions(self.task.weights_only(self._convex), weights=True)
+        return Rounds(self._task([], math.inf, 1.0), self.solvers).weight_step(point)
 
+    def near(self, point: Point) -> Point:
+        """The weights nearest to the given ones that meet the convex constraints."""
+        task, plainest = self.task, self.plainest
+        distance = AffineNorm((task.W - point.W) / task.unit, task.W, task.unit)
+        convex = task.weights_only([Limit("distance", distance, penalty=1.0), *self._convex])
+        nearest = Rounds(convex, Solvers.assign(convex)).weight_step(plainest)
+        # A little of every row keeps each group's mean defined.
+        return Point(nearest.W + _ROUGH * (plainest.W - nearest.W))
 
-def _meets(task: Task, point: Point) -> bool:
-    value = task.balance.value(point.moments)
-    within = value <= task.limits.balance.bound * (1 + 1e-10) + 1e-22
-    return within and task.meets_extra(point.w)
+    def plainest_within(self, cap: float) -> Point | None:
+        """The same under a cap on the dispersion, which may call for a lower total."""
+        point, task = self.plainest, self._task([], math.inf, 1.0)
+        if self.dispersion_of(point) > cap * (1 + SAME):
+            point = Point(point.W * math.sqrt(cap / self.dispersion_of(point)))
+            if not is_feasible(task, point):
+                point = Rounds(task, self.solvers).weight_step(self.plainest)
+        return point if self.dispersion_of(point) <= cap * (1 + SAME) else None
 
+    def least_imbalance(
+        self, cap: float, start: Point, enough: Bounds, tol: float = 0.1
+    ) -> Descent:
+        """Lower the non-convex terms under a cap, stopping early once they are within ``enough``.
 
-def _enter(task: Task, point: Point, cap: float) -> tuple[Point, bool]:
-    """Reach the balance bound: in one step if possible, or else by lowering the imbalance."""
-    bound, n = task.limits.balance.bound, len(point.w)
-    most = min(cap, float(n))
-    ceiling, failed = min(most, 4.0), False
-    while True:
-        capped = task.weights_only(task.limits.but(dispersion=Limit(ceiling, 1.0)))
-        try:
-            if ceiling > task.limits.least_dispersion * (1 + 1e-9):
-                return reweight(capped, point, None, point.moments, 1e-3), True
-        except SolverFailure:
-            pass  # a step can be infeasible where the program is not
-        if failed:
-            if ceiling >= most:
+        It also stops once a round gains less than ``tol`` of what was gained, and of what is missing.
+        """
+        terms = {x.name: term for x, term in self.task.non_convex if x.name in self.bounds}
+        penalties = {name: term.natural_size**-2 for name, term in terms.items()}
+        values: list[float] = []
+
+        def watch(point: Point, _: float) -> bool:
+            over = (penalties[k] * max(point.value(t) - enough[k], 0) for k, t in terms.items())
+            values.append(sum(over))
+            if not values[-1] or len(values) < 3:
+                return not values[-1]
+            return values[-2] - values[-1] < tol * min(values[0] - values[-1], 2 * values[-1])
+
+        for _ in range(_REWEIGHTINGS if len(terms) > 1 else 1):
+            held = [
+                Limit(name, term.squared, penalty=penalties[name]) for name, term in terms.items()
+            ]
+            task = self._task(held, cap, _TIE_BREAK / self._uniform)
+            rounds = _MOST_ROUNDS if cap > self._least_possible * (1 + SAME) else 0
+            found = descend(task, self.solvers, start, _IMBALANCE_TOL, rounds, watch)
+            start, values[:] = found.point, []
+            if not (violated := [k for k, term in terms.items() if start.value(term) > enough[k]]):
+                break
+            for name in violated:
+                penalties[name] *= _REWEIGHTING
+        return found
+
+    @cached_property
+    def _least_possible(self) -> float:
+        """The dispersion of equal weights at the lowest total that is allowed."""
+        level = 0.0 if self._distance is not None else 1.0
+        for limit in self._convex:
+            if isinstance(limit.term, AffineNorm) and limit.bounded and len(limit.term.offset) == 1:
+                level = min(level, max(1 - math.sqrt(limit.bound) / limit.term.natural_size, 0.0))
+        return level**2 if all(rows.equality for rows in self.task.rows) else 0.0
+
+    def least_dispersion(
+        self, bounds: Bounds, aim: Aim, highest: float = math.inf, start: Point | None = None
+    ) -> Descent | Point:
+        """Minimise the dispersion within the bounds.
+
+        Where no weights with a dispersion up to ``highest`` are found to meet them, this returns
+        the least imbalanced ones instead.
+        """
+        point = start or self.plainest
+        if not self.meets(bounds, point):
+            point, found = self._enter(bounds, point, highest)
+            if not found:
+                return point
+
+        def watch(point: Point, residual: float) -> bool:
+            if self._watch is not None:
+                self._watch(point, residual)
+            slack = min(aim.cap / self.dispersion_of(point), aim.ratio or math.inf) - 1
+            return aim.rough and slack > 0 and residual <= min(_ROUGH, _OF_SLACK * math.sqrt(slack))
+
+        task = self._task(self._within(bounds), math.inf, 1.0)
+        return descend(task, self.solvers, point, aim.tol, aim.max_iter, watch, not aim.rough)
+
+    def _enter(self, bounds: Bounds, point: Point, highest: float) -> tuple[Point, bool]:
+        """Reach the bounds: in one step if possible, or else by lowering the imbalance."""
+        ceiling, lowered = FIRST_CEILING * max(1.0, self.dispersion_of(point) / 2), False
+        while True:
+            try:
+                task = self._task(self._within(bounds), ceiling, 1.0)
+                return Rounds(task, self.solvers).weight_step(point, _ROUGH), True
+            except SolverFailure:
+                pass  # a step can be infeasible where the program is not
+            if lowered:
+                if ceiling >= min(highest, self.task.n):
+                    return point, False
+                ceiling *= FIRST_CEILING
+            found = self.least_imbalance(ceiling, point, bounds)
+            point = found.point
+            if self.meets(bounds, point):
+                return point, True
+            if found.failure is not None:  # on ever fewer rows, the search grows ill-conditioned
                 return point, False
-            ceiling = min(most, 4 * ceiling)
-        try:
-            point = least_imbalance(task, ceiling, point, bound)
-        except SolverFailure:
-            if not failed:
-                raise
-            return point, False  # on ever fewer rows, the search has become too ill-conditioned
-        failed = True
-        if _meets(task, point):
-            return point, True
+            lowered = True
+
+    def find(self, bounds: Bounds, aim: Aim, start: Point | None = None) -> Descent | Point:
+        """The least dispersed weights within the bounds and the cap, or else the nearest miss."""
+        found = self.least_dispersion(bounds, aim, start=start)
+        if self.accepts(found, aim.cap):
+            return found
+        # Under the cap itself the search takes another path, which may end somewhere better.
+        closest = self.plainest_within(aim.cap)
+        if closest is None:
+            return self.plainest
+        if isinstance(found, Point) and self.dispersion_of(found) <= aim.cap:
+            closest = found
+        cap = min(aim.cap, max(self.task.n, FIRST_CEILING))
+        closest = self.least_imbalance(cap, closest, bounds, _ROUGH).point
+        if self.meets(bounds, closest):
+            return self.least_dispersion(bounds, aim, start=closest)
+        return closest
+
+    def accepts(self, found: Descent | Point, cap: float) -> bool:
+        return isinstance(found, Descent) and self.dispersion_of(found.point) <= cap * (1 + SAME)

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from .._version import __version__
+from ..common import __version__
 from ..errors import StableCVXError
 from . import _compare, _demo, _evaluate, _fit, _predict, _reproduce
 

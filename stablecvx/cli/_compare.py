@@ -6,11 +6,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..estimators._crlr import CRLR
-from ..estimators._dwr import DWR
-from ..solvers._registry import DEFAULT_ACCURACY
-from ..studies import compare
-from ..studies._trial import KINDS
+from ..estimators import CRLR, DWR
+from ..solvers import DEFAULT_ACCURACY
+from ..studies import KINDS, compare
 from . import _shared
 from ._shared import Arguments, Parser, listed
 from ._training import add_column_flags, prepare

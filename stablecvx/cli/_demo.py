@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from .._evaluation import evaluate
 from ..datasets import Sample, make_binary_selection_bias, make_selection_bias
-from ..estimators._crlr import CRLR
-from ..estimators._dwr import DWR
+from ..estimators import CRLR, DWR
+from ..evaluation import evaluate
 from ._shared import Arguments, Parser
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import pandas as pd
 
-from .._evaluation import evaluate
-from ..io._table_model import Encoded
+from ..evaluation import evaluate
+from ..io import Encoded
 from . import _shared
 from ._shared import Arguments, Parser
 
@@ -20,17 +20,18 @@ def configure(parser: Parser) -> None:
 
 
 def run(arguments: Arguments, notes: list[str]) -> int:
-    model = _shared.open_model(arguments.model)
+    reader = _shared.open_model(arguments.model)
+    model = reader.model
     if not (target := arguments.target or model.target):
         raise ValueError("This model was saved from Python, so name its target with --target.")
-    table = _shared.open_table(arguments, notes, model)
-    features, y = model._features(table), model._truth(table, target)
+    table = _shared.open_table(arguments, notes, reader)
+    features, y = reader.features(table), reader.truth(table, target)
     environment = _shared.environments(table, arguments)
     if environment is None:
         environment = pd.Series("all", table.cells.index)
-    policy = arguments.missing or model._missing
+    policy = arguments.missing or reader.missing
     rows = _shared.usable_rows(features, [y, environment], policy, notes)
-    X, unseen = model._encoder.transform(features[rows])
+    X, unseen = reader.encoder.transform(features[rows])
     notes += unseen
     result = evaluate(Encoded(model), X, y[rows], environment[rows])
     if arguments.json:

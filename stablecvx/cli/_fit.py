@@ -10,17 +10,12 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from .._evaluation import evaluate
-from .._files import to_csv, to_plain, write_atomically
-from ..estimators._crlr import CRLR
-from ..estimators._dwr import DWR
-from ..estimators._linear import probabilities
-from ..estimators._summary import coefficient_table, number
-from ..io._model_file import dumps
-from ..io._table_model import TableModel
+from ..common import location_and_scale, to_csv, to_plain, write_atomically
+from ..estimators import CRLR, DWR, coefficient_table, number, probabilities
+from ..evaluation import evaluate
+from ..io import TableModel, dumps
 from ..metrics import effective_sample_size
-from ..programs._design import location_and_scale
-from ..reporting._report import render, without_weights
+from ..reporting import render, without_weights
 from ..tuning import CRLRCV, DWRCV
 from ..weighting import SRDO, Reweighted
 from . import _shared

@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from .._files import to_csv, write_atomically
-from ..io._table_model import Encoded
+from ..common import to_csv, write_atomically
+from ..io import Encoded
 from . import _shared
 from ._shared import Arguments, Parser
 
@@ -20,11 +20,12 @@ def configure(parser: Parser) -> None:
 
 def run(arguments: Arguments, notes: list[str]) -> int:
     _shared.check_outputs([arguments.model, *arguments.files], [arguments.out])
-    model = _shared.open_model(arguments.model)
-    table = _shared.open_table(arguments, notes, model)
-    features = model._features(table)
-    rows = _shared.usable_rows(features, [], arguments.missing or model._missing, notes)
-    X, unseen = model._encoder.transform(features[rows])
+    reader = _shared.open_model(arguments.model)
+    model = reader.model
+    table = _shared.open_table(arguments, notes, reader)
+    features = reader.features(table)
+    rows = _shared.usable_rows(features, [], arguments.missing or reader.missing, notes)
+    X, unseen = reader.encoder.transform(features[rows])
     notes += unseen
     predictor = Encoded(model)
     columns: dict[str, Any] = {"prediction": predictor.predict(X)}

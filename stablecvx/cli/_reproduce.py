@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from ..studies import reproduce
-from ..studies._reproduce import SETTING, STUDIES
+from ..studies import SETTING, STUDIES, reproduce
 from . import _shared
 from ._shared import Arguments, Parser
 

@@ -12,14 +12,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._evaluation import Evaluation
-from .._files import check_writable, to_plain
-from ..io._encoding import distinct_labels, label_positions
-from ..io._model_file import load
-from ..io._reader import read_tables
-from ..io._table import Format, Table
-from ..io._table_model import TableModel, class_labels
-from ..programs._design import Array
+from ..common import Array, check_writable, to_plain
+from ..evaluation import Evaluation
+from ..io import (
+    Format,
+    Table,
+    TableReader,
+    class_labels,
+    distinct_labels,
+    label_positions,
+    load,
+    read_tables,
+)
 
 Arguments = argparse.Namespace
 Parser = argparse.ArgumentParser
@@ -84,23 +88,22 @@ def find_columns(table: Table, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(map(table.find, listed(names, list(table.cells.columns)))))
 
 
-def open_table(arguments: Arguments, notes: list[str], model: TableModel | None = None) -> Table:
+def open_table(arguments: Arguments, notes: list[str], model: TableReader | None = None) -> Table:
     given = Format(**{field.name: getattr(arguments, field.name) for field in fields(Format)})
     table = read_tables(arguments.files, replace(given, names=listed(given.names)))
     if model is not None:
         own = [name for name in table.cells.columns if name != "file"]
-        if not table.headed and len(own) == len(model._names):
-            table.cells = table.cells.rename(columns=dict(zip(own, model._names)))
+        if not table.headed and len(own) == len(model.names):
+            table.cells = table.cells.rename(columns=dict(zip(own, model.names)))
             table.notes = [note for note in table.notes if "has no header" not in note]
             table.notes.append("There is no header, so the columns are taken to be as in training.")
-        table.known_marks = model._na
+        table.known_marks = model.known_marks
     notes += table.notes
     return table
 
 
-def open_model(path: str) -> TableModel:
-    model = load(path)
-    return model if isinstance(model, TableModel) else TableModel._of_estimator(model)
+def open_model(path: str) -> TableReader:
+    return TableReader(load(path))
 
 
 def check_outputs(inputs: Sequence[str], outputs: Sequence[str | None]) -> None:

@@ -8,10 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..io._encoding import Encoder, distinct_labels, label_positions
-from ..io._table import Table
-from ..io._table_model import class_labels
-from ..programs._design import Array
+from ..common import Array
+from ..io import Encoder, Table, class_labels, distinct_labels, label_positions
 from ._shared import Arguments, Parser, environments, find_columns, listed, usable_rows
 
 _MOST_CLASSES = 20

@@ -1,5 +1,6 @@
 """Seeded generators, and loaders for public files."""
 
+from ._generators import STRUCTURES as STRUCTURES
 from ._generators import (
     Sample,
     make_binary_selection_bias,

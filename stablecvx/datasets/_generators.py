@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import orth
 
-from ..alternation._settings import check_count
-from ..programs._design import Array
+from ..common import Array, check_count
 
 RandomState = int | np.random.Generator | None
 

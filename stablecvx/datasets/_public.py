@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from .._files import Location
+from ..common import Location
 
 _KING_COUNTY = (
     "bedrooms bathrooms sqft_living sqft_lot floors view condition grade sqft_basement lat "

@@ -1,28 +1,26 @@
-"""What every estimator and weighter built on a program shares."""
+"""What every estimator and weighter built on a program shares: from arguments to a program."""
 
 from __future__ import annotations
 
 import math
-import warnings
-from collections.abc import Mapping
-from dataclasses import fields
-from typing import Any, ClassVar, Self
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
 
-from ..alternation._certificate import FEASIBILITY
-from ..alternation._fit import Solution
-from ..alternation._settings import Rule, Settings
-from ..errors import WeightWarning
+from ..alternation import PROVISIONAL, Rule, Settings
+from ..common import Array, check_nonnegative, is_constant, location_and_scale
 from ..programs import Program
-from ..programs._design import Array, location_and_scale
-from ..programs._limits import check_nonnegative
-from . import _warnings
+
+#: A subclass of the paper's program, or anything that is called like one and returns one.
+ProgramMaker = Callable[..., Program]
 
 _AUTOMATIC_ROLES = ("balance", "dispersion", "l2")
 _PROGRAM_OPTIONS = ("fit_intercept", "balance_mask", "constraints", "binarize", "keep_class_share")
+_SWITCHES = ("fit_intercept", "standardize", "keep_class_share", "warm_start")
 
 
 def keep_arguments(estimator: BaseEstimator, arguments: Mapping[str, Any]) -> None:
@@ -31,84 +29,82 @@ def keep_arguments(estimator: BaseEstimator, arguments: Mapping[str, Any]) -> No
 
 
 class ProgramEstimator(BaseEstimator):
-    """Turns constructor arguments into a program and settings, and a solution into attributes."""
+    #: The program that it poses, unless its ``program`` argument gives a variant of that.
+    paper_program: ClassVar[type[Program]]
 
-    _program: ClassVar[type[Program]]
-    _rule = Rule()
-    standardize: bool
 
-    def _arguments(self) -> dict[str, Any]:
-        arguments = self.get_params(deep=False)
-        for name in ("fit_intercept", "standardize", "keep_class_share", "warm_start"):
-            if not isinstance(arguments.get(name, False), bool | np.bool_):
-                raise ValueError(f"{name} must be True or False; got {arguments[name]!r}.")
-        return arguments
+def feature_names(estimator: Any) -> list[str]:
+    default = [f"x{j}" for j in range(estimator.n_features_in_)]
+    return [str(name) for name in getattr(estimator, "feature_names_in_", default)]
 
-    def _settings(self, **fixed: Any) -> Settings:
-        arguments = self._arguments()
-        names = [field.name for field in fields(Settings)]
-        given = {name: arguments[name] for name in names if name in arguments}
-        return Settings(**given, **fixed, rule=self._rule)
 
-    def _with_rule(self, share: float, room: float | None = None) -> Self:
-        """Vary what "auto" means, so that a setting carries over from one data set to another."""
-        self._rule = Rule(share, room)
-        return self
+@dataclass(frozen=True)
+class Arguments:
+    """An estimator's constructor arguments, checked, as the loop and the program take them."""
 
-    def _bounds(self) -> tuple[dict[str, float], frozenset[str]]:
-        """The numeric bounds, with inf for the automatic ones, and those ones' names."""
-        arguments, bounds, automatic = self._arguments(), {}, set()
-        for name, role in self._program._roles.items():
-            value, may = arguments.get(name, math.inf), role in _AUTOMATIC_ROLES
+    given: Mapping[str, Any]
+    paper: type[Program]
+
+    @classmethod
+    def of(cls, estimator: ProgramEstimator) -> Arguments:
+        given = estimator.get_params(deep=False)
+        for name in _SWITCHES:
+            if not isinstance(given.get(name, False), bool | np.bool_):
+                raise ValueError(f"{name} must be True or False; got {given[name]!r}.")
+        return cls(given, estimator.paper_program)
+
+    def settings(self, **fixed: Any) -> Settings:
+        names = [field.name for field in fields(Settings) if field.name in self.given]
+        return Settings(**{name: self.given[name] for name in names}, **fixed)
+
+    def rule(self, classes: Sequence[Array] = ()) -> Rule:
+        fraction = self.given.get("imbalance_fraction", Rule.imbalance_fraction)
+        ratio = self.given.get("dispersion_ratio", Rule.dispersion_ratio)
+        if not (isinstance(fraction, numbers.Real) and 0 < float(fraction) <= 1):
+            raise ValueError(f"imbalance_fraction must be in the range (0, 1]; got {fraction!r}.")
+        if not (isinstance(ratio, numbers.Real) and 1 < float(ratio) < math.inf):
+            raise ValueError(f"dispersion_ratio must be a number above 1; got {ratio!r}.")
+        return Rule(float(fraction), float(ratio), classes)
+
+    def bounds(self) -> tuple[dict[str, float], frozenset[str]]:
+        """The bounds, with a provisional number for each automatic one, and those ones' names."""
+        bounds, automatic = {}, set()
+        for name, role in self.paper.roles.items():
+            value, may = self.given.get(name, math.inf), role in _AUTOMATIC_ROLES
             if may and isinstance(value, str) and value == "auto":
                 automatic.add(name)
-                value = math.inf
+                value = PROVISIONAL
             bounds[name] = check_nonnegative(name, value, " or 'auto'" if may else "")
         return bounds, frozenset(automatic)
 
-    def _scaled(self, X: Array) -> tuple[Array, Array, Array]:
-        """X as the program sees it, and the location and scale that were taken out."""
-        if not self.standardize:
-            return X, np.zeros(X.shape[1]), np.ones(X.shape[1])
+    def scaled(self, X: Array) -> Scaled:
+        if not self.given["standardize"]:
+            return Scaled(X, np.zeros(X.shape[1]), np.ones(X.shape[1]))
         location, scale = location_and_scale(X)
-        if not self._arguments().get("fit_intercept", True):
-            location = np.zeros(X.shape[1])  # centring would bring an intercept back
-        scaled = X - location
-        scaled /= scale
-        return scaled, location, scale
+        rows = X - location
+        rows[:, is_constant(X.min(axis=0), X.max(axis=0))] = 0.0
+        if not self.given.get("fit_intercept", True):  # centring would bring an intercept back
+            rows, location = rows + location, np.zeros(X.shape[1])
+        rows /= scale
+        return Scaled(rows, location, scale)
 
-    def _build(
-        self, X: Array, y: Array, bounds: Mapping[str, float], location: Array, scale: Array
-    ) -> Program:
-        arguments = self._arguments()
-        options = {name: arguments[name] for name in _PROGRAM_OPTIONS if name in arguments}
-        if self.standardize and not isinstance(options.get("binarize", ""), str):
+    def program(self, data: Scaled, y: Array, bounds: Mapping[str, float]) -> Program:
+        options = {name: self.given[name] for name in _PROGRAM_OPTIONS if name in self.given}
+        if self.given["standardize"] and not isinstance(options.get("binarize", ""), str):
             given = np.asarray(options["binarize"], dtype=float)
-            if given.shape in ((), location.shape):  # thresholds are in the user's units
-                options["binarize"] = (given - location) / scale
-        return self._program(X, y, **bounds, **options)  # type: ignore[arg-type]
+            if given.shape in ((), data.location.shape):  # thresholds are in the user's units
+                options["binarize"] = (given - data.location) / data.scale
+        make = self.paper if self.given.get("program") is None else self.given["program"]
+        wrong = not callable(make) or (isinstance(make, type) and not issubclass(make, self.paper))
+        if wrong or not isinstance(program := make(data.X, y, **bounds, **options), self.paper):
+            raise ValueError(f"program must be a subclass of {self.paper.__name__}; got {make!r}.")
+        return program
 
-    def _names(self) -> list[str]:
-        default = [f"x{j}" for j in range(self.n_features_in_)]
-        return [str(name) for name in getattr(self, "feature_names_in_", default)]
 
-    def _notes(self, program: Program, solution: Solution) -> list[str]:
-        names, balance = self._names(), solution.bounds[program._name("balance")]
-        if balance == math.inf and np.ptp(solution.W) == 0:
-            return []  # uniform weights are what was asked for
-        notes = _warnings.about_weights(solution.W, program.X, names)
-        if not self.standardize:
-            notes += _warnings.about_scales(solution, names)
-        return notes
+@dataclass(frozen=True)
+class Scaled:
+    """X as the program sees it, and the location and scale that were taken out."""
 
-    def _announce(self, solutions: list[Solution], notes: list[str]) -> None:
-        self.warnings_ = list(dict.fromkeys(notes))
-        for note in self.warnings_:
-            warnings.warn(note, WeightWarning, stacklevel=4)
-        for certificate in (solution.certificate for solution in solutions):
-            if not certificate.converged:
-                message = f"{type(self).__name__} did not converge. {certificate}"
-                if certificate.max_violation > FEASIBILITY and not self.standardize:
-                    message += " Columns far from 0 lose digits in it; try standardize=True."
-                self.warnings_.append(message)
-                warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    X: Array
+    location: Array
+    scale: Array

@@ -8,8 +8,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ..programs._program import UserConstraints
-from ._core import keep_arguments
+from ..programs import UserConstraints
+from ._core import ProgramMaker, keep_arguments
 from ._linear import Classifier
 
 
@@ -23,9 +23,10 @@ class CRLR(Classifier):
     Parameters
     ----------
     lambda1, lambda2, lambda3, lambda4, lambda5 : float
-        Bounds, not penalties. ``lambda1="auto"`` is DWR's rule for balance, but with 5%.
-        ``lambda2="auto"`` is 1.0001 times the least feasible value, as any more room goes to
-        dropping hard rows. ``lambda3="auto"`` is ‖β‖² of a ridge logistic fit with C = 1.
+        Bounds, not penalties. ``lambda1="auto"`` is DWR's rule for balance, also loosened as
+        needed to leave each class a quarter of its share of the weight. ``lambda2="auto"`` is by
+        default only 1.0001 times the least feasible value, as any more slack goes to dropping hard
+        rows. ``lambda3="auto"`` is ‖β‖² of a ridge logistic fit with C = 1.
     binarize : "auto", float or array of shape (p,)
         A row is treated for feature j when it exceeds the threshold. ``"auto"`` splits a
         two-valued column between its values, and any other at 0, or at its median if 0 leaves a
@@ -72,5 +73,8 @@ class CRLR(Classifier):
         verbose: bool = False,
         binarize: str | ArrayLike = "auto",
         keep_class_share: bool = False,
+        program: ProgramMaker | None = None,
+        imbalance_fraction: float = 0.05,
+        dispersion_ratio: float = 1.0001,
     ) -> None:
         keep_arguments(self, locals())

@@ -8,8 +8,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ..programs._program import UserConstraints
-from ._core import keep_arguments
+from ..programs import UserConstraints
+from ._core import ProgramMaker, keep_arguments
 from ._linear import Regressor
 
 
@@ -24,17 +24,23 @@ class DWR(Regressor):
     ----------
     lambda1, lambda2, lambda3, lambda4 : float
         Bounds, not penalties: ``inf`` drops a constraint and 0 makes it an equality.
-        ``lambda2="auto"`` is 20% of the term at uniform weights, loosened as needed to keep the
-        effective sample size at n / 4 or to meet ``lambda3``. ``lambda3="auto"`` is 1.25 times
-        the least feasible value.
+        ``lambda2="auto"`` is ``imbalance_fraction`` of the term at uniform weights, loosened as
+        needed to keep the effective sample size at n / 4 or to meet ``lambda3``.
+        ``lambda3="auto"`` is ``dispersion_ratio`` times the least feasible value.
+    imbalance_fraction, dispersion_ratio : float
+        The rule behind ``"auto"``. They have no effect on a bound that is a number.
+    program : subclass of `stablecvx.programs.DWRProgram`, optional
+        A variant with another loss, other terms or other constraints.
     scheme : {"joint", "two_stage"}
         ``"two_stage"`` takes the least dispersed weights within the bounds, then one beta-step.
     solver : str
-        ``"auto"``, or a name from `stablecvx.solvers.available_solvers`.
+        A name from `stablecvx.solvers.available_solvers`. ``"auto"`` gives each step to DUAL if
+        DUAL recognises it, and else to Clarabel.
     beta_solver : str, optional
         Another solver for the beta-step.
     solver_options : dict, optional
-        Merged over the options that ``accuracy`` implies. With two solvers, key it by their names.
+        Merged over the options that ``accuracy`` implies. Key them by solver, as in
+        ``{"CLARABEL": {...}}``, to have them apply only if that solver is used.
     accuracy : float
         The tolerance asked of the solver in each step.
     fit_intercept : bool
@@ -45,7 +51,8 @@ class DWR(Regressor):
     balance_mask : boolean array of shape (p, p), optional
         The pairs to balance.
     constraints : callable, optional
-        Maps the CVXPY variables ``(W, beta)`` to more convex constraints, each on one of the two.
+        Maps the CVXPY variables ``(W, beta)`` to a list or a dict of more constraints, each on one
+        of the two. They are named by their keys, their labels, or else ``"constraint0"``, ...
     tol : float
         The KKT residual at which the alternation stops.
     max_iter : int
@@ -67,7 +74,8 @@ class DWR(Regressor):
     objective_ : float
     duals_ : dict
         −∂objective/∂λ: 0 where a bound is slack, ``inf`` where a bound of 0 binds. Under
-        ``"two_stage"`` the bounds on W are priced in that stage's objective, the dispersion.
+        ``"two_stage"`` the bounds on W are valued in that stage's objective, the dispersion.
+        Any other constraint has its CVXPY dual value, which is an array for a vector constraint.
     certificate_ : Certificate
     history_ : DataFrame
         For each round: the objective, the terms, the KKT residual, compile and solve time.
@@ -102,5 +110,8 @@ class DWR(Regressor):
         random_state: Any = None,
         warm_start: bool = False,
         verbose: bool = False,
+        program: ProgramMaker | None = None,
+        imbalance_fraction: float = 0.2,
+        dispersion_ratio: float = 1.25,
     ) -> None:
         keep_arguments(self, locals())

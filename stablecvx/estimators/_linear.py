@@ -11,12 +11,11 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..alternation._fit import Solution, solve
-from ..alternation._schemes import Start
+from ..alternation import Solution, Start, solve
+from ..common import Array
 from ..programs import CRLRProgram, DWRProgram, Program
-from ..programs._design import Array
 from . import _warnings
-from ._core import ProgramEstimator
+from ._core import Arguments, ProgramEstimator, Scaled, feature_names
 from ._summary import Summary
 
 #: Attributes that hold one value for each binary problem, and their source in a Solution.
@@ -34,46 +33,60 @@ class LinearModel(ProgramEstimator):
     warm_start: bool
     coef_: Array
     intercept_: Array | float
+    bounds_: Any
     duals_: Any
     certificate_: Any
 
-    def _penalties(self) -> dict[str, float] | None:
-        return None
+    def _form(self, arguments: Arguments) -> tuple[dict[str, float], frozenset[str], Any]:
+        """The bounds, the names of the automatic ones, and the penalties if there are any."""
+        return *arguments.bounds(), None
+
+    def _classes(self, y: Array) -> list[Array]:
+        """The rows of each class that automatic bounds must leave some weight."""
+        return []
+
+    def _about_target(self, program: Program, solution: Solution, index: int) -> list[str]:
+        return _warnings.about_outcome(solution.W, program.y)
 
     def _fit(self, X: Array, targets: list[Array]) -> tuple[Array, Array]:
         """Solve one program for each target. Returns coefficients and intercepts in X's units."""
-        settings, (bounds, automatic) = self._settings(), self._bounds()
-        scaled, location, scale = self._scaled(X)
+        arguments, names = Arguments.of(self), feature_names(self)
+        settings, (bounds, automatic, penalties) = arguments.settings(), self._form(arguments)
+        data, standardized = arguments.scaled(X), arguments.given["standardize"]
         solutions, notes = [], []
-        for y, start in zip(targets, self._starts(len(targets), location, scale)):
-            program = self._build(scaled, y, bounds, location, scale)
-            solutions.append(solve(program, settings, automatic, self._penalties(), start))
-            notes += self._notes(program, solutions[-1])
+        for index, (y, start) in enumerate(zip(targets, self._starts(len(targets), data))):
+            program, rule = arguments.program(data, y, bounds), arguments.rule(self._classes(y))
+            solutions.append(
+                solution := solve(program, settings, automatic, rule, penalties, start)
+            )
+            imbalance, found = _warnings.about_balancing(program, solution, names, standardized)
+            notes += found + self._about_target(program, solution, index)
+        if not solutions[0].determined:
+            notes += _warnings.about_columns(X, program.fit_intercept, names)
         single = len(solutions) == 1
         for attribute, source in PER_PROBLEM.items():
             values = [getattr(solution, source) for solution in solutions]
             setattr(self, attribute, values[0] if single else values)
         self.weights_ = solutions[0].W if single else np.array([each.W for each in solutions])
         self.n_iter_ = max(len(solution.history) for solution in solutions)
-        self.solver_ = solutions[0].solver
+        self.solver_, self.uniform_imbalance_ = solutions[0].solver, imbalance
         self._claimed = all(solution.claimed for solution in solutions)
-        self.uniform_imbalance_ = solutions[0].uniform_balance
         if isinstance(program, CRLRProgram):
-            self.thresholds_ = program.thresholds * scale + location
-        self._announce(solutions, notes)
-        coef = np.array([solution.beta for solution in solutions]) / scale
-        return coef, np.array([solution.intercept for solution in solutions]) - coef @ location
+            self.thresholds_ = program.thresholds * data.scale + data.location
+        _warnings.announce(self, solutions, notes)
+        coef = np.array([solution.beta for solution in solutions]) / data.scale
+        return coef, np.array([solution.intercept for solution in solutions]) - coef @ data.location
 
-    def _starts(self, count: int, location: Array, scale: Array) -> list[Start | None]:
+    def _starts(self, count: int, data: Scaled) -> list[Start | None]:
         # A conversion between the constrained and the penalised form leaves a first start.
         last = self.__dict__.pop("_initial", None)
         if last is None and hasattr(self, "coef_"):
             last = self.weights_, self.coef_, self.intercept_
-        if not self.warm_start or last is None or np.size(last[1]) != count * len(scale):
+        if not self.warm_start or last is None or np.size(last[1]) != count * len(data.scale):
             return [None] * count
         weights, coef = np.atleast_2d(last[0]), np.reshape(last[1], (count, -1))
-        intercepts = last[2] + coef @ location
-        return [Start(*start) for start in zip(weights, coef * scale, intercepts)]
+        intercepts = last[2] + coef @ data.location
+        return [Start(*start) for start in zip(weights, coef * data.scale, intercepts)]
 
     def _linear(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "coef_")
@@ -87,7 +100,7 @@ class LinearModel(ProgramEstimator):
 
 
 class Regressor(RegressorMixin, LinearModel):
-    _program = DWRProgram
+    paper_program = DWRProgram
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn the weights and the coefficients from X of shape (n, p) and y of shape (n,)."""
@@ -103,7 +116,7 @@ class Regressor(RegressorMixin, LinearModel):
 
 
 class Classifier(ClassifierMixin, LinearModel):
-    _program = CRLRProgram
+    paper_program = CRLRProgram
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn the weights and the coefficients from X of shape (n, p) and n labels."""
@@ -112,8 +125,14 @@ class Classifier(ClassifierMixin, LinearModel):
         self.coef_, self.intercept_ = self._fit(rows, targets)
         return self
 
-    def _notes(self, program: Program, solution: Solution) -> list[str]:
-        return super()._notes(program, solution) + _warnings.about_classes(solution.W, program.y)
+    def _classes(self, y: Array) -> list[Array]:
+        return [y == 0, y == 1]
+
+    def _about_target(self, program: Program, solution: Solution, index: int) -> list[str]:
+        labels = [f"class {label!r}" for label in self.classes_.tolist()]
+        if len(labels) > 2:
+            labels = [f"the rest against {labels[index]}", labels[index]]
+        return _warnings.about_classes(solution.W, program.y, (labels[0], labels[1]))
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Log-odds: shape (n,) for ``classes_[1]``, or (n, classes) with more than two."""
@@ -126,6 +145,11 @@ class Classifier(ClassifierMixin, LinearModel):
     def predict(self, X: ArrayLike) -> Array:
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+
+
+def claimed(model: LinearModel) -> bool:
+    """Whether the solver itself reported success on a fit that was made in this process."""
+    return model._claimed
 
 
 def probabilities(scores: Array) -> Array:

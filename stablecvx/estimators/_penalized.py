@@ -10,9 +10,10 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from ..programs._limits import check_nonnegative
-from ..programs._program import UserConstraints
-from ._core import keep_arguments
+from ..common import check_nonnegative
+from ..programs import UserConstraints
+from ..solvers import takes_bounds
+from ._core import Arguments, ProgramMaker, keep_arguments
 from ._crlr import CRLR
 from ._dwr import DWR
 from ._linear import Classifier, LinearModel, Regressor
@@ -23,23 +24,19 @@ class _Penalized(LinearModel):
 
     def _multipliers(self) -> dict[str, float]:
         """Keyed by the bound that each stands in for."""
-        names = {name: name.replace("lambda", "mu") for name in self._program._roles}
+        names = {name: name.replace("lambda", "mu") for name in self.paper_program.roles}
         return {name: check_nonnegative(mu, getattr(self, mu)) for name, mu in names.items()}
 
-    def _bounds(self) -> tuple[dict[str, float], frozenset[str]]:
-        return {
-            name: 0.0 if mu == inf else inf for name, mu in self._multipliers().items()
-        }, frozenset()
-
-    def _penalties(self) -> dict[str, float]:
+    def _form(self, arguments: Arguments) -> tuple[dict[str, float], frozenset[str], Any]:
         multipliers = self._multipliers()
-        for name, role in self._program._roles.items():
+        for name, role in self.paper_program.roles.items():
             mu = name.replace("lambda", "mu")
             if role == "mean" and multipliers[name] == 0:
                 raise ValueError(f"{mu}=0 lets every weight be 0. The valid range is (0, inf].")
             if role == "dispersion" and multipliers[name] == inf:
                 raise ValueError(f"{mu}=inf forces every weight to 0. The valid range is [0, inf).")
-        return {name: 0.0 if mu == inf else mu for name, mu in multipliers.items()}
+        bounds = {name: 0.0 if mu == inf else inf for name, mu in multipliers.items()}
+        return bounds, frozenset(), multipliers
 
     @classmethod
     def from_constrained(cls, model: LinearModel) -> Self:
@@ -47,9 +44,8 @@ class _Penalized(LinearModel):
         if not isinstance(model, cls._constrained) or model.get_params()["scheme"] != "joint":
             raise ValueError(f"Expected a {cls._constrained.__name__} with scheme='joint'.")
         _check_single(model)
-        return _continuing(
-            cls, model, {n.replace("lambda", "mu"): d for n, d in model.duals_.items()}
-        )
+        duals = {name.replace("lambda", "mu"): model.duals_[name] for name in model.bounds_}
+        return _continuing(cls, model, duals)
 
     def to_constrained(self) -> Any:
         """The form whose bounds are this fit's terms, set to start at its solution."""
@@ -58,7 +54,7 @@ class _Penalized(LinearModel):
             name: 0.0 if mu == inf else self.certificate_[name].value if mu else inf
             for name, mu in self._multipliers().items()
         }
-        if str(self.get_params()["solver"]).upper() == "GRADIENT":
+        if not takes_bounds(self.get_params()["solver"]):
             return _continuing(self._constrained, self, {**bounds, "solver": "auto"})
         return _continuing(self._constrained, self, bounds)
 
@@ -113,6 +109,7 @@ class PenalizedDWR(_Penalized, Regressor):
         random_state: Any = None,
         warm_start: bool = False,
         verbose: bool = False,
+        program: ProgramMaker | None = None,
     ) -> None:
         keep_arguments(self, locals())
 
@@ -149,6 +146,7 @@ class PenalizedCRLR(_Penalized, Classifier):
         random_state: Any = None,
         warm_start: bool = False,
         verbose: bool = False,
+        program: ProgramMaker | None = None,
         binarize: str | ArrayLike = "auto",
         keep_class_share: bool = False,
     ) -> None:

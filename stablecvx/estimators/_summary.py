@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from ..metrics import effective_sample_size
+from ._core import feature_names
+from ._warnings import NO_WEIGHT
 
 MEANINGS = {
     "balance": "balance",
@@ -23,6 +25,18 @@ MEANINGS = {
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.5g}"
+
+
+def _meaning(roles: dict[str, str], name: str) -> str:
+    return MEANINGS[roles[name]] if name in roles else "added constraint"
+
+
+def _largest(dual: Any) -> float:
+    """A vector constraint is represented by its largest dual value."""
+    values = np.concatenate(
+        [np.ravel(part) for part in (dual if isinstance(dual, list) else [dual])]
+    )
+    return float(values[np.abs(values).argmax()])
 
 
 def coefficient_table(model: Any, names: Iterable[Any]) -> pd.DataFrame:
@@ -43,17 +57,17 @@ class Summary:
 
     @classmethod
     def of(cls, model: Any) -> Summary:
-        weights, roles = np.atleast_2d(model.weights_), model._program._roles
+        weights, roles = np.atleast_2d(model.weights_), model.paper_program.roles
         single = len(weights) == 1
         labels = ["coefficient"] if single else [str(label) for label in model.classes_]
-        coefficients = coefficient_table(model, model._names()).set_axis(labels, axis=1)
+        coefficients = coefficient_table(model, feature_names(model)).set_axis(labels, axis=1)
         certificates = [model.certificate_] if single else model.certificate_
         duals = [model.duals_] if single else model.duals_
-        balance = model._program._name("balance")
+        balance = model.paper_program.bound_for("balance")
         tables, facts = [], []
-        for label, W, certificate, prices in zip(labels, weights, certificates, duals):
+        for label, W, certificate, values in zip(labels, weights, certificates, duals):
             rows = {
-                name: (MEANINGS[roles[name]], check.value, check.bound, prices[name])
+                name: (_meaning(roles, name), check.value, check.bound, _largest(values[name]))
                 for name, check in certificate.constraints.items()
             }
             tables.append(
@@ -62,10 +76,14 @@ class Summary:
             size, prefix = effective_sample_size(W), "" if single else f"{label}: "
             facts += [
                 f"{prefix}Effective sample size (ESS): {size:,.0f} of {len(W):,} rows.",
-                f"{prefix}Imbalance: {model.uniform_imbalance_:.4g} before weighting, "
-                f"{certificate[balance].value:.4g} after.",
-                f"{prefix}{certificate}",
+                f"{prefix}Rows dropped: {np.sum(W < NO_WEIGHT * W.mean()):,}.",
             ]
+            if balance in certificate.constraints:
+                facts.append(
+                    f"{prefix}Imbalance: {model.uniform_imbalance_:.4g} before weighting, "
+                    f"{certificate[balance].value:.4g} after."
+                )
+            facts.append(f"{prefix}{certificate}")
         bounds = tables[0] if single else pd.concat(tables, keys=labels)
         title = f"{type(model).__name__} (solver {model.solver_}, {model.n_iter_} rounds)"
         return cls(title, coefficients, bounds, facts, list(model.warnings_))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from ..programs._design import Array
+from ..common import Array
 from ._numbers import whole
 from ._table import name_key
 

@@ -13,18 +13,20 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from .._files import Location, write_atomically
-from .._version import __version__
 from ..alternation import Certificate, ConstraintCheck
-from ..estimators._crlr import CRLR
-from ..estimators._dwr import DWR
-from ..estimators._penalized import PenalizedCRLR, PenalizedDWR
+from ..common import Location, __version__, write_atomically
+from ..estimators import CRLR, DWR, PenalizedCRLR, PenalizedDWR
 from ..tuning import CRLRCV, DWRCV
 from ._cells import read_bytes
 from ._encoding import Column, Encoder
 from ._table_model import TableModel
 
-FORMAT, VERSION = "stablecvx-model", 1
+FORMAT, VERSION = "stablecvx-model", 2
+#: Version 2 adds constructor arguments and a certificate's ``gap``. Their defaults are what a
+#: version 1 file means, so it is read in the same way.
+_READABLE = (1, 2)
+#: Arguments that are code, and what a warning calls them.
+_CODE = {"constraints": "constraints function", "program": "program class"}
 
 _ESTIMATORS = {
     kind.__name__: kind for kind in (DWR, CRLR, PenalizedDWR, PenalizedCRLR, DWRCV, CRLRCV)
@@ -37,7 +39,7 @@ _RECORDS = {
 def save(model: Any, path: Location) -> None:
     """Write a fitted DWR or CRLR, of any form, or a `TableModel`, so that `load` restores it.
 
-    A ``constraints`` function is code, so it is left out, with a warning.
+    A ``constraints`` function or a ``program`` is code, so it is left out, with a warning.
     """
     write_atomically({path: dumps(model)})
 
@@ -68,11 +70,11 @@ def load(path: Location) -> Any:
     version = document.get("version")
     if type(version) is int and version > VERSION:
         raise ValueError(
-            f"{path} has format version {version}, from a later stablecvx; this one reads version "
-            f"{VERSION}. Upgrade stablecvx."
+            f"{path} has format version {version}, from a later stablecvx; this one reads up to "
+            f"version {VERSION}. Upgrade stablecvx."
         )
     try:
-        if version != VERSION or document["sha256"] != _digest(document["model"]):
+        if version not in _READABLE or document["sha256"] != _digest(document["model"]):
             raise ValueError("its contents do not match its checksum or version")
         return _unpack(document["model"])
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
@@ -88,11 +90,10 @@ def _pack(value: Any) -> Any:
     name = type(value).__name__
     if type(value) in _ESTIMATORS.values():
         parameters = value.get_params(deep=False)
-        if parameters.get("constraints") is not None:
-            warnings.warn(
-                "The constraints function is not saved; set it again to refit.", stacklevel=4
-            )
-            parameters["constraints"] = None
+        for argument, what in _CODE.items():
+            if parameters.get(argument) is not None:
+                warnings.warn(f"The {what} is not saved; set it again to refit.", stacklevel=4)
+                parameters[argument] = None
         if not isinstance(parameters["random_state"], int | np.integer):
             parameters["random_state"] = None
         fitted = {key: item for key, item in vars(value).items() if key.endswith("_")}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._files import Location
+from ..common import Location
 from . import _cells, _numbers
 from ._cells import Record
 from ._table import MISSING, Format, Table, name_key

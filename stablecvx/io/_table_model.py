@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..estimators._linear import probabilities
-from ..programs._design import Array
+from ..common import Array
+from ..estimators import probabilities
 from ._encoding import Column, Encoder, label_positions
 from ._table import Format, Table
 
@@ -50,30 +50,6 @@ class TableModel:
             raise ValueError("This model is a regression; it has no probabilities.")
         return probabilities(self._scores(self._encode(frame)))
 
-    @classmethod
-    def _of_estimator(cls, model: Any) -> TableModel:
-        """An estimator that was saved from Python, for the command to use."""
-        if not hasattr(model, "feature_names_in_"):
-            raise ValueError(
-                "This model was fitted without column names, so it cannot match a table's."
-            )
-        names = list(model.feature_names_in_)
-        return cls(
-            "",
-            np.atleast_2d(model.coef_),
-            np.atleast_1d(model.intercept_),
-            [
-                f"{c:.15g}" if isinstance(c, float) else str(c)
-                for c in getattr(model, "classes_", [])
-            ],
-            {},
-            Encoder([Column(name, np.nan) for name in names]),
-            None,
-            None,
-            [],
-            names,
-        )
-
     def _encode(self, frame: pd.DataFrame) -> Array:
         cells = frame.rename(columns=str).astype(object)
         cells.index = pd.MultiIndex.from_product([["the frame"], frame.index])
@@ -93,15 +69,6 @@ class TableModel:
             read = table.text if column.categories else table.numbers
             columns[column.name] = read(table.find(column.name))
         return pd.DataFrame(columns)
-
-    def _truth(self, table: Table, target: str) -> pd.Series:
-        """The target as the model states it: numbers, or its own spelling of the classes."""
-        name = table.find(target)
-        if not self.classes:
-            return table.numbers(name)
-        labels = class_labels(table, name, self._threshold)
-        positions = label_positions(labels, self.classes)
-        return labels.where(positions < 0, np.array(self.classes, dtype=object)[positions])
 
     def _scores(self, X: Array) -> Array:
         scores = X @ self.coefficients.T + self.intercepts
@@ -131,3 +98,43 @@ class Encoded:
         if model.classes:
             self.classes_ = np.array(model.classes, dtype=object)
             self.predict_proba = lambda X: probabilities(model._scores(np.asarray(X)))
+
+
+class TableReader:
+    """Prepares a new table for a saved model, in the way that its training table was prepared."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model if isinstance(model, TableModel) else _of_estimator(model)
+        self.encoder, self.missing = self.model._encoder, self.model._missing
+        self.names, self.known_marks = self.model._names, self.model._na
+        self.features = self.model._features
+
+    def truth(self, table: Table, target: str) -> pd.Series:
+        """The target as the model states it: numbers, or its own spelling of the classes."""
+        name = table.find(target)
+        if not self.model.classes:
+            return table.numbers(name)
+        labels = class_labels(table, name, self.model._threshold)
+        positions = label_positions(labels, self.model.classes)
+        return labels.where(positions < 0, np.array(self.model.classes, dtype=object)[positions])
+
+
+def _of_estimator(model: Any) -> TableModel:
+    """An estimator that was saved from Python, for the command to use."""
+    if not hasattr(model, "feature_names_in_"):
+        raise ValueError(
+            "This model was fitted without column names, so it cannot match a table's."
+        )
+    names = list(model.feature_names_in_)
+    return TableModel(
+        "",
+        np.atleast_2d(model.coef_),
+        np.atleast_1d(model.intercept_),
+        [f"{c:.15g}" if isinstance(c, float) else str(c) for c in getattr(model, "classes_", [])],
+        {},
+        Encoder([Column(name, np.nan) for name in names]),
+        None,
+        None,
+        [],
+        names,
+    )

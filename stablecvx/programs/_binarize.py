@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ._design import Array
+from ..common import Array, is_constant
 
+#: A split at 0 must leave each group at least this fraction of the rows.
 _ALMOST_EMPTY = 0.05
 
 
@@ -24,7 +25,8 @@ def thresholds(X: Array, binarize: Any) -> Array:
             f"binarize must be 'auto', a finite number or {X.shape[1]} of them; got {binarize!r}."
         )
     treated = (given < X).sum(axis=0)
-    empty = np.flatnonzero((np.ptp(X, axis=0) > 0) & ((treated == 0) | (treated == len(X))))
+    varies = ~is_constant(X.min(axis=0), X.max(axis=0))
+    empty = np.flatnonzero(varies & ((treated == 0) | (treated == len(X))))
     if empty.size:
         raise ValueError(
             f"binarize leaves the treated or the control group of column {empty[0]} empty: the "
@@ -35,6 +37,8 @@ def thresholds(X: Array, binarize: Any) -> Array:
 
 def _automatic(column: Array) -> float:
     low, high = column.min(), column.max()
+    if is_constant(low, high):
+        return float(high)
     if np.all((column == low) | (column == high)):
         return float((low + high) / 2)
     if _ALMOST_EMPTY <= np.mean(column > 0) <= 1 - _ALMOST_EMPTY:

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._binarize import thresholds
-from ._losses import LogisticLoss
-from ._mean_difference import MeanDifference
-from ._program import Program, UserConstraints, weighted_cross_product
+from ._data import constant
+from ._program import Program, UserConstraints
+from ._structure import MeanDifferences, mark
 
 __all__ = ["CRLRProgram"]
 
@@ -28,14 +28,13 @@ class CRLRProgram(Program):
     feature has only one group, and the sum over j skips it.
     """
 
-    _roles = {
+    roles = {
         "lambda1": "balance",
         "lambda2": "dispersion",
         "lambda3": "l2",
         "lambda4": "l1",
         "lambda5": "mean",
     }
-    _share, _room = 0.05, 1.0001
 
     def __init__(
         self,
@@ -60,47 +59,36 @@ class CRLRProgram(Program):
         self.thresholds = thresholds(self.X, binarize)
         self.treated = self.thresholds < self.X
         self.keep_class_share = keep_class_share
+        if keep_class_share:
+            self.extra_constraints["class_share"] = (self.y - self.y.mean()) @ self.W == 0
 
-    def _row_losses(self, eta: cp.Expression) -> cp.Expression:
-        return cp.logistic(cp.multiply(1 - 2 * self.y, eta))
+    @property
+    def uniform_weight(self) -> float:
+        return 1 / self.n
 
-    def _terms(self, W: cp.Expression, beta: cp.Expression) -> dict[str, cp.Expression]:
-        X = self.X
-        splits = self.treated.any(axis=0) & ~self.treated.all(axis=0)
-        splits &= self.balance_mask.any(axis=1)
-        balance = cp.Constant(0.0)
-        if splits.any():
-            ones = np.ones((self.n, 1))
-            treated, control = (
-                weighted_cross_product(group, W, X) / weighted_cross_product(group, W, ones)
-                for group in (self.treated[:, splits], ~self.treated[:, splits])
-            )
-            # Row j is the vector inside the paper's j-th norm; the mask turns X into X₋ⱼ.
-            balance = cp.sum_squares(cp.multiply(self.balance_mask[splits], treated - control))
+    def row_losses(self, eta: cp.Expression) -> cp.Expression:
+        return cp.logistic(cp.multiply(constant(1 - 2 * self.y, "sign"), eta))
+
+    def build_terms(self, W: cp.Expression, beta: cp.Expression) -> dict[str, cp.Expression]:
         return {
-            "lambda1": balance,
+            "lambda1": cp.sum_squares(self._mean_differences(W)),
             "lambda2": cp.sum_squares(W),
             "lambda3": cp.sum_squares(beta),
             "lambda4": cp.norm1(beta),
             "lambda5": cp.square(cp.sum(W) - 1),
         }
 
-    def _additions(self) -> dict[str, cp.Constraint]:
-        if not self.keep_class_share:
-            return {}
-        return {"class_share": (self.y - self.y.mean()) @ self.W == 0}
-
-    @property
-    def _weight_unit(self) -> float:
-        return 1 / self.n
-
-    @property
-    def _dispersion_unit(self) -> float:
-        return 1 / self.n
-
-    def _make_loss(self) -> LogisticLoss:
-        return LogisticLoss(self.y)
-
-    def _make_balance(self) -> MeanDifference:
-        share = (self.y - self.y.mean())[None] if self.keep_class_share else None
-        return MeanDifference(self._design, self.treated, self.balance_mask, share)
+    def _mean_differences(self, W: cp.Expression) -> cp.Expression:
+        """Row j is the vector inside the paper's j-th norm, up to its sign."""
+        counts = np.count_nonzero(self.treated, axis=0)
+        splits = (counts > 0) & (counts < self.n) & self.balance_mask.any(axis=1)
+        if not splits.any():
+            return cp.Constant(np.zeros(1))
+        # Summing over the smaller group keeps the matrices sparse, and the difference accurate.
+        smaller = self.treated ^ (counts > self.n / 2)
+        X, group = constant(self._near, "X"), constant(smaller[:, splits], "I")
+        sums, weights = group.T @ cp.multiply(W[:, None], X), (group.T @ W)[:, None]
+        inside, outside = sums / weights, ((W @ X)[None, :] - sums) / (cp.sum(W) - weights)
+        # The mask turns X into X₋ⱼ.
+        differences = cp.multiply(self.balance_mask[splits], inside - outside)
+        return mark(differences, MeanDifferences(W, self._near, self.balance_mask, smaller, splits))

@@ -5,12 +5,11 @@ from __future__ import annotations
 from math import inf
 
 import cvxpy as cp
-import numpy as np
 from numpy.typing import ArrayLike
 
-from ._covariance import Covariance
-from ._losses import SquaredLoss
-from ._program import Program, UserConstraints, weighted_cross_product
+from ._data import constant
+from ._program import Program, UserConstraints
+from ._structure import Covariances, mark
 
 __all__ = ["DWRProgram"]
 
@@ -27,10 +26,8 @@ class DWRProgram(Program):
     attributes.
     """
 
-    _roles = {"lambda1": "l1", "lambda2": "balance", "lambda3": "dispersion", "lambda4": "mean"}
-    _share, _room = 0.2, 1.25
-    _weight_unit = 1.0
-    _dispersion_unit = 1.0
+    roles = {"lambda1": "l1", "lambda2": "balance", "lambda3": "dispersion", "lambda4": "mean"}
+    uniform_weight = 1.0
 
     def __init__(
         self,
@@ -48,23 +45,20 @@ class DWRProgram(Program):
         bounds = (lambda1, lambda2, lambda3, lambda4)
         super().__init__(X, y, bounds, fit_intercept, balance_mask, constraints)
 
-    def _row_losses(self, eta: cp.Expression) -> cp.Expression:
-        return cp.square(self.y - eta)
+    def row_losses(self, eta: cp.Expression) -> cp.Expression:
+        return cp.square(constant(self.y, "y") - eta)
 
-    def _terms(self, W: cp.Expression, beta: cp.Expression) -> dict[str, cp.Expression]:
-        X, n = self.X, self.n
-        means = weighted_cross_product(X, W, np.ones((n, 1))) / n
+    def build_terms(self, W: cp.Expression, beta: cp.Expression) -> dict[str, cp.Expression]:
+        # When W averages exactly 1, centring a column changes nothing but the rounding error.
+        values = self._near if self.bounds["lambda4"] == 0 else self.X
+        X, n = constant(values, "X"), self.n
+        means = X.T @ W / n
+        covariances = X.T @ cp.multiply(W[:, None], X) / n - cp.outer(means, means)
         # Row j is the vector inside the paper's j-th norm; the mask turns X into X₋ⱼ.
-        covariances = weighted_cross_product(X, W, X) / n - means @ means.T
+        pairs = cp.multiply(self.balance_mask, covariances)
         return {
             "lambda1": cp.norm1(beta),
-            "lambda2": cp.sum_squares(cp.multiply(self.balance_mask, covariances)),
+            "lambda2": cp.sum_squares(mark(pairs, Covariances(W, values, self.balance_mask))),
             "lambda3": cp.sum_squares(W) / n,
             "lambda4": cp.square(cp.sum(W) / n - 1),
         }
-
-    def _make_loss(self) -> SquaredLoss:
-        return SquaredLoss(self.y)
-
-    def _make_balance(self) -> Covariance:
-        return Covariance(self._design, self.balance_mask, self.bounds["lambda4"] == 0)

@@ -1,6 +1,7 @@
 """Plots and reports. Matplotlib is imported only when one is drawn."""
 
-from ..estimators._summary import Summary
+from ..estimators import Summary
+from ._page import Page as Page
 from ._plots import (
     plot_convergence,
     plot_correlations,
@@ -12,7 +13,15 @@ from ._plots import (
     plot_weights,
     plot_worst_pairs,
 )
+from ._report import render as render
 from ._report import report
+from ._report import without_weights as without_weights
+from ._style import BLUE as BLUE
+from ._style import ORANGE as ORANGE
+from ._style import label as label
+from ._style import panels as panels
+from ._style import png as png
+from ._style import series as series
 
 __all__ = [
     "Summary",

@@ -8,7 +8,7 @@ from html import escape
 
 import pandas as pd
 
-from ..estimators._summary import number
+from ..estimators import number
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;

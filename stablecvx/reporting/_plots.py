@@ -10,14 +10,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..diagnostics import correlations, worst_pairs
-from ..estimators._summary import MEANINGS
+from ..estimators import MEANINGS
 from ..metrics import effective_sample_size
 from ._style import BLUE, GREY, RED, axes, label, series
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .._evaluation import Evaluation
+    from ..evaluation import Evaluation
     from ..tuning import BoundPath
 
 
@@ -88,9 +88,9 @@ def plot_convergence(model: Any, ax: Axes | None = None) -> Axes:
 def plot_duals(model: Any, ax: Axes | None = None) -> Axes:
     """Each finite, non-zero bound's dual as an elasticity, which compares across bounds."""
     ax, model = axes(ax), _single(model)
-    roles, values = model._program._roles, {}
+    roles, values = model.paper_program.roles, {}
     staged = model.get_params().get("scheme") == "two_stage"
-    dispersion = model.certificate_[model._program._name("dispersion")].value
+    dispersion = model.certificate_[model.paper_program.bound_for("dispersion")].value
     for name, bound in model.bounds_.items():
         if 0 < bound < np.inf and np.isfinite(model.duals_[name]):
             base = dispersion if staged and roles[name] not in ("l1", "l2") else model.objective_
@@ -135,7 +135,7 @@ def plot_frontier(frontier: pd.DataFrame, model: Any = None, ax: Axes | None = N
     ax.fill_between(x, y, color="#e8e8e8", label="no weights found")
     if model is not None:
         model = _single(model)
-        name = model._program._name("balance")
+        name = model.paper_program.bound_for("balance")
         size = 100 * effective_sample_size(model.weights_) / len(model.weights_)
         left = 100 * model.certificate_[name].value / (model.uniform_imbalance_ or 1)
         ax.plot(size, left, "*", color=RED, markersize=14, label="this fit", clip_on=False)

@@ -12,12 +12,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from .._evaluation import Evaluation, evaluate
-from .._files import Location, write_atomically
+from ..common import Location, write_atomically
 from ..errors import StableCVXError
-from ..estimators._summary import coefficient_table
-from ..tuning import bound_path, frontier
-from ..tuning._search import unweighted
+from ..estimators import coefficient_table
+from ..evaluation import Evaluation, evaluate
+from ..tuning import bound_path, frontier, unweighted
 from ..weighting import Reweighted
 from . import _plots
 from ._page import Page
@@ -167,17 +166,15 @@ def _neighbours(page: Page, model: Any, X: Any, y: Any) -> None:
             "quickly, or has nothing to balance. See stablecvx.tuning for both."
         )
         return
-    probe = clone(model).set_params(
-        solver="auto" if model.constraints else "DUAL", solver_options=None
-    )
-    balance, dispersion = map(model._program._name, ("balance", "dispersion"))
+    probe = clone(model).set_params(solver="auto", solver_options=None)
+    balance, dispersion = map(model.paper_program.bound_for, ("balance", "dispersion"))
     probe.set_params(beta_solver=None, n_restarts=0, scheme="two_stage", **{dispersion: np.inf})
     try:
         edge = frontier(probe, X, (1.0, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4))
         least = edge[balance].min()
         values = least + np.array([0.1, 0.2, 0.4, 0.7, 1]) * (model.uniform_imbalance_ - least)
         path = bound_path(probe, X, y, balance, values.tolist())
-    except StableCVXError as error:
+    except (StableCVXError, ValueError) as error:  # a variant may have no frontier
         page.warnings([f"The frontier could not be traced: {error}"])
         return
     path.coefficients.loc[:] *= np.std(np.asarray(X, dtype=float), axis=0)

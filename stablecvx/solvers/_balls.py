@@ -1,4 +1,4 @@
-"""DUAL's beta-step: a quadratic in p unknowns within an L1 and an L2 ball."""
+"""Newton's model within an L1 and an L2 ball, solved exactly and in least-squares form."""
 
 from __future__ import annotations
 
@@ -7,87 +7,121 @@ import math
 import numpy as np
 from scipy.optimize import brentq
 
+from ..common import Array
 from ..errors import SolverFailure
-from ..programs._design import Array
-from ..programs._steps import BetaStep, StepSolution
-from ._base import BETA_STEP
+from ..steps import Coefficients, Model, StepSolution, solve_triangular, triangular_factor
+
+#: Relative to a column's length, this holds β still in directions that the data do not determine.
+_NULL_WEIGHT = 1e-6
+#: A gradient below this fraction of the numbers that it is computed from is rounding error.
+_ROUNDING = 1e-14
+#: The relative accuracy of the L2 ball's multiplier.
+_MULTIPLIER_ACCURACY = 1e-11
 
 
-def solve_within_balls(step: BetaStep) -> StepSolution:
-    """An active-set method for the L1 ball, inside a root search for the L2 multiplier."""
-    l1, l2, scale = step.limits.l1, step.limits.l2, step.column_scale
-    # In b = beta * scale the Hessian is well scaled, and the norms carry the weights `cost`.
-    hessian, cost = step.hessian / np.outer(scale, scale), 1 / scale
-    gradient, centre = step.gradient / scale, step.centre * scale
-    jitter = 1e-12 * max(float(hessian.diagonal().max()), 1e-290)
+def solve_within_balls(block: Coefficients, model: Model) -> StepSolution:
+    """An active-set method for the L1 ball, inside a root search for the L2 multiplier.
 
-    def solve(ridge: float) -> tuple[Array, float]:
-        added = 2 * (ridge + l2.penalty) * cost**2
-        slope = gradient + added * centre
-        if not (added.any() or l1.present):
-            # Collinear columns share their effect equally.
-            values, vectors = np.linalg.eigh(hessian)
-            kept = vectors[:, values > jitter]
-            return centre - kept @ (slope @ kept / values[values > jitter]), 0.0
-        matrix = hessian + np.diag(added + jitter)
+    The multipliers are for the bounds as the program states them.
+    """
+    l1, l2, unconstrained = block.l1, block.l2, model.centre + model.newton
+    problem = _Ridge(model)
+
+    def solve(multiplier: float) -> tuple[Array, float]:
+        ridge = multiplier + l2.penalty
         if not l1.penalty:
-            free = centre - np.linalg.solve(matrix, slope)
-            if np.abs(free) @ cost <= l1.bound:
-                return free, 0.0
-        return _active_set(matrix, matrix @ centre - slope, centre, cost, l1.bound, l1.penalty)
+            beta = problem.minimiser(ridge) if ridge else unconstrained
+            if not l1.bounded or np.abs(beta).sum() <= l1.bound:
+                return beta, 0.0
+        return problem.with_l1(ridge, l1.bound, l1.penalty)
 
-    def excess(ridge: float) -> float:
+    found: dict[float, tuple[Array, float]] = {}
+
+    def excess(multiplier: float) -> float:
         """Nearly linear in the multiplier, which makes the search short."""
-        beta = solve(ridge)[0] * cost
+        if multiplier not in found:
+            found[multiplier] = solve(multiplier)
+        beta = found[multiplier][0]
         return 1 / math.sqrt(l2.bound) - 1 / max(math.sqrt(beta @ beta), 1e-300)
 
-    ridge = 0.0
-    if l2.bounded and excess(0.0) > 0:
-        high = math.dist(step.hessian @ step.centre, step.gradient) / math.sqrt(l2.bound)
+    multiplier = 0.0
+    if excess(0.0) > 0:
+        gradient = model.target @ model.root
+        most = np.linalg.norm(model.root @ model.centre @ model.root - gradient) / math.sqrt(
+            l2.bound
+        )
         # Where the centre is already on the ball, its multiplier is a close guess.
-        low = max(-float(step.gradient @ step.centre) / (2 * l2.bound), 1e-6 * high) / 2
-        high = 4 * low
+        guess = max(-float(gradient @ model.centre) / (2 * l2.bound), 1e-6 * float(most))
+        low, high = guess / 2, 2 * guess
         while excess(high) > 0:
             low, high = high, 16 * high + 1e-300
         while low > 0 and excess(low) < 0:
             low, high = low / 1000, low
-        ridge = brentq(excess, low, high, xtol=1e-300, rtol=1e-11, maxiter=500)
-    b, price = solve(ridge)
-    return StepSolution(b * cost, {"l1": price, "l2": ridge})
+        multiplier = brentq(excess, low, high, xtol=1e-300, rtol=_MULTIPLIER_ACCURACY, maxiter=500)
+    beta, on_l1 = found.get(multiplier) or solve(multiplier)
+    balls = ((l1, on_l1), (l2, multiplier))
+    return StepSolution(
+        beta, {ball.name: value * ball.rate for ball, value in balls if ball.bounded}
+    )
 
 
-def _active_set(
-    matrix: Array, linear: Array, start: Array, cost: Array, bound: float, penalty: float
-) -> tuple[Array, float]:
-    """Minimise ``b @ matrix @ b / 2 - linear @ b + penalty * cost @ |b|`` within the bound."""
-    b = start * min(1.0, bound / max(float(np.abs(start) @ cost), 1e-300))
-    signs = np.sign(b)
-    tolerance, entering = 1e-11 * float(np.abs(linear).max()), -1
-    for _ in range(100 + 30 * len(b)):
-        face = np.flatnonzero(signs)
-        normal, price = (signs * cost)[face], 0.0
-        if face.size:
-            sides = np.column_stack([linear[face] - penalty * normal, normal])
-            goal, shrink = np.linalg.solve(matrix[np.ix_(face, face)], sides).T
-            if normal @ goal > bound:
-                price = float((normal @ goal - bound) / (normal @ shrink))
-                # Solving again avoids the cancellation in `goal - price * shrink`.
-                goal = np.linalg.solve(matrix[np.ix_(face, face)], sides @ [1, -price])
-                goal -= shrink * ((normal @ goal - bound) / (normal @ shrink))
-            crossing = np.flatnonzero(goal * signs[face] < 0)
-            if crossing.size:
-                reach = b[face][crossing] / (b[face] - goal)[crossing]
-                b[face] += reach.min() * (goal - b[face])
-                leaving = face[crossing[reach.argmin()]]
-                b[leaving] = signs[leaving] = 0.0
-                if leaving == entering and reach.min() == 0:  # it entered on rounding error
-                    return b, price
-                continue
-            b[face] = goal
-        pull = linear - matrix @ b
-        surplus = np.where(signs == 0, np.abs(pull) - (penalty + price) * cost, 0.0)
-        entering = int(surplus.argmax())
-        if surplus[entering] <= tolerance:
-            return b, price
-        signs[entering] = np.sign(pull[entering])
-    raise SolverFailure("DUAL", BETA_STEP, "the active set did not settle")
+class _Ridge:
+    """The model plus ``ridge * ‖β‖²``, in ``b = β * scale``, whose columns have length 1."""
+
+    def __init__(self, model: Model) -> None:
+        self.cost = 1 / model.scale
+        self.matrix = np.vstack([model.root, _NULL_WEIGHT * model.null]) * self.cost
+        self.target = np.concatenate([model.target, np.zeros(len(model.null))])
+        self.centre = model.centre * model.scale
+        self.gram = self.matrix.T @ self.matrix
+
+    def _gradient(self, b: Array, added: Array) -> Array:
+        return (self.matrix @ (b - self.centre) + self.target) @ self.matrix + added * b
+
+    def _solve(self, face: Array | None, added: Array, right: Array) -> Array:
+        gram, matrix = self.gram + np.diag(added), self.matrix
+        if face is not None:
+            gram, matrix, added = gram[np.ix_(face, face)], matrix[:, face], added[face]
+        factor = triangular_factor(gram, lambda: [np.vstack([matrix, np.diag(np.sqrt(added))])])
+        return solve_triangular(factor, solve_triangular(factor, right, transposed=True))
+
+    def minimiser(self, ridge: float) -> Array:
+        added = 2 * ridge * self.cost**2
+        step = self._solve(None, added, self._gradient(self.centre, added))
+        return (self.centre - step) * self.cost
+
+    def with_l1(self, ridge: float, bound: float, penalty: float) -> tuple[Array, float]:
+        """The minimiser with ``penalty * ‖β‖₁`` added and ``‖β‖₁ <= bound``, and its multiplier."""
+        cost, added = self.cost, 2 * ridge * self.cost**2
+        b = self.centre * min(1.0, bound / max(float(np.abs(self.centre) @ cost), 1e-300))
+        signs, entering, multiplier = np.sign(b), -1, 0.0
+        for _ in range(100 + 30 * len(b)):
+            face = np.flatnonzero(signs)
+            if face.size:
+                normal = (signs * cost)[face]
+                slope = self._gradient(b, added)[face] + (penalty + multiplier) * normal
+                # Starting from the last multiplier avoids cancellation between the two solves.
+                step, shrink = self._solve(face, added, np.column_stack([slope, normal])).T
+                over = (normal @ (b[face] - step) - bound) / (normal @ shrink)
+                change = max(float(over), -multiplier)
+                goal, multiplier = b[face] - step - change * shrink, multiplier + change
+                crossing = np.flatnonzero(goal * signs[face] < 0)
+                if crossing.size:
+                    reach = b[face][crossing] / (b[face] - goal)[crossing]
+                    b[face] += reach.min() * (goal - b[face])
+                    leaving = face[crossing[reach.argmin()]]
+                    b[leaving] = signs[leaving] = 0.0
+                    if leaving == entering and reach.min() == 0:  # it entered on rounding error
+                        return b * cost, multiplier
+                    continue
+                b[face] = goal
+            else:
+                multiplier = 0.0
+            descent = -self._gradient(b, added)
+            surplus = np.where(signs == 0, np.abs(descent) - (penalty + multiplier) * cost, 0.0)
+            entering = int(surplus.argmax())
+            sizes = np.abs(b - self.centre).sum() + np.abs(self.target).sum()
+            if surplus[entering] <= _ROUNDING * (sizes + abs(descent[entering])):
+                return b * cost, multiplier
+            signs[entering] = np.sign(descent[entering])
+        raise SolverFailure("DUAL", "beta step", "the active set did not settle")

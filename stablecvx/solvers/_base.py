@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..programs._steps import BetaStep, StepSolution, WeightStep
-
-WEIGHT_STEP, BETA_STEP = "weight step", "beta step"
+from ..steps import Point, StepProblem, StepSolution, Task, WeightStep
 
 
-class StepSolver(ABC):
-    """Solves the steps of one fit, and may keep warm starts between them.
+class Solver:
+    """Serves one fit, and may keep compiled problems and warm starts between its steps.
 
-    Failure is a ``SolverFailure``. A solution is only a claim: the loop checks it.
+    Failure is a ``SolverFailure``. An answer is only a claim: the loop checks it.
     """
 
     def __init__(self, name: str, accuracy: float, options: Mapping[str, Any]) -> None:
@@ -22,10 +20,45 @@ class StepSolver(ABC):
         self.compile_time = 0.0
         #: Whether the underlying solver reported full success on its last problem.
         self.claimed = True
+        #: Whether it has solved any step yet.
+        self.succeeded = False
+
+
+class StepSolver(Solver, ABC):
+    """Solves the convex steps."""
+
+    @staticmethod
+    def objection(task: Task, weights: bool) -> str | None:
+        """Why it cannot take the task's weight step, or else its β-step; None if it can try."""
+        return None
+
+    def for_weights(self, task: Task) -> Task:
+        """The task, with any terms of W that this solver can compute faster."""
+        return task
+
+    def for_coefficients(self, task: Task) -> Task:
+        """The task, with a loss that this solver can compute faster, if it has one."""
+        return task
 
     @abstractmethod
     def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
-        """``precision`` is an error in w that the caller can bear; 0 asks for full accuracy."""
+        """``precision`` is a relative error in W that the caller can bear; 0 asks for the least."""
 
     @abstractmethod
-    def beta(self, step: BetaStep) -> StepSolution: ...
+    def coefficients(self, task: Task, point: Point) -> Point:
+        """The point with the best θ for its weights."""
+
+    @abstractmethod
+    def solve(self, problem: StepProblem) -> None:
+        """Solve a stated step, and write its status, values and dual values."""
+
+
+class WholeSolver(Solver, ABC):
+    """Solves the whole task without convex steps, from a feasible point."""
+
+    def check(self, task: Task) -> None:
+        """Raise ``ValueError`` for a task that this method cannot take."""
+
+    @abstractmethod
+    def iterates(self, task: Task, start: Point) -> Iterator[Point]:
+        """A point for each round, until the method can do no more."""

@@ -12,23 +12,21 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_X_y
 
-from .._files import Location
-from ..alternation._settings import check_count
-from ..estimators._crlr import CRLR
-from ..estimators._dwr import DWR
-from ..solvers import available_solvers
-from ..solvers._registry import DEFAULT_ACCURACY, is_known
+from ..common import Location, check_count
+from ..estimators import CRLR, DWR
+from ..solvers import DEFAULT_ACCURACY, available_solvers, is_known
 from . import _runner
+from ._comparison_report import render
 from ._isolation import run_isolated
-from ._reproduce import StudyResult, publish
-from ._trial import KINDS, Trial, applicable
+from ._result import StudyResult, publish
+from ._trial import CASE, KINDS, Trial, applicable
 
-CASE = ["problem", "n", "p", "accuracy"]
 _COLUMNS = (
     *("study", *CASE, "solver", "kind", "repeat", "claimed", "verified", "objective", "violation"),
     *("optimality", "compile_time", "solve_time", "rounds", "gram_time", "peak_bytes"),
     *("trace", "machine"),
 )
+_OPTIONAL_ARGUMENTS = ("program", "imbalance_fraction", "dispersion_ratio")
 _BUILT_IN = {"dwr": DWR, "crlr": CRLR}
 
 
@@ -70,15 +68,13 @@ def compare(
 
     The rest is as in `reproduce`. More than one job makes the cells disturb each other's times.
     """
-    from ._comparison_report import render  # matplotlib is imported only when it is needed
-
     if solvers is None:
         solvers = ("DUAL", "CLARABEL", "OSQP") if quick else available_solvers()
     names = [str(name).upper() for name in solvers]
     repeats = (1 if quick else 3) if repeats is None else repeats
     time_limit = (20.0 if quick else 300.0) if time_limit is None else time_limit
     check_count("repeats", repeats, 1)
-    if unknown := [name for name in names if name != "GRADIENT" and not is_known(name)]:
+    if unknown := [name for name in names if not is_known(name)]:
         raise ValueError(
             f"Unknown solver {unknown[0]!r}. Installed: {', '.join(available_solvers())}."
         )
@@ -113,7 +109,12 @@ def compare(
 def _identity(estimator: Any) -> dict[str, Any]:
     """Parameters in a form that hashes alike in every run, a function of constraints included."""
     parameters = {**estimator.get_params(), "class": type(estimator).__name__}
-    return {**parameters, "constraints": cloudpickle.dumps(parameters["constraints"])}
+    # Results that were stored before these arguments existed still resume.
+    for name in _OPTIONAL_ARGUMENTS:
+        if parameters[name] == getattr((DWR if isinstance(estimator, DWR) else CRLR)(), name):
+            del parameters[name]
+    code = {name: parameters[name] for name in ("constraints", "program") if name in parameters}
+    return parameters | {name: cloudpickle.dumps(value) for name, value in code.items()}
 
 
 def _cases(problems: Any, sizes: Any, quick: bool) -> list[tuple[Any, ...]]:

@@ -7,10 +7,8 @@ import json
 import numpy as np
 import pandas as pd
 
-from ..reporting import plot_profile
-from ..reporting._page import Page
-from ..reporting._style import label, panels, png, series
-from ._compare import CASE
+from ..reporting import Page, label, panels, plot_profile, png, series
+from ._trial import CASE
 
 _TITLES = {
     "weight_step": "Frozen weight steps",

@@ -14,18 +14,17 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from .. import datasets
-from .._evaluation import evaluate
-from .._files import Location
-from ..datasets import Environments, Sample
-from ..datasets._generators import STRUCTURES
-from ..io._encoding import Encoder
+from ..common import Array, Location, location_and_scale
+from ..datasets import STRUCTURES, Environments, Sample
+from ..evaluation import evaluate
+from ..io import Encoder
 from ..metrics import effective_sample_size
-from ..programs._design import Array, location_and_scale
 from ._methods import fit_method
 from ._runner import Cell, failure
 from ._store import Row
 
-COLUMNS = ("study", "problem", "n", "p", "bias", "seed", "method", "environment", "metric", "value")
+SETTING = ["study", "problem", "n", "p", "bias"]
+COLUMNS = (*SETTING, "seed", "method", "environment", "metric", "value")
 
 _DWR = ("OLS", "Lasso", "Ridge", "IILasso", "Huber", "DWR", "DWR, two-stage", "DWR, no balance")
 _CRLR = (

@@ -16,8 +16,8 @@ from pathlib import Path
 import cloudpickle
 import psutil
 
-from .._version import __version__
-from ..solvers._registry import check_name
+from ..common import __version__
+from ..solvers import check_name
 from ._runner import failure
 from ._store import Row
 from ._trial import Trial
@@ -41,8 +41,7 @@ def run_isolated(trial: Trial, time_limit: float, memory_limit: float) -> list[R
     """The rows that the child finished, and a failed row for each kind that it did not reach."""
     rows: list[Row] = []
     try:
-        if trial.solver != "GRADIENT":
-            check_name(trial.solver)
+        check_name(trial.solver)
     except ValueError as error:
         stopped: Row | None = failure(str(error), "missing")
     else:

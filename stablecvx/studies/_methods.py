@@ -17,9 +17,8 @@ from sklearn.linear_model import (
 )
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 
-from ..estimators._crlr import CRLR
-from ..estimators._dwr import DWR
-from ..programs._design import Array
+from ..common import Array
+from ..estimators import CRLR, DWR
 from ..tuning import CRLRCV, DWRCV
 from ..weighting import SRDO, Decorrelator, Reweighted
 from ._correlated_lasso import CorrelatedLassoCV
@@ -67,15 +66,15 @@ def fit_method(
     name: str, X: Array, y: Array, seed: int, mask: Array | None, fitted: dict[str, Any]
 ) -> Any:
     """``fitted`` holds the methods that have been fitted to these rows so far."""
-    options: dict[str, Any] = {"solver": "DUAL", "balance_mask": mask}
+    options: dict[str, Any] = {"balance_mask": mask}
     ours: dict[str, Callable[[], Any]] = {
         "DWR": lambda: DWR(**options),
         "DWR, two-stage": lambda: DWR(scheme="two_stage", **options),
         "DWR, no balance": lambda: DWR(
             lambda2=math.inf, lambda3=fitted["DWR"].bounds_["lambda3"], **options
         ),
-        "DWR, balance 5%": lambda: DWR(**options)._with_rule(0.05),
-        "DWR, balance 50%": lambda: DWR(**options)._with_rule(0.5),
+        "DWR, balance 5%": lambda: DWR(imbalance_fraction=0.05, **options),
+        "DWR, balance 50%": lambda: DWR(imbalance_fraction=0.5, **options),
         "DWRCV": lambda: DWRCV(**options),
         "CRLR": lambda: CRLR(**options),
         "CRLR, two-stage": lambda: CRLR(scheme="two_stage", **options),
@@ -83,11 +82,11 @@ def fit_method(
             lambda1=math.inf, lambda2=fitted["CRLR"].bounds_["lambda2"], **options
         ),
         "CRLR, class share": lambda: CRLR(keep_class_share=True, **options),
-        "CRLR, balance 20%": lambda: CRLR(**options)._with_rule(0.2),
-        "CRLR, balance 1%": lambda: CRLR(**options)._with_rule(0.01),
-        "CRLR, loose": lambda: CRLR(**options)._with_rule(0.05, 1.25),
-        "CRLR, loose, class share": lambda: CRLR(keep_class_share=True, **options)._with_rule(
-            0.05, 1.25
+        "CRLR, balance 20%": lambda: CRLR(imbalance_fraction=0.2, **options),
+        "CRLR, balance 1%": lambda: CRLR(imbalance_fraction=0.01, **options),
+        "CRLR, loose": lambda: CRLR(dispersion_ratio=1.25, **options),
+        "CRLR, loose, class share": lambda: CRLR(
+            keep_class_share=True, dispersion_ratio=1.25, **options
         ),
         "CRLRCV": lambda: CRLRCV(**options),
         "SRDO": lambda: Reweighted(SRDO(random_state=seed), LinearRegression()),

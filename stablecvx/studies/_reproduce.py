@@ -4,43 +4,16 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
 
-from .._files import Location, to_csv, write_atomically
-from ..alternation._settings import check_count
+from ..common import Location, check_count
 from . import _experiments, _runner
+from ._experiments import SETTING
+from ._reproduction_report import render
+from ._result import StudyResult, publish
 
 STUDIES = ("dwr", "crlr", "srdo", "real")
-SETTING = ["study", "problem", "n", "p", "bias"]
-
-
-@dataclass(frozen=True)
-class StudyResult:
-    """The long table of ``results``, its ``summary``, and the path of the HTML ``report``."""
-
-    results: pd.DataFrame
-    summary: pd.DataFrame
-    report: Path
-
-
-def publish(
-    folder: Location,
-    results: pd.DataFrame,
-    summary: pd.DataFrame,
-    page: str,
-    pictures: Mapping[str, bytes],
-) -> StudyResult:
-    files: dict[str, str | bytes] = {
-        "summary.csv": to_csv(summary),
-        "report.html": page,
-        **pictures,
-    }
-    write_atomically({Path(folder) / name: content for name, content in files.items()})
-    return StudyResult(results, summary, Path(folder) / "report.html")
 
 
 def summarise(results: pd.DataFrame) -> pd.DataFrame:
@@ -81,8 +54,6 @@ def reproduce(
     scheduler : str, optional
         The address of a Dask scheduler to use instead.
     """
-    from ._reproduction_report import render  # matplotlib is imported only when it is needed
-
     if study not in (*STUDIES, "all"):
         raise ValueError(f"study must be one of {', '.join(STUDIES)} or all; got {study!r}.")
     if repeats is not None:

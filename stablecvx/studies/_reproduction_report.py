@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..reporting._page import Page
-from ..reporting._style import BLUE, ORANGE, panels, png, series
-from ._reproduce import SETTING
+from ..reporting import BLUE, ORANGE, Page, panels, png, series
+from ._experiments import SETTING
 
 _SHOWN = {
     "average": "Average_Error",

@@ -14,7 +14,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 from tqdm import tqdm
 
-from .._files import Location
+from ..common import Location
 from ..errors import StableCVXError
 from ._store import Row, Store, read_results
 

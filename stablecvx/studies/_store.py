@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from .._files import Location, to_csv, write_atomically
+from ..common import Location, to_csv, write_atomically
 
 FORMAT_VERSION = 1
 Row = dict[str, Any]

@@ -15,19 +15,18 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ..alternation._certificate import FEASIBILITY
-from ..alternation._task import excess
+from ..common import Array
 from ..datasets import make_binary_selection_bias, make_selection_bias
-from ..estimators._dwr import DWR
-from ..estimators._penalized import PenalizedCRLR, PenalizedDWR
-from ..programs._design import Array, row_threads
-from ..solvers import solve_step
-from ..solvers._registry import make_solver
+from ..estimators import DWR, Arguments, PenalizedCRLR, PenalizedDWR, claimed
+from ..solvers import solve_step, takes_bounds, takes_steps
+from ..steps import FEASIBILITY, violation_of
 from ._runner import failure
 from ._store import Row
 
+CASE = ["problem", "n", "p", "accuracy"]
 KINDS = ("beta_step", "weight_step", "fit")
 _OPTIMALITY = 1e-5  # the relative gap within which a step counts as solved
+_REFERENCE_ACCURACY = 1e-10
 _MOST_STEP_ENTRIES = 5e6  # the independent check of a step needs its lifted matrix
 _MOST_SELECTED = 40  # features; with more, hardly any row survives selection
 
@@ -60,7 +59,7 @@ class Trial:
 
 
 def applicable(kinds: tuple[str, ...], solver: str, n: int, p: int) -> tuple[str, ...]:
-    steps = solver not in ("IPOPT", "GRADIENT") and n * p * p <= _MOST_STEP_ENTRIES
+    steps = takes_steps(solver) and n * p * p <= _MOST_STEP_ENTRIES
     return tuple(kind for kind in KINDS if kind in kinds and (steps or kind == "fit"))
 
 
@@ -74,26 +73,21 @@ def _peak_bytes() -> float:
 
 def _steps(trial: Trial, X: Array, y: Array, kind: str) -> Iterator[Row]:
     """The first step of its kind that a fit would take, judged by CVXPY and by a reference."""
-    own = trial.estimator.get_params()["constraints"] is not None
-    exact = "CLARABEL" if own else "DUAL"
-    start = (
-        clone(trial.estimator).set_params(solver=exact, scheme="two_stage", n_restarts=0).fit(X, y)
-    )
-    scaled, location, scale = start._scaled(X)
-    target = y if isinstance(start, DWR) else y == start.classes_[1]
-    program = start._build(scaled, target, start.bounds_, location, scale)
+    plain = {"solver": "auto", "beta_solver": None, "solver_options": None, "n_restarts": 0}
+    start = clone(trial.estimator).set_params(scheme="two_stage", **plain).fit(X, y)
+    arguments = Arguments.of(start)
+    data, target = arguments.scaled(X), y if isinstance(start, DWR) else y == start.classes_[1]
+    program = arguments.program(data, target, start.bounds_)
     if kind == "beta_step":
         problem = program.beta_step(start.weights_)
     else:
-        problem = program.weight_step(np.ravel(start.coef_) * scale, start.weights_)
-    reference = solve_step(problem, exact, accuracy=1e-10).value
-    if kind == "weight_step" and not own:
-        with row_threads():
-            proven = make_solver("DUAL", 1e-10).weights(problem.given).lower_bound
-        reference = proven * program._objective_unit if math.isfinite(proven) else reference
+        problem = program.weight_step(np.ravel(start.coef_) * data.scale, start.weights_)
+    reference = solve_step(problem, "auto", accuracy=_REFERENCE_ACCURACY).value
+    if kind == "weight_step" and math.isfinite(problem.lower_bound):
+        reference = problem.lower_bound
     for _ in range(trial.repeats):
         report = solve_step(problem, trial.solver, accuracy=trial.accuracy)
-        violation = max(map(excess, problem.constraints), default=0.0)
+        violation = violation_of(problem)
         gap = abs(report.value - reference) / max(abs(reference), 1e-300)
         yield {
             "claimed": report.claimed,
@@ -107,12 +101,12 @@ def _steps(trial: Trial, X: Array, y: Array, kind: str) -> Iterator[Row]:
 
 
 def _estimator(trial: Trial, X: Array, y: Array) -> Any:
-    if trial.solver != "GRADIENT":
+    if takes_bounds(trial.solver):
         return clone(trial.estimator).set_params(solver=trial.solver, accuracy=trial.accuracy)
     # The penalised form is given the multipliers at which it has the same solution.
-    constrained = clone(trial.estimator).set_params(solver="DUAL").fit(X, y)
+    constrained = clone(trial.estimator).set_params(solver="auto").fit(X, y)
     kind = PenalizedDWR if isinstance(constrained, DWR) else PenalizedCRLR
-    return clone(kind.from_constrained(constrained)).set_params(solver="GRADIENT")
+    return clone(kind.from_constrained(constrained)).set_params(solver=trial.solver)
 
 
 def _fits(trial: Trial, X: Array, y: Array, baseline: float) -> Iterator[Row]:
@@ -127,7 +121,7 @@ def _fits(trial: Trial, X: Array, y: Array, baseline: float) -> Iterator[Row]:
         clock = (history["compile_time"] + history["solve_time"]).cumsum()
         trace = np.column_stack([clock, history["kkt_residual"].clip(upper=1e9)])[:1000]
         row = {
-            "claimed": model._claimed,
+            "claimed": claimed(model),
             "verified": certificate.converged,
             "objective": model.objective_,
             "violation": certificate.max_violation,
@@ -154,7 +148,7 @@ def _gram_pass(X: Array) -> float:
 def measure(trial: Trial) -> Iterator[Row]:
     """Warm up on a small problem, which pays for imports and caches, then time each kind."""
     small = make_selection_bias(60, 6, random_state=0)
-    warm_up = DWR(solver="DUAL" if trial.solver == "GRADIENT" else trial.solver, max_iter=2)
+    warm_up = DWR(solver=trial.solver if takes_bounds(trial.solver) else "auto", max_iter=2)
     with contextlib.suppress(Exception):  # the real attempts report any failure
         warm_up.fit(small.X[:, :3], small.y)
     baseline = _peak_bytes() - (0 if trial.X is None else trial.X.nbytes)

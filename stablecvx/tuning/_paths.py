@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from ..alternation._start import least_imbalance
+from ..alternation import least_imbalances
 from ..errors import InfeasibleBoundsError, WeightWarning
+from ..estimators import Arguments, feature_names, uniform_imbalance
 from ..metrics import effective_sample_size
-from ..programs._design import row_threads
-from ._units import program_of
+from ._units import program_of, uniform_dispersion
 
 _FRACTIONS = (1.0, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2)
 
@@ -32,27 +32,14 @@ def frontier(
     fractions = sorted(map(float, ess_fractions), reverse=True)
     if not fractions or not all(0 < fraction <= 1 for fraction in fractions):
         raise ValueError("ess_fractions must be numbers in the range (0, 1].")
-    program = program_of(estimator, X)
-    program.bounds[program._name("mean")] = 0.0
-    program.keep_class_share = False  # type: ignore[attr-defined]
-    settings = replace(estimator._settings(), scheme="joint", beta_solver=None)
-    rows, point = [], None
-    with row_threads():
-        limits = program._limits(program.bounds)
-        task = settings.task(program, limits, balanced=True)[0]
-        start = task.balance.uniform_value
-        for fraction in fractions:
-            point = least_imbalance(task, 1 / fraction, point, enough=1e-6 * start, tol=1e-3)
-            value = task.balance.value(point.moments)
-            rows.append(
-                {
-                    "ess_fraction": fraction,
-                    "imbalance_fraction": value / start if start else 0.0,
-                    program._name("balance"): value * program._unit("balance"),
-                    program._name("dispersion"): program._unit("dispersion") / fraction,
-                }
-            )
-    return pd.DataFrame(rows)
+    program = program_of(estimator, X, nominal_total=True)
+    balance, dispersion = map(program.bound_for, ("balance", "dispersion"))
+    program.extra_constraints.pop("class_share", None)
+    unit, start = uniform_dispersion(program), uniform_imbalance(program)
+    caps = 1 / np.array(fractions)
+    values = np.array(list(least_imbalances(program, Arguments.of(estimator).settings(), caps)))
+    columns = {"ess_fraction": fractions, "imbalance_fraction": values / (start or np.inf)}
+    return pd.DataFrame({**columns, balance: values, dispersion: unit * caps})
 
 
 @dataclass(frozen=True)
@@ -93,8 +80,8 @@ def bound_path(
         if model.weights_.ndim > 1:
             raise ValueError("bound_path takes a regressor or a classifier of two classes.")
         model.set_params(**model.bounds_)
-        coefficients[value] = dict(zip(model._names(), np.ravel(model.coef_)))
-        duals[value] = model.duals_
+        coefficients[value] = dict(zip(feature_names(model), np.ravel(model.coef_)))
+        duals[value] = {name: d for name, d in model.duals_.items() if isinstance(d, float)}
         fits[value] = {
             "objective": model.objective_,
             "ess_fraction": effective_sample_size(model.weights_) / len(model.weights_),

@@ -17,15 +17,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 from tqdm import tqdm
 
-from .._evaluation import row_errors
-from ..alternation._settings import check_count
+from ..common import Array, check_count
 from ..errors import StableCVXError
-from ..estimators._core import keep_arguments
-from ..estimators._crlr import CRLR
-from ..estimators._dwr import DWR
-from ..estimators._linear import one_against_rest
-from ..estimators._summary import Summary
-from ..programs._design import Array
+from ..estimators import CRLR, DWR, ProgramMaker, Summary, keep_arguments, one_against_rest
+from ..evaluation import row_errors
 from . import _splits
 
 _SCORES = {
@@ -35,6 +30,7 @@ _SCORES = {
 }
 _PASSED_ON = (
     "solver",
+    "program",
     "fit_intercept",
     "standardize",
     "balance_mask",
@@ -64,11 +60,10 @@ class _Candidate:
 
 def unweighted(model: Any) -> Any:
     """Set a DWR or CRLR to uniform weights: least squares, or logistic regression with C = 1."""
-    roles = model._program._roles.items()
+    roles = model.paper_program.roles.items()
     dropped = {name: math.inf for name, role in roles if role in ("balance", "dispersion")}
     exact = {name: 0.0 for name, role in roles if role == "mean"}
-    if model.constraints is None:
-        model.set_params(solver="DUAL", beta_solver=None, solver_options=None)
+    model.set_params(solver="auto", beta_solver=None, solver_options=None)
     return model.set_params(**dropped, **exact, scheme="two_stage", n_restarts=0)
 
 
@@ -108,7 +103,7 @@ class _Search(BaseEstimator):
         if isinstance(best.bounds_, dict):
             best.set_params(**best.bounds_)
         self.best_params_ = {
-            name: best.get_params()[name] for name in ("scheme", *best._program._roles)
+            name: best.get_params()[name] for name in ("scheme", *best.paper_program.roles)
         }
         for name in _ADOPTED:
             setattr(self, name, getattr(best, name))
@@ -120,16 +115,16 @@ class _Search(BaseEstimator):
         check_count("n_splits", self.n_splits, 2)
         if not 0 <= self.min_gain < 1:
             raise ValueError(f"min_gain must be in the range [0, 1); got {self.min_gain!r}.")
-        if not all(0 < share <= 1 for share in self.imbalance_fractions):
+        if not all(0 < fraction <= 1 for fraction in self.imbalance_fractions):
             raise ValueError("imbalance_fractions must be in the range (0, 1].")
         if not all(room > 1 for room in self.dispersion_rooms):
             raise ValueError("dispersion_rooms must be above 1.")
         if not set(self.schemes) <= {"joint", "two_stage"}:
             raise ValueError(f"schemes must list 'joint' or 'two_stage'; got {self.schemes!r}.")
         weighted = [
-            _Candidate(scheme, share, room)
+            _Candidate(scheme, fraction, room)
             for scheme in self.schemes
-            for share in self.imbalance_fractions
+            for fraction in self.imbalance_fractions
             for room in (self.dispersion_rooms if scheme == "joint" else [math.nan])
         ]
         if not weighted:
@@ -141,9 +136,11 @@ class _Search(BaseEstimator):
         model = self._model(**{name: given[name] for name in _PASSED_ON if name in given})
         if candidate.scheme == "unweighted":
             return unweighted(model)
-        room = candidate.dispersion_room if candidate.scheme == "joint" else None
-        model.set_params(scheme=candidate.scheme)
-        return model._with_rule(candidate.imbalance_fraction, room)
+        if candidate.scheme == "joint":
+            model.set_params(dispersion_ratio=candidate.dispersion_room)
+        return model.set_params(
+            scheme=candidate.scheme, imbalance_fraction=candidate.imbalance_fraction
+        )
 
     def _validate(
         self, candidates: list[_Candidate], X: Array, y: Array, splits: list[_splits.Split]
@@ -267,13 +264,14 @@ class DWRCV(RegressorMixin, _Search):
         scoring: str = "average",
         n_splits: int = 8,
         min_gain: float = 0.02,
-        solver: str = "DUAL",
+        solver: str = "auto",
         fit_intercept: bool = True,
         standardize: bool = False,
         balance_mask: ArrayLike | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: bool = False,
+        program: ProgramMaker | None = None,
     ) -> None:
         keep_arguments(self, locals())
 
@@ -296,7 +294,7 @@ class CRLRCV(ClassifierMixin, _Search):
         scoring: str = "average",
         n_splits: int = 6,
         min_gain: float = 0.02,
-        solver: str = "DUAL",
+        solver: str = "auto",
         fit_intercept: bool = True,
         standardize: bool = False,
         balance_mask: ArrayLike | None = None,
@@ -305,6 +303,7 @@ class CRLRCV(ClassifierMixin, _Search):
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: bool = False,
+        program: ProgramMaker | None = None,
     ) -> None:
         keep_arguments(self, locals())
 

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
-from ..programs._design import Array
+from ..common import Array
 
 Split = tuple[Array, Array]
 

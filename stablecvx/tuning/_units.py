@@ -10,20 +10,31 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array
 
-from ..estimators._core import ProgramEstimator
+from ..estimators import Arguments, ProgramEstimator, uniform_imbalance
 from ..programs import Program
+from ..steps import Dispersion
 
 
-def program_of(estimator: Any, X: ArrayLike) -> Program:
+def program_of(estimator: Any, X: ArrayLike, nominal_total: bool = False) -> Program:
     """The program that an estimator or weighter would pose for X, with a blank target."""
     if not isinstance(estimator, ProgramEstimator) or "mu1" in estimator.get_params():
         raise ValueError("Expected a DWR, CRLR, Decorrelator or GlobalBalancer.")
-    scaled, location, scale = estimator._scaled(check_array(X, dtype=np.float64))
-    return estimator._build(scaled, np.zeros(len(scaled)), estimator._bounds()[0], location, scale)
+    arguments = Arguments.of(estimator)
+    data = arguments.scaled(check_array(X, dtype=np.float64))
+    bounds = arguments.bounds()[0]
+    if nominal_total:
+        bounds[estimator.paper_program.bound_for("mean")] = 0.0
+    return arguments.program(data, np.zeros(len(data.X)), bounds)
 
 
-def uniform_imbalance(program: Program) -> float:
-    return program._balance.uniform_value * program._unit("balance")
+def uniform_dispersion(program: Program) -> float:
+    """The dispersion term at uniform weights. It must be one that fixes the effective sample size."""
+    name = program.bound_for("dispersion")
+    program.set_bounds(**{name: 1.0})
+    limit = program.derive().limit(name)
+    if limit is None or limit.rooted or not isinstance(limit.term, Dispersion):
+        raise ValueError(f"This program's {name} does not bound the effective sample size.")
+    return limit.term.uniform
 
 
 def to_bounds(
@@ -46,11 +57,11 @@ def to_bounds(
     if imbalance_fraction is not None:
         if not 0 <= imbalance_fraction < math.inf:
             raise ValueError(f"imbalance_fraction must be 0 or more; got {imbalance_fraction!r}.")
-        bounds[program._name("balance")] = imbalance_fraction * uniform_imbalance(program)
+        bounds[program.bound_for("balance")] = imbalance_fraction * uniform_imbalance(program)
     if ess_fraction is not None:
         if not 0 < ess_fraction <= 1:
             raise ValueError(f"ess_fraction must be in the range (0, 1]; got {ess_fraction!r}.")
-        bounds[program._name("dispersion")] = _least_dispersion(program) / ess_fraction
+        bounds[program.bound_for("dispersion")] = _least_dispersion(program) / ess_fraction
     return bounds
 
 
@@ -63,13 +74,14 @@ def to_fractions(
         if not isinstance(getattr(estimator, "bounds_", None), dict):
             raise ValueError("Give bounds, or an estimator that is fitted and has one set of them.")
         bounds = estimator.bounds_
-    if (name := program._name("dispersion")) in bounds:
+    if (name := program.bound_for("dispersion")) in bounds:
         fractions["ess_fraction"] = _least_dispersion(program) / bounds[name]
-    if (name := program._name("balance")) in bounds:
+    if (name := program.bound_for("balance")) in bounds:
         start = uniform_imbalance(program)
         fractions["imbalance_fraction"] = bounds[name] / start if start else math.nan
     return fractions
 
 
 def _least_dispersion(program: Program) -> float:
-    return program._limits(program.bounds).least_dispersion * program._dispersion_unit
+    lowest = max(1 - math.sqrt(program.bounds[program.bound_for("mean")]), 0.0)
+    return lowest**2 * uniform_dispersion(program)

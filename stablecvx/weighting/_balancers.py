@@ -11,52 +11,68 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from ..alternation._fit import solve
+from ..alternation import solve
+from ..common import Array
 from ..errors import InfeasibleBoundsError
-from ..estimators._core import ProgramEstimator, keep_arguments
-from ..programs import CRLRProgram, DWRProgram, Program
-from ..programs._design import Array
-from ..programs._program import UserConstraints
+from ..estimators import (
+    Arguments,
+    ProgramEstimator,
+    ProgramMaker,
+    Scaled,
+    about_balancing,
+    announce,
+    feature_names,
+    keep_arguments,
+)
+from ..programs import CRLRProgram, DWRProgram, Program, UserConstraints
 
 
 class _Balancer(ProgramEstimator):
     """The first stage of the ``two_stage`` scheme, on its own."""
 
+    standardize: bool
+
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn ``weights_`` for the rows of X. y is ignored."""
         rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
-        settings, (bounds, automatic) = self._settings(scheme="two_stage"), self._bounds()
-        scaled, location, scale = self._scaled(rows)
-        program = self._pose(scaled, bounds, location, scale)
-        if program._own["beta"]:
+        arguments = Arguments.of(self)
+        settings, (bounds, automatic) = arguments.settings(scheme="two_stage"), arguments.bounds()
+        data = arguments.scaled(rows)
+        program = self._pose(arguments, data, bounds)
+        added = program.extra_constraints.values()
+        if any(x is not program.W for constraint in added for x in constraint.variables()):
             raise ValueError(f"{type(self).__name__} has no beta to constrain.")
-        own = [name for name in program.bounds if name in self.get_params()]
+        unused = {name for name in program.bounds if name not in arguments.given}
+
+        def offered(values: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in values.items() if name not in unused}
+
         try:
-            solution = solve(program, settings, automatic, weights_only=True)
+            solution = solve(program, settings, automatic, arguments.rule(), weights_only=True)
         except InfeasibleBoundsError as error:
-            error.suggested_bounds = {name: error.suggested_bounds[name] for name in own}
+            error.suggested_bounds = offered(error.suggested_bounds)
             raise
         self.weights_, self.solver_, self.n_iter_ = solution.W, solution.solver, solution.rounds
-        self.bounds_ = {name: solution.bounds[name] for name in own}
-        self.duals_ = {name: solution.duals[name] for name in own}
-        self.certificate_, self.uniform_imbalance_ = solution.certificate, solution.uniform_balance
+        self.bounds_, self.duals_ = offered(solution.bounds), offered(solution.duals)
+        self.certificate_, names = solution.certificate, feature_names(self)
+        self.uniform_imbalance_, notes = about_balancing(program, solution, names, self.standardize)
         if isinstance(program, CRLRProgram):
-            self.thresholds_ = program.thresholds * scale + location
-        self._announce([solution], self._notes(program, solution))
+            self.thresholds_ = program.thresholds * data.scale + data.location
+        announce(self, [solution], notes)
         return self
 
-    def _pose(self, X: Array, bounds: dict[str, float], location: Array, scale: Array) -> Program:
-        return self._build(X, np.zeros(len(X)), bounds, location, scale)
+    def _pose(self, arguments: Arguments, data: Scaled, bounds: dict[str, float]) -> Program:
+        return arguments.program(data, np.zeros(len(data.X)), bounds)
 
 
 class Decorrelator(_Balancer):
     """Minimise mean(W²) under DWR's constraints on W, for continuous features.
 
     The parameters are those of `stablecvx.DWR`. After ``fit``: ``weights_``, which average 1,
-    ``bounds_``, ``certificate_``, and ``duals_``, which price the bounds in mean(W²).
+    ``bounds_``, ``certificate_``, and ``duals_``, which value the bounds in mean(W²).
     """
 
-    _program = DWRProgram
+    paper_program = DWRProgram
 
     def __init__(
         self,
@@ -73,6 +89,9 @@ class Decorrelator(_Balancer):
         tol: float = 1e-5,
         max_iter: int = 500,
         verbose: bool = False,
+        program: ProgramMaker | None = None,
+        imbalance_fraction: float = 0.2,
+        dispersion_ratio: float = 1.25,
     ) -> None:
         keep_arguments(self, locals())
 
@@ -84,7 +103,7 @@ class GlobalBalancer(_Balancer):
     `stablecvx.CRLR`, and the attributes those of `Decorrelator`, with weights that sum to 1.
     """
 
-    _program = CRLRProgram
+    paper_program = CRLRProgram
 
     def __init__(
         self,
@@ -102,6 +121,9 @@ class GlobalBalancer(_Balancer):
         tol: float = 1e-5,
         max_iter: int = 500,
         verbose: bool = False,
+        program: ProgramMaker | None = None,
+        imbalance_fraction: float = 0.05,
+        dispersion_ratio: float = 1.0001,
     ) -> None:
         keep_arguments(self, locals())
 
@@ -123,7 +145,7 @@ class ConfounderBalancer(_Balancer):
     The rest is as in `GlobalBalancer`; ``treated_`` marks the treated rows.
     """
 
-    _program = CRLRProgram
+    paper_program = CRLRProgram
     treatment: int | str
 
     def __init__(
@@ -139,13 +161,15 @@ class ConfounderBalancer(_Balancer):
         binarize: str | ArrayLike = "auto",
         tol: float = 1e-5,
         max_iter: int = 500,
+        imbalance_fraction: float = 0.05,
+        dispersion_ratio: float = 1.0001,
     ) -> None:
         keep_arguments(self, locals())
 
-    def _pose(self, X: Array, bounds: dict[str, float], location: Array, scale: Array) -> Program:
+    def _pose(self, arguments: Arguments, data: Scaled, bounds: dict[str, float]) -> Program:
         (j,) = column_positions(self, [self.treatment], "treatment")
         bounds = {**bounds, "lambda5": 0.0}
-        plain = self._build(X, np.zeros(len(X)), bounds, location, scale)
+        plain = super()._pose(arguments, data, bounds)
         assert isinstance(plain, CRLRProgram)
         self.treated_ = plain.treated[:, j]
         if not self.treated_.any():
@@ -153,7 +177,7 @@ class ConfounderBalancer(_Balancer):
         mask = np.zeros_like(plain.balance_mask)
         mask[j] = True
         return CRLRProgram(
-            X,
+            data.X,
             self.treated_,
             bounds["lambda1"],
             bounds["lambda2"],

@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, check_consistent_length, check_X_y
 
+from ..common import Array
 from ..metrics import effective_sample_size
-from ..programs._binarize import thresholds
-from ..programs._design import Array
+from ..programs import thresholds
 from ._balancers import ConfounderBalancer, GlobalBalancer, weighted_difference
 
 

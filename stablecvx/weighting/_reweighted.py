@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from ..programs._design import Array
+from ..common import Array
 
 
 def _inner_has(method: str) -> Callable[[Any], bool]:

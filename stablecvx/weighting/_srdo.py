@@ -18,10 +18,9 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..alternation._settings import check_count
+from ..common import Array, check_count
 from ..errors import WeightWarning
-from ..estimators._warnings import about_weights
-from ..programs._design import Array
+from ..estimators import about_weights
 from ._balancers import column_positions
 
 _CERTAINTY = 1e-6  # probabilities are kept this far from 0 and 1, so that odds stay finite

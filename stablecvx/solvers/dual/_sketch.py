@@ -12,8 +12,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
-from ..programs._balance import Balance, Linearisation
-from ..programs._design import Array
+from ...common import Array
+from ._balance import Balance, Linearisation
 
 Solve = Callable[[Array], Array]
 
@@ -43,9 +43,9 @@ def hessian_diagonal(linearisation: Linearisation, active: Array) -> Array:
     def block(rows: slice) -> Array:
         f = design.F[:, rows][:, active[rows]]
         powers = np.concatenate([f, f * f])
-        if balance.left is design.F:
+        if balance.symmetric:
             return powers @ powers.T
-        z = balance.left[:, rows][:, active[rows]].astype(float)
+        z = balance.Z[:, rows][:, active[rows]].astype(float)
         return np.tile(z @ powers.T, (2, 1))  # an indicator is its own square
 
     gram = design.total(block) / design.n
@@ -71,8 +71,8 @@ def heaviest_rows(linearisation: Linearisation) -> Array:
     leverage = np.empty(design.n)
 
     def fill(rows: slice) -> None:
-        left = np.square(balance.left[:-1, rows], dtype=float)
-        leverage[rows] = np.einsum("ij,ij->j", squares @ design.F[:-1, rows] ** 2, left)
+        Z = np.square(balance.Z[:-1, rows], dtype=float)
+        leverage[rows] = np.einsum("ij,ij->j", squares @ design.F[:-1, rows] ** 2, Z)
 
     design.each(fill)
     return np.sort(np.argpartition(leverage, -_SOME_HEAVY)[-_SOME_HEAVY:])
@@ -88,14 +88,14 @@ class HeavyRows:
         balance, coefficients = linearisation.balance, linearisation.coefficients
         self.rows, self.n = rows, balance.design.n
         self.part = Linearisation(balance.of_rows(rows), coefficients, 0 * linearisation.offset)
-        Z, F = self.part.balance.left[:-1].astype(float), self.part.balance.design.F[:-1]
+        Z, F = self.part.balance.Z[:-1].astype(float), self.part.balance.design.F[:-1]
         both = coefficients[: balance.m, 0]
         u, v = _rank_one(balance, both**2 * inverse[: balance.m])
         product = u[balance.j] * v[balance.k]
         self.inverse = np.concatenate([product / both**2, inverse[balance.m :]])
 
         # The products z_j f_k over every j and k, less those that are not balanced.
-        symmetric = balance.left is balance.design.F
+        symmetric = balance.symmetric
         present = balance.square(np.ones(balance.m)) > 0
         absent = np.outer(u, v) * ~(present | present.T if symmetric else present)
         self.kernel = ((Z.T * u) @ Z) * ((F.T * v) @ F)
@@ -139,7 +139,7 @@ class HeavyRows:
 def _rank_one(balance: Balance, values: Array) -> tuple[Array, Array]:
     """Vectors with ``u[j] * v[k]`` near each pair's value, on the log scale."""
     logs, present = balance.square(np.log(values)), balance.square(np.ones(balance.m))
-    if balance.left is balance.design.F:
+    if balance.symmetric:
         logs, present = logs + logs.T, present + present.T
     half = logs.sum() / present.sum() / 2
     u, v = (

@@ -5,24 +5,28 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 
-from ._balance import Balance
-from ._design import Array, Design
+from ...common import Array
+from ._balance import Balance, Equalities
+from ._design import Design
 
 
 class Covariance(Balance):
     """One residual for each unordered pair, weighted by how often the printed sum counts it."""
 
-    def __init__(self, design: Design, mask: Array, fixed_mean: bool) -> None:
+    symmetric = True
+
+    def __init__(
+        self, design: Design, mask: Array, fixed_mean: bool, equalities: Equalities
+    ) -> None:
         self.count = (mask.astype(float) + mask.T) * np.outer(design.varies, design.varies)
         # The printed term depends on where X is centred, unless the weights average exactly 1.
         self.shift = np.zeros(design.p) if fixed_mean else design.mean / design.scale
         if not fixed_mean:
             matters = design.varies | (design.mean != 0)
             self.count = (mask.astype(float) + mask.T) * np.outer(matters, matters)
-        super().__init__(design, design.F, np.nonzero(np.triu(self.count)), None)
+        super().__init__(design, design.F, np.nonzero(np.triu(self.count)), equalities)
 
     @cached_property
     def pair_scale(self) -> Array:
@@ -34,18 +38,12 @@ class Covariance(Balance):
         shifts = self.shift[self.j], self.shift[self.k]
         return first[self.j], first[self.k], *shifts, moments[self.total_at]
 
-    def _residual(self, moments: Any, times: Any) -> Any:
-        a, b, c, d, total = self._parts(moments)
-        centred = moments[: self.m] - times(a, b)
-        if self.shift.any():
-            centred = centred + times(1 - total, times(d, a) + times(c, b) + total * (c * d))
-        return times(self.pair_scale / self.unit, centred)
-
     def residual(self, moments: Array) -> Array:
-        return self._residual(moments, np.multiply)
-
-    def residual_expression(self, moments: Any) -> Any:
-        return self._residual(moments, cp.multiply)
+        a, b, c, d, total = self._parts(moments)
+        centred = moments[: self.m] - a * b
+        if self.shift.any():
+            centred += (1 - total) * (d * a + c * b + total * (c * d))
+        return self.pair_scale / self.unit * centred
 
     def slopes(self, moments: Array) -> Array:
         a, b, c, d, total = self._parts(moments)
@@ -60,13 +58,9 @@ class Covariance(Balance):
 
     @cached_property
     def _drift_scale(self) -> Array:
-        # The remainder is offdiag(dm dm'). Its norm is at most sum_j c_j dm_j^2 whenever
-        # c_j c_k >= 1 for all j != k; this choice suits one column that dwarfs the others.
-        scale = self.design.scale * self.count.any(axis=0)
-        second, first = np.argsort(scale)[-2:]
-        c = np.full(len(scale), scale[first] / scale[second])
-        c[first] = scale[second] / scale[first]
-        return scale * np.sqrt(c / self.unit)
+        # The error is offdiag(Δm Δmᵀ). Each mean is charged for its largest partner.
+        scale = self.design.scale
+        return np.sqrt(scale * ((self.count > 0) * scale).max(axis=1) / self.unit)
 
     def nonlinear(self, moments: Array) -> Array:
         return moments[self.f_at : self.total_at + 1]

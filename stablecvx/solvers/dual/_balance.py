@@ -1,6 +1,7 @@
 """What the two balance measures share: both are functions of a few weighted moments.
 
-With z a row's "left" factors and f its standardised features, the moment vector is
+With f a row's standardised features, and z those again for DWR or the groups that it is in for
+CRLR, the moment vector is
 
     mean(w z_j f_k) for each balanced pair,  mean(w z),  mean(w f),  mean(w),  mean(w e)
 
@@ -12,6 +13,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -19,7 +21,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from ._design import Array, Design
+from ...common import Array
+from ._design import Design
+
+#: Rows e, and the values that ``mean(w * e)`` must take.
+Equalities = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -45,10 +51,6 @@ class Linearisation:
         """n times the gradient in w of ``multipliers @ rows``."""
         return self.balance.pull_back(self.coefficients, multipliers)
 
-    def matrix(self) -> Array:
-        """The dense matrix of the map from w, which generic solvers need."""
-        return self.jacobian @ self.balance.lift(slice(None)) / self.balance.design.n
-
 
 def _rowwise(a: Array, b: Array) -> Array:
     return np.einsum("ij,ij->i", a, b)
@@ -57,28 +59,26 @@ def _rowwise(a: Array, b: Array) -> Array:
 class Balance(ABC):
     """A residual vector whose squared norm, times ``unit**2``, is a printed balance term."""
 
-    #: The least weight of a guarded row; see ``guards``.
-    FLOOR = 0.0
+    #: Whether z is f, so that the moments of the pairs form a symmetric matrix.
+    symmetric: bool
 
     def __init__(
-        self, design: Design, left: Array, pairs: tuple[Array, ...], equalities: Array | None
+        self, design: Design, Z: Array, pairs: tuple[Array, ...], equalities: Equalities
     ) -> None:
-        self.design, self.left = design, left
-        self.equalities = np.empty((0, design.n)) if equalities is None else equalities
+        self.design, self.Z = design, Z
+        self.equalities, self.targets = equalities
         self.unit = 1.0
         self._index(*pairs)
-        self.uniform_moments = self.moments(np.ones(design.n))
-        printed = float(np.sum(self.residual(self.uniform_moments) ** 2))
+        printed = float(np.sum(self.residual(self.moments(np.ones(design.n))) ** 2))
         # Sampling noise sets the unit for data that happen to be balanced already.
         noise = float(np.sum(self.pair_scale**2)) / design.n
         self.unit = float(np.sqrt(max(printed, noise))) or 1.0
-        self.uniform_value = printed / self.unit**2 if printed > 1e-22 * noise else 0.0
 
     def _index(self, j: Array, k: Array) -> None:
         p, extra = self.design.p, len(self.equalities)
         self.j, self.k, self.m = j, k, len(j)
         m = self.m
-        self.z_at, self.f_at = m, m if self.left is self.design.F else m + p
+        self.z_at, self.f_at = m, m if self.symmetric else m + p
         self.total_at = self.f_at + p
         self.size = self.total_at + 1 + extra
         self.residuals, self.drifts, self.mean_row = slice(0, m), slice(m, m + p), m + p
@@ -88,14 +88,6 @@ class Balance(ABC):
         self.columns[m + p :, 3] += np.arange(1 + extra)
         self._flat = j * (p + 1) + k
 
-    def without_pairs(self) -> Self:
-        """The same measure with nothing to balance, for a program that drops the term."""
-        empty = copy.copy(self)
-        empty.__dict__.pop("pair_scale", None)
-        empty._index(self.j[:0], self.k[:0])
-        empty.uniform_moments, empty.uniform_value = self.uniform_moments[self.m :], 0.0
-        return empty
-
     @property
     @abstractmethod
     def pair_scale(self) -> Array:
@@ -103,10 +95,6 @@ class Balance(ABC):
 
     @abstractmethod
     def residual(self, moments: Any) -> Array: ...
-
-    @abstractmethod
-    def residual_expression(self, moments: Any) -> Any:
-        """``residual`` of a CVXPY vector, for non-linear solvers."""
 
     @abstractmethod
     def slopes(self, moments: Array) -> Array:
@@ -120,44 +108,34 @@ class Balance(ABC):
     def nonlinear(self, moments: Array) -> Array:
         """The moments on which a linearisation depends."""
 
-    def near(self, moments: Array, other: Array) -> bool:
-        """Whether it is safe to linearise at ``other`` in place of ``moments``."""
-        return True
+    def denominators(self, moments: Array) -> Array:
+        return np.empty(0)
 
-    def guards(self, w: Array) -> tuple[Array, Array]:
-        """Rows that a step from w must keep, so that the term stays defined, and their minima."""
-        return np.empty(0, dtype=int), np.empty(0)
-
-    def value(self, moments: Array) -> float:
-        residual = self.residual(moments)
-        return float(residual @ residual)
-
-    def by_feature(self, squares: Array) -> Array:
-        """Sum squared residuals over the pairs whose size each feature's scale multiplies."""
-        sides = (self.j, self.k) if self.left is self.design.F else (self.k,)
-        return np.sum([np.bincount(side, squares, self.design.p) for side in sides], axis=0)
+    def groups(self, w: Array) -> Iterator[Array]:
+        """In blocks, the weights of the rows that make up each denominator, and 0 elsewhere."""
+        return iter(())
 
     def moments(self, w: Array) -> Array:
-        gram = self.design.gram(w, self.left)
-        first = [gram[-1]] if self.left is self.design.F else [gram[:-1, -1], gram[-1]]
+        gram = self.design.gram(w, self.Z)
+        first = [gram[-1]] if self.symmetric else [gram[:-1, -1], gram[-1]]
         return np.concatenate([gram.ravel()[self._flat], *first, self.equalities @ w / len(w)])
 
     def lift(self, rows: slice | Array) -> Array:
         """The given rows' contributions to the moments, shape (size, number of rows)."""
-        products = self.left[:, rows][self.j] * self.design.F[:, rows][self.k]
+        products = self.Z[:, rows][self.j] * self.design.F[:, rows][self.k]
         return np.concatenate([products, self.first_moments(rows)])
 
     def first_moments(self, rows: slice | Array) -> Array:
         """The part of ``lift`` that follows the pairs."""
-        own = [] if self.left is self.design.F else [self.left[:-1, rows]]
-        return np.concatenate([*own, self.design.F[:, rows], self.equalities[:, rows]])
+        of_z = [] if self.symmetric else [self.Z[:-1, rows]]
+        return np.concatenate([*of_z, self.design.F[:, rows], self.equalities[:, rows]])
 
     def of_rows(self, rows: Array) -> Self:
         """The same moments, averaged over only some of the rows."""
         part = copy.copy(self)
         part.design = copy.copy(self.design)
         part.design.F, part.design.n = self.design.F.take(rows, axis=1), len(rows)
-        part.left = part.design.F if self.left is self.design.F else self.left.take(rows, axis=1)
+        part.Z = part.design.F if self.symmetric else self.Z.take(rows, axis=1)
         part.equalities = self.equalities[:, rows]
         return part
 
@@ -168,19 +146,15 @@ class Balance(ABC):
         matrix = np.zeros((p + 1, p + 1))
         matrix.ravel()[self._flat] = theta[: self.m]
         matrix[-1] = theta[self.f_at : self.total_at + 1]
-        if self.left is not self.design.F:
+        if not self.symmetric:
             matrix[:-1, -1] = theta[self.z_at : self.f_at]
-        values = self.design.forms(matrix, self.left)
+        values = self.design.forms(matrix, self.Z)
         if len(self.equalities):
             values += theta[self.total_at + 1 :] @ self.equalities
         return values
 
-    def gradient(self, moments: Array) -> Array:
-        """n times the gradient of ``value`` in w."""
-        return self.pull_back(self.slopes(moments), 2 * self.residual(moments))
-
-    def stiffness(self, slopes: Array) -> Array:
-        """n times the Gauss-Newton second derivative of ``value`` in each weight alone."""
+    def curvature(self, slopes: Array) -> Array:
+        """n times the Gauss-Newton second derivative of the term in each weight alone."""
         design, p = self.design, self.design.p
         both, on_z, on_f, constant = (self.square(column) for column in slopes.T)
         # The squared slope is (z (both f + on_z) + on_f f + constant)^2, a polynomial in z and f.
@@ -195,7 +169,7 @@ class Balance(ABC):
         out = np.empty(design.n)
 
         def fill(rows: slice) -> None:
-            z, f = self.left[:p, rows], design.F[:, rows]
+            z, f = self.Z[:p, rows], design.F[:, rows]
             powers = np.concatenate([f[:p] ** 2, f])
             inner = z * (polynomials[0] @ powers) + polynomials[1] @ powers
             out[rows] = (z * inner).sum(axis=0) + polynomials[2].sum(axis=0) @ powers
@@ -215,9 +189,9 @@ class Balance(ABC):
         return sparse.csr_array((coefficients.flatten(), *structure), shape=(count, self.size))
 
     def linearise(
-        self, moments: Array, w: Array, caution: float = 1.0, direction: Array | None = None
+        self, moments: Array, w: Array, proximal: float = 1.0, direction: Array | None = None
     ) -> Linearisation:
-        """Linearise at ``moments``. ``caution`` multiplies the squared drift."""
+        """Linearise at ``moments``. ``proximal`` multiplies the squared drift."""
         residual = self.residual(moments)
         coefficients = np.zeros(self.columns.shape)
         coefficients[self.residuals] = self.slopes(moments)
@@ -225,21 +199,8 @@ class Balance(ABC):
         if self.m:
             slopes = self.drift_slopes(moments, w, residual if direction is None else direction)
             coefficients[self.drifts, 1], coefficients[self.drifts, 3] = slopes
-            coefficients[self.drifts] *= np.sqrt(caution)
+            coefficients[self.drifts] *= np.sqrt(proximal)
         offset = -_rowwise(coefficients, moments[self.columns])
         offset[self.residuals] += residual
-        offset[self.mean_row], offset[self.mean_row + 1 :] = -1.0, 0.0
+        offset[self.mean_row], offset[self.mean_row + 1 :] = -1.0, -self.targets
         return Linearisation(self, coefficients, offset)
-
-
-def check_mask(mask: Any, p: int) -> Array:
-    """The pairs to balance as a p x p boolean matrix with a false diagonal."""
-    off_diagonal = ~np.eye(p, dtype=bool)
-    if mask is None:
-        return off_diagonal
-    given = np.asarray(mask)
-    if given.shape != (p, p):
-        raise ValueError(f"balance_mask must have shape ({p}, {p}); got {given.shape}.")
-    if not np.isin(given, (0, 1)).all():
-        raise ValueError("balance_mask must be boolean: True for each pair to balance.")
-    return given.astype(bool) & off_diagonal

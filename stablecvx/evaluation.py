@@ -15,10 +15,9 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length
 
-from .alternation._settings import check_count
+from .common import Array, check_count
 from .errors import StableCVXError, WeightWarning
 from .metrics import average_error, stability_error
-from .programs._design import Array
 
 
 @dataclass(frozen=True)

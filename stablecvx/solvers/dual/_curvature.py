@@ -12,10 +12,11 @@ from collections import deque
 
 import numpy as np
 
-from ..programs._balance import Balance
-from ..programs._design import Array, sum_over_blocks
+from ...common import Array
+from ._balance import Balance
 from ._dual_function import DualFunction, DualPoint
 from ._sketch import MOST_HEAVY, HeavyRows, Solve, cholesky, heaviest_rows, hessian_diagonal
+from ._threads import sum_over_blocks
 
 _DIAGONAL, _HEAVY, _DENSE = range(3)
 _ALWAYS_DENSE, _EASILY_DENSE, _MOST_DENSE = 260, 700, 3000  # unknowns
@@ -142,7 +143,7 @@ class Curvature:
         terms = dual.support_curvature(point)[1]
         if dual.binds(point):
             moving, budget, step = rows - dual.linearisation.offset, dual.dispersion, dual.step
-            if (held := step.guarded[point.w[step.guarded] <= step.minima]).size:
+            if (held := step.kept[point.w[step.kept] <= step.minima]).size:
                 fixed = self.balance.lift(held) @ point.w[held] / dual.n
                 moving = moving - dual.linearisation.jacobian @ fixed
                 budget -= point.w[held] @ point.w[held] / dual.n
@@ -156,7 +157,7 @@ class Curvature:
 
     def _support(self, dual: DualFunction, point: DualPoint) -> Array:
         active = point.gain > 0
-        rows = dual.step.guarded
+        rows = dual.step.kept
         active[rows] = point.w[rows] > dual.step.minima
         return active
 

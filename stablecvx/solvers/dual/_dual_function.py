@@ -1,6 +1,6 @@
 """The dual function of the weight step.
 
-With multipliers y on the linearisation's rows, row i of the data has the price
+With multipliers y on the linearisation's rows, row i of the data has the reduced cost
 ``g_i = loss_i + (rows' gradient)_i @ y``, and the Lagrangian's minimiser is
 ``w = max(-g, 0) / mu``, where mu is as small as the dispersion bound allows.
 """
@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..programs._design import Array
-from ..programs._steps import WeightStep
+from ...common import Array
+from ._units import ScaledStep
 
 
 @dataclass
@@ -32,7 +32,7 @@ class DualPoint:
 class DualFunction:
     """Everything is divided by the step's scale, so that tolerances are relative."""
 
-    def __init__(self, step: WeightStep) -> None:
+    def __init__(self, step: ScaledStep) -> None:
         self.step, self.linearisation = step, step.linearisation
         self.balance = balance = step.linearisation.balance
         self.n, limits = balance.design.n, step.limits
@@ -69,13 +69,15 @@ class DualFunction:
         target = self.wanted + self.compliance * y
         support, t = float((self.wanted + target) @ y) / 2, 0.0
         if self.cone:
-            pull, push = y[self.balance.residuals], y[self.balance.drifts]
-            length, squared = math.sqrt(pull @ pull), float(push @ push)
+            on_residual, on_drift = y[self.balance.residuals], y[self.balance.drifts]
+            length, squared = math.sqrt(on_residual @ on_residual), float(on_drift @ on_drift)
             t = max(length, math.sqrt(squared / self.radius) / 2)
             if t > 0:
                 support += self.radius * t + squared / (4 * t)
-                target[self.balance.drifts] = push / (2 * t)
-                target[self.balance.residuals] = pull / t * (self.radius - squared / (4 * t * t))
+                target[self.balance.drifts] = on_drift / (2 * t)
+                target[self.balance.residuals] = (
+                    on_residual / t * (self.radius - squared / (4 * t * t))
+                )
         value = support - inner - float(y @ self.linearisation.offset)
         return DualPoint(y, gain, w, mu, value, target, t)
 
@@ -84,14 +86,14 @@ class DualFunction:
         least, total = self.ridge + self.proximal, float(w @ w)
         budget = self.n * self.dispersion
         mu = max(least, math.sqrt(total / budget), 1e-150)
-        rows, minima = self.step.guarded, self.step.minima
+        rows, minima = self.step.kept, self.step.minima
         if not (rows.size and np.any(w[rows] < mu * minima)):
             w *= 1 / mu
             return w, mu, total / self.n * (least / (2 * mu * mu) - 1 / mu)
-        guarded = w[rows]
+        kept = w[rows]
         for _ in range(5):
-            held = guarded < mu * minima
-            rest = max(total - guarded[held] @ guarded[held], 0.0)
+            held = kept < mu * minima
+            rest = max(total - kept[held] @ kept[held], 0.0)
             mu = max(least, math.sqrt(rest / (budget - minima[held] @ minima[held])), 1e-150)
         w *= 1 / mu
         w[rows] = np.maximum(w[rows], minima)

@@ -1,20 +1,16 @@
-"""DUAL: the weight step through its dual, whose size does not depend on n."""
+"""The weight step through its dual, whose size does not depend on n."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from ..errors import SolverFailure
-from ..programs._design import Array
-from ..programs._steps import BetaStep, StepSolution, WeightStep
-from ._balls import solve_within_balls
-from ._base import WEIGHT_STEP, StepSolver
+from ...common import Array
+from ...errors import SolverFailure
 from ._curvature import Curvature
 from ._dual_function import DualFunction, DualPoint
+from ._units import ScaledSolution, ScaledStep
 
 _FLAT = 3e-3  # a mu below this suggests that the dispersion bound is slack
 _FIRST_PROXIMAL, _LAST_RESORT = 0.3, 30.0
@@ -28,7 +24,11 @@ class _Stalled(Exception):
     """The gradient has stopped falling."""
 
 
-class DualSolver(StepSolver):
+def _failure(status: str) -> SolverFailure:
+    return SolverFailure("DUAL", "weight step", status)
+
+
+class DualAscent:
     """Semismooth Newton, or L-BFGS where the Hessian is too dear, from the last multipliers.
 
     The dual has a kink wherever a bound is slack. Each kink is tested separately: the balance
@@ -36,46 +36,41 @@ class DualSolver(StepSolver):
     bound by the proximal point method.
     """
 
-    def __init__(self, name: str, accuracy: float, options: Mapping[str, Any]) -> None:
-        super().__init__(name, accuracy, options)
-        if unknown := sorted(set(options) - {"max_iter"}):
-            raise ValueError(f"DUAL has no option {unknown[0]!r}; it takes max_iter.")
+    def __init__(self, max_iter: int) -> None:
+        self.max_iter, self._budget = max_iter, max_iter
         self._curvature: Curvature | None = None
         self._direction: Array | None = None  # the last multipliers, divided by mu
         self._key: object = None
         self._mu, self._proximal, self._side = 0.0, 0.0, -1
 
-    def beta(self, step: BetaStep) -> StepSolution:
-        return solve_within_balls(step)
+    @property
+    def iterations(self) -> int:
+        """Of the last step."""
+        return self.max_iter - self._budget
 
-    def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
+    def solve(self, step: ScaledStep, tolerance: float, exact: bool) -> ScaledSolution:
         dual = DualFunction(step)
         if self._curvature is None or self._curvature.balance is not dual.balance:
             self._curvature, self._direction = Curvature(dual.balance), None
         self._curvature.begin_step()
-        self._budget = int(self.options.get("max_iter", 3000))
-        self._tolerance = max(self.accuracy / 10, precision)
+        self._budget, self._tolerance = self.max_iter, tolerance
         try:
-            with np.errstate(over="ignore", invalid="ignore"):
-                point, moments = self._solve(dual, exact=precision == 0)
+            with np.errstate(all="ignore"):  # a diverging dual is caught by its value
+                point, moments = self._solve(dual, exact)
         except SolverFailure:
             self._forget()
             raise
         self._direction, self._mu = point.y / point.mu, point.mu * step.scale
-        excess = point.mu - dual.ridge - dual.proximal
-        prices = {"dispersion": excess / 2}
+        multipliers = {"dispersion": (point.mu - dual.ridge - dual.proximal) / 2}
         if dual.cone:
-            prices["balance"] = point.t / (2 * dual.radius)
+            multipliers["balance"] = point.t / (2 * dual.radius)
         if 0 < step.limits.mean.bound < math.inf:
             slack = math.sqrt(step.limits.mean.bound)
-            prices["mean"] = abs(point.y[dual.balance.mean_row]) / (2 * slack)
-        prices = {role: float(price * step.scale) for role, price in prices.items()}
-        y = point.y * step.scale
-        return StepSolution(
+            multipliers["mean"] = abs(point.y[dual.balance.mean_row]) / (2 * slack)
+        return ScaledSolution(
             point.w,
-            prices,
-            y[dual.balance.residuals],
-            y[dual.balance.mean_row],
+            {role: float(value * step.scale) for role, value in multipliers.items()},
+            point.y * step.scale,
             moments,
             -math.inf if dual.proximal else -point.value * step.scale,
         )
@@ -91,21 +86,21 @@ class DualSolver(StepSolver):
             # Without a loss to tilt the weights, or a bound on them, mu is likely to be tiny.
             steep = step.loss is not None and dual.dispersion < math.inf
             self._proximal = 0.0 if steep or dual.ridge > 10 * _FLAT else _FIRST_PROXIMAL
-        w, level, mu = step.centre, 0.0, dual.ridge
+        w, mean_loss, mu = step.centre, 0.0, dual.ridge
         if step.loss is not None:
-            # Spend the room under the dispersion bound on tilting the weights against the loss.
-            level = float(w @ step.loss) / dual.n / step.scale
+            # Spend the slack under the dispersion bound on tilting the weights against the loss.
+            mean_loss = float(w @ step.loss) / dual.n / step.scale
             spread = min(float(np.std(step.loss)) / step.scale, 2.0)
-            room = min(max(dual.dispersion - float(w @ w) / dual.n, 1e-6), 1.0)
-            mu = max(mu, spread / math.sqrt(room))
+            slack = min(max(dual.dispersion - float(w @ w) / dual.n, 1e-6), 1.0)
+            mu = max(mu, spread / math.sqrt(slack))
         mu = max(mu, 0.1)
         y = np.zeros(len(dual.free))
         y[mean_row] = -mu
         if self._direction is not None and not (step.limits.balance.penalty or cold):
             y = self._direction * mu
-        y[mean_row] -= level
+        y[mean_row] -= mean_loss
         if self._proximal and not y[dual.coupled].any():
-            y[mean_row] = -level - dual.ridge
+            y[mean_row] = -mean_loss - dual.ridge
         return y
 
     def _solve(self, dual: DualFunction, exact: bool) -> tuple[DualPoint, Array]:
@@ -122,7 +117,7 @@ class DualSolver(StepSolver):
             except _Stalled as stall:
                 if self._proximal >= _LAST_RESORT or retried:
                     status = f"stalled at a residual of {stall.args[0]:.1e}"
-                    raise SolverFailure(self.name, WEIGHT_STEP, status) from None
+                    raise _failure(status) from None
                 self._proximal, retried = _LAST_RESORT, True
                 y = self._start(dual, cold=True)
                 continue
@@ -266,7 +261,7 @@ class DualSolver(StepSolver):
     def _check(self, dual: DualFunction, point: DualPoint, flat_matters: bool = True) -> None:
         self._spend()
         if not -point.value <= dual.ceiling() or not np.abs(point.y).max() < 1e30:
-            raise SolverFailure(self.name, WEIGHT_STEP, "infeasible")
+            raise _failure("infeasible")
         if flat_matters and not dual.proximal and point.mu < _FLAT:
             raise _Flat
 
@@ -277,7 +272,7 @@ class DualSolver(StepSolver):
     def _spend(self) -> None:
         self._budget -= 1
         if self._budget < 0:
-            raise SolverFailure(self.name, WEIGHT_STEP, "iteration limit reached")
+            raise _failure("iteration limit reached")
 
 
 def _line_search(

@@ -1,0 +1,82 @@
+"""Find the convex constraints that contradict one another, so that an error can name them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.constraints import Equality, Inequality
+
+from ..errors import InfeasibleBoundsError, SolverFailure
+from ..solvers import tight_solver
+from ..steps import FEASIBILITY, SquaredNorm, StepProblem, Task, quote, swap
+
+#: A constraint as ``expression <= 0``, scaled to be of order 1; or a cone, which is kept as it is.
+Scaled = Any
+
+
+def refuse_contradictions(task: Task, weights: bool) -> None:
+    """Raise if no point meets the convex constraints on the weights, or else on the other block."""
+    scaled = _on_weights(task) if weights else _on_coefficients(task)
+    if not _contradict(scaled):
+        return
+    for name in list(scaled):  # drop each constraint that the contradiction does not need
+        if _contradict(rest := {key: each for key, each in scaled.items() if key != name}):
+            scaled = rest
+    listed = " and ".join(f"{name} ({quote(task.constraints[name])})" for name in scaled)
+    what = "non-negative weights meet" if weights else "coefficients meet"
+    reason = "The constraints contradict one another" if len(scaled) > 1 else "It is infeasible"
+    raise InfeasibleBoundsError(f"No {what} {listed}. {reason}.", {})
+
+
+def _on_weights(task: Task) -> dict[str, Scaled]:
+    scaled = {name: _relative(constraint) for name, constraint in task.others.items()}
+    for limit in task.limits:
+        term = limit.term
+        if limit.bounded and term.convex and limit.name in task.constraints:
+            if isinstance(term, SquaredNorm):
+                length = cp.norm(cp.vec(term.inner, order="F") / term.natural_size)
+                scaled[limit.name] = length - limit.bound**0.5 / term.natural_size
+            else:
+                expression = term.expression  # type: ignore[attr-defined]
+                scaled[limit.name] = (expression - limit.bound) / (abs(limit.bound) or task.total)
+    for rows in task.rows:
+        values = cp.vec(rows.constraint.expr, order="F") / (rows.lengths * task.unit)
+        scaled[rows.name] = cp.abs(values) if rows.equality else values
+    weights = task.unit * cp.Variable(task.n, nonneg=True)
+    return {
+        name: swap(scaled[name], [task.W], [weights]) for name in task.constraints if name in scaled
+    }
+
+
+def _on_coefficients(task: Task) -> dict[str, Scaled]:
+    assert task.coefficients is not None
+    variables = task.coefficients.variables
+    fresh = [cp.Variable(variable.shape) for variable in variables]
+    constraints = task.coefficients.constraints.items()
+    return {name: swap(_relative(each), variables, fresh) for name, each in constraints}
+
+
+def _relative(constraint: cp.Constraint) -> Scaled:
+    if not isinstance(constraint, Inequality | Equality):
+        return constraint
+    sizes = [np.abs(side.value).max() for side in constraint.args if not side.variables()]
+    values = constraint.expr / (max(sizes, default=1.0) or 1.0)
+    return cp.abs(values) if isinstance(constraint, Equality) else values
+
+
+def _contradict(scaled: Mapping[str, Scaled]) -> bool:
+    """Whether the least violation that any point has is more than a certificate allows.
+
+    That problem is always feasible, so the answer does not rest on a solver's word "infeasible".
+    """
+    violation = cp.Variable(nonneg=True)
+    cones = {name: each for name, each in scaled.items() if isinstance(each, cp.Constraint)}
+    relaxed = {name: each <= violation for name, each in scaled.items() if name not in cones}
+    try:
+        tight_solver().solve(StepProblem(violation, relaxed | cones))
+    except SolverFailure as failure:
+        return bool(cones) and "infeasible" in failure.status
+    return bool(violation.value > FEASIBILITY)

@@ -1,0 +1,68 @@
+"""One plain round: a weight step, then a β-step."""
+
+from __future__ import annotations
+
+from ..common import Array
+from ..errors import SolverFailure
+from ..solvers import Solvers, refuse_separable
+from ..steps import Point, Task, WeightStep
+from ._polish import polish
+
+#: A round that fails is tried this often, each time with the proximal weight multiplied by this.
+_ATTEMPTS, _PROXIMAL_GROWTH = 5, 4.0
+#: A step whose answer cannot be polished is taken again from there, this much more precisely.
+_RELINEARISATIONS, _MORE_PRECISE = 4, 30.0
+
+
+class Rounds:
+    def __init__(self, task: Task, solvers: Solvers) -> None:
+        self.task, self.solvers = task, solvers
+        #: κ in the step's constraint. It grows when a round fails, and shrinks back to 1.
+        self.proximal = 1.0
+
+    def beta_step(self, point: Point) -> Point:
+        if self.task.coefficients is None:
+            return point
+        point = self.solvers.coefficients.coefficients(self.task, point)
+        refuse_separable(self.task, point)
+        return point
+
+    def weight_step(
+        self,
+        point: Point,
+        precision: float = 0.0,
+        moments: dict[str, Array] | None = None,
+        attempts: int = _RELINEARISATIONS,
+    ) -> Point:
+        """The step from the point, linearised there or at ``moments``. The answer is feasible."""
+        solver = self.solvers.weights
+        for _ in range(attempts):
+            step = WeightStep.around(self.task, point, moments, self.proximal)
+            found = solver.weights(step, precision)
+            point = point.at(found.x, dict(found.moments), multipliers=found.multipliers)
+            if polished := polish(self.task, point, step.lower):
+                return polished
+            precision, moments = precision / _MORE_PRECISE, None
+        raise SolverFailure(solver.name, "weight step", "its answer breaks the printed constraints")
+
+    def improves(self, moved: Point, point: Point) -> bool:
+        """Whether the objective has not risen by more than its rounding error."""
+        return self.task.objective(moved) <= self.task.objective(point) + self.task.noise(point)
+
+    def take(self, point: Point, precision: float) -> Point | None:
+        """A point that is no worse, or None if the steps find none."""
+        failures = []
+        for attempt in range(_ATTEMPTS):
+            try:
+                moved = self.beta_step(self.weight_step(point, precision))
+            except SolverFailure as failure:
+                failures.append(failure)
+            else:
+                if self.improves(moved, point):
+                    self.proximal = self.proximal if attempt else max(self.proximal / 2, 1.0)
+                    return moved
+            self.proximal *= _PROXIMAL_GROWTH
+            precision = 0.0 if attempt else precision / 100
+        if len(failures) == _ATTEMPTS:
+            raise failures[0]
+        return None

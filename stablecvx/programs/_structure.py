@@ -1,0 +1,54 @@
+"""Marks that say what an expression is, so that a fast solver can recognise it.
+
+A mark is on one expression object. Any edit makes a new object, which has none.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+
+from ..common import Array
+
+_ATTRIBUTE = "stablecvx_structure"
+
+
+@dataclass(frozen=True, eq=False)
+class Covariances:
+    """``mask * (XᵀΣ_W X / n − (XᵀW / n)(XᵀW / n)ᵀ)``."""
+
+    W: cp.Expression
+    X: Array
+    mask: Array
+
+
+@dataclass(frozen=True, eq=False)
+class MeanDifferences:
+    """For each j in ``splits``, the means of X inside column j of ``groups`` less those outside."""
+
+    W: cp.Expression
+    X: Array
+    mask: Array
+    groups: Array
+    splits: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """``(X + origin) @ beta + intercept``."""
+
+    X: Array
+    origin: Array
+    beta: cp.Variable
+    intercept: cp.Variable | None
+
+
+def mark(expression: cp.Expression, structure: object) -> cp.Expression:
+    setattr(expression, _ATTRIBUTE, structure)
+    return expression
+
+
+def structure_of(expression: cp.Expression) -> Any:
+    return getattr(expression, _ATTRIBUTE, None)

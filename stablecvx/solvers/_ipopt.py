@@ -1,0 +1,121 @@
+"""The whole non-convex program in one call to IPOPT, with no alternation."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from ..common import Array
+from ..errors import SolverFailure
+from ..steps import ConvexTerm, DerivedNorm, Limit, Point, SquaredNorm, Task, flatten, swap
+from ._base import WholeSolver
+from ._newton import onto_balls, with_theta
+
+_STEP = "whole program"
+
+
+class IpoptSolver(WholeSolver):
+    def iterates(self, task: Task, start: Point) -> Iterator[Point]:
+        whole = _WholeProblem(task.stated(), start, task.scale(start))
+        problem, block = whole.problem, task.coefficients
+        settings = {"tol": self.accuracy, "bound_relax_factor": 0.0, "print_level": 0, "sb": "yes"}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Solution may be inaccurate")
+            # The kept rows hold the groups' weights, which are the denominators, above 0.
+            warnings.filterwarnings("ignore", ".*could not verify that the denominator")
+            try:
+                problem.solve(solver="IPOPT", nlp=True, **{**settings, **self.options})
+            except cp.SolverError as error:
+                raise SolverFailure(self.name, _STEP, str(error).split(". Try")[0]) from error
+            except cp.error.DNLPError as error:
+                raise ValueError(f"IPOPT cannot take this program: {error}") from error
+        if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
+            raise SolverFailure(self.name, _STEP, problem.status)
+        self.claimed, self.succeeded = problem.status == cp.OPTIMAL, True
+        self.compile_time += problem.compilation_time or 0.0
+        point = Point(np.clip(task.unit * whole.w.value, whole.lower, task.box[1]))
+        if block is not None:
+            theta = flatten(variable.value for variable in whole.coefficients)
+            theta = np.r_[theta[: block.free], onto_balls(block, theta[block.free :])]
+            point = with_theta(task, point, theta)
+        yield point
+
+
+class _WholeProblem:
+    """The task's own expressions, on fresh variables that hold the starting point.
+
+    The moments and the residuals get variables too. Otherwise the Hessian of the Lagrangian would
+    be a dense n x n matrix.
+    """
+
+    def __init__(self, task: Task, start: Point, scale: float) -> None:
+        self._start, self.lower = start, np.full(task.n, task.box[0])
+        for _, term in task.non_convex:
+            kept = term.kept_rows(start.W)[0]
+            self.lower[kept] = np.maximum(self.lower[kept], term.least_weight)
+        self.w = _variable(start.W / task.unit, bounds=[self.lower / task.unit, None])
+        self._old, values = task.inputs(start)
+        self.coefficients = [_variable(value) for value in values[1:]]
+        self._new = [task.unit * self.w, *self.coefficients]
+        others = [*(rows.constraint for rows in task.rows), *task.others.values()]
+        self._constraints = [self._own(constraint) for constraint in others]
+        objective = sum(self._hold(limit) for limit in task.limits)
+        if (block := task.coefficients) is not None:
+            beta = self.coefficients[-1]
+            objective += self._own(block.loss.stated.expression)
+            objective += block.l1.penalty * cp.norm1(beta) if block.l1.penalty else 0
+            objective += block.l2.penalty * cp.sum_squares(beta) if block.l2.penalty else 0
+            held = map(self._own, block.constraints.values())
+            self._constraints += [beta == 0] if block.pinned else held
+        self.problem = cp.Problem(cp.Minimize(objective * (task.n / scale)), self._constraints)
+
+    def _own(self, expression: Any) -> Any:
+        return swap(expression, self._old, self._new)
+
+    def _hold(self, limit: Limit) -> Any:
+        """State a limit's bound, and return its penalty."""
+        term, size = limit.term, 1.0
+        if isinstance(term, ConvexTerm):
+            value = self._own(term.expression)
+        else:
+            assert isinstance(term, SquaredNorm)
+            size = term.natural_size
+            residual = self._residual(term, size)
+            if limit.exact:
+                self._constraints.append(residual == 0)
+                return 0
+            if limit.bounded and (residual.size == 1 or term.order != 2):
+                self._constraints.append(
+                    cp.pnorm(residual, 1 if residual.size == 1 else term.order)
+                    <= limit.bound**0.5 / size
+                )
+                return 0
+            value = cp.sum(cp.square(residual))
+        if limit.bounded:
+            magnitude = abs(limit.bound) or size**2
+            self._constraints.append(value * (size**2 / magnitude) <= limit.bound / magnitude)
+        return limit.penalty * size**2 * value if limit.penalty else 0
+
+    def _residual(self, term: SquaredNorm, size: float) -> Any:
+        if not isinstance(term, DerivedNorm):
+            return cp.vec(self._own(term.inner), order="F") / size
+        W = self._start.W
+        moments, residual = (
+            _variable(term.basis @ W),
+            _variable(term.residual(term.moments(W)) / size),
+        )
+        self._constraints += [
+            moments == term.basis @ self._new[0],
+            residual == term.residual_in(moments, W) / size,
+        ]
+        return residual
+
+
+def _variable(value: Array, **attributes: Any) -> cp.Variable:
+    variable = cp.Variable(value.shape, **attributes)
+    variable.value = variable.project(value)
+    return variable

@@ -1,0 +1,77 @@
+"""What follows from a CVXPY problem alone: its two blocks, their derivatives and their steps.
+
+Nothing here knows about DWR or CRLR. These names are for the other packages, not for users.
+"""
+
+from ._beta_step import BetaProblem, ModelProblem
+from ._family import Reader
+from ._loss import DerivedLoss, Loss
+from ._model import Model, solve_triangular, triangular_factor
+from ._printing import quote
+from ._problem import Cone, StepProblem, read_dual, write_dual
+from ._residual import DerivedNorm
+from ._tape import Tape
+from ._task import Ball, Coefficients, Limit, Multipliers, Point, Rows, Task
+from ._terms import (
+    AffineNorm,
+    ConvexTerm,
+    Dispersion,
+    LinearTerm,
+    NonConvexNorm,
+    SquaredNorm,
+    Term,
+    affine_map,
+    dense,
+)
+from ._trees import flatten, largest, substitute, summands, swap, unflatten, variable_ids
+from ._violation import FEASIBILITY, excess, relative_excess, sides, violation_of
+from ._weight_step import StepSolution, WeightProblem, WeightStep
+
+__all__ = [
+    "FEASIBILITY",
+    "AffineNorm",
+    "Ball",
+    "BetaProblem",
+    "Coefficients",
+    "Cone",
+    "ConvexTerm",
+    "DerivedLoss",
+    "DerivedNorm",
+    "Dispersion",
+    "Limit",
+    "LinearTerm",
+    "Loss",
+    "Model",
+    "ModelProblem",
+    "Multipliers",
+    "NonConvexNorm",
+    "Point",
+    "Reader",
+    "Rows",
+    "SquaredNorm",
+    "StepProblem",
+    "StepSolution",
+    "Tape",
+    "Task",
+    "Term",
+    "WeightProblem",
+    "WeightStep",
+    "affine_map",
+    "dense",
+    "excess",
+    "flatten",
+    "largest",
+    "quote",
+    "read_dual",
+    "relative_excess",
+    "sides",
+    "solve_triangular",
+    "substitute",
+    "summands",
+    "swap",
+    "triangular_factor",
+    "unflatten",
+    "variable_ids",
+    "violation_of",
+    "write_dual",
+]

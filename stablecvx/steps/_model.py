@@ -1,0 +1,113 @@
+"""Newton's quadratic model of a loss, kept in a form that does not square its condition number."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..common import Array
+
+#: Above this reciprocal condition number, the Cholesky factor of a Gram matrix keeps eight digits.
+_WELL_CONDITIONED = 1e-4
+#: A combination of columns this small, relative to their entries, is rounding error in the data.
+_DEPENDENT = 5e-14
+#: A model fails if the gradient is this large, relatively, where the loss has no curvature.
+_UNEXPLAINED = 1e-6
+
+
+def triangular_factor(gram: Array, blocks: Callable[[], Iterable[Array]]) -> Array:
+    """R with ``R.T @ R = gram``. If that is ill-conditioned, R comes from the rows, by QR."""
+    size = np.sqrt(gram.diagonal())
+    if size.all():
+        factor, info = lapack.dpotrf(gram / size / size[:, None])
+        if info == 0 and lapack.dtrcon(factor)[0] > _WELL_CONDITIONED:
+            return factor * size
+    factor = np.zeros(gram.shape)
+    for block in blocks():
+        factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
+    return factor
+
+
+def solve_triangular(factor: Array, right: Array, transposed: bool = False) -> Array:
+    return lapack.dtrtrs(factor, right, trans=int(transposed))[0]
+
+
+@dataclass(frozen=True)
+class Model:
+    """The loss changes by ``‖root @ e + target‖² / 2`` plus a constant, with ``e = β − centre``.
+
+    The intercepts have been minimised out, and `complete` puts them back. ``root`` has a row for
+    each direction that the data determine, and ``null`` one for each that they do not.
+    ``newton`` is the unconstrained minimiser's e, and ``scale`` the size of each column.
+    """
+
+    theta: Array
+    root: Array
+    target: Array
+    null: Array
+    scale: Array
+    newton: Array
+    head: Array  # the intercepts' rows of the whole triangular factor
+    head_target: Array
+    unexplained: float
+
+    @classmethod
+    def of(cls, theta: Array, factor: Array, gradient: Array, free: int) -> Model:
+        """From the Hessian's triangular factor. The first ``free`` unknowns are intercepts."""
+        head, root = factor[:free].copy(), factor[free:, free:]
+        flat = np.flatnonzero(head.diagonal() == 0)
+        head[flat, flat] = 1.0
+        head_target = gradient[:free]
+        if free:
+            head_target = solve_triangular(head[:, :free], head_target, transposed=True)
+        slope = gradient[free:] - head_target @ head[:, free:]
+        # Rounding error in a column is relative to its entries, not to their spread.
+        scale, entries = np.linalg.norm(root, axis=0), np.linalg.norm(factor[:, free:], axis=0)
+        varies = scale > _DEPENDENT * entries
+        scale = np.where(varies, scale, np.where(entries > 0, entries, 1.0))
+        root, slope, noise = root * varies / scale, slope / scale, _DEPENDENT * entries / scale
+        if not len(root):
+            null, target, newton = root, slope, slope
+        elif lapack.dtrcon(root)[0] > len(root) * noise.max():
+            null, target = root[:0], solve_triangular(root, slope, transposed=True)
+            newton = -solve_triangular(root, target)
+        else:
+            _, singular, vectors = np.linalg.svd(root)
+            kept = singular > np.maximum(np.linalg.norm(vectors * noise, axis=1), _DEPENDENT)
+            null, root = vectors[~kept], singular[kept, None] * vectors[kept]
+            target = vectors[kept] @ slope / singular[kept]
+            newton = -(target / singular[kept]) @ vectors[kept]  # equal columns share equally
+        unexplained = np.inf if gradient[flat].any() else float(np.linalg.norm(null @ slope))
+        parts = root * scale, target, null * scale, scale, newton / scale
+        return cls(theta, *parts, head, head_target, unexplained)
+
+    @property
+    def centre(self) -> Array:
+        return self.theta[len(self.head) :]
+
+    @property
+    def rounding(self) -> float:
+        """A generous bound on the rounding error in the predictions, in the model's norm."""
+        sizes = np.abs(self.head) @ np.abs(self.theta), self.scale @ np.abs(self.centre)
+        return float(8 * np.finfo(float).eps * (sizes[0].sum() + sizes[1]))
+
+    def holds(self, objective: float) -> bool:
+        """Whether the curvature accounts for the gradient, as it may not for a Huber loss."""
+        return self.unexplained <= _UNEXPLAINED * np.sqrt(objective)
+
+    def complete(self, beta: Array) -> Array:
+        """All the unknowns, with the intercepts that are best for ``beta``."""
+        free = len(self.head)
+        if not free:
+            return beta
+        right = self.head_target + self.head[:, free:] @ (beta - self.centre)
+        return np.concatenate(
+            [self.theta[:free] - solve_triangular(self.head[:, :free], right), beta]
+        )
+
+    def image(self, change: Array) -> Array:
+        """A change in all the unknowns, in coordinates where its length is its effect."""
+        return np.concatenate([self.head @ change, self.root @ change[len(self.head) :]])

@@ -1,0 +1,171 @@
+"""What the convex steps share as CVXPY problems."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.problems.problem import SolverStats
+from cvxpy.reductions.solution import Solution
+
+from ._printing import describe
+from ._trees import Node
+
+
+@dataclass(frozen=True, eq=False)
+class Cone:
+    """``‖vector‖ + ‖drift‖² <= radius``. Its multiplier times ``rate`` is the dual value."""
+
+    vector: Node
+    radius: Node
+    drift: Node | None = None
+    rate: float = 1.0
+
+
+@dataclass
+class Scaling:
+    """An objective or a constraint is multiplied by c if each parameter is by c to its power."""
+
+    parameters: list[tuple[cp.Parameter, float]] = field(default_factory=list)
+    factor: float = 1.0  # the c that brings it to the size that solvers expect
+
+
+class StepProblem(cp.Problem):
+    """A convex step. Its parameters change from round to round, so it is compiled only once.
+
+    Attributes
+    ----------
+    bounds : dict of cvxpy.Constraint
+        Its constraints, by name.
+    """
+
+    kind = "step"
+    #: The size of the objective that solvers work best with.
+    magnitude: float = 1.0
+    #: The parameters' values as they were set, to tell whether a user has changed them.
+    loaded: list[tuple[cp.Parameter, Any]]
+
+    def __init__(
+        self,
+        objective: Node,
+        bounds: Mapping[str, cp.Constraint],
+        cones: Mapping[str, Cone] | None = None,
+        scalings: Mapping[str | None, Scaling] | None = None,
+        names: Mapping[int, str] | None = None,
+    ) -> None:
+        super().__init__(cp.Minimize(objective), list(bounds.values()))
+        self.bounds, self.cones, self._names = dict(bounds), dict(cones or {}), names
+        #: By constraint name; the objective's is under None.
+        self.scalings = dict(scalings or {})
+        #: What the last solver returned, before CVXPY read it.
+        self.raw_result: Any = None
+        self._statistics: SolverStats | None = None
+        self._failure: str | None = None
+
+    @contextmanager
+    def equilibrated(self) -> Iterator[None]:
+        """Within this, the parameters are rescaled so that a solver sees numbers of order 1.
+
+        The solution is the same. Afterwards the value and the dual values are in the step's units.
+        """
+        saved = []
+        for scaling in self.scalings.values():
+            for parameter, power in scaling.parameters:
+                saved.append((parameter, parameter.value))
+                parameter.value = parameter.value * scaling.factor**power
+        try:
+            yield
+        finally:
+            for parameter, value in reversed(saved):
+                parameter.value = value
+        if self.status in cp.settings.SOLUTION_PRESENT:
+            for name, constraint in self.bounds.items():
+                factor = self._factor(name) / self._factor(None)
+                for dual in constraint.dual_variables:
+                    dual.save_value(None if dual.value is None else dual.value * factor)
+            self.record(self.status, {}, self._statistics)
+
+    @property
+    def edited(self) -> bool:
+        return not all(np.array_equal(parameter.value, value) for parameter, value in self.loaded)
+
+    def _factor(self, name: str | None) -> float:
+        return self.scalings[name].factor if name in self.scalings else 1.0
+
+    def record(self, status: str, duals: Mapping[str, Any], statistics: SolverStats | None) -> None:
+        """Take the variables' present values as an answer that was found by other means."""
+        primal = {variable.id: variable.value for variable in self.variables()}
+        self.unpack(Solution(status, np.nan, primal, {}, {}))
+        for name, dual in duals.items():
+            write_dual(self.bounds[name], dual)
+        self._statistics, self.raw_result = statistics, None
+
+    def record_failure(self, status: str, statistics: SolverStats) -> None:
+        """Replace any earlier answer, so that it cannot be mistaken for this attempt's."""
+        if status == self.status and self.raw_result is not None:
+            return  # CVXPY has written this attempt's
+        for variable in self.variables():
+            variable.save_value(None)
+        for dual in (dual for each in self.constraints for dual in each.dual_variables):
+            dual.save_value(None)
+        limit = cp.USER_LIMIT if "limit" in status else cp.SOLVER_ERROR
+        self._failure = status if status in cp.settings.INF_OR_UNB else limit
+        self._statistics = statistics
+
+    @property
+    def status(self) -> str:
+        return self._failure or super().status
+
+    @property
+    def value(self) -> float | None:
+        if self._failure:
+            return {cp.INFEASIBLE: np.inf, cp.UNBOUNDED: -np.inf}.get(self._failure)
+        return super().value
+
+    def unpack(self, solution: Solution) -> None:
+        self._failure = None
+        super().unpack(solution)
+
+    def unpack_results(self, solution: Any, chain: Any, inverse_data: Any) -> None:
+        self.raw_result, self._statistics = solution, None
+        super().unpack_results(solution, chain, inverse_data)
+
+    @property
+    def solver_stats(self) -> SolverStats | None:
+        return self._statistics or super().solver_stats
+
+    def __str__(self) -> str:
+        width = max(map(len, self.bounds), default=0) + 1
+        lines = [f"minimize   {describe(self.objective.expr, self._names)}"]
+        for index, (name, constraint) in enumerate(self.bounds.items()):
+            lead = " " * 10 if index else "subject to"
+            lines.append(f"{lead} {name + ':':{width}} {describe(constraint, self._names)}")
+        numbers = [p for p in self.parameters() if p.size == 1 and p.value is not None]
+        if numbers:
+            listed = (f"{p.name()} = {np.ravel(p.value)[0]:.6g}" for p in numbers)
+            lines.append(f"where      {', '.join(listed)}")
+        return "\n".join(lines)
+
+
+def read_dual(constraint: cp.Constraint, factor: float = 1.0) -> Any:
+    """A number for a scalar constraint, else an array; a list of those for a cone with parts."""
+    parts = []
+    for dual in constraint.dual_variables:
+        value = np.full(dual.shape, np.nan) if dual.value is None else np.asarray(dual.value)
+        parts.append(factor * (value.item() if value.size == 1 else value))
+    return parts[0] if len(parts) == 1 else parts
+
+
+def write_dual(constraint: cp.Constraint, dual: Any) -> None:
+    parts = dual if isinstance(dual, list) else [dual] * len(constraint.dual_variables)
+    for variable, part in zip(constraint.dual_variables, parts):
+        value = np.asarray(part, dtype=float)
+        if value.size == 1:
+            value = np.full(variable.shape, value.item())
+        variable.save_value(
+            value.reshape(variable.shape, order="F") if variable.shape else value.item()
+        )
