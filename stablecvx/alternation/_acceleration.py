@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Accelerated:
     def __init__(self, plain: Rounds, start: Point) -> None:
         self._plain, self._task, self._model = plain, plain.task, start.model
         self._terms = [term for _, term in self._task.non_convex]
-        self._ends = np.cumsum([len(start.moments(term)) for term in self._terms], dtype=int)
+        self._ends = [0, *accumulate(len(start.moments(term)) for term in self._terms), None]
         self._size = math.sqrt(2 * self._task.scale(start))
         self._past, self._resting = Anderson(self._image), False
 
@@ -35,8 +36,11 @@ class Accelerated:
         theta = [] if self._model is None else point.theta
         return np.concatenate([*(point.moments(term) for term in self._terms), theta])
 
+    def _split(self, state: Array) -> list[Array]:
+        return [state[start:end] for start, end in pairwise(self._ends)]
+
     def _image(self, change: Array) -> Array:
-        *moments, theta = np.split(change, self._ends)
+        *moments, theta = self._split(change)
         parts = [term.nonlinear(part) for term, part in zip(self._terms, moments)]
         return np.concatenate(
             [*parts, self._model.image(theta) / self._size if self._model else []]
@@ -55,7 +59,7 @@ class Accelerated:
         return better
 
     def _extrapolated(self, point: Point, state: Array, precision: float) -> Point | None:
-        *moments, theta = np.split(state, self._ends)
+        *moments, theta = self._split(state)
         for term, guess in zip(self._terms, moments):
             ratios = term.denominators(guess) / term.denominators(point.moments(term))
             trusted = np.all((ratios > 1 / _TRUSTED_RATIO) & (ratios < _TRUSTED_RATIO))
@@ -69,7 +73,9 @@ class Accelerated:
             moved = self._plain.weight_step(ahead, precision, centres, attempts=1)
             del ahead
             # The extrapolated θ may be infeasible, so the β-step starts from the last one.
-            moved = self._plain.beta_step(replace(moved, theta=point.theta, loss=point.loss))
+            moved = self._plain.beta_step(
+                replace(moved, theta=point.theta, loss=point.loss), precision
+            )
         except SolverFailure:
             return None  # a step around a guess may well be infeasible
         return moved if self._plain.improves(moved, point) else None

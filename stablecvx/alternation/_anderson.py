@@ -9,7 +9,7 @@ import numpy as np
 
 from ..common import Array
 
-_DEPTH = 6  # past rounds
+_DEPTH = 10  # past rounds
 #: Directions in which past rounds differ by less than this, relatively, are noise.
 _RCOND = 1e-6
 #: If a round leaves more than this fraction of the squared residual, it is not contracting.

@@ -45,9 +45,9 @@ class Rule:
         return all(W[rows].mean() >= least for rows in self.classes)
 
 
-def check_total(program: Program, automatic: Collection[str]) -> None:
+def check_total(program: Program, task: Task, automatic: Collection[str]) -> None:
     """Refuse bounds on the total and the dispersion that no data could meet, or that fit nothing."""
-    task, mean, name = program.derive(), program.bound_for("mean"), program.bound_for("dispersion")
+    mean, name = program.bound_for("mean"), program.bound_for("dispersion")
     total, dispersion = task.limit(mean), task.dispersion
     free = total is None and not (task.rows or task.others) and mean not in task.constraints
     if program.bounds[mean] >= 1 and (free or (total is not None and total.bound >= 1)):
@@ -68,9 +68,9 @@ def check_total(program: Program, automatic: Collection[str]) -> None:
         )
 
 
-def check_automatic(program: Program, automatic: Collection[str]) -> set[str]:
+def check_automatic(program: Program, task: Task, automatic: Collection[str]) -> set[str]:
     """The automatic bounds that the program uses. Raises where the rule would mean nothing."""
-    task, used = program.derive(), set()
+    used = set()
     for name in automatic:
         role, constraint = program.roles[name], program.constraints.get(name)
         if constraint is None:
@@ -93,8 +93,8 @@ def check_automatic(program: Program, automatic: Collection[str]) -> set[str]:
     return used
 
 
-def ridge_norm(task: Task, solvers: Solvers) -> float:
-    """``‖β‖²`` of the unweighted ridge fit with scikit-learn's C = 1."""
+def ridge_fit(task: Task, solvers: Solvers) -> Array:
+    """θ of the unweighted ridge fit with scikit-learn's C = 1."""
     assert task.coefficients is not None
     ridge = Ball(penalty=task.unit / 2)
     block = replace(task.coefficients, l1=Ball(), l2=ridge, constraints={}, others={})
@@ -107,7 +107,7 @@ def ridge_norm(task: Task, solvers: Solvers) -> float:
     else:
         theta = solvers.coefficients.coefficients(plain, uniform).theta
     assert theta is not None
-    return float(theta[block.free :] @ theta[block.free :])
+    return theta
 
 
 def automatic_balance(

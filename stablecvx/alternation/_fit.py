@@ -16,7 +16,7 @@ from ..errors import InfeasibleBoundsError
 from ..programs import Program
 from ..solvers import row_threads
 from ..steps import Point, Task, flatten
-from ._bounds import CLASS_FLOOR, Rule, automatic_balance, check_automatic, check_total, ridge_norm
+from ._bounds import CLASS_FLOOR, Rule, automatic_balance, check_automatic, check_total, ridge_fit
 from ._certificate import Certificate, certify, duals
 from ._contradiction import refuse_contradictions
 from ._history import History
@@ -73,10 +73,11 @@ def solve(
 
     With ``penalties``, keyed like the bounds, this solves the penalised form.
     """
+    stated = program.derive(penalties)
     if penalties is None:
-        check_total(program, automatic)
-        automatic = check_automatic(program, automatic)
-    fit = _Fit(program, settings, penalties, start, weights_only)
+        check_total(program, stated, automatic)
+        automatic = check_automatic(program, stated, automatic)
+    fit = _Fit(program, stated, settings, penalties, start, weights_only)
     with row_threads(), closing(fit.scheme.history):
         rule, task = rule or Rule(), fit.task()
         if task.coefficients is not None and task.coefficients.others:
@@ -95,6 +96,7 @@ class _Fit:
     def __init__(
         self,
         program: Program,
+        stated: Task,
         settings: Settings,
         penalties: Mapping[str, float] | None,
         start: Start | None,
@@ -102,7 +104,7 @@ class _Fit:
     ) -> None:
         self.program, self.settings, self._penalties = program, settings, penalties
         self._start, self._weights_only = start, weights_only
-        self._first = self._stated()
+        self._first = self._posed(stated)
         self.solvers = solvers = settings.solvers(self._first)
         self._terms = {
             name: term
@@ -111,8 +113,7 @@ class _Fit:
         }
         self.scheme = Scheme(settings, solvers, History(solvers, self._terms, settings.verbose))
 
-    def _stated(self) -> Task:
-        task = self.program.derive(self._penalties)
+    def _posed(self, task: Task) -> Task:
         if not self._weights_only:
             return task
         assert task.coefficients is not None
@@ -123,8 +124,10 @@ class _Fit:
 
     def task(self, **bounds: float) -> Task:
         """The program with these bounds changed, as the solvers take it."""
+        if not bounds:
+            return self.solvers.accelerate(self._first)
         self.program.set_bounds(**bounds)
-        return self.solvers.accelerate(self._stated() if bounds else self._first)
+        return self.solvers.accelerate(self._posed(self.program.derive()))
 
     @staticmethod
     def without(task: Task, automatic: Collection[str]) -> Task:
@@ -163,9 +166,11 @@ class _Fit:
         """The automatic bounds, and the least dispersed weights within all the bounds."""
         program, chosen = self.program, dict.fromkeys(automatic, 0.0)
         balance, dispersion = map(program.bound_for, ("balance", "dispersion"))
-        for name in automatic:
-            if program.roles[name] == "l2":
-                chosen[name] = ridge_norm(task, self.solvers)
+        block, theta = task.coefficients, None
+        if block is not None and block.l2.name in automatic:
+            theta = ridge_fit(task, self.solvers)
+            chosen[block.l2.name] = float(theta[block.free :] @ theta[block.free :])
+            theta = None if block.l1.present or block.others else theta  # else it is a good start
         free = dispersion in automatic
         aim = self.scheme.aim(*((math.inf, rule.dispersion_ratio) if free else (search.cap,)))
         if balance in automatic and balance in search.bounds:
@@ -183,7 +188,7 @@ class _Fit:
                 raise
         if free:
             chosen[dispersion] = rule.dispersion_ratio * found.point.value(search.dispersion.term)
-        return chosen, found
+        return chosen, replace(found, point=replace(found.point, theta=theta))
 
     def _own_dispersion(self, task: Task, first: Descent) -> Descent:
         """The first stage of a variant minimises its own measure of dispersion, if it has one."""
@@ -192,7 +197,9 @@ class _Fit:
             return first
         held = [replace(x, bound=math.inf, penalty=1.0) if x is limit else x for x in task.limits]
         stop = self.settings.tol, self.settings.max_iter
-        return descend(task.weights_only(held), self.solvers, first.point, *stop, final=True)
+        return descend(
+            task.weights_only(held), self.solvers, Point(first.point.W), *stop, final=True
+        )
 
     def conclude(self, task: Task, runs: list[Run], best: Run) -> Solution:
         program, descent, point = self.program, best.descent, best.descent.point
@@ -201,7 +208,9 @@ class _Fit:
         return Solution(
             W=point.W,
             beta=values.get(program.beta.id, np.zeros(program.p)),
-            intercept=float(values.get(program.intercept.id, 0.0)),
+            intercept=float(values.get(program.intercept.id, 0.0))
+            if program.fit_intercept
+            else 0.0,
             objective=descent.state.objective + task.constant,
             bounds=dict(program.bounds),
             duals=dict.fromkeys(program.bounds, 0.0) | found,

@@ -11,7 +11,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from ..solvers import Solvers
-from ..steps import Point, Tape, Task
+from ..steps import Point, SquaredNorm, Tape, Task
 from ._certificate import check
 from ._stationarity import Stationarity
 
@@ -64,7 +64,7 @@ class History:
         for name in {**self._terms, **task.constraints}:
             constraint, limit = task.constraints.get(name), task.limit(name)
             printed = constraint is None or constraint.args[0] is self._terms.get(name)
-            if printed and limit is not None and not limit.term.convex and not limit.rooted:
+            if printed and limit and isinstance(limit.term, SquaredNorm) and not limit.rooted:
                 values[name] = point.value(limit.term)  # which spares a pass over X
             elif printed:
                 values[name] = evaluate(self._terms[name]).item()

@@ -22,8 +22,11 @@ REACHED = "its goal was reached"
 #: The loop gives up after this many rounds in which neither the residual falls by the first
 #: fraction nor the objective by the second.
 _PATIENCE, _RESIDUAL_FALLS, _OBJECTIVE_FALLS = 15, 0.1, 1e-10
+#: The curvature of the non-convex terms is costly. While it makes no difference to the residual,
+#: it is worked out only once in this many rounds.
+_REFINE_EVERY = 8
 #: A step's relative error may be this fraction of the residual, up to the second number.
-_ROUGH_STEP, _ROUGHEST_STEP = (0.02, 1e-3)
+_ROUGH_STEP, _ROUGHEST_STEP = (0.05, 1e-3)
 #: The same where the non-convex terms are only penalised and there is no loss.
 _ROUGH_SEARCH, _ROUGHEST_SEARCH = (0.05, 1e-2)
 
@@ -78,7 +81,7 @@ class Progress:
 
     def __init__(self, task: Task, tol: float, final: bool) -> None:
         self._task, self._tol, self._final = task, tol, final
-        self.rounds, self._last_gain = -1, 0
+        self.rounds, self._last_gain, self._state = -1, 0, Stationarity(math.inf)
         self._objective = self._best_residual = self._best_objective = math.inf
 
     @property
@@ -93,7 +96,8 @@ class Progress:
         elif has_kink(task, point):  # the last round's gain foretells the gap
             state = Stationarity(GAP_WEIGHT * max(self._objective - objective, 0) / scale)
         else:
-            state = stationarity(task, point, self._tol)
+            refine = self._state.sharp or self.rounds % _REFINE_EVERY == 1
+            state = stationarity(task, point, self._tol, refine)
         self._judged = self._final and state.residual <= self._tol
         self._state = state = judge(task, point, self._tol) if self._judged else state
         self.rounds, self._objective = self.rounds + 1, objective

@@ -42,6 +42,7 @@ def with_coefficients(weights: Stationarity, task: Task, point: Point) -> Statio
         weights.multipliers | other.multipliers,
         weights.amplification,
         max((each.gap for each in (weights, other) if each.gap is not None), default=None),
+        weights.sharp,
         task.objective(point),
     )
 

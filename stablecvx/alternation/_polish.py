@@ -31,6 +31,8 @@ _TOTAL = 1e-2
 _SMALL_RESIDUAL = 1e-3
 #: A move that takes this fraction of the slack of a weight that matters is not a small correction.
 _TOO_FAR, _MATTERS = 0.9, 1e-6
+#: After correcting an error this small, the normals are as good as unchanged.
+_SAME_NORMALS = 1e-4
 _MOST_ITERATIONS = 8
 
 
@@ -43,32 +45,37 @@ class _Gap:
     normals: Callable[[], Array]
 
 
-def polish(task: Task, point: Point, lower: Any = None) -> Point | None:
-    """The nearby feasible point, or None if Newton's method does not find one."""
+def polish(task: Task, point: Point, lower: Any = None, precision: float = 0.0) -> Point | None:
+    """The nearby feasible point, or None if Newton's method does not find one.
+
+    After a rough step, of the given ``precision``, an error of about its square may be left.
+    """
     lower, upper = task.box[0] if lower is None else lower, task.box[1]
     held: dict[str, Any] = {}
-    worst, target = math.inf, _target(task, point)
+    worst, target, normals = math.inf, _target(task, point, precision), np.empty(0)
     for _ in range(_MOST_ITERATIONS):
         found = [_of_limit(limit, point, held) for limit in task.limits if limit.bounded]
         found += [_of_rows(task, rows, point, held) for rows in task.rows if not rows.box]
         gaps = [gap for gap in found if gap is not None and gap.distance.size]
-        error = sum(float(np.max(np.abs(gap.distance) / gap.size)) for gap in gaps)
+        error = sum(float((np.abs(gap.distance) / gap.size).max()) for gap in gaps)
         if error <= target or (error <= _ROUNDING and error > worst / 2):
             return point if _meets_the_rest(task, point) else None
         if not error < 2 * worst:
             return None
+        distances = np.concatenate([gap.distance for gap in gaps])
+        if len(normals) != len(distances) or worst > _SAME_NORMALS or error > worst / 100:
+            normals = np.vstack([gap.normals() for gap in gaps])
         worst, W = error, point.W
-        normals, slack = np.vstack([gap.normals() for gap in gaps]), W - lower
+        slack = W - lower
         if isinstance(upper, np.ndarray):
             slack = np.minimum(slack, upper - W)
         if not np.isfinite(normals).all():
             return None
         # Each weight moves in proportion to its slack, so zeros stay zeros.
-        distances = np.concatenate([gap.distance for gap in gaps])
         factor = solve_normal_equations(normals, slack, distances) @ normals
         if not np.abs(factor[slack > _MATTERS * task.unit]).max(initial=0) < _TOO_FAR:
             return None
-        point = point.at(W - slack * np.clip(factor, -1.0, 1.0))
+        point = point.at(W - slack * factor.clip(-1.0, 1.0))
     return None
 
 
@@ -84,14 +91,15 @@ def is_feasible(task: Task, point: Point) -> bool:
     return all(np.all(error <= 10 * _EXACT) for error in errors) and _meets_the_rest(task, point)
 
 
-def _target(task: Task, point: Point) -> float:
+def _target(task: Task, point: Point, precision: float) -> float:
     """A large multiplier magnifies a constraint's error in the objective."""
     worth = sum(
         abs(point.multipliers.get(limit.name, 0.0) * limit.bound)
         for limit in task.limits
         if limit.bounded and not limit.exact
     )
-    return max(_EXACT / max(1.0, 20 * worth / task.scale(point)), _FINEST) if worth else _EXACT
+    target = min(max(_EXACT, precision**2), _ROUNDING)
+    return max(target / max(1.0, 20 * worth / task.scale(point)), _FINEST)
 
 
 def size_of(limit: Limit, point: Point) -> float:

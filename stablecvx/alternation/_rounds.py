@@ -9,21 +9,23 @@ from ..steps import Point, Task, WeightStep
 from ._polish import polish
 
 #: A round that fails is tried this often, each time with the proximal weight multiplied by this.
-_ATTEMPTS, _PROXIMAL_GROWTH = 5, 4.0
+_ATTEMPTS, _PROXIMAL_GROWTH = 6, 4.0
+#: κ = 1 covers the worst case. Every answer is checked anyway, and a smaller κ saves rounds.
+_LEAST_PROXIMAL = 0.125
 #: A step whose answer cannot be polished is taken again from there, this much more precisely.
 _RELINEARISATIONS, _MORE_PRECISE = 4, 30.0
 
 
 class Rounds:
-    def __init__(self, task: Task, solvers: Solvers) -> None:
+    def __init__(self, task: Task, solvers: Solvers, proximal: float = _LEAST_PROXIMAL) -> None:
         self.task, self.solvers = task, solvers
-        #: κ in the step's constraint. It grows when a round fails, and shrinks back to 1.
-        self.proximal = 1.0
+        #: κ in the step's constraint. It grows when a round fails, and then shrinks back.
+        self.proximal = proximal
 
-    def beta_step(self, point: Point) -> Point:
+    def beta_step(self, point: Point, precision: float = 0.0) -> Point:
         if self.task.coefficients is None:
             return point
-        point = self.solvers.coefficients.coefficients(self.task, point)
+        point = self.solvers.coefficients.coefficients(self.task, point, precision)
         refuse_separable(self.task, point)
         return point
 
@@ -40,7 +42,7 @@ class Rounds:
             step = WeightStep.around(self.task, point, moments, self.proximal)
             found = solver.weights(step, precision)
             point = point.at(found.x, dict(found.moments), multipliers=found.multipliers)
-            if polished := polish(self.task, point, step.lower):
+            if polished := polish(self.task, point, step.lower, precision):
                 return polished
             precision, moments = precision / _MORE_PRECISE, None
         raise SolverFailure(solver.name, "weight step", "its answer breaks the printed constraints")
@@ -54,12 +56,14 @@ class Rounds:
         failures = []
         for attempt in range(_ATTEMPTS):
             try:
-                moved = self.beta_step(self.weight_step(point, precision))
+                moved = self.beta_step(self.weight_step(point, precision), precision)
             except SolverFailure as failure:
                 failures.append(failure)
             else:
                 if self.improves(moved, point):
-                    self.proximal = self.proximal if attempt else max(self.proximal / 2, 1.0)
+                    self.proximal = (
+                        self.proximal if attempt else max(self.proximal / 2, _LEAST_PROXIMAL)
+                    )
                     return moved
             self.proximal *= _PROXIMAL_GROWTH
             precision = 0.0 if attempt else precision / 100

@@ -75,7 +75,7 @@ class Scheme:
         # These are the only feasible weights, so the first slack would gain at an infinite rate.
         bounds = {each.name: each.bound for each, _ in task.non_convex if each.bounded}
         aim = replace(self.aim(math.inf), rough=False)
-        exact = search.least_dispersion(bounds, aim, start=first.point)
+        exact = search.least_dispersion(bounds, aim, start=Point(first.point.W))
         assert isinstance(exact, Descent)
         if limit.bound > exact.point.value(limit.term) * (1 + SAME):
             return self.joint(task, exact.point)
@@ -114,7 +114,7 @@ class Scheme:
             size = task.scale(runs[0].descent.point) / task.total
             tilted = Point(start.W, loss=LinearTerm(random.exponential(size, task.n)))
             try:
-                moved = Rounds(task, self.solvers).weight_step(tilted)
+                moved = Rounds(task, self.solvers, 1.0).weight_step(tilted)
             except SolverFailure:
                 moved = start
             runs.append(self._descend(task, replace(moved, theta=None, loss=None)))

@@ -196,7 +196,7 @@ class Search:
         while True:
             try:
                 task = self._task(self._within(bounds), ceiling, 1.0)
-                return Rounds(task, self.solvers).weight_step(point, _ROUGH), True
+                return Rounds(task, self.solvers, 1.0).weight_step(point, _ROUGH), True
             except SolverFailure:
                 pass  # a step can be infeasible where the program is not
             if lowered:

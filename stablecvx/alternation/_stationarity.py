@@ -7,7 +7,8 @@ step on the Lagrangian, scaled by its curvature, would still move the weights.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ _CANDIDATE_ROW = 1e-4
 #: A weight this close to a group's floor, relatively, may be held there. With many rows the window
 #: narrows, so that one seldom falls in it by chance.
 _AT_FLOOR = 1e-3
+#: The curvature makes a difference if it brings the residual below this fraction.
+_SHARP = 0.5
 
 
 @dataclass(frozen=True)
@@ -33,30 +36,29 @@ class Stationarity:
 
     ``amplification`` is how much a thin feasible set magnifies a step's error. ``gap`` is set if
     a block was judged by what its convex step still gains, and not by the KKT conditions.
+    ``sharp`` says that the non-convex terms' curvature made a difference to the residual.
     """
 
     residual: float
     multipliers: Multipliers = field(default_factory=dict)
     amplification: float = 1.0
     gap: float | None = None
+    sharp: bool = False
     objective: float = math.nan  # by the program's own expressions; set by `judge`
 
 
 def has_kink(task: Task, point: Point) -> bool:
     """Whether something that has no gradient matters at these weights."""
-    for limit in task.limits:
-        if not (limit.term.smooth or limit.exact):
-            if limit.penalty or point.value(limit.term) > limit.bound - ACTIVE * size_of(
-                limit, point
-            ):
-                return True
+    for limit in (x for x in task.limits if not (x.term.smooth or x.exact)):
+        if limit.penalty or point.value(limit.term) > limit.bound - ACTIVE * size_of(limit, point):
+            return True
     if point.loss is not None and not point.loss.smooth:
         return True
     return any(excess(each, [task.W], [point.W]) > -ACTIVE for each in task.others.values())
 
 
-def stationarity(task: Task, point: Point, tol: float = 0.0) -> Stationarity:
-    """Refinements that could only lower a residual that is within ``tol`` are skipped."""
+def stationarity(task: Task, point: Point, tol: float, refine: bool = True) -> Stationarity:
+    """Refinements that can only lower the residual are skipped within ``tol``, or on request."""
     W, scale = point.W, task.scale(point)
     gradient = np.zeros(task.n) if point.loss is None else point.loss.gradient(W)
     signed: dict[str, Array] = {}
@@ -81,20 +83,22 @@ def stationarity(task: Task, point: Point, tol: float = 0.0) -> Stationarity:
         slacks[rows.name] = 0.0 if rows.equality else slack[chosen[rows]]
 
     below, above = _slacks(task, W)
-    ends = np.cumsum([len(block) for block in (signed | unsigned).values()], dtype=int)
+    ends = [0, *accumulate(map(len, (signed | unsigned).values()))]
     names, count = [*signed, *unsigned], sum(map(len, signed.values()))
     normals = np.vstack([np.empty((0, task.n)), *signed.values(), *unsigned.values()])
     del signed, unsigned
-    if not (np.isfinite(normals).all() and np.isfinite(gradient).all()):
+    if not math.isfinite(normals.sum() + gradient.sum()):
         return Stationarity(math.inf)
     enough = tol * scale / task.total / 10
     found, gradient = fit_multipliers(gradient, normals, count, below, above, enough)
     del normals
-    fitted = dict(zip(names, np.split(found, ends[:-1])))
-    residual, amplification = _length_of_step(task, point, fitted, gradient, below, above, tol)
+    fitted = {name: found[start:end] for name, (start, end) in zip(names, pairwise(ends))}
+    steps = gradient, below, above, tol if refine else math.inf
+    state = _length_of_step(task, point, fitted, *steps)
+    residual = state.residual
     # A multiplier on a slack constraint is charged with what it would gain.
     for name, slack in slacks.items():
-        residual = max(residual, float(np.sum(fitted[name] * np.abs(slack))) / scale)
+        residual = max(residual, float((fitted[name] * abs(slack)).sum()) / scale)
 
     multipliers = _of_boxes(task, W, gradient)
     for limit in filter(lambda limit: limit.name in fitted, task.limits):
@@ -106,7 +110,7 @@ def stationarity(task: Task, point: Point, tol: float = 0.0) -> Stationarity:
         values = np.zeros(len(mask))
         values[mask] = fitted[rows.name]
         multipliers[rows.name] = _shaped(rows, values)
-    return Stationarity(residual, multipliers, amplification)
+    return replace(state, residual=residual, multipliers=multipliers)
 
 
 def _is_candidate(limit: Limit, point: Point) -> bool:
@@ -136,8 +140,8 @@ def _length_of_step(
     below: Array,
     above: Array | None,
     tol: float,
-) -> tuple[float, float]:
-    """The root mean square of the projected step, and the amplification."""
+) -> Stationarity:
+    """The root mean square of the projected step."""
 
     def length(curvature: Any) -> float:
         move = np.minimum(below, gradient / curvature)
@@ -154,11 +158,12 @@ def _length_of_step(
     mean_loss, convex = task.scale(point) / task.total, [x for x in task.limits if x.term.convex]
     base = np.maximum(mean_loss, sum(map(curvature_of, convex)))
     from_bounds = sum(curvature_of(limit, with_penalty=False) for limit in convex)
-    residual = length(base)
+    residual = plain = length(base)
     # A row of a rare group has a steep but sharply curved term, and a step on it is short.
     if residual > tol and (sharp := [x for x, term in task.non_convex if x.term.smooth]):
         residual = length(base + sum(map(curvature_of, sharp)))
-    return residual, max(1.0, float(np.max(from_bounds)) / mean_loss)
+    amplification = max(1.0, float(np.max(from_bounds)) / mean_loss)
+    return Stationarity(residual, {}, amplification, sharp=residual < _SHARP * plain)
 
 
 def _of_boxes(task: Task, W: Array, gradient: Array) -> Multipliers:

@@ -15,7 +15,16 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 
 from ..common import Array, check_finite, check_mask, check_nonnegative
-from ..steps import BetaProblem, Point, Reader, Task, WeightProblem, WeightStep, flatten
+from ..steps import (
+    BetaProblem,
+    Point,
+    Reader,
+    Task,
+    WeightProblem,
+    WeightStep,
+    flatten,
+    variable_ids,
+)
 from ._data import constant, near_origin
 from ._structure import Predictor, mark
 
@@ -207,11 +216,8 @@ class Program(ABC):
         else:
             names = {id(term): name for name, term in self.terms.items()}
             task = self._reader.read(*self._penalised(penalties), names)
-        block = task.coefficients
-        if block is None or not {x.id for x in block.variables} <= {
-            self.beta.id,
-            self.intercept.id,
-        }:
+        block, own = task.coefficients, variable_ids(self.beta) | variable_ids(self.intercept)
+        if block is None or not {x.id for x in block.variables} <= own:
             raise ValueError(
                 "A program's variables must be W, beta and intercept. For other variables, write "
                 "a cvxpy.Problem and give it to stablecvx.alternate."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import brentq
@@ -17,6 +18,11 @@ _NULL_WEIGHT = 1e-6
 _ROUNDING = 1e-14
 #: The relative accuracy of the L2 ball's multiplier.
 _MULTIPLIER_ACCURACY = 1e-11
+#: A β this close to the L2 ball's surface, relatively, needs only to be scaled onto it.
+_ON_SPHERE = 1e-9
+#: The search for that multiplier starts from at least this fraction of its upper bound, and takes
+#: up to this many secant steps before it turns to bracketing.
+_LEAST_GUESS, _SECANT_STEPS = 1e-6, 8
 
 
 def solve_within_balls(block: Coefficients, model: Model) -> StepSolution:
@@ -25,6 +31,8 @@ def solve_within_balls(block: Coefficients, model: Model) -> StepSolution:
     The multipliers are for the bounds as the program states them.
     """
     l1, l2, unconstrained = block.l1, block.l2, model.centre + model.newton
+    if not (l1.present or l2.present):
+        return StepSolution(unconstrained)
     problem = _Ridge(model)
 
     def solve(multiplier: float) -> tuple[Array, float]:
@@ -42,27 +50,36 @@ def solve_within_balls(block: Coefficients, model: Model) -> StepSolution:
         if multiplier not in found:
             found[multiplier] = solve(multiplier)
         beta = found[multiplier][0]
-        return 1 / math.sqrt(l2.bound) - 1 / max(math.sqrt(beta @ beta), 1e-300)
+        return 1 - math.sqrt(l2.bound) / max(math.sqrt(beta @ beta), 1e-150) if l2.bounded else -1
 
     multiplier = 0.0
     if excess(0.0) > 0:
         gradient = model.target @ model.root
-        most = np.linalg.norm(model.root @ model.centre @ model.root - gradient) / math.sqrt(
-            l2.bound
-        )
+        at_zero = np.linalg.norm(model.root @ model.centre @ model.root - gradient)
         # Where the centre is already on the ball, its multiplier is a close guess.
-        guess = max(-float(gradient @ model.centre) / (2 * l2.bound), 1e-6 * float(most))
-        low, high = guess / 2, 2 * guess
-        while excess(high) > 0:
-            low, high = high, 16 * high + 1e-300
-        while low > 0 and excess(low) < 0:
-            low, high = low / 1000, low
-        multiplier = brentq(excess, low, high, xtol=1e-300, rtol=_MULTIPLIER_ACCURACY, maxiter=500)
+        guess = -float(gradient @ model.centre) / (2 * l2.bound)
+        multiplier = _root(excess, max(guess, _LEAST_GUESS * at_zero / math.sqrt(l2.bound)))
     beta, on_l1 = found.get(multiplier) or solve(multiplier)
-    balls = ((l1, on_l1), (l2, multiplier))
-    return StepSolution(
-        beta, {ball.name: value * ball.rate for ball, value in balls if ball.bounded}
-    )
+    balls = [(ball, value) for ball, value in ((l1, on_l1), (l2, multiplier)) if ball.bounded]
+    return StepSolution(beta, {ball.name: value * ball.rate for ball, value in balls})
+
+
+def _root(excess: Callable[[float], float], guess: float) -> float:
+    """Where a falling function, positive at 0 and nearly linear, crosses 0."""
+    last, now = 0.0, guess
+    for _ in range(_SECANT_STEPS):
+        if abs(excess(now)) <= _ON_SPHERE:
+            return now
+        slope = (excess(now) - excess(last)) / (now - last)
+        if not (slope < 0 and 0 < (following := now - excess(now) / slope) != now):
+            break
+        last, now = now, following
+    low = high = guess
+    while excess(high) > 0:
+        low, high = high, 16 * high + 1e-300
+    while low > 0 and excess(low) <= 0:
+        low, high = low / 1000, low
+    return brentq(excess, low, high, xtol=1e-300, rtol=_MULTIPLIER_ACCURACY, maxiter=500)
 
 
 class _Ridge:

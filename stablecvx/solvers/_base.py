@@ -45,8 +45,8 @@ class StepSolver(Solver, ABC):
         """``precision`` is a relative error in W that the caller can bear; 0 asks for the least."""
 
     @abstractmethod
-    def coefficients(self, task: Task, point: Point) -> Point:
-        """The point with the best θ for its weights."""
+    def coefficients(self, task: Task, point: Point, precision: float = 0.0) -> Point:
+        """The point with the best θ for its weights, up to a relative error of ``precision``."""
 
     @abstractmethod
     def solve(self, problem: StepProblem) -> None:

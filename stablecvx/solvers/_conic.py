@@ -64,7 +64,7 @@ class ConicSolver(StepSolver):
             self._solve(problem, self.accuracy)
         return problem.answer()
 
-    def coefficients(self, task: Task, point: Point) -> Point:
+    def coefficients(self, task: Task, point: Point, precision: float = 0.0) -> Point:
         """The stated step. If the loss is smooth, Newton's method then removes the last error."""
         block = task.coefficients
         assert block is not None
@@ -77,7 +77,7 @@ class ConicSolver(StepSolver):
             if "unbounded" in failure.status and not block.nonnegative:
                 raise
             point = newton(task, point, self.minimise)
-        point = newton(task, point, exactly(self.minimise))
+        point = newton(task, point, exactly(self.minimise), precision)
         if point.model is not None and not point.model.holds(task.scale(point)):
             point = self._stated_coefficients(task, point, self.accuracy)
         return point
@@ -89,7 +89,8 @@ class ConicSolver(StepSolver):
         def state() -> cp.Problem:
             return BetaProblem(task, point.W) if source is None else source.beta_step(point.W)
 
-        known = point if point.loss is not None else with_theta(task, point, np.zeros(block.size))
+        theta = np.zeros(block.size) if point.theta is None else point.theta
+        known = point if point.loss is not None else with_theta(task, point, theta)
         scale = task.scale(known)
         scale = scale if np.isfinite(scale) else task.total
         problem = self._problem((BetaProblem, block), BetaProblem, state, point.W, scale)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import lsq_linear
@@ -20,10 +22,10 @@ _MOST_ROUNDS = 30
 
 def _spectrum(normals: Array, weights: Array) -> tuple[Array, Array, Array]:
     """The row lengths, and the eigenvalues and vectors of the Gram matrix of the unit rows."""
-    gram = np.zeros((len(normals), len(normals)))
+    gram: Any = 0.0
     for start in range(0, len(weights), _BLOCK_ROWS):
         block = normals[:, start : start + _BLOCK_ROWS]
-        gram += (block * weights[start : start + _BLOCK_ROWS]) @ block.T
+        gram = gram + (block * weights[start : start + _BLOCK_ROWS]) @ block.T
     size = np.sqrt(gram.diagonal())
     size[size == 0] = 1.0
     values, vectors, _ = lapack.dsyevd(gram / size / size[:, None])

@@ -32,7 +32,7 @@ _NO_WEIGHT = 1e-6
 _FALLS, _VANISHING = 0.1, 1e-4
 
 
-def newton(task: Task, point: Point, solve_model: ModelSolver) -> Point:
+def newton(task: Task, point: Point, solve_model: ModelSolver, precision: float = 0.0) -> Point:
     """The point with the best θ for its weights. Its θ, if it has one, is feasible."""
     block, cold = task.coefficients, point.theta is None
     assert block is not None
@@ -60,7 +60,7 @@ def newton(task: Task, point: Point, solve_model: ModelSolver) -> Point:
             break
         point, value = trial, value - gained
         # A quadratic loss takes one model, and from a cold start another to remove its rounding.
-        settled = block.loss.quadratic or (size == 1 and gained <= _SETTLED * scale)
+        settled = block.loss.quadratic or (size == 1 and gained <= max(_SETTLED, precision) * scale)
         if not cold and (settled or 0 <= 10 * value < block.floor(value)):
             break
         cold = False
@@ -139,6 +139,6 @@ def record_newton(problem: Any, solver: StepSolver, prepare: Callable[[Task], Ta
     refuse_separable(task, point)
     for variable, value in zip(*(part[1:] for part in task.inputs(point))):
         variable.save_value(value)
-    duals = {name: point.multipliers.get(name, 0.0) for name in problem.bounds}
+    duals = {name: point.multipliers.get(name, 0.0) for name in problem.named}
     status = cp.OPTIMAL if solver.claimed else cp.OPTIMAL_INACCURATE
     problem.record(status, duals, SolverStats(solver.name))

@@ -14,9 +14,9 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.sum import Sum
 from cvxpy.problems.problem import SolverStats
 
-from ..common import Array
 from ..errors import SolverFailure
 from ..steps import (
     BetaProblem,
@@ -25,70 +25,24 @@ from ..steps import (
     StepProblem,
     Task,
     WeightProblem,
+    affine_map,
     quote,
     read_dual,
     substitute,
     summands,
+    variable_ids,
 )
 from ._conic import ConicSolver
 from ._newton import exactly, newton, record_newton
+from ._tangent import Secant, Tangent
 
 _MOST_QPS = 60
-#: A slack cone's multiplier falls by this factor from one QP to the next, down to the least one.
-#: Meanwhile it keeps the QP strictly convex.
-_FADE, _LEAST_MULTIPLIER = 10, 1e-6
-#: Near the axis of a cone, its curvature is taken as that at this fraction of the radius.
-_NEAR_AXIS = 0.1
-
-
-class _Tangent:
-    """The second-order model of ``‖factor * x‖ + ‖drift‖² <= radius`` at the present values.
-
-    The whole constraint is divided by ``size``.
-    """
-
-    def __init__(
-        self, cone: Cone, variables: list[cp.Variable], factor: float, size: float
-    ) -> None:
-        self.cone, self.variables, self.factor, self.size = cone, variables, factor / size, size
-        self.multiplier = self.found = 0.0
-        self.normals = [cp.Parameter(variable.size) for variable in variables]
-        self.slopes = [cp.Parameter(variable.size) for variable in variables]
-        self.curvatures = [cp.Parameter(nonneg=True) for _ in variables]
-        self.reach = cp.Parameter()
-        self.plane = sum(a @ x for a, x in zip(self.normals, variables)) <= self.reach
-        self.objective = sum(
-            curvature * cp.sum_squares(x) + slope @ x
-            for curvature, slope, x in zip(self.curvatures, self.slopes, variables)
-        )
-
-    @property
-    def radius(self) -> float:
-        return float(self.cone.radius.value) / self.size
-
-    def centre(self) -> None:
-        self.points = [np.array(variable.value) for variable in self.variables]
-        length = self.factor * float(np.linalg.norm(self.points[0]))
-        normals = [self.factor**2 * self.points[0] / max(length, 1e-300)]
-        curvatures = [self.factor**2 / (2 * max(length, _NEAR_AXIS * self.radius)), 1.0]
-        self.reach.value = self.radius + sum(drift @ drift for drift in self.points[1:])
-        normals += [2 * drift for drift in self.points[1:]]
-        for index, point in enumerate(self.points):
-            self.normals[index].value = normals[index]
-            self.curvatures[index].value = self.multiplier * curvatures[index]
-            self.slopes[index].value = -2 * self.multiplier * curvatures[index] * point
-
-    def update(self) -> tuple[float, float]:
-        """Take the new multiplier. Returns the cone's violation and the Lagrangian's error."""
-        (x, *drifts), radius = (variable.value for variable in self.variables), self.radius
-        used, self.found = self.multiplier, max(read_dual(self.plane), 0.0)
-        value = self.factor * np.linalg.norm(x)
-        moved = self.factor * np.linalg.norm(x - self.points[0]) / radius
-        for drift, before in zip(drifts, self.points[1:]):
-            value += drift @ drift
-            moved += np.linalg.norm(drift - before) / math.sqrt(radius)
-        self.multiplier = max(self.found, used / _FADE, _LEAST_MULTIPLIER)
-        return float(value / radius - 1), float(abs(self.found - used) * moved * radius)
+#: A QP that takes more iterations than this is a sign that the step's feasible set is thin.
+_SLOW = 600
+#: A plane is left out only while its cone's multiplier is this many times the objective's size.
+_THIN = 10.0
+#: That multiplier is corrected once the other cones' violations are this fraction of its own.
+_INNER = 0.01
 
 
 class _Sequence:
@@ -100,13 +54,19 @@ class _Sequence:
         self._W = step.task.W if isinstance(step, WeightProblem) else None
         self._unit = step.task.unit if isinstance(step, WeightProblem) else 1.0
         self._w = cp.Variable(self._W.size, nonneg=True) if self._W is not None else None
+        self._total = step.total if isinstance(step, WeightProblem) else None
         self._stand_ins: list[tuple[cp.Variable, Any]] = []
-        self.copies = {k: self._scaled(c) for k, c in step.bounds.items() if k not in step.cones}
+        kept = {name: each for name, each in step.named.items() if name not in step.cones}
+        self._row_factors = {name: self._row_factor(each) for name, each in kept.items()}
+        self.copies = {
+            name: self._scaled(each if factor == 1 else each.copy([factor * x for x in each.args]))
+            for (name, each), factor in zip(kept.items(), self._row_factors.values())
+        }
         for name, constraint in self.copies.items():
             if not cp.Problem(cp.Minimize(0), [constraint]).is_qp():
                 raise ValueError(
                     f"{solver} takes only linear constraints and bounds on 2-norms, and {name}, "
-                    f"{quote(step.bounds[name])}, is neither. Use a conic solver such as CLARABEL."
+                    f"{quote(step.named[name])}, is neither. Use a conic solver such as CLARABEL."
                 )
         self.tangents = {name: self._tangent(cone) for name, cone in step.cones.items()}
         # On a re-solve CVXPY sends OSQP only the bound vectors that changed. Given new upper bounds
@@ -129,23 +89,35 @@ class _Sequence:
                 "quadratic. Use a conic solver such as CLARABEL."
             )
 
+    def _row_factor(self, constraint: cp.Constraint) -> float:
+        """What gives the longest row of a linear constraint on the weights a length of 1."""
+        left = constraint.args[0]
+        left = left.args[0] if isinstance(left, cp.abs) else left
+        left = left if left.variables() else constraint.args[-1]
+        if self._W is None or variable_ids(left) != {self._W.id} or not left.is_affine():
+            return 1.0
+        longest = math.sqrt((affine_map(left, self._W)[0] ** 2).sum(axis=1).max())
+        return 1 / (self._unit * longest) if longest else 1.0
+
     def _scaled(self, root: Any) -> Any:
         def replacement(node: Any) -> Any:
             if isinstance(node, cp.quad_over_lin) and node.args[0] is self._W:
                 return self._unit**2 * node.copy([self._w, node.args[1]])
+            if self._total is not None and isinstance(node, Sum) and node.args[0] is self._W:
+                return self._total
             return self._unit * self._w if node is self._W else None
 
         return substitute(root, replacement)
 
-    def _tangent(self, cone: Cone) -> _Tangent:
+    def _tangent(self, cone: Cone) -> Tangent:
         (factor, vector), *more = summands(cone.vector)
         if vector is self._W and not more:
             factor = abs(factor) * self._unit
-            return _Tangent(cone, [self._w], factor, factor * math.sqrt(vector.size))
+            return Tangent(cone, [self._w], factor, factor * math.sqrt(vector.size))
         parts = [cone.vector] if cone.drift is None else [cone.vector, cone.drift]
         variables = [cp.Variable(part.size) for part in parts]
         self._stand_ins += zip(variables, parts)
-        return _Tangent(cone, variables, 1.0, 1.0)
+        return Tangent(cone, variables, 1.0, 1.0)
 
     def begin(self) -> None:
         if isinstance(self.step, WeightProblem):
@@ -154,6 +126,8 @@ class _Sequence:
             variable.value = np.zeros(variable.size) if meaning.value is None else meaning.value
         for tangent in self.tangents.values():
             tangent.multiplier = tangent.multiplier or self.step.magnitude / tangent.radius
+            if tangent.secant is not None:
+                tangent.secant.last = None
 
     def prepare(self) -> None:
         for tangent in self.tangents.values():
@@ -161,15 +135,32 @@ class _Sequence:
         self._toggle.value = (self._toggle.value + 1e-15) % 1e-9
 
     def settled(self, accuracy: float) -> bool:
+        """Update the multipliers after a QP, and say whether its answer is the step's."""
         tangents = self.tangents.values()
-        errors = [tangent.update() for tangent in tangents]
+        planes = [tangent for tangent in tangents if tangent.secant is None]
+        errors = [tangent.update() for tangent in planes]
         force = max([self.step.magnitude, *(each.found * each.radius for each in tangents)])
         # An error e in the multipliers times the move costs only about e² in the objective.
         most = force * min(1000 * accuracy, math.sqrt(accuracy))
-        return all(violation <= 10 * accuracy and error <= most for violation, error in errors)
+        done = all(violation <= 10 * accuracy and error <= most for violation, error in errors)
+        for tangent in filter(lambda each: each.variables[0] is self._w, tangents):
+            thin = tangent.multiplier * tangent.radius > _THIN * self.step.magnitude
+            if tangent.secant is None:
+                if thin and len(planes) > 1 and (self.problem.solver_stats.num_iters or 0) > _SLOW:
+                    tangent.secant = Secant()
+                continue
+            tangent.found, violation = tangent.multiplier, tangent.violation()
+            if abs(violation) <= 10 * accuracy:
+                continue
+            if done or all(abs(other) <= _INNER * abs(violation) for other, _ in errors):
+                change = tangent.secant.next(tangent.multiplier, violation) / tangent.multiplier
+                for each in tangents:
+                    each.multiplier *= change
+            tangent.secant, done = tangent.secant if thin else None, False
+        return done
 
     def finish(self, statistics: SolverStats) -> None:
-        duals: dict[str, Array | float] = {k: read_dual(copy) for k, copy in self.copies.items()}
+        duals = {k: read_dual(copy, self._row_factors[k]) for k, copy in self.copies.items()}
         for name, tangent in self.tangents.items():
             duals[name] = tangent.found / tangent.size * tangent.cone.rate
         if self._w is not None:
@@ -189,10 +180,11 @@ class QPSolver(ConicSolver):
         loss = task.coefficients.loss
         return loss.smooth and (loss.quadratic or not loss.stated.with_weights_fixed()[0].is_qpwa())
 
-    def coefficients(self, task: Task, point: Point) -> Point:
+    def coefficients(self, task: Task, point: Point, precision: float = 0.0) -> Point:
         if not self._by_models(task):
-            return super().coefficients(task, point)
-        return newton(task, newton(task, point, self.minimise), exactly(self.minimise))
+            return super().coefficients(task, point, precision)
+        point = newton(task, point, self.minimise, precision)
+        return newton(task, point, exactly(self.minimise), precision)
 
     def solve(self, problem: StepProblem) -> None:
         if (
@@ -216,6 +208,6 @@ class QPSolver(ConicSolver):
                 sequence.finish(SolverStats(self.name, num_iters=self.iterations - before))
                 return
         for tangent in sequence.tangents.values():
-            tangent.multiplier = 0.0
+            tangent.multiplier, tangent.secant = 0.0, None
         status = f"the multipliers did not settle in {_MOST_QPS} QPs"
         raise SolverFailure(self.name, problem.kind, status)

@@ -28,11 +28,9 @@ def record_weights(problem: WeightProblem, W: Array, statistics: SolverStats) ->
         tape = Tape(swap(expression, moments, meanings), [variable])
         return tape.gradient(tape.forward([W]))[0]
 
-    duals: dict[str, Any] = dict.fromkeys(problem.bounds, 0.0)
+    duals: dict[str, Any] = dict.fromkeys(problem.named, 0.0)
     signed, unsigned = {}, {}
     for name, constraint in problem.bounds.items():
-        if name in problem.links:
-            continue
         if isinstance(constraint, Equality):
             unsigned[name] = dense(
                 affine_map(swap(constraint.expr, moments, meanings), variable)[0]
@@ -53,7 +51,7 @@ def record_weights(problem: WeightProblem, W: Array, statistics: SolverStats) ->
             below[step.kept] < _ACTIVE
         )
     lagrangian = problem.objective.expr + sum(
-        duals[name] @ cp.vec(problem.bounds[name].expr, order="F") for name in normals
+        duals[name] @ cp.vec(problem.named[name].expr, order="F") for name in normals
     )
     tape = Tape(lagrangian, [variable, *moments])
     slopes = tape.gradient(tape.forward([W, *(each.value for each in moments)]))

@@ -64,7 +64,7 @@ class BetaProblem(StepProblem):
         """θ, and the dual value of each constraint as the program states it."""
         used = {variable.id for variable in self.variables()}
         values = (x.value if x.id in used else np.zeros(x.shape) for x in self.block.variables)
-        duals = {name: read_dual(constraint) for name, constraint in self.bounds.items()}
+        duals = {name: read_dual(constraint) for name, constraint in self.named.items()}
         return StepSolution(flatten(values).astype(float), duals)
 
 
@@ -133,7 +133,7 @@ class ModelProblem(StepProblem):
     def answer(self) -> StepSolution:
         """β, and the dual value of each constraint as the program states it."""
         duals = {
-            name: read_dual(self.bounds[name], rate / self._weight)
+            name: read_dual(self.named[name], rate / self._weight)
             for name, rate in self._rates.items()
         }
         return StepSolution(self._model.centre + self._in_beta @ self._z.value, duals)

@@ -68,7 +68,7 @@ class Reader:
 
         sign = -1.0 if isinstance(objective, cp.Maximize) else 1.0
         pieces = summands(_frozen(objective.expr), lambda node: id(node) in names, sign)
-        constant = sum(f * node.value.item() for f, node in pieces if not node.variables())
+        constant = sum(f * node.value.item() for f, node in pieces if not variable_ids(node))
         in_loss = [piece for piece in pieces if variable_ids(piece[1]) - {W.id}]
         for index, (factor, node) in enumerate(pieces):
             if factor and variable_ids(node) == {W.id}:
@@ -300,7 +300,7 @@ def _left_side(constraint: Node) -> tuple[Pieces, float]:
     pieces = [*summands(constraint.args[0]), *summands(constraint.args[1], factor=-1.0)]
     numbers = [(factor, scalar_value(node)) for factor, node in pieces]
     bound = -sum(factor * number for factor, number in numbers if number is not None)
-    return [piece for piece in pieces if piece[1].variables()], bound + 0.0
+    return [piece for piece in pieces if variable_ids(piece[1])], bound + 0.0
 
 
 def _is_ball(norm: Norm, beta: cp.Variable | None) -> bool:

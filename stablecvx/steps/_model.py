@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -39,7 +41,7 @@ def solve_triangular(factor: Array, right: Array, transposed: bool = False) -> A
 class Model:
     """The loss changes by ``‖root @ e + target‖² / 2`` plus a constant, with ``e = β − centre``.
 
-    The intercepts have been minimised out, and `complete` puts them back. ``root`` has a row for
+    Any intercept has been minimised out, and `complete` puts it back. ``root`` has a row for
     each direction that the data determine, and ``null`` one for each that they do not.
     ``newton`` is the unconstrained minimiser's e, and ``scale`` the size of each column.
     """
@@ -50,22 +52,22 @@ class Model:
     null: Array
     scale: Array
     newton: Array
-    head: Array  # the intercepts' rows of the whole triangular factor
+    head: Array  # the intercept's row of the whole triangular factor
     head_target: Array
     unexplained: float
 
     @classmethod
     def of(cls, theta: Array, factor: Array, gradient: Array, free: int) -> Model:
-        """From the Hessian's triangular factor. The first ``free`` unknowns are intercepts."""
+        """From the Hessian's triangular factor. If ``free`` is 1, an intercept comes first."""
         head, root = factor[:free].copy(), factor[free:, free:]
-        flat = np.flatnonzero(head.diagonal() == 0)
-        head[flat, flat] = 1.0
-        head_target = gradient[:free]
-        if free:
-            head_target = solve_triangular(head[:, :free], head_target, transposed=True)
+        flat = free and not head[0, 0]
+        if flat:
+            head[0, 0] = 1.0
+        head_target = gradient[:free] / head.diagonal()
         slope = gradient[free:] - head_target @ head[:, free:]
         # Rounding error in a column is relative to its entries, not to their spread.
-        scale, entries = np.linalg.norm(root, axis=0), np.linalg.norm(factor[:, free:], axis=0)
+        squares = factor[:, free:] ** 2
+        scale, entries = np.sqrt(squares[free:].sum(axis=0)), np.sqrt(squares.sum(axis=0))
         varies = scale > _DEPENDENT * entries
         scale = np.where(varies, scale, np.where(entries > 0, entries, 1.0))
         root, slope, noise = root * varies / scale, slope / scale, _DEPENDENT * entries / scale
@@ -80,7 +82,7 @@ class Model:
             null, root = vectors[~kept], singular[kept, None] * vectors[kept]
             target = vectors[kept] @ slope / singular[kept]
             newton = -(target / singular[kept]) @ vectors[kept]  # equal columns share equally
-        unexplained = np.inf if gradient[flat].any() else float(np.linalg.norm(null @ slope))
+        unexplained = np.inf if flat and gradient[0] else math.hypot(*(null @ slope))
         parts = root * scale, target, null * scale, scale, newton / scale
         return cls(theta, *parts, head, head_target, unexplained)
 
@@ -88,7 +90,7 @@ class Model:
     def centre(self) -> Array:
         return self.theta[len(self.head) :]
 
-    @property
+    @cached_property
     def rounding(self) -> float:
         """A generous bound on the rounding error in the predictions, in the model's norm."""
         sizes = np.abs(self.head) @ np.abs(self.theta), self.scale @ np.abs(self.centre)
@@ -99,14 +101,10 @@ class Model:
         return self.unexplained <= _UNEXPLAINED * np.sqrt(objective)
 
     def complete(self, beta: Array) -> Array:
-        """All the unknowns, with the intercepts that are best for ``beta``."""
+        """All the unknowns, with the intercept that is best for ``beta``."""
         free = len(self.head)
-        if not free:
-            return beta
         right = self.head_target + self.head[:, free:] @ (beta - self.centre)
-        return np.concatenate(
-            [self.theta[:free] - solve_triangular(self.head[:, :free], right), beta]
-        )
+        return np.concatenate([self.theta[:free] - right / self.head.diagonal(), beta])
 
     def image(self, change: Array) -> Array:
         """A change in all the unknowns, in coordinates where its length is its effect."""

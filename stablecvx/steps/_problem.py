@@ -39,8 +39,10 @@ class StepProblem(cp.Problem):
 
     Attributes
     ----------
+    named : dict of cvxpy.Constraint
+        All its constraints, by name.
     bounds : dict of cvxpy.Constraint
-        Its constraints, by name.
+        Those that stand for the program's constraints.
     """
 
     kind = "step"
@@ -52,19 +54,23 @@ class StepProblem(cp.Problem):
     def __init__(
         self,
         objective: Node,
-        bounds: Mapping[str, cp.Constraint],
+        named: Mapping[str, cp.Constraint],
         cones: Mapping[str, Cone] | None = None,
         scalings: Mapping[str | None, Scaling] | None = None,
         names: Mapping[int, str] | None = None,
     ) -> None:
-        super().__init__(cp.Minimize(objective), list(bounds.values()))
-        self.bounds, self.cones, self._names = dict(bounds), dict(cones or {}), names
+        super().__init__(cp.Minimize(objective), list(named.values()))
+        self.named, self.cones, self._names = dict(named), dict(cones or {}), names
         #: By constraint name; the objective's is under None.
         self.scalings = dict(scalings or {})
         #: What the last solver returned, before CVXPY read it.
         self.raw_result: Any = None
         self._statistics: SolverStats | None = None
         self._failure: str | None = None
+
+    @property
+    def bounds(self) -> dict[str, cp.Constraint]:
+        return self.named
 
     @contextmanager
     def equilibrated(self) -> Iterator[None]:
@@ -83,7 +89,7 @@ class StepProblem(cp.Problem):
             for parameter, value in reversed(saved):
                 parameter.value = value
         if self.status in cp.settings.SOLUTION_PRESENT:
-            for name, constraint in self.bounds.items():
+            for name, constraint in self.named.items():
                 factor = self._factor(name) / self._factor(None)
                 for dual in constraint.dual_variables:
                     dual.save_value(None if dual.value is None else dual.value * factor)
@@ -101,7 +107,7 @@ class StepProblem(cp.Problem):
         primal = {variable.id: variable.value for variable in self.variables()}
         self.unpack(Solution(status, np.nan, primal, {}, {}))
         for name, dual in duals.items():
-            write_dual(self.bounds[name], dual)
+            write_dual(self.named[name], dual)
         self._statistics, self.raw_result = statistics, None
 
     def record_failure(self, status: str, statistics: SolverStats) -> None:
@@ -139,9 +145,9 @@ class StepProblem(cp.Problem):
         return self._statistics or super().solver_stats
 
     def __str__(self) -> str:
-        width = max(map(len, self.bounds), default=0) + 1
+        width = max(map(len, self.named), default=0) + 1
         lines = [f"minimize   {describe(self.objective.expr, self._names)}"]
-        for index, (name, constraint) in enumerate(self.bounds.items()):
+        for index, (name, constraint) in enumerate(self.named.items()):
             lead = " " * 10 if index else "subject to"
             lines.append(f"{lead} {name + ':':{width}} {describe(constraint, self._names)}")
         numbers = [p for p in self.parameters() if p.size == 1 and p.value is not None]

@@ -18,7 +18,7 @@ from ._drift import Drift, distinct, row_spread
 from ._rules import is_matrix_product
 from ._tape import Tape, Values, affine_matrix
 from ._terms import NonConvexNorm
-from ._trees import Node, flatten, largest, swap, unflatten
+from ._trees import Node, flatten, largest, swap, unflatten, variable_ids
 
 #: Random combinations of the residual's entries, from which its curvature is estimated.
 _CURVATURE_PROBES = 16
@@ -260,7 +260,7 @@ class DerivedNorm(NonConvexNorm):
 
 def _is_moment(node: Node) -> bool:
     """Whether a subtree is the variable, or is affine and ends by summing over entries."""
-    if not (node.variables() and node.is_affine()):
+    if not (variable_ids(node) and node.is_affine()):
         return False
     if is_matrix_product(node):
         return node.args[1].shape[:1] not in ((), (1,))

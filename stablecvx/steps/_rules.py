@@ -24,7 +24,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from ..common import Array
-from ._trees import Node
+from ._trees import Node, variable_ids
 
 #: Atoms that only move or repeat entries.
 REARRANGEMENTS = (
@@ -60,7 +60,7 @@ class CrossProduct:
             column = broadcast_source(spread)
             if column is None or column.shape != (B.shape[0], 1) or A.ndim != 2:
                 continue
-            if not (A.variables() or B.variables()):
+            if not (variable_ids(A) or variable_ids(B)):
                 values = A.value, B.value
                 return None if any(map(sparse.issparse, values)) else cls(node, column, *values)
         return None

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from ..common import Array
 from . import _rules
-from ._trees import Node
+from ._trees import Node, variable_ids
 
 Values = list[Any]  # one for each position on a tape
 
@@ -41,7 +41,7 @@ class Tape:
     def _add(self, node: Node, keep_sparse: bool = False) -> int:
         if id(node) in self._positions:
             return self._positions[id(node)]
-        if not node.variables():
+        if not variable_ids(node):
             value = node.value
             if not (keep_sparse and sparse.issparse(value)):
                 value = _dense(value, node.shape)

@@ -42,11 +42,11 @@ class Limit:
     penalty: float = 0.0
     rooted: bool = False
 
-    @property
+    @cached_property
     def bounded(self) -> bool:
         return self.bound < math.inf
 
-    @property
+    @cached_property
     def exact(self) -> bool:
         """Whether this is a norm bounded by 0, which makes its residual an equality."""
         return self.bound == 0 and isinstance(self.term, SquaredNorm)
@@ -205,11 +205,11 @@ class Task:
     constant: float = 0.0
     source: StepSource | None = None
 
-    @property
+    @cached_property
     def n(self) -> int:
         return self.W.size
 
-    @property
+    @cached_property
     def total(self) -> float:
         return self.n * self.unit
 

@@ -199,13 +199,13 @@ class NonConvexNorm(SquaredNorm):
 
         The heaviest row of each group keeps ``least_weight``, and a dominant row at most halves.
         """
-        found = [(block.argmax(axis=1), block.sum(axis=1)) for block in self.groups(W)]
-        if not found:
-            return np.empty(0, dtype=int), np.empty(0)
-        heaviest, totals = map(np.concatenate, zip(*found))
-        rows = np.unique(heaviest)
-        dominant = np.isin(rows, heaviest[W[heaviest] > _DOMINANT * totals])
-        return rows, np.maximum(dominant * W[rows] / 2, self.least_weight)
+        minima = np.zeros(len(W))
+        for block in self.groups(W):
+            rows = block.argmax(axis=1)
+            halves = np.where(W[rows] > _DOMINANT * block.sum(axis=1), W[rows] / 2, 0.0)
+            np.maximum.at(minima, rows, np.maximum(halves, self.least_weight))
+        rows = np.flatnonzero(minima)
+        return rows, minima[rows]
 
 
 def affine_map(expression: Node, W: cp.Variable) -> tuple[Any, Array]:

@@ -55,8 +55,14 @@ def swap(root: Node, old: Iterable[Node], new: Iterable[Node]) -> Node:
     return substitute(root, lambda node: replacements.get(id(node)))
 
 
-def variable_ids(node: Node) -> set[int]:
-    return {variable.id for variable in node.variables()}
+def variable_ids(node: Node) -> frozenset[int]:
+    """CVXPY walks the whole subtree each time that it is asked, so the answer is kept on the node."""
+    if (ids := getattr(node, "stablecvx_variables", None)) is None:
+        own = [node.id] if isinstance(node, cp.Variable) else []
+        ids = frozenset(own).union(*map(variable_ids, node.args))
+        if node.args:  # a deep copy of a variable has a new id
+            node.stablecvx_variables = ids
+    return ids
 
 
 def fix(root: Node, variables: Sequence[cp.Variable], name: str) -> tuple[Node, list[Any]]:
@@ -82,7 +88,7 @@ def scalar_value(node: Node) -> float | None:
     """The number that a constant holds, if all its entries are that number."""
     if isinstance(node, Promote):
         node = node.args[0]
-    if node.size != 1 or node.variables():
+    if node.size != 1 or variable_ids(node):
         return None
     return float(np.ravel(node.value)[0])
 
@@ -91,7 +97,7 @@ def summands(
     node: Node, stop: Callable[[Node], bool] = lambda node: False, factor: float = 1.0
 ) -> list[tuple[float, Node]]:
     """An expression as a sum of numbers times expressions."""
-    if stop(node) or not node.variables():
+    if stop(node) or not variable_ids(node):
         return [(factor, node)]
     if isinstance(node, AddExpression):
         return [piece for arg in node.args for piece in summands(arg, stop, factor)]

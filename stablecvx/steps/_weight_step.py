@@ -143,12 +143,14 @@ class WeightProblem(StepProblem):
     kind = "weight step"
     #: On the optimum, from the last solver that proved one.
     lower_bound = -math.inf
+    #: The weights' total as one of the moments, if there are any.
+    total: Node | None = None
 
     def __init__(self, step: WeightStep) -> None:
         self.task = task = step.task
         self.form, self.magnitude = self.form_of(step), math.sqrt(task.n)
         self._pieces: list[Node] = []
-        self._named: dict[str, cp.Constraint] = {}
+        self._held: dict[str, cp.Constraint] = {}
         #: The constraints that are the step's own, and not the program's.
         self.links: dict[str, cp.Constraint] = {}
         self._cones: dict[str, Cone] = {}
@@ -160,7 +162,7 @@ class WeightProblem(StepProblem):
         self._state_loss(step.loss)
         for limit in task.limits:
             self._state_limit(limit)
-        constraints = {**self._named, **{r.name: r.constraint for r in task.rows}, **task.others}
+        constraints = {**self._held, **{r.name: r.constraint for r in task.rows}, **task.others}
         self._minima = cp.Parameter(task.n, name="least_weights") if step.kept.size else None
         if self._minima is not None:
             self.links["groups"] = task.W >= self._minima
@@ -169,6 +171,10 @@ class WeightProblem(StepProblem):
             objective, constraints | self.links, self._cones, self._scales, self._labels
         )
         self.load(step)
+
+    @property
+    def bounds(self) -> dict[str, cp.Constraint]:
+        return {name: each for name, each in self.named.items() if name not in self.links}
 
     @staticmethod
     def form_of(step: WeightStep) -> tuple[Any, ...]:
@@ -190,7 +196,7 @@ class WeightProblem(StepProblem):
         if isinstance(term, ConvexTerm):
             if limit.bounded:
                 self._bounds_at[name] = cp.Parameter(name=name)
-                self._named[name] = term.expression <= self._bounds_at[name]
+                self._held[name] = term.expression <= self._bounds_at[name]
             self._penalise(limit, term.expression)
             return
         assert isinstance(term, SquaredNorm)
@@ -200,14 +206,14 @@ class WeightProblem(StepProblem):
             vector = term.inner
             self._penalise(limit, cp.sum_squares(vector))
         if limit.exact:
-            self._named[name] = vector == 0
+            self._held[name] = vector == 0
         elif limit.bounded:
             radius = self._bounds_at[name] = cp.Parameter(nonneg=True, name=f"sqrt_{name}")
             left = cp.abs(vector) if vector.size == 1 else cp.pnorm(_flat(vector), term.order)
             if drift is not None:
                 left = left + cp.sum_squares(drift)
                 self._scales[name].parameters.append((radius, 1.0))
-            self._named[name] = left <= radius
+            self._held[name] = left <= radius
             if term.order == 2 and (drift is not None or vector.size > 1):
                 self._cones[name] = Cone(_flat(vector), radius, drift)
 
@@ -222,6 +228,7 @@ class WeightProblem(StepProblem):
     def _linearise(self, limit: Limit, term: DerivedNorm) -> tuple[Node, Node]:
         tag = f"_{limit.name}" if len(self.task.non_convex) > 1 else ""
         moments = Moments(term.basis, self.task.W, f"moments{tag}")
+        self.total = moments[-1] / term.basis[-1, 0]
         basis = cp.Constant(term.basis, name=f"moment_matrix{tag}")
         self.links[f"moments{tag}"] = moments == basis @ self.task.W
         residual = _AffineParameter(term.patterns[0], moments, f"jacobian{tag}", f"offset{tag}")
@@ -271,10 +278,8 @@ class WeightProblem(StepProblem):
 
     def answer(self) -> StepSolution:
         """The solved problem's values, with multipliers for the bounds as the task has them."""
-        step, multipliers = self.step, {}
-        for name, constraint in self.bounds.items():
-            if name not in self.links:
-                multipliers[name] = read_dual(constraint)
+        step = self.step
+        multipliers = {name: read_dual(constraint) for name, constraint in self.bounds.items()}
         for limit in step.task.limits:
             if limit.exact:
                 multipliers[limit.name] = np.ravel(multipliers[limit.name], order="F")

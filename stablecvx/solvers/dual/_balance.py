@@ -44,6 +44,13 @@ class Linearisation:
     def jacobian(self) -> sparse.csr_array:
         return self.balance.sparse(self.coefficients)
 
+    @cached_property
+    def dense_jacobian(self) -> Array:
+        """For a few rows, this is quicker to build and to use."""
+        count, size = len(self.coefficients), self.balance.size
+        cells = self.balance.columns + size * np.arange(count)[:, None]
+        return np.bincount(cells.ravel(), self.coefficients.ravel(), count * size).reshape(-1, size)
+
     def at(self, moments: Array) -> Array:
         return _rowwise(self.coefficients, moments[self.balance.columns]) + self.offset
 

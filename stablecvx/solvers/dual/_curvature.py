@@ -60,9 +60,12 @@ class Curvature:
         self._pairs.clear()
 
     def begin_step(self) -> None:
-        self._spent = 0
-        if not self._life:
+        # A step that took one iteration barely moved, so its factorisation serves the next.
+        if not self._life and self._spent != 1:
             self.forget()
+        elif not self._life:
+            self._pairs.clear()
+        self._spent = 0
 
     def direction(
         self, dual: DualFunction, point: DualPoint, gradient: Array, rows: Array, slow: bool
@@ -170,7 +173,8 @@ class Curvature:
             self._fourth += self._outer_products(changed[active[changed]])
             self._fourth -= self._outer_products(changed[~active[changed]])
         self._active = active
-        jacobian = dual.linearisation.jacobian
+        small = self.balance.size <= _ALWAYS_FRESH
+        jacobian = dual.linearisation.dense_jacobian if small else dual.linearisation.jacobian
         hessian = jacobian @ (jacobian @ self._fourth).T / (dual.n * point.mu)
         diagonal, terms = dual.support_curvature(point)[0], self._rank_ones(dual, point, rows)
         # The size of an entry before cancellation tells what is only rounding error.

@@ -10,7 +10,7 @@ import numpy as np
 from ...common import Array
 from ._threads import sum_over_blocks
 
-_BLOCK_ENTRIES = 2**17  # a block and its temporaries stay in cache
+_BLOCK_ENTRIES = 2**16  # a block and its temporaries stay in cache
 # From this many features, leaving out rows of weight 0 repays the copying: with a symmetric
 # product, which takes half the work, and without.
 _SYMMETRIC, _SKIP_ZEROS = 16, 60

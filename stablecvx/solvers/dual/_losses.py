@@ -47,6 +47,8 @@ class _LossTwin(Loss):
         change[:-1, 1:] = np.diag(design.scale * design.varies)
         change[-1] = 1.0, *(design.mean + origin)
         self._change = change[:, 1 - loss.free :]
+        # With the row of ones first, that change of variables keeps a factor triangular.
+        self._order = np.r_[design.p, np.flatnonzero(design.varies)]
         self._last: tuple[Array | None, Array] = None, np.empty(0)
 
     @property
@@ -70,10 +72,8 @@ class _LossTwin(Loss):
 
     def model(self, W: Array, theta: Array) -> Model:
         design, (first, second) = self._design, self._derivatives(self._predictor(theta))
-        curvature = W * second
-        # With the row of ones first, the change of variables keeps the factor triangular.
-        order = np.r_[design.p, np.flatnonzero(design.varies)]
-        gram = design.gram(curvature)[np.ix_(order, order)] * design.n
+        curvature, order = W * second, self._order
+        gram = design.gram(curvature)[order][:, order] * design.n
 
         def blocks() -> Iterator[Array]:
             for start in range(0, design.n, design.block_rows):

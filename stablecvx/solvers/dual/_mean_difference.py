@@ -13,6 +13,8 @@ from ._balance import Balance, Equalities
 from ._design import Design
 
 _BLOCK_ENTRIES = 2**17  # a block and its temporaries stay in cache
+#: The drift's scale is kept until its direction or a group's weight changes by this fraction.
+_SIMILAR = 0.05
 _FLOAT_ENTRIES = 2_000_000  # larger indicator matrices are kept as bytes
 
 
@@ -27,6 +29,7 @@ class MeanDifference(Balance):
         Z[:p] = groups.T
         pairs = mask & design.varies
         self.treatments = np.flatnonzero(mask.any(axis=1))
+        self._last_drift: tuple[Any, Any, Any] = None, None, None
         super().__init__(design, Z, np.nonzero(pairs), equalities)
 
     @cached_property
@@ -57,9 +60,21 @@ class MeanDifference(Balance):
         # The remainder of a group's mean is (its linear change) x (the group's relative change in
         # weight). Along `direction` the first factor is of the order of the group's own spread,
         # so a group that cannot move its mean, such as a single row, is not slowed down.
-        design, p = self.design, self.design.p
         length = np.linalg.norm(direction)
         along = direction / length if length > 0 else np.full(self.m, self.m**-0.5)
+        weight, total = moments[self.z_at : self.f_at], moments[self.total_at]
+        sizes, (last_along, last_sizes, slope) = self.denominators(moments), self._last_drift
+        if (
+            slope is None
+            or along @ last_along < 1 - _SIMILAR
+            or np.any(abs(sizes / last_sizes - 1) > _SIMILAR)
+        ):
+            slope = np.sqrt(self._group_curvatures(along, w, weight, total) / 2)
+            self._last_drift = along, sizes, slope
+        return slope, -slope * weight / total
+
+    def _group_curvatures(self, along: Array, w: Array, weight: Array, total: float) -> Array:
+        design, p = self.design, self.design.p
         matrix = np.zeros((p, p + 1))
         matrix[self.j, self.k] = along * self.pair_scale / self.unit
 
@@ -70,7 +85,6 @@ class MeanDifference(Balance):
             return np.array([power @ weights for power in powers])
 
         mass, first, second, all_first, all_second = design.total(sums)
-        weight, total = moments[self.z_at : self.f_at], moments[self.total_at]
         used = self.treatments
         curvature = np.zeros(p)
         for size, one, two, part in (
@@ -79,8 +93,7 @@ class MeanDifference(Balance):
         ):
             variance = two[used] / size[used] - (one[used] / size[used]) ** 2
             curvature[used] += np.sqrt(np.maximum(variance, 0)) / part[used] ** 2
-        slope = np.sqrt(curvature / 2)
-        return slope, -slope * weight / total
+        return curvature
 
     def nonlinear(self, moments: Array) -> Array:
         return moments

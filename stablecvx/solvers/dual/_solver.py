@@ -103,8 +103,10 @@ class DualSolver(StepSolver):
             self._twins[loss] = loss_twin(loss, loss_atom(block), self._design)
         return replace(task, coefficients=replace(block, loss=self._twins[loss]))
 
-    def coefficients(self, task: Task, point: Point) -> Point:
-        return newton(task, point, lambda block, model, _: solve_within_balls(block, model))
+    def coefficients(self, task: Task, point: Point, precision: float = 0.0) -> Point:
+        return newton(
+            task, point, lambda block, model, _: solve_within_balls(block, model), precision
+        )
 
     def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
         task = step.task

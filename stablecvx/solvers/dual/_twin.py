@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from ...common import Array
 from ...steps import DerivedNorm, NonConvexNorm, Term
 from ._balance import Balance
@@ -15,6 +17,7 @@ class BalanceTwin(NonConvexNorm):
     def __init__(self, term: DerivedNorm, balance: Balance, factor: float) -> None:
         self._term, self.balance, self.inner, self.unit = term, balance, term.inner, term.unit
         self._size, self._total = factor * balance.unit, term.unit * balance.design.n
+        self._last: tuple[Array | None, Array] = None, np.empty(0)
 
     @property
     def stated(self) -> Term:
@@ -28,7 +31,9 @@ class BalanceTwin(NonConvexNorm):
         return self.balance.moments(W) / self.unit
 
     def residual(self, moments: Array) -> Array:
-        return self._size * self.balance.residual(moments)
+        if moments is not self._last[0]:
+            self._last = moments, self._size * self.balance.residual(moments)
+        return self._last[1]
 
     def pull_back(self, moments: Array, multipliers: Array) -> Array:
         slopes = self.balance.slopes(moments)
