@@ -125,7 +125,7 @@ class Reader:
             if len(offset) == 1 and not sparse.issparse(matrix) and matrix.any():
                 level = -offset[0] / matrix.sum()
                 if np.all(matrix == matrix[0, 0]) and level > 0:
-                    return float(level)
+                    return 1.0 if math.isclose(level, 1) else float(level)
         return 1.0
 
     def _limit(self, name: str, constraint: Node) -> Limit | None:
