@@ -27,7 +27,9 @@ def main(first=0, last=2000):
     print(pd.crosstab(table["mode"], table["outcome"], margins=True), end="\n\n")
     faulty = table["faults"].map(bool)
     for row in table[faulty | (table["outcome"] == "uncertified")].itertuples():
-        print(row.seed, row.program, f"{row.n}x{row.p}", row.mode, row.detail, *row.faults, sep="; ")
+        print(
+            row.seed, row.program, f"{row.n}x{row.p}", row.mode, row.detail, *row.faults, sep="; "
+        )
     slowest = table.nlargest(5, "seconds").set_index("seed")["seconds"].round(1).to_dict()
     print(f"\nFaults: {faulty.sum()}. Median {table['seconds'].median():.2f} s; slowest {slowest}.")
     return int(faulty.any())

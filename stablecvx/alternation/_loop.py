@@ -25,6 +25,8 @@ _PATIENCE, _RESIDUAL_FALLS, _OBJECTIVE_FALLS = 15, 0.1, 1e-10
 #: The curvature of the non-convex terms is costly. While it makes no difference to the residual,
 #: it is worked out only once in this many rounds.
 _REFINE_EVERY = 8
+#: A start with less slack than this is on the dispersion bound, which says nothing of the set.
+_THINNEST = 1e-7
 #: A step's relative error may be this fraction of the residual, up to the second number.
 _ROUGH_STEP, _ROUGHEST_STEP = (0.05, 1e-3)
 #: The same where the non-convex terms are only penalised and there is no loss.
@@ -66,7 +68,7 @@ def descend(
         if state.residual <= tol or progress.rounds >= max_iter or progress.stalled:
             return progress.end(point, STALLED if progress.stalled else MAX_ITER)
         try:
-            better = rounds.take(point, _precision(task, state))
+            better = rounds.take(point, progress.precision())
         except SolverFailure as failure:
             if solvers.weights.options and not solvers.weights.succeeded:
                 raise  # with these options it cannot solve any step
@@ -82,6 +84,7 @@ class Progress:
     def __init__(self, task: Task, tol: float, final: bool) -> None:
         self._task, self._tol, self._final = task, tol, final
         self.rounds, self._last_gain, self._state = -1, 0, Stationarity(math.inf)
+        self._amplification = 1.0  # as foretold by the slack that the start leaves
         self._objective = self._best_residual = self._best_objective = math.inf
 
     @property
@@ -100,6 +103,9 @@ class Progress:
             state = stationarity(task, point, self._tol, refine)
         self._judged = self._final and state.residual <= self._tol
         self._state = state = judge(task, point, self._tol) if self._judged else state
+        if self.rounds < 0 and (limit := task.dispersion) and task.coefficients is not None:
+            slack = limit.bound / point.value(limit.term) - 1
+            self._amplification = slack**-0.5 if _THINNEST < slack < 1 else 1.0
         self.rounds, self._objective = self.rounds + 1, objective
         lower = objective < self._best_objective - _OBJECTIVE_FALLS * scale
         if lower or state.residual < (1 - _RESIDUAL_FALLS) * self._best_residual:
@@ -115,10 +121,11 @@ class Progress:
             reason, failure = CONVERGED, None
         return Descent(point, state, reason, self.rounds, failure)
 
-
-def _precision(task: Task, state: Stationarity) -> float:
-    """Early steps may be rough, but less so where a thin feasible set magnifies their errors."""
-    if task.coefficients is None and any(limit.penalty for limit, _ in task.non_convex):
-        return min(_ROUGH_SEARCH * state.residual, _ROUGHEST_SEARCH)
-    factor = state.amplification
-    return min(_ROUGH_STEP * state.residual / factor, _ROUGHEST_STEP / factor**2)
+    def precision(self) -> float:
+        """Early steps may be rough, but less so where a thin feasible set magnifies their errors."""
+        task, residual = self._task, self._state.residual
+        if task.coefficients is None and any(limit.penalty for limit, _ in task.non_convex):
+            return min(_ROUGH_SEARCH * residual, _ROUGHEST_SEARCH)
+        factor = self._state.amplification
+        factor = self._amplification if factor == 1 else factor
+        return min(_ROUGH_STEP * residual / factor, _ROUGHEST_STEP / factor**2)

@@ -176,6 +176,7 @@ class Search:
         the least imbalanced ones instead.
         """
         point = start or self.plainest
+        self.solvers.weights.reset()
         if not self.meets(bounds, point):
             point, found = self._enter(bounds, point, highest)
             if not found:

@@ -11,9 +11,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..alternation import Solution, Start, solve
+from ..alternation import Start, solve
 from ..common import Array
-from ..programs import CRLRProgram, DWRProgram, Program
+from ..programs import CRLRProgram, DWRProgram
 from . import _warnings
 from ._core import Arguments, ProgramEstimator, Scaled, feature_names
 from ._summary import Summary
@@ -41,26 +41,31 @@ class LinearModel(ProgramEstimator):
         """The bounds, the names of the automatic ones, and the penalties if there are any."""
         return *arguments.bounds(), None
 
-    def _classes(self, y: Array) -> list[Array]:
-        """The rows of each class that automatic bounds must leave some weight."""
-        return []
+    def _fit(
+        self, X: Array, targets: list[Array], classes: dict[str, Array]
+    ) -> tuple[Array, Array]:
+        """Solve one program for each target. Returns coefficients and intercepts in X's units.
 
-    def _about_target(self, program: Program, solution: Solution, index: int) -> list[str]:
-        return _warnings.about_outcome(solution.W, program.y)
-
-    def _fit(self, X: Array, targets: list[Array]) -> tuple[Array, Array]:
-        """Solve one program for each target. Returns coefficients and intercepts in X's units."""
+        ``classes`` marks the rows of each class by its name, and is empty for a regression.
+        """
         arguments, names = Arguments.of(self), feature_names(self)
         settings, (bounds, automatic, penalties) = arguments.settings(), self._form(arguments)
         data, standardized = arguments.scaled(X), arguments.given["standardize"]
         solutions, notes = [], []
-        for index, (y, start) in enumerate(zip(targets, self._starts(len(targets), data))):
-            program, rule = arguments.program(data, y, bounds), arguments.rule(self._classes(y))
+        for y, start in zip(targets, self._starts(len(targets), data)):
+            program, rule = (
+                arguments.program(data, y, bounds),
+                arguments.rule(list(classes.values())),
+            )
             solutions.append(
                 solution := solve(program, settings, automatic, rule, penalties, start)
             )
             imbalance, found = _warnings.about_balancing(program, solution, names, standardized)
-            notes += found + self._about_target(program, solution, index)
+            notes += found
+            if classes:
+                notes += _warnings.about_classes(solution.W, y, classes)
+            else:
+                notes += _warnings.about_outcome(solution.W, y)
         if not solutions[0].determined:
             notes += _warnings.about_columns(X, program.fit_intercept, names)
         single = len(solutions) == 1
@@ -107,7 +112,7 @@ class Regressor(RegressorMixin, LinearModel):
         rows, target = validate_data(
             self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2
         )
-        coef, intercept = self._fit(rows, [target.astype(float, copy=False)])
+        coef, intercept = self._fit(rows, [target.astype(float, copy=False)], {})
         self.coef_, self.intercept_ = coef[0], float(intercept[0])
         return self
 
@@ -122,17 +127,9 @@ class Classifier(ClassifierMixin, LinearModel):
         """Learn the weights and the coefficients from X of shape (n, p) and n labels."""
         rows, labels = validate_data(self, X, y, dtype=np.float64)
         self.classes_, targets = one_against_rest(labels)
-        self.coef_, self.intercept_ = self._fit(rows, targets)
+        classes = {repr(label): labels == label for label in self.classes_.tolist()}
+        self.coef_, self.intercept_ = self._fit(rows, targets, classes)
         return self
-
-    def _classes(self, y: Array) -> list[Array]:
-        return [y == 0, y == 1]
-
-    def _about_target(self, program: Program, solution: Solution, index: int) -> list[str]:
-        labels = [f"class {label!r}" for label in self.classes_.tolist()]
-        if len(labels) > 2:
-            labels = [f"the rest against {labels[index]}", labels[index]]
-        return _warnings.about_classes(solution.W, program.y, (labels[0], labels[1]))
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Log-odds: shape (n,) for ``classes_[1]``, or (n, classes) with more than two."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -143,17 +143,17 @@ def _about_scales(shares: Array, scale: Array, names: Sequence[str]) -> list[str
     ]
 
 
-def about_classes(W: Array, y: Array, labels: tuple[str, str]) -> list[str]:
-    """``labels`` describes the rows where y is 0, and those where it is 1."""
+def about_classes(W: Array, y: Array, classes: Mapping[str, Array]) -> list[str]:
+    """``classes`` marks the rows of each class by its name. y is this program's 0/1 target."""
+    left = {label: float(W[rows].mean() / W.mean()) for label, rows in classes.items()}
+    if short := {label: kept for label, kept in left.items() if kept < CLASS_FLOOR}:
+        return [
+            f"The weights shift the class shares so far that class {label} "
+            f"{'is gone: it keeps' if kept < _GONE else 'keeps only'} {kept:.1%} of its share, so "
+            "the model knows little of it. Loosen the balance bound, or tighten the dispersion bound."
+            for label, kept in short.items()
+        ]
     before, after = float(y.mean()), float(W @ y / W.sum())
-    for label, left in zip(labels, ((1 - after) / (1 - before), after / before)):
-        if left < CLASS_FLOOR:
-            what = "is gone: it keeps" if left < _GONE else "keeps only"
-            return [
-                f"The weights shift the class shares so far that {label} {what} {max(left, 0):.1%} "
-                "of its share, and the model can hardly predict it. Loosen the balance bound, "
-                "tighten the dispersion bound, or set keep_class_share=True."
-            ]
     if abs(after - before) <= min(_SHIFT, _RELATIVE_SHIFT * min(before, 1 - before)):
         return []
     return [

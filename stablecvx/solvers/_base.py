@@ -40,6 +40,9 @@ class StepSolver(Solver, ABC):
         """The task, with a loss that this solver can compute faster, if it has one."""
         return task
 
+    def reset(self) -> None:
+        """Forget any warm starts, so that the next steps do not depend on the earlier ones."""
+
     @abstractmethod
     def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
         """``precision`` is a relative error in W that the caller can bear; 0 asks for the least."""

@@ -40,7 +40,9 @@ def test_values_and_derivatives_match_cvxpy_and_finite_differences(build):
     tape, cotangent = Tape(expression, [W]), np.cos(np.arange(expression.size))
     values = tape.forward([at])
     assert np.ravel(values[tape.root], order="F") == pytest.approx(value(at))
-    assert tape.gradient(values, cotangent)[0] == pytest.approx(cotangent @ expected, rel=1e-6, abs=1e-7)
+    assert tape.gradient(values, cotangent)[0] == pytest.approx(
+        cotangent @ expected, rel=1e-6, abs=1e-7
+    )
     term = DerivedNorm(expression, W, 1.0)
     jacobian = term.jacobian(term.moments(at))
     assert jacobian.T @ jacobian == pytest.approx(expected.T @ expected, rel=1e-6, abs=1e-6)

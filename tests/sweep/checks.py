@@ -4,7 +4,6 @@ import warnings
 
 import cvxpy as cp
 import numpy as np
-
 from sweep.programs import ROLES, groups, weight_terms, zscores
 
 

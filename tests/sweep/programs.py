@@ -2,11 +2,23 @@
 
 import numpy as np
 
-KINDS = ["gaussian", "heavy", "lognormal", "count", "rare", "binary", "onehot", "collinear", "offset"]
+KINDS = [
+    "gaussian",
+    "heavy",
+    "lognormal",
+    "count",
+    "rare",
+    "binary",
+    "onehot",
+    "collinear",
+    "offset",
+]
 MODES = {"default": 0.36, "witness": 0.26, "tight": 0.12, "loose": 0.08, "edges": 0.18}
 ROLES = {
     "DWR": dict(l1="lambda1", balance="lambda2", dispersion="lambda3", total="lambda4"),
-    "CRLR": dict(balance="lambda1", dispersion="lambda2", l2="lambda3", l1="lambda4", total="lambda5"),
+    "CRLR": dict(
+        balance="lambda1", dispersion="lambda2", l2="lambda3", l1="lambda4", total="lambda5"
+    ),
 }
 
 
@@ -56,7 +68,11 @@ def target(rng, name, X, tags):
     score = zscores(X) @ (rng.standard_normal(p) * (rng.random(p) < 0.7))
     score = score / (score.std() or 1)
     if name == "DWR":
-        y = score + rng.choice([0, 0.3]) * score**2 + rng.choice([0.01, 0.3, 1]) * rng.standard_normal(n)
+        y = (
+            score
+            + rng.choice([0, 0.3]) * score**2
+            + rng.choice([0.01, 0.3, 1]) * rng.standard_normal(n)
+        )
         if rng.random() < 0.2:
             y[rng.integers(n, size=1 + n // 100)] += rng.choice([20, 1e3])
             tags.append("outliers in y")
@@ -120,11 +136,20 @@ def bounds(rng, name, X, y, mode, kwargs):
         best = min(terms, key=lambda t: t["balance"])
         chosen = {role: best[role] * 1.001 for role in ("balance", "dispersion")}
     elif mode == "tight":
-        chosen = dict(balance=uniform * log_uniform(rng, 1e-4, 0.3), dispersion=pick("auto", unit * rng.uniform(1.01, 3)))
+        chosen = dict(
+            balance=uniform * log_uniform(rng, 1e-4, 0.3),
+            dispersion=pick("auto", unit * rng.uniform(1.01, 3)),
+        )
     elif mode == "loose":
-        chosen = dict(balance=uniform * log_uniform(rng, 0.5, 100), dispersion=unit * log_uniform(rng, 1.5, 30))
+        chosen = dict(
+            balance=uniform * log_uniform(rng, 0.5, 100),
+            dispersion=unit * log_uniform(rng, 1.5, 30),
+        )
     else:
-        chosen = dict(balance=pick(0.0, 0.0, np.inf, "auto"), dispersion=pick("auto", "auto", np.inf, unit, 2 * unit))
+        chosen = dict(
+            balance=pick(0.0, 0.0, np.inf, "auto"),
+            dispersion=pick("auto", "auto", np.inf, unit, 2 * unit),
+        )
     if mode != "witness" and rng.random() < 0.25:
         chosen["total"] = pick(1e-6, 1e-2, 0.25)
     if rng.random() < 0.3:

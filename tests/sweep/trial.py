@@ -5,10 +5,10 @@ import warnings
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-
-import stablecvx
 from sweep.checks import beta_gain, violations, weight_gain
 from sweep.programs import ROLES, draw, weight_terms
+
+import stablecvx
 
 FEASIBILITY, OPTIMALITY = 1e-6, 1e-6
 
@@ -31,7 +31,9 @@ def known_feasible(name, X, kwargs, mode):
     if mode == "witness" or balance == "auto":
         return True
     uniform = weight_terms(name, X, np.full(len(X), 1 if name == "DWR" else 1 / len(X)), kwargs)
-    return balance >= uniform["balance"] and (dispersion == "auto" or dispersion >= uniform["dispersion"])
+    return balance >= uniform["balance"] and (
+        dispersion == "auto" or dispersion >= uniform["dispersion"]
+    )
 
 
 def faults_of_fit(name, X, y, kwargs, mode, model):
@@ -41,8 +43,12 @@ def faults_of_fit(name, X, y, kwargs, mode, model):
             found = violations(name, X, y, kwargs, model)
             gains = {"beta": beta_gain, "W": weight_gain}
             gains = {block: gain(name, X, y, kwargs, model) for block, gain in gains.items()}
-        faults += [f"false certificate: {k} {v:.1e}" for k, v in found.items() if not v <= FEASIBILITY]
-        faults += [f"false certificate: {k} gains {v:.1e}" for k, v in gains.items() if v > OPTIMALITY]
+        faults += [
+            f"false certificate: {k} {v:.1e}" for k, v in found.items() if not v <= FEASIBILITY
+        ]
+        faults += [
+            f"false certificate: {k} gains {v:.1e}" for k, v in gains.items() if v > OPTIMALITY
+        ]
     elif mode == "default":
         faults.append("a default fit is not certified")
     if name == "CRLR" and mode == "default":
@@ -65,7 +71,9 @@ def trial(seed):
     seconds, faults = time.process_time() - started, [f"raw warning: {text}" for text in raw[:1]]
     if isinstance(result, stablecvx.InfeasibleBoundsError):
         outcome = "refused as infeasible"
-        faults += ["wrong refusal: known to be feasible"] * bool(known_feasible(name, X, kwargs, mode))
+        faults += ["wrong refusal: known to be feasible"] * bool(
+            known_feasible(name, X, kwargs, mode)
+        )
         again = attempt(name, X, y, kwargs | result.suggested_bounds)[0]
         failed = isinstance(again, Exception) and "separable" not in str(again)
         faults += [f"wrong refusal: suggested_bounds, {again}"] * failed

@@ -115,6 +115,9 @@ class Balance(ABC):
     def nonlinear(self, moments: Array) -> Array:
         """The moments on which a linearisation depends."""
 
+    def reset(self) -> None:  # noqa: B027
+        """Forget whatever is kept from one linearisation to the next."""
+
     def denominators(self, moments: Array) -> Array:
         return np.empty(0)
 

@@ -15,10 +15,13 @@ import numpy as np
 from ...common import Array
 from ._balance import Balance
 from ._dual_function import DualFunction, DualPoint
-from ._sketch import MOST_HEAVY, HeavyRows, Solve, cholesky, heaviest_rows, hessian_diagonal
+from ._row_space import RowSpace
+from ._sketch import HeavyRows, Solve, cholesky, heaviest_rows, hessian_diagonal
 from ._threads import sum_over_blocks
 
-_DIAGONAL, _HEAVY, _DENSE = range(3)
+_DIAGONAL, _HEAVY, _DENSE, _ROWS = range(4)
+_MOST_ROWS = 2500  # for which a matrix with a row and a column for each is affordable
+_ROWS_LIFE, _HEAVY_LIFE = 3, 40  # the slow iterations that a factorisation of each kind may last
 _ALWAYS_DENSE, _EASILY_DENSE, _MOST_DENSE = 260, 700, 3000  # unknowns
 _ALWAYS_FRESH = 130  # unknowns up to which a factorisation costs no more than an iteration
 _OVERHEAD_FLOPS = 5e6  # what the interpreter adds to an iteration
@@ -26,6 +29,8 @@ _OVERHEAD_FLOPS = 5e6  # what the interpreter adds to an iteration
 
 class Curvature:
     """L-BFGS on top of the Hessian's diagonal, that and its heaviest rows, or all of it.
+
+    All of it is factorised on the side of the multipliers or of the rows, whichever is smaller.
 
     It starts with the cheapest that is likely to do, and moves to the next once a single step has
     spent about as much on iterations as that would cost to build.
@@ -43,13 +48,16 @@ class Curvature:
         self._ladder = [(_DIAGONAL, 20.0), (_HEAVY, math.inf)]
         if (size <= _ALWAYS_DENSE and (n <= 10_000 or size <= _ALWAYS_FRESH)) or not balance.m:
             self._ladder = [(_DENSE, math.inf)]
-        elif size <= max(_EASILY_DENSE, 0.6 * min(n, MOST_HEAVY)):
+        elif size <= max(_EASILY_DENSE, 0.6 * min(n, _MOST_ROWS)):
             self._ladder = [(_DIAGONAL, dense_cost), (_DENSE, math.inf)]
-        elif size <= _MOST_DENSE and n > MOST_HEAVY:
+        elif n <= _MOST_ROWS:
+            self._ladder, self._life = [(_DIAGONAL, 20.0), (_ROWS, math.inf)], _ROWS_LIFE
+        elif size <= _MOST_DENSE:
             self._ladder = [(_DIAGONAL, 30.0), (_HEAVY, dense_cost), (_DENSE, math.inf)]
         self._active = np.zeros(n, dtype=bool)
         self._fourth: Array | None = None
         self._heavy: HeavyRows | None = None
+        self._row_space: RowSpace | None = None
         self._solve: Solve | None = None
         self._exact = False
         self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=20)
@@ -91,17 +99,18 @@ class Curvature:
 
     def _refresh(self, dual: DualFunction, point: DualPoint, rows: Array, slow: bool) -> Solve:
         kind = self._ladder[0][0]
-        self._exact = kind == _DENSE or (kind == _HEAVY and dual.n <= MOST_HEAVY)
-        if kind == _DENSE:
+        self._exact = kind in (_DENSE, _ROWS)
+        if self._exact:
             if self._solve is None or self._slow > self._life:
                 self.forget()
-                self._solve, self._slow = self._factorise(dual, point, rows), 0
+                factorise = self._factorise if kind == _DENSE else self._factorise_rows
+                self._solve, self._slow = factorise(dual, point, rows), 0
         elif kind == _DIAGONAL:
             if self._solve is None or not 0.3 < point.mu / self._mu < 3:
                 inverse = self._inverse_diagonal(dual, point, self._support(dual, point))
                 self._solve, self._mu = (lambda vector: vector * inverse), point.mu
         elif self._solve is None or slow or self._spent == 1:
-            self._solve = self._with_heavy_rows(dual, point, rows)
+            self._solve = self._with_heavy_rows(dual, point)
         return self._solve
 
     def _inverse_diagonal(self, dual: DualFunction, point: DualPoint, active: Array) -> Array:
@@ -112,33 +121,26 @@ class Curvature:
         diagonal = diagonal / point.mu + dual.support_curvature(point)[0]
         return np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=dual.free & (diagonal > 0))
 
-    def _with_heavy_rows(self, dual: DualFunction, point: DualPoint, rows: Array) -> Solve:
+    def _with_heavy_rows(self, dual: DualFunction, point: DualPoint) -> Solve:
         active = self._support(dual, point)
-        if self._heavy is None or self._spent == 1 or self._slow > (5 if self._exact else 40):
+        if self._heavy is None or self._spent == 1 or self._slow > _HEAVY_LIFE:
             heavy, light = heaviest_rows(dual.linearisation), active.copy()
             light[heavy] = False
             self._heavy = None  # frees its memory first
             inverse = self._inverse_diagonal(dual, point, light)
             self._heavy, self._slow = HeavyRows(dual.linearisation, heavy, inverse), 0
-        elif self._solve and not (
-            self._exact or np.any((active != self._active)[self._heavy.rows])
-        ):
+        elif self._solve and not np.any((active != self._active)[self._heavy.rows]):
             return self._solve
         self._active = active
-        solve = self._heavy.solver(active, point.mu)
-        if not self._exact or not (terms := self._rank_ones(dual, point, rows)):
-            return solve
-        self._pairs.clear()
-        vectors = np.array([vector * dual.free for _, vector in terms])
-        solved = np.array([solve(vector) for vector in vectors])
-        # Stopping just short keeps the matrix positive definite.
-        weights = np.array([weight for weight, _ in terms]) * (1 - 1e-6)
-        small = np.eye(len(terms)) + weights[:, None] * (vectors @ solved.T)
-        if not np.linalg.eigvals(small).real.min() > 0:
-            self._exact = False
-            return solve
-        mixing = np.linalg.solve(small, np.diag(weights))
-        return lambda vector: solve(vector) - (mixing @ (solved @ vector)) @ solved
+        return self._heavy.solver(active, point.mu)
+
+    def _factorise_rows(self, dual: DualFunction, point: DualPoint, rows: Array) -> Solve:
+        if self._row_space is None or self._row_space.linearisation is not dual.linearisation:
+            self._row_space = None  # frees its memory first
+            self._row_space = RowSpace(dual.linearisation)
+        diagonal, terms = dual.support_curvature(point)[0], self._rank_ones(dual, point, rows)
+        active = self._support(dual, point)
+        return self._row_space.solver(active, point.mu, diagonal, dual.free, terms)
 
     def _rank_ones(
         self, dual: DualFunction, point: DualPoint, rows: Array

@@ -29,8 +29,11 @@ class MeanDifference(Balance):
         Z[:p] = groups.T
         pairs = mask & design.varies
         self.treatments = np.flatnonzero(mask.any(axis=1))
-        self._last_drift: tuple[Any, Any, Any] = None, None, None
+        self.reset()
         super().__init__(design, Z, np.nonzero(pairs), equalities)
+
+    def reset(self) -> None:
+        self._last_drift: tuple[Any, Any, Any] = None, None, None
 
     @cached_property
     def pair_scale(self) -> Array:

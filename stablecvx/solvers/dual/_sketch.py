@@ -1,6 +1,6 @@
 """The dual Hessian when it is too large to form: its diagonal, and its heaviest rows exactly.
 
-Rows of rare groups, and all rows when there are more pairs than rows, add far more curvature than
+Rows of rare groups add far more curvature than
 a diagonal can describe. By Woodbury's identity they need only their matrix of inner products,
 which follows from the products of the rows themselves, with no lifting.
 """
@@ -10,19 +10,24 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from ...common import Array
 from ._balance import Balance, Linearisation
 
 Solve = Callable[[Array], Array]
 
-MOST_HEAVY = 2500  # up to this many rows, all are taken exactly
-_SOME_HEAVY = 1200
+_SOME_HEAVY = 1200  # rows that are taken exactly
+#: A pair's weight this close to the product of its two factors, relatively, needs no correction.
+_FACTORED = 1e-12
+_PAIRS_AT_ONCE = 2000
 
 
 def cholesky(matrix: Array, size: Array) -> Solve:
-    """Factorise, adding just enough of ``diag(size)`` to make the matrix positive definite."""
+    """Factorise, adding just enough of ``diag(size)`` to make the matrix positive definite.
+
+    Only the upper triangle is read.
+    """
     size = np.maximum(size, 1e-300)
     for shift in (1e-13, 1e-9, 1e-6, 1e-3, 1.0, 1e3):
         shifted = matrix.copy()
@@ -65,8 +70,6 @@ def hessian_diagonal(linearisation: Linearisation, active: Array) -> Array:
 
 def heaviest_rows(linearisation: Linearisation) -> Array:
     balance, design = linearisation.balance, linearisation.balance.design
-    if design.n <= MOST_HEAVY:
-        return np.arange(design.n)
     squares = balance.square(linearisation.coefficients[: balance.m, 0] ** 2)
     leverage = np.empty(design.n)
 
@@ -76,6 +79,44 @@ def heaviest_rows(linearisation: Linearisation) -> Array:
 
     design.each(fill)
     return np.sort(np.argpartition(leverage, -_SOME_HEAVY)[-_SOME_HEAVY:])
+
+
+def inner_products(linearisation: Linearisation, weights: Array, u: Array, v: Array) -> Array:
+    """The upper triangle of ``A' diag(weights) A``, where A's columns are the data rows' gradients.
+
+    It is quick to the extent that each pair's weighted squared slope is ``u[j] * v[k]``.
+    """
+    balance, coefficients = linearisation.balance, linearisation.coefficients
+    Z, F, m = balance.Z[:-1].astype(float), balance.design.F[:-1], balance.m
+    weighted = weights[:m] * coefficients[:m, 0]
+
+    # The products z_j f_k over every j and k, less whatever that counts too much.
+    actual, product = balance.square(weighted * coefficients[:m, 0]), np.outer(u, v)
+    if balance.symmetric:
+        actual, product, u = (actual + actual.T) / 2, product / 2, u / 2
+    kernel = (Z.T * u) @ Z
+    kernel *= (F.T * v) @ F
+    surplus = product - actual
+    j, k = np.nonzero(np.abs(surplus) > _FACTORED * product)
+
+    def add(first: Array, second: Array) -> None:
+        blas.dsyr2k(1.0, first.T, second.T, 1.0, kernel.T, lower=True, overwrite_c=True)
+
+    for at in range(0, len(j), _PAIRS_AT_ONCE):
+        some_j, some_k = j[at : at + _PAIRS_AT_ONCE], k[at : at + _PAIRS_AT_ONCE]
+        lifted = Z[some_j] * F[some_k]
+        add(lifted, lifted * (-surplus[some_j, some_k, None] / 2))
+
+    # Their cross terms with the first moments, and those moments' own.
+    first = balance.first_moments(slice(None))
+    on_z, on_f, on_total = (balance.square(weighted * coefficients[:m, c]) for c in (1, 2, 3))
+    cross = np.zeros(first.shape)
+    cross[: len(Z)] = Z * (on_z @ F)
+    cross[balance.f_at - m :][: len(F)] += F * (on_f.T @ Z)
+    cross[balance.total_at - m] = np.einsum("ij,ij->j", on_total @ F, Z)
+    tail = linearisation.jacobian[:, m:]
+    add(first, cross + (tail.T * weights @ tail).toarray() @ first / 2)
+    return kernel
 
 
 class HeavyRows:
@@ -88,41 +129,14 @@ class HeavyRows:
         balance, coefficients = linearisation.balance, linearisation.coefficients
         self.rows, self.n = rows, balance.design.n
         self.part = Linearisation(balance.of_rows(rows), coefficients, 0 * linearisation.offset)
-        Z, F = self.part.balance.Z[:-1].astype(float), self.part.balance.design.F[:-1]
-        both = coefficients[: balance.m, 0]
-        u, v = _rank_one(balance, both**2 * inverse[: balance.m])
-        product = u[balance.j] * v[balance.k]
-        self.inverse = np.concatenate([product / both**2, inverse[balance.m :]])
-
-        # The products z_j f_k over every j and k, less those that are not balanced.
-        symmetric = balance.symmetric
-        present = balance.square(np.ones(balance.m)) > 0
-        absent = np.outer(u, v) * ~(present | present.T if symmetric else present)
-        self.kernel = ((Z.T * u) @ Z) * ((F.T * v) @ F)
-        j, k = np.nonzero(absent)
-        for at in range(0, len(j), 2000):
-            some_j, some_k = j[at : at + 2000], k[at : at + 2000]
-            lifted = Z[some_j] * F[some_k] * np.sqrt(absent[some_j, some_k])[:, None]
-            self.kernel -= lifted.T @ lifted
-        self.kernel /= 2 if symmetric else 1
-
-        # Their cross terms with the first moments, and those moments' own.
-        first = self.part.balance.first_moments(slice(None))
-        on_z, on_f, on_total = (
-            balance.square(product / both * coefficients[: balance.m, c]) for c in (1, 2, 3)
-        )
-        cross = np.zeros(first.shape)
-        cross[: len(Z)] = Z * (on_z @ F)
-        cross[balance.f_at - balance.m :][: len(F)] += F * (on_f.T @ Z)
-        cross[balance.total_at - balance.m] = np.einsum("ij,ij->j", on_total @ F, Z)
-        tail = linearisation.jacobian[:, balance.m :]
-        half = first.T @ (cross + (tail.T * self.inverse @ tail).toarray() @ first / 2)
-        self.kernel += half
-        self.kernel += half.T
+        squares = coefficients[: balance.m, 0] ** 2
+        u, v = _rank_one(balance, squares * inverse[: balance.m])
+        self.inverse = np.concatenate([u[balance.j] * v[balance.k] / squares, inverse[balance.m :]])
+        self.kernel = inner_products(self.part, self.inverse, u, v)
 
     def solver(self, active: Array, mu: float) -> Solve:
         at, part, inverse = np.flatnonzero(active[self.rows]), self.part, self.inverse
-        small = self.kernel[at][:, at]
+        small = self.kernel.take(at, axis=0).take(at, axis=1)
         small.flat[:: len(at) + 1] += self.n * mu
         inner = cholesky(small, small.diagonal()) if at.size else None
 

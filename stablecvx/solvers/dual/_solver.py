@@ -71,6 +71,12 @@ class DualSolver(StepSolver):
             return str(reason)
         return None
 
+    def reset(self) -> None:
+        self._ascent = DualAscent(self._ascent.max_iter)
+        for twin in self._twins.values():
+            if isinstance(twin, BalanceTwin):
+                twin.balance.reset()
+
     def _design(self, X: Array) -> Design:
         if id(X) not in self._designs:
             self._designs[id(X)] = X, Design(X)
