@@ -52,7 +52,7 @@ class Squares(DWRProgram):
 class Capped(DWRProgram):
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
-        self.constraints["cap"] = self.W <= 1.3
+        self.constraints["cap"] = self.W <= 1.4
 
 
 class Replaced(DWRProgram):
@@ -122,6 +122,6 @@ PLAIN = {
     Entropy: Plain(dispersion=lambda W: np.mean(xlogy(W, W)), arguments={"lambda3": 0.25}),
     Correlations: Plain(balance=lambda X, W: off_diagonal(correlations(X, W))),
     Squares: Plain(balance=lambda X, W: off_diagonal(covariances(X**2, W))),
-    Capped: Plain(more=lambda W, beta: 1.3 - W),
+    Capped: Plain(more=lambda W, beta: 1.4 - W),
     Replaced: Plain(more=lambda W, beta: [0.5 - beta[:2] @ beta[:2]]),
 }

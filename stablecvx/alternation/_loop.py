@@ -31,6 +31,8 @@ _THINNEST = 1e-7
 _ROUGH_STEP, _ROUGHEST_STEP = (0.05, 1e-3)
 #: The same where the non-convex terms are only penalised and there is no loss.
 _ROUGH_SEARCH, _ROUGHEST_SEARCH = (0.05, 1e-2)
+#: After each round that gains nothing, the step is this much more precise.
+_TIGHTER = 100.0
 
 #: Called after each round with the point and its residual; returns True to stop.
 Watcher = Callable[[Point, float], bool | None]
@@ -84,6 +86,7 @@ class Progress:
     def __init__(self, task: Task, tol: float, final: bool) -> None:
         self._task, self._tol, self._final = task, tol, final
         self.rounds, self._last_gain, self._state = -1, 0, Stationarity(math.inf)
+        self._tightening = 1.0
         self._amplification = 1.0  # as foretold by the slack that the start leaves
         self._objective = self._best_residual = self._best_objective = math.inf
 
@@ -106,6 +109,9 @@ class Progress:
         if self.rounds < 0 and (limit := task.dispersion) and task.coefficients is not None:
             slack = limit.bound / point.value(limit.term) - 1
             self._amplification = slack**-0.5 if _THINNEST < slack < 1 else 1.0
+        idle = objective > self._objective - _OBJECTIVE_FALLS * scale
+        stuck = idle and state.residual > (1 - _RESIDUAL_FALLS) * self._best_residual
+        self._tightening = self._tightening * _TIGHTER if stuck else 1.0
         self.rounds, self._objective = self.rounds + 1, objective
         lower = objective < self._best_objective - _OBJECTIVE_FALLS * scale
         if lower or state.residual < (1 - _RESIDUAL_FALLS) * self._best_residual:
@@ -125,7 +131,7 @@ class Progress:
         """Early steps may be rough, but less so where a thin feasible set magnifies their errors."""
         task, residual = self._task, self._state.residual
         if task.coefficients is None and any(limit.penalty for limit, _ in task.non_convex):
-            return min(_ROUGH_SEARCH * residual, _ROUGHEST_SEARCH)
+            return min(_ROUGH_SEARCH * residual, _ROUGHEST_SEARCH) / self._tightening
         factor = self._state.amplification
         factor = self._amplification if factor == 1 else factor
-        return min(_ROUGH_STEP * residual / factor, _ROUGHEST_STEP / factor**2)
+        return min(_ROUGH_STEP * residual / factor, _ROUGHEST_STEP / factor**2) / self._tightening

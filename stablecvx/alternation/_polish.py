@@ -34,6 +34,9 @@ _TOO_FAR, _MATTERS = 0.9, 1e-6
 #: After correcting an error this small, the normals are as good as unchanged.
 _SAME_NORMALS = 1e-4
 _MOST_ITERATIONS = 8
+#: The same two limits under exact balance. That often holds only once every row of a rare flag is
+#: dropped, and Newton's method converges slowly to such a point.
+_EXACT_BALANCE = 3.0, 25
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,9 @@ def polish(task: Task, point: Point, lower: Any = None, precision: float = 0.0) 
     lower, upper = task.box[0] if lower is None else lower, task.box[1]
     held: dict[str, Any] = {}
     worst, target, normals = math.inf, _target(task, point, precision), np.empty(0)
-    for _ in range(_MOST_ITERATIONS):
+    exact = any(limit.exact for limit, _ in task.non_convex)
+    reach, iterations = _EXACT_BALANCE if exact else (_TOO_FAR, _MOST_ITERATIONS)
+    for _ in range(iterations):
         found = [_of_limit(limit, point, held) for limit in task.limits if limit.bounded]
         found += [_of_rows(task, rows, point, held) for rows in task.rows if not rows.box]
         gaps = [gap for gap in found if gap is not None and gap.distance.size]
@@ -73,7 +78,7 @@ def polish(task: Task, point: Point, lower: Any = None, precision: float = 0.0) 
             return None
         # Each weight moves in proportion to its slack, so zeros stay zeros.
         factor = solve_normal_equations(normals, slack, distances) @ normals
-        if not np.abs(factor[slack > _MATTERS * task.unit]).max(initial=0) < _TOO_FAR:
+        if not np.abs(factor[slack > _MATTERS * task.unit]).max(initial=0) < reach:
             return None
         point = point.at(W - slack * factor.clip(-1.0, 1.0))
     return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NoReturn
 
-from ..errors import InfeasibleBoundsError, SolverFailure
+from ..errors import InfeasibleBoundsError
 from ..steps import Point, quote
 from ._bounds import Rule, loosen
 from ._contradiction import refuse_contradictions
@@ -21,7 +21,7 @@ def refuse(search: Search, aim: Aim, closest: Point, balance: str | None = None)
 
     The suggestion is one that the search has just met, and it will take the same path again.
     """
-    solver, dispersion = search.solvers.weights, search.dispersion
+    dispersion = search.dispersion
     if search.plainest_within(aim.cap) is None:
         try:
             refuse_contradictions(search.task, weights=True)
@@ -30,10 +30,8 @@ def refuse(search: Search, aim: Aim, closest: Point, balance: str | None = None)
                 ample = _SUGGESTED_RATIO * search.plainest.value(dispersion.term)
                 error.suggested_bounds = {balance: math.inf, dispersion.name: ample}
             raise
-    if not solver.succeeded and aim.cap > search.dispersion_of(search.plainest) * 1.001:
-        raise SolverFailure(
-            solver.name, "weight step", "it solved no step of the search for a start"
-        )
+    if search.failure is not None:
+        raise search.failure
     if balance is None or list(search.bounds) != [balance]:
         raise InfeasibleBoundsError(_general_message(search, closest), {})
 

@@ -66,6 +66,8 @@ class Search:
             if limit.term.convex and limit is not task.dispersion
         ]
         self._non_convex = [limit for limit, _ in task.non_convex if limit.bounded]
+        #: Set if the solver could not take even the first step towards less imbalance.
+        self.failure: SolverFailure | None = None
         #: The task's own bounds.
         self.bounds = {limit.name: limit.bound for limit in self._non_convex}
         self.cap = self.dispersion.bound / self._uniform
@@ -152,6 +154,8 @@ class Search:
             rounds = _MOST_ROUNDS if cap > self._least_possible * (1 + SAME) else 0
             found = descend(task, self.solvers, start, _IMBALANCE_TOL, rounds, watch)
             start, values[:] = found.point, []
+            if found.failure is not None and not self.solvers.weights.succeeded:
+                self.failure = found.failure
             if not (violated := [k for k, term in terms.items() if start.value(term) > enough[k]]):
                 break
             for name in violated:

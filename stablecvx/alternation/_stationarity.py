@@ -26,6 +26,9 @@ _CANDIDATE_ROW = 1e-4
 #: A weight this close to a group's floor, relatively, may be held there. With many rows the window
 #: narrows, so that one seldom falls in it by chance.
 _AT_FLOOR = 1e-3
+_FEW_NORMALS = 3
+#: The relative gain from using up a slack counts as this many times its size in the residual.
+_SLACK_WEIGHT = 100.0
 #: The curvature makes a difference if it brings the residual below this fraction.
 _SHARP = 0.5
 
@@ -59,6 +62,18 @@ def has_kink(task: Task, point: Point) -> bool:
 
 def stationarity(task: Task, point: Point, tol: float, refine: bool = True) -> Stationarity:
     """Refinements that can only lower the residual are skipped within ``tol``, or on request."""
+    state, charge = _fitted(task, point, tol, refine, _CANDIDATE)
+    if charge > max(state.residual, tol):  # a slack constraint may have been given a needless one
+        strict, strict_charge = _fitted(task, point, tol, refine, ACTIVE)
+        if max(strict.residual, strict_charge) < charge:
+            state, charge = strict, strict_charge
+    return replace(state, residual=max(state.residual, charge))
+
+
+def _fitted(
+    task: Task, point: Point, tol: float, refine: bool, window: float
+) -> tuple[Stationarity, float]:
+    """With multipliers for the limits within ``window`` of their bounds, and the charge for slack."""
     W, scale = point.W, task.scale(point)
     gradient = np.zeros(task.n) if point.loss is None else point.loss.gradient(W)
     signed: dict[str, Array] = {}
@@ -69,11 +84,11 @@ def stationarity(task: Task, point: Point, tol: float, refine: bool = True) -> S
         if limit.exact:
             assert isinstance(term, SquaredNorm)
             unsigned[name] = term.jacobian(point.moments(term))
-        elif limit.penalty or _is_candidate(limit, point):
+        elif limit.penalty or _is_candidate(limit, point, window):
             normal = term.gradient(point.moments(term))
             if limit.penalty:
                 gradient = gradient + limit.penalty * normal
-            if _is_candidate(limit, point):
+            if _is_candidate(limit, point, window):
                 signed[name], slacks[name] = normal[None], limit.bound - point.value(term)
     chosen = {}
     for rows in filter(lambda rows: not rows.box, task.rows):
@@ -88,17 +103,16 @@ def stationarity(task: Task, point: Point, tol: float, refine: bool = True) -> S
     normals = np.vstack([np.empty((0, task.n)), *signed.values(), *unsigned.values()])
     del signed, unsigned
     if not math.isfinite(normals.sum() + gradient.sum()):
-        return Stationarity(math.inf)
-    enough = tol * scale / task.total / 10
+        return Stationarity(math.inf), 0.0
+    # With a few normals and many free weights, the multipliers are nearly always unique.
+    enough = tol * scale / task.total / 10 if refine or len(normals) > _FEW_NORMALS else math.inf
     found, gradient = fit_multipliers(gradient, normals, count, below, above, enough)
     del normals
     fitted = {name: found[start:end] for name, (start, end) in zip(names, pairwise(ends))}
     steps = gradient, below, above, tol if refine else math.inf
     state = _length_of_step(task, point, fitted, *steps)
-    residual = state.residual
     # A multiplier on a slack constraint is charged with what it would gain.
-    for name, slack in slacks.items():
-        residual = max(residual, float((fitted[name] * abs(slack)).sum()) / scale)
+    gain = sum((fitted[name] * abs(slack)).sum() for name, slack in slacks.items())
 
     multipliers = _of_boxes(task, W, gradient)
     for limit in filter(lambda limit: limit.name in fitted, task.limits):
@@ -110,13 +124,13 @@ def stationarity(task: Task, point: Point, tol: float, refine: bool = True) -> S
         values = np.zeros(len(mask))
         values[mask] = fitted[rows.name]
         multipliers[rows.name] = _shaped(rows, values)
-    return replace(state, residual=residual, multipliers=multipliers)
+    return replace(state, multipliers=multipliers), _SLACK_WEIGHT * float(gain) / scale
 
 
-def _is_candidate(limit: Limit, point: Point) -> bool:
+def _is_candidate(limit: Limit, point: Point, window: float) -> bool:
     if not (limit.bounded and limit.term.smooth):
         return False
-    return point.value(limit.term) >= limit.bound - _CANDIDATE * size_of(limit, point)
+    return point.value(limit.term) >= limit.bound - window * size_of(limit, point)
 
 
 def _slacks(task: Task, W: Array) -> tuple[Array, Array | None]:

@@ -66,7 +66,7 @@ def fit_multipliers(
     least = np.where(np.arange(len(normals)) < signed, 0.0, -np.inf)
     multipliers = _fit(gradient, normals, slack, least)
     gradient = gradient + multipliers @ normals
-    if len(normals) <= 3:  # too few to leave a choice that is worth the search
+    if enough == np.inf:
         return multipliers, gradient
     at_lower, at_upper = below < _ON_BOUND, above is not None and above < _ON_BOUND
 

@@ -58,7 +58,7 @@ def newton(task: Task, point: Point, solve_model: ModelSolver, precision: float 
                 return point  # the solver's error exceeds what is left to gain
         else:
             break
-        point, value = trial, value - gained
+        point, value = trial, task.objective(trial)
         # A quadratic loss takes one model, and from a cold start another to remove its rounding.
         settled = block.loss.quadratic or (size == 1 and gained <= max(_SETTLED, precision) * scale)
         if not cold and (settled or 0 <= 10 * value < block.floor(value)):

@@ -57,8 +57,13 @@ class Model:
     unexplained: float
 
     @classmethod
-    def of(cls, theta: Array, factor: Array, gradient: Array, free: int) -> Model:
-        """From the Hessian's triangular factor. If ``free`` is 1, an intercept comes first."""
+    def of(
+        cls, theta: Array, factor: Array, gradient: Array, free: int, sizes: Array | float = 0.0
+    ) -> Model:
+        """From the Hessian's triangular factor. If ``free`` is 1, an intercept comes first.
+
+        ``sizes`` are the lengths of any larger columns that these were computed from.
+        """
         head, root = factor[:free].copy(), factor[free:, free:]
         flat = free and not head[0, 0]
         if flat:
@@ -68,6 +73,7 @@ class Model:
         # Rounding error in a column is relative to its entries, not to their spread.
         squares = factor[:, free:] ** 2
         scale, entries = np.sqrt(squares[free:].sum(axis=0)), np.sqrt(squares.sum(axis=0))
+        entries = np.maximum(entries, sizes)
         varies = scale > _DEPENDENT * entries
         scale = np.where(varies, scale, np.where(entries > 0, entries, 1.0))
         root, slope, noise = root * varies / scale, slope / scale, _DEPENDENT * entries / scale

@@ -23,6 +23,8 @@ from ._trees import Node
 
 #: The least damping, relative to the objective, and the least ‖R‖ that it is reckoned for.
 _LEAST_DAMPING = 1e-3
+#: The most, likewise. A residual of tiny scale has a huge multiplier, which would freeze the rest.
+_MOST_DAMPING = 3.0
 #: A step's objective is taken to be at least this fraction of a typical row's loss.
 _LEAST_SCALE = 1e-3
 _SAMPLED_ROWS = 200
@@ -68,7 +70,10 @@ class WeightStep:
                 damping[name] = least_damping * scale / term.natural_size
                 if isinstance(multipliers := point.multipliers.get(name), np.ndarray):
                     directions[name] = multipliers
-                    damping[name] = max(damping[name], float(np.linalg.norm(multipliers)))
+                    size = min(
+                        np.linalg.norm(multipliers), _MOST_DAMPING * scale / term.natural_size
+                    )
+                    damping[name] = max(damping[name], float(size))
             elif limit.penalty:
                 size = max(math.sqrt(term.value(moments[name])), _LEAST_DAMPING * term.natural_size)
                 damping[name] = 2 * limit.penalty * size

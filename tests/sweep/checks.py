@@ -14,9 +14,9 @@ def violations(name, X, y, kwargs, model):
     loss = (y - eta) ** 2 if name == "DWR" else np.logaddexp(0, (1 - 2 * y) * eta)
     if kwargs.get("standardize"):
         beta = beta * np.where(np.ptp(X, axis=0) > 0, X.std(0), 1)
-    values = weight_terms(name, X, W, kwargs) | dict(l1=np.abs(beta).sum(), l2=beta @ beta)
+    values = weight_terms(name, X, W, kwargs) | {"l1": np.abs(beta).sum(), "l2": beta @ beta}
     uniform = weight_terms(name, X, np.full(len(W), 1.0 if name == "DWR" else 1 / len(W)), kwargs)
-    found = dict(negative=-W.min() / W.mean())
+    found = {"negative": -W.min() / W.mean()}
     for role, key in ROLES[name].items():
         bound = model.bounds_[key]
         if kwargs.get(key, "auto") not in ("auto", bound):
@@ -113,7 +113,7 @@ def weight_gain(name, X, y, kwargs, model):
 
     def terms(w):
         """By role, the values to hold and their normals."""
-        found = dict(dispersion=(np.array([w @ w * unit / n]), 2 * w[None] * unit / n))
+        found = {"dispersion": (np.array([w @ w * unit / n]), 2 * w[None] * unit / n)}
         side = np.sign(start.mean() - 1) if bounds["total"] else 1.0
         found["total"] = np.array([side * w.mean()]), np.full((1, n), side / n)
         if bounds["balance"] < np.inf:
@@ -161,7 +161,7 @@ def weight_gain(name, X, y, kwargs, model):
         after = printed(w)
         most = {role: max(before[role], bounds[role]) * (1 + 1e-12) for role in before}
         most["dispersion"] *= 1 - 0.99e-12  # where it leaves no slack, an error e would gain √e
-        zero = dict(balance=1e-26 * printed(np.ones(n))["balance"], dispersion=0, total=1e-28)
+        zero = {"balance": 1e-26 * printed(np.ones(n))["balance"], "dispersion": 0, "total": 1e-28}
         if all(after[role] <= most[role] + zero[role] for role in before):
             best = min(best, objective(w))
     floor = 0.0 if staged else negligible(name, y, start)

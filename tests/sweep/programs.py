@@ -15,10 +15,14 @@ KINDS = [
 ]
 MODES = {"default": 0.36, "witness": 0.26, "tight": 0.12, "loose": 0.08, "edges": 0.18}
 ROLES = {
-    "DWR": dict(l1="lambda1", balance="lambda2", dispersion="lambda3", total="lambda4"),
-    "CRLR": dict(
-        balance="lambda1", dispersion="lambda2", l2="lambda3", l1="lambda4", total="lambda5"
-    ),
+    "DWR": {"l1": "lambda1", "balance": "lambda2", "dispersion": "lambda3", "total": "lambda4"},
+    "CRLR": {
+        "balance": "lambda1",
+        "dispersion": "lambda2",
+        "l2": "lambda3",
+        "l1": "lambda4",
+        "total": "lambda5",
+    },
 }
 
 
@@ -127,7 +131,10 @@ def bounds(rng, name, X, y, mode, kwargs):
     n = len(X)
     unit = 1.0 if name == "DWR" else 1 / n
     uniform = weight_terms(name, X, np.full(n, unit), kwargs)["balance"]
-    pick = lambda *options: options[rng.integers(len(options))]
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
     if mode == "default":
         return {}
     if mode == "witness":
@@ -136,20 +143,20 @@ def bounds(rng, name, X, y, mode, kwargs):
         best = min(terms, key=lambda t: t["balance"])
         chosen = {role: best[role] * 1.001 for role in ("balance", "dispersion")}
     elif mode == "tight":
-        chosen = dict(
-            balance=uniform * log_uniform(rng, 1e-4, 0.3),
-            dispersion=pick("auto", unit * rng.uniform(1.01, 3)),
-        )
+        chosen = {
+            "balance": uniform * log_uniform(rng, 1e-4, 0.3),
+            "dispersion": pick("auto", unit * rng.uniform(1.01, 3)),
+        }
     elif mode == "loose":
-        chosen = dict(
-            balance=uniform * log_uniform(rng, 0.5, 100),
-            dispersion=unit * log_uniform(rng, 1.5, 30),
-        )
+        chosen = {
+            "balance": uniform * log_uniform(rng, 0.5, 100),
+            "dispersion": unit * log_uniform(rng, 1.5, 30),
+        }
     else:
-        chosen = dict(
-            balance=pick(0.0, 0.0, np.inf, "auto"),
-            dispersion=pick("auto", "auto", np.inf, unit, 2 * unit),
-        )
+        chosen = {
+            "balance": pick(0.0, 0.0, np.inf, "auto"),
+            "dispersion": pick("auto", "auto", np.inf, unit, 2 * unit),
+        }
     if mode != "witness" and rng.random() < 0.25:
         chosen["total"] = pick(1e-6, 1e-2, 0.25)
     if rng.random() < 0.3:
@@ -166,12 +173,12 @@ def draw(seed):
     n, p = round(log_uniform(rng, 20, 1500)), int(log_uniform(rng, 1.6, 26))
     X = features(rng, n, p, tags)
     y = target(rng, name, X, tags)
-    kwargs = dict(
-        solver="DUAL" if rng.random() < 0.88 else "auto",
-        scheme="joint" if rng.random() < 0.7 else "two_stage",
-        standardize=bool(rng.random() < 0.5),
-        fit_intercept=bool(rng.random() < 0.93),
-    )
+    kwargs = {
+        "solver": "DUAL" if rng.random() < 0.88 else "auto",
+        "scheme": "joint" if rng.random() < 0.7 else "two_stage",
+        "standardize": bool(rng.random() < 0.5),
+        "fit_intercept": bool(rng.random() < 0.93),
+    }
     mode = str(rng.choice(list(MODES), p=list(MODES.values())))
     kwargs |= {ROLES[name][role]: v for role, v in bounds(rng, name, X, y, mode, kwargs).items()}
     return name, X, y, kwargs, mode, tags

@@ -84,5 +84,12 @@ def trial(seed):
         outcome = "certified" if result.certificate_.converged else "uncertified"
         faults += faults_of_fit(name, X, y, kwargs, mode, result)
     detail = str(result.certificate_ if hasattr(result, "certificate_") else result)
-    row = dict(seed=seed, program=name, n=len(X), p=X.shape[1], mode=mode, outcome=outcome)
-    return row | dict(seconds=seconds, faults=faults, detail=detail)
+    row = {
+        "seed": seed,
+        "program": name,
+        "n": len(X),
+        "p": X.shape[1],
+        "mode": mode,
+        "outcome": outcome,
+    }
+    return row | {"seconds": seconds, "faults": faults, "detail": detail}

@@ -199,9 +199,11 @@ class DualAscent:
             gradient = (point.target - dual.linearisation.offset)[tail] * dual.free[tail] - rows
             if np.abs(gradient).max() <= min(self._tolerance, 1e-9):
                 return point, balance.moments(point.w)
-            hessian = (normals * (point.gain > 0)) @ normals.T / dual.n
-            if dual.binds(point):
-                hessian -= np.outer(rows, rows) / dual.dispersion
+            free = point.gain > 0
+            free[dual.step.kept] = point.w[dual.step.kept] > dual.step.minima
+            hessian, moving = (normals * free) @ normals.T / dual.n, point.w * free
+            if dual.binds(point) and free.any():
+                hessian -= np.outer(normals @ moving, normals @ moving) / (dual.n * moving @ moving)
             hessian = hessian / max(point.mu, 1e-6) + np.diag(dual.compliance[tail] + 1e-9)
             direction = np.zeros(len(y))
             direction[tail] = -np.linalg.solve(hessian, gradient)

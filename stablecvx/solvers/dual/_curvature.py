@@ -21,7 +21,7 @@ from ._threads import sum_over_blocks
 
 _DIAGONAL, _HEAVY, _DENSE, _ROWS = range(4)
 _MOST_ROWS = 2500  # for which a matrix with a row and a column for each is affordable
-_ROWS_LIFE, _HEAVY_LIFE = 3, 40  # the slow iterations that a factorisation of each kind may last
+_ROWS_LIFE, _HEAVY_LIFE = 4, 40  # the slow iterations that a factorisation of each kind may last
 _ALWAYS_DENSE, _EASILY_DENSE, _MOST_DENSE = 260, 700, 3000  # unknowns
 _ALWAYS_FRESH = 130  # unknowns up to which a factorisation costs no more than an iteration
 _OVERHEAD_FLOPS = 5e6  # what the interpreter adds to an iteration

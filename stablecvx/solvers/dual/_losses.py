@@ -83,7 +83,9 @@ class _LossTwin(Loss):
         factor = triangular_factor(gram, blocks) @ self._change[order]
         if not self._loss.free or len(factor) < len(theta):
             factor = np.linalg.qr(np.vstack([factor, np.zeros((len(theta),) * 2)]), mode="r")
-        return Model.of(theta, factor, design.F @ (W * first) @ self._change, self._loss.free)
+        sizes = np.sqrt(gram.diagonal()) @ np.abs(self._change[order, self._loss.free :])
+        gradient = design.F @ (W * first) @ self._change
+        return Model.of(theta, factor, gradient, self._loss.free, sizes)
 
 
 class _Squared(_LossTwin):

@@ -31,10 +31,17 @@ class RowSpace:
         on_residuals = np.arange(len(linearisation.offset)) < balance.m
         self._kernel = inner_products(linearisation, 1.0 * on_residuals, u, v)
         #: The rows of A after the residuals: the drift, the mean and the equalities.
-        self._rest = linearisation.jacobian[balance.m :, balance.m :] @ balance.first_moments(slice(None))
+        self._rest = linearisation.jacobian[balance.m :, balance.m :] @ balance.first_moments(
+            slice(None)
+        )
 
     def solver(
-        self, active: Array, mu: float, diagonal: Array, free: Array, terms: list[tuple[float, Array]]
+        self,
+        active: Array,
+        mu: float,
+        diagonal: Array,
+        free: Array,
+        terms: list[tuple[float, Array]],
     ) -> Solve:
         """``diagonal`` is S, and ``terms`` has pairs of c and v for ``c * outer(v, v)``."""
         base = self._without_terms(np.flatnonzero(active), mu, diagonal, free)
