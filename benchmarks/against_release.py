@@ -29,7 +29,8 @@ WORKER = """
 import json, sys, time, warnings
 from stablecvx import CRLR, DWR, datasets
 warnings.simplefilter("ignore")
-kinds = {"DWR": (DWR, datasets.make_selection_bias), "CRLR": (CRLR, datasets.make_binary_selection_bias)}
+kinds = {"DWR": (DWR, datasets.make_selection_bias)}
+kinds["CRLR"] = CRLR, datasets.make_binary_selection_bias
 for line in sys.stdin:
     name, solver, n, p = json.loads(line)
     kind, make = kinds[name]

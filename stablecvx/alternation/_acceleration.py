@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Accelerated:
         self._past, self._resting = Anderson(self._image), False
 
     def _pack(self, point: Point) -> Array:
-        theta = [] if self._model is None else point.theta
+        theta: Any = [] if self._model is None else point.theta
         return np.concatenate([*(point.moments(term) for term in self._terms), theta])
 
     def _split(self, state: Array) -> list[Array]:

@@ -20,6 +20,8 @@ from ._start import FIRST_CEILING, Aim, Search
 PROVISIONAL = 1.0
 #: Automatic bounds leave each class at least this fraction of its share of the rows.
 CLASS_FLOOR = 0.25
+#: A suggested dispersion bound is this multiple of the least that was found.
+SUGGESTED_RATIO = 1.25
 #: A loosened balance bound is the first of these fractions of the way back to uniform weights that
 #: can be met. The first is not 0, so that the feasible set has an interior.
 _WAY_BACK = (0.05, 0.1, 0.2, 0.4, 0.7)
@@ -27,6 +29,9 @@ _WAY_BACK = (0.05, 0.1, 0.2, 0.4, 0.7)
 _BISECTIONS = 4
 #: A bound that uniform weights are to meet exceeds their value by this fraction.
 _MARGIN = 1e-6
+#: A nearest miss whose dispersion is within this factor of the cap serves as the cap's own.
+_NEAR_CAP = 1.001
+_ROUNDING = 1e-12  # relative, in a bound that a user has worked out
 #: An imbalance below this fraction of its natural size is rounding error.
 _BALANCED = 1e-22
 
@@ -46,7 +51,7 @@ class Rule:
 
 
 def check_total(program: Program, task: Task, automatic: Collection[str]) -> None:
-    """Refuse bounds on the total and the dispersion that no data could meet, or that fit nothing."""
+    """Refuse bounds on the total and the dispersion that no data could meet, or fit nothing."""
     mean, name = program.bound_for("mean"), program.bound_for("dispersion")
     total, dispersion = task.limit(mean), task.dispersion
     free = total is None and not (task.rows or task.others) and mean not in task.constraints
@@ -59,8 +64,8 @@ def check_total(program: Program, task: Task, automatic: Collection[str]) -> Non
         return
     uniform = dispersion.term.uniform  # type: ignore[attr-defined]
     least = max(1 - math.sqrt(total.bound), 0.0) ** 2 * uniform
-    if dispersion.bound < least * (1 - 1e-12):
-        loose = {program.bound_for("balance"): math.inf, name: 1.25 * uniform}
+    if dispersion.bound < least * (1 - _ROUNDING):
+        loose = {program.bound_for("balance"): math.inf, name: SUGGESTED_RATIO * uniform}
         raise InfeasibleBoundsError(
             f"{name}={dispersion.bound:g} is below the dispersion of uniform weights, the least "
             f"there is. The valid range is [{least:g}, inf].",
@@ -149,7 +154,7 @@ def loosen(
         return bound, search.plainest
     least, most = bound, plainest.value(term)
     if not search.accepts(found, aim.cap):
-        if not (isinstance(found, Point) and search.dispersion_of(found) <= aim.cap * 1.001):
+        if not (isinstance(found, Point) and search.dispersion_of(found) <= aim.cap * _NEAR_CAP):
             enough = {**search.bounds, name: 0.0}
             found = search.least_imbalance(aim.cap, plainest, enough).point
         least = found.value(term)

@@ -62,7 +62,8 @@ class History:
 
         values = {}
         for name in {**self._terms, **task.constraints}:
-            constraint, limit = task.constraints.get(name), task.limit(name)
+            constraint: Any = task.constraints.get(name)
+            limit = task.limit(name)
             printed = constraint is None or constraint.args[0] is self._terms.get(name)
             if printed and limit and isinstance(limit.term, SquaredNorm) and not limit.rooted:
                 values[name] = point.value(limit.term)  # which spares a pass over X

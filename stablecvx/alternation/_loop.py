@@ -128,7 +128,7 @@ class Progress:
         return Descent(point, state, reason, self.rounds, failure)
 
     def precision(self) -> float:
-        """Early steps may be rough, but less so where a thin feasible set magnifies their errors."""
+        """Early steps may be rough, but less so where a thin feasible set magnifies errors."""
         task, residual = self._task, self._state.residual
         if task.coefficients is None and any(limit.penalty for limit, _ in task.non_convex):
             return min(_ROUGH_SEARCH * residual, _ROUGHEST_SEARCH) / self._tightening

@@ -7,13 +7,10 @@ from typing import NoReturn
 
 from ..errors import InfeasibleBoundsError
 from ..steps import Point, quote
-from ._bounds import Rule, loosen
+from ._bounds import SUGGESTED_RATIO, Rule, loosen
 from ._contradiction import refuse_contradictions
 from ._loop import Descent
 from ._start import Aim, Search
-
-#: A suggested dispersion bound is this multiple of the least that was found.
-_SUGGESTED_RATIO = 1.25
 
 
 def refuse(search: Search, aim: Aim, closest: Point, balance: str | None = None) -> NoReturn:
@@ -27,7 +24,7 @@ def refuse(search: Search, aim: Aim, closest: Point, balance: str | None = None)
             refuse_contradictions(search.task, weights=True)
         except InfeasibleBoundsError as error:
             if balance is not None:
-                ample = _SUGGESTED_RATIO * search.plainest.value(dispersion.term)
+                ample = SUGGESTED_RATIO * search.plainest.value(dispersion.term)
                 error.suggested_bounds = {balance: math.inf, dispersion.name: ample}
             raise
     if search.failure is not None:

@@ -25,6 +25,10 @@ from ._start import SAME, Aim, Search
 _BINDS = 1e-6
 #: A start is refined to this fraction of ``tol`` before it is taken to be infeasible or unique.
 _FINER = 0.1
+#: Coefficients that were on a ball may be outside it by this fraction after a change of units.
+_ROUNDING = 1e-12
+#: A lone β-step that stops short of ``tol`` is resumed, up to this many times in all.
+_BETA_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -55,15 +59,14 @@ class Scheme:
         if any(np.any(point.W[term.kept_rows(point.W)[0]] <= 0) for _, term in task.non_convex):
             return None
         moved, block = polish(task, point), task.coefficients
-        if moved is None or block is None or block.others or np.shape(theta) != (block.size,):
+        if moved is None or block is None or theta is None or block.others:
             return moved
-        assert theta is not None
         beta = theta[block.free :]
-        reach = (
-            np.abs(beta).sum() - block.l1.bound * (1 + 1e-12),
-            beta @ beta - block.l2.bound * (1 + 1e-12),
+        sizes = (np.abs(beta).sum(), block.l1.bound), (beta @ beta, block.l2.bound)
+        inside = len(theta) == block.size and all(
+            x <= bound * (1 + _ROUNDING) for x, bound in sizes
         )
-        return with_theta(task, moved, theta) if max(reach) <= 0 else moved
+        return with_theta(task, moved, theta) if inside else moved
 
     def from_start(self, task: Task, search: Search, first: Descent) -> list[Run]:
         """``first`` has the least dispersed weights within the task's constraints."""
@@ -79,10 +82,9 @@ class Scheme:
         assert isinstance(exact, Descent)
         if limit.bound > exact.point.value(limit.term) * (1 + SAME):
             return self.joint(task, exact.point)
+        least = _BINDS * limit.bound
         multipliers = {
-            name: np.where(
-                np.abs(value) > _BINDS * limit.bound / (bounds.get(name) or 1), math.inf, 0.0
-            )[()]
+            name: np.where(np.abs(value) * (bounds.get(name) or 1) > least, math.inf, 0.0)[()]
             for name, value in exact.state.multipliers.items()
         }
         state = replace(exact.state, multipliers=multipliers | {limit.name: math.inf})
@@ -90,14 +92,13 @@ class Scheme:
 
     def _single(self, task: Task, first: Descent) -> Run:
         """Keep the weights of the first stage, and take one β-step."""
-        point, state, reason = (
-            Rounds(task, self.solvers).beta_step(first.point),
-            first.state,
-            first.reason,
-        )
-        if point.theta is not None:
-            stated = task.stated()
-            state = with_coefficients(state, stated, with_theta(stated, point, point.theta))
+        point, state, reason, stated = first.point, first.state, first.reason, task.stated()
+        for _ in range(_BETA_STEPS if task.coefficients else 0):
+            point = Rounds(task, self.solvers).beta_step(point)
+            assert point.theta is not None
+            state = with_coefficients(first.state, stated, with_theta(stated, point, point.theta))
+            if state.residual <= max(self.settings.tol, first.state.residual):
+                break
         if state.residual <= self.settings.tol:
             reason = CONVERGED
         elif reason == CONVERGED:

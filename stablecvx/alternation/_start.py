@@ -41,7 +41,7 @@ _REWEIGHTINGS, _REWEIGHTING = 6, 10.0
 
 @dataclass(frozen=True)
 class Aim:
-    """How well to minimise the dispersion: to ``tol``, or if ``rough`` only well enough for a start.
+    """How well to minimise the dispersion: to ``tol``, or if ``rough`` just enough for a start.
 
     A start must be within ``cap``, or will get a bound of ``ratio`` times its own dispersion.
     Dispersions are relative to that of uniform weights.
@@ -133,7 +133,7 @@ class Search:
     ) -> Descent:
         """Lower the non-convex terms under a cap, stopping early once they are within ``enough``.
 
-        It also stops once a round gains less than ``tol`` of what was gained, and of what is missing.
+        It also stops once a round gains less than ``tol`` of the gain so far and of the excess.
         """
         terms = {x.name: term for x, term in self.task.non_convex if x.name in self.bounds}
         penalties = {name: term.natural_size**-2 for name, term in terms.items()}

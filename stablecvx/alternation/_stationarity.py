@@ -73,7 +73,7 @@ def stationarity(task: Task, point: Point, tol: float, refine: bool = True) -> S
 def _fitted(
     task: Task, point: Point, tol: float, refine: bool, window: float
 ) -> tuple[Stationarity, float]:
-    """With multipliers for the limits within ``window`` of their bounds, and the charge for slack."""
+    """With multipliers for limits within ``window`` of their bounds; and the charge for slack."""
     W, scale = point.W, task.scale(point)
     gradient = np.zeros(task.n) if point.loss is None else point.loss.gradient(W)
     signed: dict[str, Array] = {}

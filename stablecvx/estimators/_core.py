@@ -94,7 +94,7 @@ class Arguments:
             given = np.asarray(options["binarize"], dtype=float)
             if given.shape in ((), data.location.shape):  # thresholds are in the user's units
                 options["binarize"] = (given - data.location) / data.scale
-        make = self.paper if self.given.get("program") is None else self.given["program"]
+        make: Any = self.paper if self.given.get("program") is None else self.given["program"]
         wrong = not callable(make) or (isinstance(make, type) and not issubclass(make, self.paper))
         if wrong or not isinstance(program := make(data.X, y, **bounds, **options), self.paper):
             raise ValueError(f"program must be a subclass of {self.paper.__name__}; got {make!r}.")

@@ -15,7 +15,7 @@ from ..common import Array, is_constant
 from ..errors import WeightWarning
 from ..metrics import effective_sample_size
 from ..programs import Covariances, MeanDifferences, Program, structure_of
-from ..steps import FEASIBILITY, Model, Tape, triangular_factor
+from ..steps import Model, Tape, triangular_factor
 
 #: A weight below this fraction of the mean one is 0, to the accuracy of an interior-point solver.
 NO_WEIGHT = 1e-6
@@ -24,8 +24,9 @@ NO_WEIGHT = 1e-6
 _COLLAPSED, _UNMOVED = 0.1, 0.995
 #: A feature with less than this fraction of its variance left is crushed.
 _CRUSHED = 0.1
-#: The outcome's spread has collapsed if its variance falls below this fraction.
-_OUTCOME_COLLAPSED = 0.5
+#: The outcome's spread has collapsed if its variance falls below this fraction, or if its least or
+#: greatest value is a level that this many rows share, and all are dropped.
+_OUTCOME_COLLAPSED, _LEVEL = 0.5, 5
 #: A class's share has shifted if it moves by this much, or by this fraction of the smaller share.
 _SHIFT, _RELATIVE_SHIFT = 0.15, 0.35
 #: A class with less than this fraction of its share left is gone.
@@ -45,8 +46,8 @@ def announce(estimator: Any, solutions: Sequence[Solution], notes: Sequence[str]
     for certificate in (solution.certificate for solution in solutions):
         if not certificate.converged:
             message = f"{type(estimator).__name__} did not converge. {certificate}"
-            if certificate.max_violation > FEASIBILITY and not estimator.standardize:
-                message += " Columns far from 0 lose digits in it; try standardize=True."
+            if not estimator.standardize:
+                message += " If columns are far from 0 or differ in scale, try standardize=True."
             estimator.warnings_.append(message)
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
@@ -85,7 +86,9 @@ def about_weights(
         )
     before, after = variances or _variances(X, W)
     if (crushed := np.flatnonzero((after < _CRUSHED * before) & (before > 0))).size:
-        listed = _listed([f"{names[j]} ({max(after[j] / before[j], 0):.0%})" for j in crushed])
+        listed = _listed(
+            [f"{names[j]} ({max(after[j] / before[j], 0):.0%})" for j in crushed.tolist()]
+        )
         notes.append(
             f"The weights crush the variance of {listed}; the figures are the share left. "
             "Those coefficients rest on little data."
@@ -150,7 +153,8 @@ def about_classes(W: Array, y: Array, classes: Mapping[str, Array]) -> list[str]
         return [
             f"The weights shift the class shares so far that class {label} "
             f"{'is gone: it keeps' if kept < _GONE else 'keeps only'} {kept:.1%} of its share, so "
-            "the model knows little of it. Loosen the balance bound, or tighten the dispersion bound."
+            "the model knows little of it. Loosen the balance bound, or tighten the dispersion "
+            "bound."
             for label, kept in short.items()
         ]
     before, after = float(y.mean()), float(W @ y / W.sum())
@@ -165,14 +169,16 @@ def about_classes(W: Array, y: Array, classes: Mapping[str, Array]) -> list[str]
 def about_outcome(W: Array, y: Array) -> list[str]:
     """Whether the weights have dropped the tails of Y."""
     (before,), (after,) = _variances(y[:, None], W)
-    if not after < _OUTCOME_COLLAPSED * before:
-        return []
     kept = y[W >= NO_WEIGHT * W.mean()]
+    lost = [end for end in (y.min(), y.max()) if not kept.min() <= end <= kept.max()]
+    level_lost = any(np.count_nonzero(y == end) >= _LEVEL for end in lost)
+    if not (before > 0 and (level_lost or after < _OUTCOME_COLLAPSED * before)):
+        return []
     return [
         f"The weights collapse the spread of y: {max(after / before, 0):.0%} of its variance is "
         f"left. They drop {len(y) - len(kept):,} rows, and those that remain run from "
-        f"{kept.min():.4g} to {kept.max():.4g}, against {y.min():.4g} to {y.max():.4g} in the data. "
-        "The model says little about the tails. Tighten the dispersion bound, or use "
+        f"{kept.min():.4g} to {kept.max():.4g}, against {y.min():.4g} to {y.max():.4g} in the "
+        "data. The model says little about the tails. Tighten the dispersion bound, or use "
         "scheme='two_stage'."
     ]
 
@@ -189,7 +195,8 @@ def about_columns(X: Array, fit_intercept: bool, names: Sequence[str]) -> list[s
             block = X[start : start + _BLOCK_ROWS, varying]
             yield np.column_stack([np.ones((len(block), free)), block])
 
-    factor = triangular_factor(sum(block.T @ block for block in blocks()), blocks)
+    gram = sum((block.T @ block for block in blocks()), np.zeros((size, size)))
+    factor = triangular_factor(gram, blocks)
     model = Model.of(np.zeros(size), factor, np.zeros(size), free)
     involved = varying[np.sum((model.null / model.scale) ** 2, axis=0) > _INVOLVED]
     if not involved.size:

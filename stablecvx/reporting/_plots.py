@@ -101,7 +101,7 @@ def plot_duals(model: Any, ax: Axes | None = None) -> Axes:
     )
     if not values:
         ax.set_yticks([])
-        ax.text(0.5, 0.5, "no bound has a finite price", ha="center", transform=ax.transAxes)
+        ax.text(0.5, 0.5, "no bound has a finite dual value", ha="center", transform=ax.transAxes)
     ax.set_xlim(0, 1.2 * max([*values.values(), 1e-3]))
     ax.invert_yaxis()
     ax.set(xlabel="dual × bound / objective", title="Duals")

@@ -24,9 +24,9 @@ from ..steps import (
     WeightProblem,
     WeightStep,
 )
-from ._base import StepSolver
-from ._newton import exactly, newton, onto_balls, with_theta
+from ._interrupts import hearing_ctrl_c
 from ._settings import Profile, profile_of
+from .core import StepSolver, exactly, newton, onto_balls, with_theta
 
 #: The roughest tolerance that a solver is given, in early rounds or ahead of Newton's method.
 _ROUGHEST = 1e-6
@@ -147,13 +147,19 @@ class ConicSolver(StepSolver):
             raise SolverFailure(self.name, problem.kind, "its answer is not finite")
 
     def _call(self, problem: StepProblem, options: Mapping[str, Any]) -> None:
-        problem.raw_result = None
-        try:
+        def solve() -> None:
             with warnings.catch_warnings(), np.errstate(all="ignore"):
                 # The loop judges every answer itself, and the certificate reports on the last.
                 warnings.filterwarnings("ignore", "Solution may be inaccurate")
                 warnings.filterwarnings("ignore", "(?s).*not DPP")
                 problem.solve(solver=self.name, **options)
+
+        problem.raw_result, interrupted = None, self._profile.interrupted
+        try:
+            if interrupted is None:
+                solve()
+            else:
+                hearing_ctrl_c(solve)
         except cp.SolverError as error:
             raise SolverFailure(self.name, problem.kind, str(error).split(". Try")[0]) from error
         except TypeError as error:
@@ -161,7 +167,7 @@ class ConicSolver(StepSolver):
                 raise
             raise ValueError(f"{self.name} refused solver_options: {error}") from error
         finally:
-            if problem.raw_result is not None and self._profile.interrupted(problem.raw_result):
+            if interrupted and problem.raw_result is not None and interrupted(problem.raw_result):
                 raise KeyboardInterrupt from None
         self.compile_time += problem.compilation_time or 0.0
         self.iterations += problem.solver_stats.num_iters or 0

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..steps import AffineNorm, Point, Task
-from ._base import WholeSolver
-from ._newton import with_theta
+from .core import WholeSolver, with_theta
 
 _STEPS_PER_ROUND = 10
 #: Each backtracking search starts from the last step size times this.

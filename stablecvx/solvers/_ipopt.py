@@ -12,8 +12,7 @@ import numpy as np
 from ..common import Array
 from ..errors import SolverFailure
 from ..steps import ConvexTerm, DerivedNorm, Limit, Point, SquaredNorm, Task, flatten, swap
-from ._base import WholeSolver
-from ._newton import onto_balls, with_theta
+from .core import WholeSolver, onto_balls, with_theta
 
 _STEP = "whole program"
 

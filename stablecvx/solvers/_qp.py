@@ -33,8 +33,8 @@ from ..steps import (
     variable_ids,
 )
 from ._conic import ConicSolver
-from ._newton import exactly, newton, record_newton
 from ._tangent import Secant, Tangent
+from .core import exactly, newton, record_newton
 
 _MOST_QPS = 60
 #: A QP that takes more iterations than this is a sign that the step's feasible set is thin.
@@ -51,9 +51,9 @@ class _Sequence:
     def __init__(self, step: StepProblem, solver: str) -> None:
         self.step, self.tangents = step, {}
         # A first-order solver's tolerances are absolute, so it gets weights that average 1.
-        self._W = step.task.W if isinstance(step, WeightProblem) else None
+        self._W: Any = step.task.W if isinstance(step, WeightProblem) else None
         self._unit = step.task.unit if isinstance(step, WeightProblem) else 1.0
-        self._w = cp.Variable(self._W.size, nonneg=True) if self._W is not None else None
+        self._w: Any = cp.Variable(self._W.size, nonneg=True) if self._W is not None else None
         self._total = step.total if isinstance(step, WeightProblem) else None
         self._stand_ins: list[tuple[cp.Variable, Any]] = []
         kept = {name: each for name, each in step.named.items() if name not in step.cones}

@@ -12,12 +12,12 @@ import psutil
 from cvxpy.settings import SOLVERS as _KNOWN
 
 from ..steps import DerivedNorm, Task
-from ._base import Solver, StepSolver, WholeSolver
 from ._conic import ConicSolver
 from ._gradient import GradientSolver
 from ._ipopt import IpoptSolver
 from ._qp import QPSolver
 from ._settings import profile_of
+from .core import Solver, StepSolver, WholeSolver
 from .dual import DualSolver
 
 DEFAULT_ACCURACY = 1e-9
@@ -123,7 +123,7 @@ def _check_memory(name: str, task: Task) -> None:
             raise ValueError(
                 f"{name} needs the lifted matrix of {pairs:,} pairs x {task.n:,} rows, about "
                 f"{needed / 1e9:,.0f} GB to solve with, and this machine has {present / 1e9:.0f} "
-                "GB. Use solver='DUAL', which never forms it but takes only the printed constraints."
+                "GB. Use solver='DUAL', which never forms it but takes no extra constraints."
             )
 
 

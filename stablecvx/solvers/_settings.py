@@ -20,8 +20,8 @@ class Profile:
     interior_point: bool = False
     #: At its iteration limit it starts afresh with each of these in turn.
     retries: tuple[Options, ...] = ()
-    #: Whether its raw result says that it caught Ctrl-C, which CVXPY reports as a failure.
-    interrupted: Callable[[Any], bool] = lambda result: False
+    #: If it catches Ctrl-C itself: whether its raw result says so, which CVXPY calls a failure.
+    interrupted: Callable[[Any], bool] | None = None
 
 
 def _tolerances(accuracy: float, *names: str) -> Options:

@@ -62,7 +62,7 @@ class Reader:
             self._unit = self._find_unit(rows, on_weights)
         for each in rows:
             del on_weights[each.name]
-        limits = [found for pair in on_weights.items() if (found := self._limit(*pair))]
+        limits = [limit for pair in on_weights.items() if (limit := self._limit(*pair))]
         for limit in limits:
             del on_weights[limit.name]
 

@@ -61,13 +61,13 @@ class DerivedLoss(Loss):
         return self
 
     def with_weights_fixed(self) -> tuple[Node, list[tuple[cp.Parameter, Tape]]]:
-        """The expression in θ alone, and its parameters, each with the tape that gives it from W."""
+        """The expression in θ alone, and each parameter with the tape that gives it from W."""
         weights = cp.Variable(self.W.size, nonneg=True)  # W's own sign may be a constraint
         expression, fixed = fix(swap(self.expression, [self.W], [weights]), [weights], "weights")
         return expression, [(parameter, Tape(node, [weights])) for parameter, node in fixed]
 
     def with_theta_fixed(self) -> tuple[Node, list[tuple[cp.Parameter, Tape]]]:
-        """The expression in W alone, and its parameters, each with the tape that gives it from θ."""
+        """The expression in W alone, and each parameter with the tape that gives it from θ."""
         expression, fixed = fix(self.expression, self.variables, "fixed")
         return expression, [(parameter, Tape(node, self.variables)) for parameter, node in fixed]
 
@@ -91,7 +91,8 @@ class DerivedLoss(Loss):
     def at(self, theta: Array) -> Term:
         fixed = unflatten(theta, self.variables)
         if self.rows is not None:
-            return LinearTerm(sum(factor * tape.value(fixed) for factor, tape in self._row_tapes))
+            parts = (factor * tape.value(fixed) for factor, tape in self._row_tapes)
+            return LinearTerm(sum(parts, np.zeros(self.W.size)))
         if not self.linear:
             return ConvexTerm(self.expression, self._tape, fixed, smooth=self._smooth_in_weights)
         values = self._tape.forward([np.zeros(self.W.size), *fixed])

@@ -127,7 +127,7 @@ class StepProblem(cp.Problem):
         return self._failure or super().status
 
     @property
-    def value(self) -> float | None:
+    def value(self) -> Any:
         if self._failure:
             return {cp.INFEASIBLE: np.inf, cp.UNBOUNDED: -np.inf}.get(self._failure)
         return super().value
@@ -141,7 +141,7 @@ class StepProblem(cp.Problem):
         super().unpack_results(solution, chain, inverse_data)
 
     @property
-    def solver_stats(self) -> SolverStats | None:
+    def solver_stats(self) -> Any:
         return self._statistics or super().solver_stats
 
     def __str__(self) -> str:

@@ -86,7 +86,8 @@ class DerivedNorm(NonConvexNorm):
         if size > _CURVATURE_PROBES:
             signs = np.random.default_rng(0).choice([-1.0, 1.0], (_CURVATURE_PROBES, size))
             probes = signs / np.sqrt(_CURVATURE_PROBES)
-        return 2 * sum(self._to_weights(values, probe) ** 2 for probe in probes)
+        squares = (self._to_weights(values, probe) ** 2 for probe in probes)
+        return 2 * sum(squares, np.zeros(self.W.size))
 
     # What is special about the expression shows at weights that are in no way special.
 
@@ -222,7 +223,7 @@ class DerivedNorm(NonConvexNorm):
         return moments[used] / spread
 
     @cached_property
-    def _spreads(self) -> tuple[Array, Array]:
+    def _spreads(self) -> tuple[Array | slice, Array]:
         used = self._drift.moments_used() > 0 if not self._quotients else slice(None)
         spread = row_spread(self.matrix[used]) * self.unit * self.W.size
         return used, np.where(spread > 0, spread, np.inf)

@@ -56,7 +56,7 @@ def swap(root: Node, old: Iterable[Node], new: Iterable[Node]) -> Node:
 
 
 def variable_ids(node: Node) -> frozenset[int]:
-    """CVXPY walks the whole subtree each time that it is asked, so the answer is kept on the node."""
+    """CVXPY walks the whole subtree each time it is asked, so the answer is kept on the node."""
     if (ids := getattr(node, "stablecvx_variables", None)) is None:
         own = [node.id] if isinstance(node, cp.Variable) else []
         ids = frozenset(own).union(*map(variable_ids, node.args))

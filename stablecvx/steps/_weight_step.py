@@ -63,22 +63,21 @@ class WeightStep:
             typical = np.sort(np.abs(loss.losses[:: task.n // _SAMPLED_ROWS + 1]))
             scale = max(scale, _LEAST_SCALE * task.total * float(typical[len(typical) // 2]))
         moments = moments or {limit.name: point.moments(term) for limit, term in task.non_convex}
-        damping, directions, lower = {}, {}, {}
+        damping, directions, least = {}, {}, np.zeros(task.n if task.non_convex else 0)
         for limit, term in task.non_convex:
-            name = limit.name
+            name, usual = limit.name, scale / term.natural_size
             if limit.exact:
-                damping[name] = least_damping * scale / term.natural_size
+                damping[name] = least_damping * usual
                 if isinstance(multipliers := point.multipliers.get(name), np.ndarray):
-                    directions[name] = multipliers
-                    size = min(
-                        np.linalg.norm(multipliers), _MOST_DAMPING * scale / term.natural_size
-                    )
-                    damping[name] = max(damping[name], float(size))
+                    directions[name], size = multipliers, float(np.linalg.norm(multipliers))
+                    damping[name] = max(damping[name], min(size, _MOST_DAMPING * usual))
             elif limit.penalty:
                 size = max(math.sqrt(term.value(moments[name])), _LEAST_DAMPING * term.natural_size)
                 damping[name] = 2 * limit.penalty * size
-            lower.update(zip(*term.kept_rows(point.W)))
-        kept, minima = np.fromiter(lower, dtype=int), np.fromiter(lower.values(), dtype=float)
+            rows, minima = term.kept_rows(point.W)
+            least[rows] = np.maximum(least[rows], minima)
+        kept = np.flatnonzero(least)
+        minima = least[kept]
         return cls(task, point.W, loss, moments, scale, proximal, damping, directions, kept, minima)
 
     @property

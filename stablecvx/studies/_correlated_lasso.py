@@ -71,12 +71,12 @@ class CorrelatedLassoCV(RegressorMixin, BaseEstimator):
         for _ in range(2000):
             before = beta.copy()
             for j in range(len(slope)):
-                pull, threshold, curvature = slope[j] - others[j] @ beta, strength, variance[j]
+                descent, threshold, curvature = slope[j] - others[j] @ beta, strength, variance[j]
                 if absolute:
                     threshold = strength + mixed * (R[j] @ np.abs(beta))
                 else:
-                    pull, curvature = pull - mixed * (R[j] @ beta), curvature + mixed
-                beta[j] = np.sign(pull) * np.maximum(np.abs(pull) - threshold, 0) / curvature
+                    descent, curvature = descent - mixed * (R[j] @ beta), curvature + mixed
+                beta[j] = np.sign(descent) * np.maximum(np.abs(descent) - threshold, 0) / curvature
             if np.abs(beta - before).max() <= tol * np.abs(beta).max():
                 break
         return beta

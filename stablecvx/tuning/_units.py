@@ -28,7 +28,7 @@ def program_of(estimator: Any, X: ArrayLike, nominal_total: bool = False) -> Pro
 
 
 def uniform_dispersion(program: Program) -> float:
-    """The dispersion term at uniform weights. It must be one that fixes the effective sample size."""
+    """The dispersion at uniform weights. It must be a term that sets the effective sample size."""
     name = program.bound_for("dispersion")
     program.set_bounds(**{name: 1.0})
     limit = program.derive().limit(name)

@@ -167,7 +167,7 @@ def bounds(rng, name, X, y, mode, kwargs):
 
 
 def draw(seed):
-    """The estimator's name, X, y, its arguments, the mode of its bounds and the tags of its data."""
+    """The estimator's name, X, y, its arguments, the mode of its bounds and its data's tags."""
     rng, tags = np.random.default_rng(seed), []
     name = ("DWR", "CRLR")[seed % 2]
     n, p = round(log_uniform(rng, 20, 1500)), int(log_uniform(rng, 1.6, 26))

@@ -10,10 +10,32 @@ from ...common import Array
 from ...errors import SolverFailure
 from ._curvature import Curvature
 from ._dual_function import DualFunction, DualPoint
+from ._line_search import line_search
 from ._units import ScaledSolution, ScaledStep
 
 _FLAT = 3e-3  # a mu below this suggests that the dispersion bound is slack
-_FIRST_PROXIMAL, _LAST_RESORT = 0.3, 30.0
+#: The proximal weight at first, after a stall, and at the least; and what divides it each time.
+_FIRST_PROXIMAL, _LAST_RESORT, _LEAST_PROXIMAL, _PROXIMAL_DECAY = 0.3, 30.0, 1e-5, 5
+#: A cold start takes mu, and the slack under the dispersion bound, to be at least these.
+_COLD_MU, _COLD_SLACK = 0.1, 1e-6
+#: Without the balance rows the problem is tiny, so it is always solved to this accuracy. Its
+#: Hessian is regularised by as much, and a smaller mu counts as 0.
+_TINY_PROBLEM = 1e-9
+#: That Hessian is divided by mu, or by this if it is more.
+_LEAST_MU = 1e-6
+#: The residuals' error is relative to the cone's radius, or to this if it is more.
+_LEAST_RADIUS = 1e-3
+#: An iteration makes progress if it leaves less than the first fraction of the best error, and is
+#: slow if it leaves more than the second fraction of the last.
+_PROGRESS, _SLOW = 0.9, 0.1
+#: After this many iterations without progress: an error this small is rounding, and any is a stall.
+_ROUNDING_PATIENCE, _ROUNDING, _PATIENCE = 5, 1e-7, 200
+#: Where no step lowers the dual, an error this small is left to the loop's polish.
+_POLISHABLE = 1e-6
+#: The balance bound looks slack once its multiplier has fallen to this fraction.
+_NEAR_APEX = 0.02
+#: Multipliers this large are running away, as they do for an infeasible step.
+_DIVERGED = 1e30
 
 
 class _Flat(Exception):
@@ -91,9 +113,9 @@ class DualAscent:
             # Spend the slack under the dispersion bound on tilting the weights against the loss.
             mean_loss = float(w @ step.loss) / dual.n / step.scale
             spread = min(float(np.std(step.loss)) / step.scale, 2.0)
-            slack = min(max(dual.dispersion - float(w @ w) / dual.n, 1e-6), 1.0)
+            slack = min(max(dual.dispersion - float(w @ w) / dual.n, _COLD_SLACK), 1.0)
             mu = max(mu, spread / math.sqrt(slack))
-        mu = max(mu, 0.1)
+        mu = max(mu, _COLD_MU)
         y = np.zeros(len(dual.free))
         y[mean_row] = -mu
         if self._direction is not None and not (step.limits.balance.penalty or cold):
@@ -125,7 +147,9 @@ class DualAscent:
                 return point, moments
             rest = point.mu - dual.proximal
             self._proximal = (
-                0.0 if rest > max(dual.proximal, _FLAT) else max(dual.proximal / 5, 1e-5)
+                0.0
+                if rest > max(dual.proximal, _FLAT)
+                else max(dual.proximal / _PROXIMAL_DECAY, _LEAST_PROXIMAL)
             )
             moved = math.sqrt(float(np.mean((point.w - dual.anchor) ** 2)))
             if not exact or dual.proximal * moved <= self._tolerance:
@@ -185,7 +209,7 @@ class DualAscent:
         edge[dual.balance.drifts] = 2 * drift
         change = dual.linearisation.pull_back(-edge)
         size = excess * point.mu / max(float(np.mean(change**2)), 1e-300)
-        point = _line_search(dual, point, size * edge, size * change, -size * excess)[0]
+        point = line_search(dual, point, size * edge, size * change, -size * excess)[0]
         self._forget()
         return self._minimise(dual, point)
 
@@ -197,20 +221,22 @@ class DualAscent:
         while True:
             rows = normals @ point.w / dual.n
             gradient = (point.target - dual.linearisation.offset)[tail] * dual.free[tail] - rows
-            if np.abs(gradient).max() <= min(self._tolerance, 1e-9):
+            if np.abs(gradient).max() <= min(self._tolerance, _TINY_PROBLEM):
                 return point, balance.moments(point.w)
             free = point.gain > 0
             free[dual.step.kept] = point.w[dual.step.kept] > dual.step.minima
             hessian, moving = (normals * free) @ normals.T / dual.n, point.w * free
             if dual.binds(point) and free.any():
                 hessian -= np.outer(normals @ moving, normals @ moving) / (dual.n * moving @ moving)
-            hessian = hessian / max(point.mu, 1e-6) + np.diag(dual.compliance[tail] + 1e-9)
+            hessian = hessian / max(point.mu, _LEAST_MU) + np.diag(
+                dual.compliance[tail] + _TINY_PROBLEM
+            )
             direction = np.zeros(len(y))
             direction[tail] = -np.linalg.solve(hessian, gradient)
             slope = float(direction[tail] @ gradient)
-            point, size = _line_search(dual, point, direction, -direction[tail] @ normals, slope)
+            point, size = line_search(dual, point, direction, -direction[tail] @ normals, slope)
             self._check(dual, point, flat_matters=False)
-            if size == 0 or (not dual.proximal and point.mu < 1e-9):
+            if size == 0 or (not dual.proximal and point.mu < _TINY_PROBLEM):
                 if dual.proximal or dual.ridge:
                     return point, balance.moments(point.w)
                 raise _Flat
@@ -223,7 +249,7 @@ class DualAscent:
         assert curvature is not None
         weights = np.ones(len(point.y))
         if dual.cone:
-            weights[balance.residuals] = 1 / max(dual.radius, 1e-3)
+            weights[balance.residuals] = 1 / max(dual.radius, _LEAST_RADIUS)
         first_t, last_error, best, stuck = point.t, math.inf, math.inf, 0
         previous: tuple[Array, Array] | None = None
         while True:
@@ -231,38 +257,38 @@ class DualAscent:
             rows = dual.linearisation.at(moments)
             gradient = (point.target - rows) * dual.free
             error = float(np.linalg.norm(gradient * weights))
-            stuck = 0 if error < 0.9 * best else stuck + 1
+            stuck = 0 if error < _PROGRESS * best else stuck + 1
             best = min(best, error)
             # Rounding error sets a floor under the gradient, which the loop's polish removes.
-            if error <= self._tolerance or (stuck >= 5 and error <= 1e-7):
+            if error <= self._tolerance or (stuck >= _ROUNDING_PATIENCE and error <= _ROUNDING):
                 return point, moments
-            if stuck >= 200:
+            if stuck >= _PATIENCE:
                 raise _Stalled(best)
             if previous is not None:
                 curvature.learn(point.y - previous[0], gradient - previous[1])
             previous = point.y, gradient
             for _ in range(2):
-                slow = error > 0.1 * last_error
+                slow = error > _SLOW * last_error
                 direction = curvature.direction(dual, point, gradient, rows, slow)
                 change = dual.linearisation.pull_back(-direction)
-                point, size = _line_search(dual, point, direction, change, direction @ gradient)
+                point, size = line_search(dual, point, direction, change, direction @ gradient)
                 if size > 0:
                     break
                 curvature.forget()
             else:
                 if watch_apex:
                     return point, np.empty(0)
-                if error <= max(1e-6, 10 * self._tolerance):
+                if error <= max(_POLISHABLE, 10 * self._tolerance):
                     return point, moments
                 raise _Stalled(error)
             last_error = error
-            if watch_apex and point.t < 0.02 * first_t:
+            if watch_apex and point.t < _NEAR_APEX * first_t:
                 return point, np.empty(0)
             self._check(dual, point)
 
     def _check(self, dual: DualFunction, point: DualPoint, flat_matters: bool = True) -> None:
         self._spend()
-        if not -point.value <= dual.ceiling() or not np.abs(point.y).max() < 1e30:
+        if not -point.value <= dual.ceiling() or not np.abs(point.y).max() < _DIVERGED:
             raise _failure("infeasible")
         if flat_matters and not dual.proximal and point.mu < _FLAT:
             raise _Flat
@@ -275,36 +301,3 @@ class DualAscent:
         self._budget -= 1
         if self._budget < 0:
             raise _failure("iteration limit reached")
-
-
-def _line_search(
-    dual: DualFunction, start: DualPoint, direction: Array, change: Array, slope: float
-) -> tuple[DualPoint, float]:
-    """Search along a ray, where the gains are linear, so that no trial needs a pass over X."""
-    if not slope < 0:
-        return start, 0.0
-    offset = float(direction @ dual.linearisation.offset)
-    noise = 1e-13 * (abs(start.value) + start.mu + float(np.abs(start.y).max()))
-    low, low_slope, high, high_slope = 0.0, slope, math.inf, math.inf
-    best, size = start, 1.0
-    for _ in range(60):
-        gain = start.gain + change if size == 1 else start.gain + size * change
-        point = dual.evaluate(start.y + size * direction, gain)
-        now = float(direction @ point.target) - offset + float(change @ point.w) / dual.n
-        lower = point.value <= start.value + noise
-        if lower and 0.6 * slope <= now <= -0.3 * slope:
-            return point, size
-        if lower and now < 0:
-            low, low_slope, best = size, now, point
-        else:
-            high, high_slope = size, now
-        if high == math.inf:
-            if size > 1e5:
-                break
-            size *= 4
-        elif high - low <= 1e-6 * high:
-            break
-        else:
-            secant = low_slope / (low_slope - high_slope) if high_slope > 0 else 0.5
-            size = low + min(max(secant, 0.1), 0.7) * (high - low)
-    return best, low

@@ -24,6 +24,15 @@ _MOST_ROWS = 2500  # for which a matrix with a row and a column for each is affo
 _ROWS_LIFE, _HEAVY_LIFE = 4, 40  # the slow iterations that a factorisation of each kind may last
 _ALWAYS_DENSE, _EASILY_DENSE, _MOST_DENSE = 260, 700, 3000  # unknowns
 _ALWAYS_FRESH = 130  # unknowns up to which a factorisation costs no more than an iteration
+#: The iterations that a step may spend on the diagonal: usually, and with many rows.
+_ON_DIAGONAL, _ON_DIAGONAL_IF_TALL = 20.0, 30.0
+#: The multipliers are the cheaper side while they number less than this fraction of the rows.
+_FEWER = 0.6
+#: The diagonal is worked out again once mu has changed by this factor.
+_STALE_MU = 3.0
+#: Relative regularisations: of the diagonal alone; of the dense matrix's two parts; and the least
+#: size that its Cholesky shifts are reckoned from.
+_DIAGONAL_FLOOR, _CONE_SHIFT, _DATA_SHIFT, _LEAST_SHIFTED = 1e-10, 1e-11, 1e-13, 1e-6
 _OVERHEAD_FLOPS = 5e6  # what the interpreter adds to an iteration
 
 
@@ -45,15 +54,19 @@ class Curvature:
         #: The slow iterations that a dense factorisation may last.
         self._life = 0 if size <= _ALWAYS_FRESH else max(factor_cost // 2, 2)
         #: Each kind in turn, with the iterations that one step may spend on it.
-        self._ladder = [(_DIAGONAL, 20.0), (_HEAVY, math.inf)]
+        self._ladder = [(_DIAGONAL, _ON_DIAGONAL), (_HEAVY, math.inf)]
         if (size <= _ALWAYS_DENSE and (n <= 10_000 or size <= _ALWAYS_FRESH)) or not balance.m:
             self._ladder = [(_DENSE, math.inf)]
-        elif size <= max(_EASILY_DENSE, 0.6 * min(n, _MOST_ROWS)):
+        elif size <= max(_EASILY_DENSE, _FEWER * min(n, _MOST_ROWS)):
             self._ladder = [(_DIAGONAL, dense_cost), (_DENSE, math.inf)]
         elif n <= _MOST_ROWS:
-            self._ladder, self._life = [(_DIAGONAL, 20.0), (_ROWS, math.inf)], _ROWS_LIFE
+            self._ladder, self._life = [(_DIAGONAL, _ON_DIAGONAL), (_ROWS, math.inf)], _ROWS_LIFE
         elif size <= _MOST_DENSE:
-            self._ladder = [(_DIAGONAL, 30.0), (_HEAVY, dense_cost), (_DENSE, math.inf)]
+            self._ladder = [
+                (_DIAGONAL, _ON_DIAGONAL_IF_TALL),
+                (_HEAVY, dense_cost),
+                (_DENSE, math.inf),
+            ]
         self._active = np.zeros(n, dtype=bool)
         self._fourth: Array | None = None
         self._heavy: HeavyRows | None = None
@@ -106,7 +119,7 @@ class Curvature:
                 factorise = self._factorise if kind == _DENSE else self._factorise_rows
                 self._solve, self._slow = factorise(dual, point, rows), 0
         elif kind == _DIAGONAL:
-            if self._solve is None or not 0.3 < point.mu / self._mu < 3:
+            if self._solve is None or not 1 / _STALE_MU < point.mu / self._mu < _STALE_MU:
                 inverse = self._inverse_diagonal(dual, point, self._support(dual, point))
                 self._solve, self._mu = (lambda vector: vector * inverse), point.mu
         elif self._solve is None or slow or self._spent == 1:
@@ -115,7 +128,7 @@ class Curvature:
 
     def _inverse_diagonal(self, dual: DualFunction, point: DualPoint, active: Array) -> Array:
         linearisation = dual.linearisation
-        diagonal = 1e-10 * (linearisation.coefficients**2).sum(axis=1)
+        diagonal = _DIAGONAL_FLOOR * (linearisation.coefficients**2).sum(axis=1)
         if active.any():
             diagonal += hessian_diagonal(linearisation, active)
         diagonal = diagonal / point.mu + dual.support_curvature(point)[0]
@@ -181,14 +194,14 @@ class Curvature:
         diagonal, terms = dual.support_curvature(point)[0], self._rank_ones(dual, point, rows)
         # The size of an entry before cancellation tells what is only rounding error.
         size = np.einsum("ij,ij->i", *[dual.linearisation.coefficients] * 2) / point.mu
-        hessian.flat[:: len(size) + 1] += diagonal * (1 + 1e-11) + 1e-13 * size
+        hessian.flat[:: len(size) + 1] += diagonal * (1 + _CONE_SHIFT) + _DATA_SHIFT * size
         if terms:
             vectors = np.array([vector for _, vector in terms])
             hessian += (vectors.T * [weight for weight, _ in terms]) @ vectors
         if not dual.free.all():
             hessian *= np.outer(dual.free, dual.free)
             hessian[~dual.free, ~dual.free] = 1.0
-        return cholesky(hessian, np.abs(hessian.diagonal()) + 1e-6 * size)
+        return cholesky(hessian, np.abs(hessian.diagonal()) + _LEAST_SHIFTED * size)
 
     def _outer_products(self, rows: Array) -> Array:
         def block(part: slice) -> Array:

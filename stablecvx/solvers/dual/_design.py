@@ -14,6 +14,7 @@ _BLOCK_ENTRIES = 2**16  # a block and its temporaries stay in cache
 # From this many features, leaving out rows of weight 0 repays the copying: with a symmetric
 # product, which takes half the work, and without.
 _SYMMETRIC, _SKIP_ZEROS = 16, 60
+_MOSTLY_KEPT = 0.6  # with this fraction of the rows left, the second does not repay it
 
 
 class Design:
@@ -50,7 +51,7 @@ class Design:
                 return root @ root.T
 
             return self.total(half) / self.n
-        if self.p >= _SKIP_ZEROS and np.count_nonzero(w) < 0.6 * self.n:
+        if self.p >= _SKIP_ZEROS and np.count_nonzero(w) < _MOSTLY_KEPT * self.n:
 
             def kept(rows: slice) -> Array:
                 at = np.flatnonzero(w[rows]) + rows.start

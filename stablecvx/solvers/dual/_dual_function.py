@@ -15,6 +15,11 @@ import numpy as np
 from ...common import Array
 from ._units import ScaledStep
 
+#: The cone's curvature is reckoned as if the residual had at least this fraction of its radius.
+_LEAST_RESIDUAL = 1e-3
+#: A dual value must exceed the ceiling by this fraction, for rounding, to prove infeasibility.
+_MARGIN = 1e-9
+
 
 @dataclass
 class DualPoint:
@@ -111,7 +116,7 @@ class DualFunction:
         residuals, drifts, t = self.balance.residuals, self.balance.drifts, point.t
         drift = point.target[drifts]
         squared = float(drift @ drift)
-        stiffness = max(self.radius - squared, 1e-3 * self.radius) / t
+        stiffness = max(self.radius - squared, _LEAST_RESIDUAL * self.radius) / t
         diagonal[residuals], diagonal[drifts] = stiffness, 1 / (2 * t)
         radial, turning = np.zeros((2, len(diagonal)))
         radial[residuals] = point.y[residuals] / t
@@ -132,4 +137,4 @@ class DualFunction:
             ceiling += math.sqrt(float(loss @ loss) / self.n * dispersion) / self.step.scale
         if self.step.damping:
             ceiling += 100 * self.step.damping / self.step.scale
-        return ceiling * (1 + 1e-9)
+        return ceiling * (1 + _MARGIN)

@@ -20,7 +20,8 @@ _LARGEST_EXPONENT = 700
 
 def loss_twin(loss: DerivedLoss, atom: Any, design_of: Callable[[Array], Design]) -> Loss:
     """A twin if the loss is written as one of the papers' is, and else the loss itself."""
-    inner, kind, data = atom.args[0], None, None
+    inner, data = atom.args[0], None
+    kind: type[_LossTwin] | None = None
     if isinstance(atom, cp.logistic) and isinstance(inner, cp.multiply):
         kind, (data, inner) = _Logistic, inner.args
     elif not isinstance(atom, cp.logistic):
@@ -82,7 +83,8 @@ class _LossTwin(Loss):
 
         factor = triangular_factor(gram, blocks) @ self._change[order]
         if not self._loss.free or len(factor) < len(theta):
-            factor = np.linalg.qr(np.vstack([factor, np.zeros((len(theta),) * 2)]), mode="r")
+            padded: Array = np.vstack([factor, np.zeros((len(theta), len(theta)))])
+            factor = np.asarray(np.linalg.qr(padded, mode="r"))
         sizes = np.sqrt(gram.diagonal()) @ np.abs(self._change[order, self._loss.free :])
         gradient = design.F @ (W * first) @ self._change
         return Model.of(theta, factor, gradient, self._loss.free, sizes)

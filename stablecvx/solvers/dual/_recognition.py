@@ -46,7 +46,9 @@ class Roles:
 def roles_of(task: Task) -> Roles:
     if task.coefficients is not None and not task.coefficients.loss.stated.linear:
         raise Unrecognised("the objective is not linear in the weights")
-    balance, dispersion, equalities = [], [], []
+    balance: list[Limit] = []
+    dispersion: list[Limit] = []
+    equalities: list[Rows] = []
     totals: list[Limit | Rows] = []
     for limit in task.limits:
         term = limit.term.stated
@@ -101,7 +103,7 @@ def loss_atom(block: Coefficients) -> Any:
         raise Unrecognised(f"it takes no extra constraints such as {quote(constraint)}")
     loss = block.loss.stated
     if loss.rows is not None and len(loss.rows) == 1:
-        atom = loss.rows[0][1]
+        atom: Any = loss.rows[0][1]
         known = isinstance(atom, cp.logistic) or isinstance(atom, Power) and atom.p.value == 2
         if known and atom.args[0].is_affine() and loss.smooth:
             return atom

@@ -21,6 +21,8 @@ _SOME_HEAVY = 1200  # rows that are taken exactly
 #: A pair's weight this close to the product of its two factors, relatively, needs no correction.
 _FACTORED = 1e-12
 _PAIRS_AT_ONCE = 2000
+#: Relative shifts of the diagonal, tried in turn until a matrix is positive definite.
+_SHIFTS = 1e-13, 1e-9, 1e-6, 1e-3, 1.0, 1e3
 
 
 def cholesky(matrix: Array, size: Array) -> Solve:
@@ -29,7 +31,7 @@ def cholesky(matrix: Array, size: Array) -> Solve:
     Only the upper triangle is read.
     """
     size = np.maximum(size, 1e-300)
-    for shift in (1e-13, 1e-9, 1e-6, 1e-3, 1.0, 1e3):
+    for shift in _SHIFTS:
         shifted = matrix.copy()
         shifted.flat[:: len(size) + 1] += shift * size
         factor, info = lapack.dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)

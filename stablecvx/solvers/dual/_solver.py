@@ -27,10 +27,7 @@ from ...steps import (
     WeightStep,
     dense,
 )
-from .._balls import solve_within_balls
-from .._base import StepSolver
-from .._newton import newton, record_newton
-from .._step_duals import record_weights
+from ..core import StepSolver, newton, record_newton, record_weights, solve_within_balls
 from ._ascent import DualAscent
 from ._balance import Balance, Equalities
 from ._covariance import Covariance
@@ -89,7 +86,9 @@ class DualSolver(StepSolver):
         term = roles.balance.term.stated
         if term not in self._twins:
             assert isinstance(term, DerivedNorm)
-            factor, marked = balance_structure(task, term) or (1.0, None)
+            found = balance_structure(task, term)
+            assert found is not None
+            factor, marked = found
             design, equalities = self._design(marked.X), _equalities(task, roles)
             balance: Balance
             if isinstance(marked, Covariances):

@@ -8,9 +8,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import brentq
 
-from ..common import Array
-from ..errors import SolverFailure
-from ..steps import Coefficients, Model, StepSolution, solve_triangular, triangular_factor
+from ...common import Array
+from ...errors import SolverFailure
+from ...steps import Coefficients, Model, StepSolution, solve_triangular, triangular_factor
 
 #: Relative to a column's length, this holds β still in directions that the data do not determine.
 _NULL_WEIGHT = 1e-6

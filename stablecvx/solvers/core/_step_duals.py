@@ -9,8 +9,8 @@ import numpy as np
 from cvxpy.constraints import Equality
 from cvxpy.problems.problem import SolverStats
 
-from ..common import Array
-from ..steps import Tape, WeightProblem, affine_map, dense, excess, swap
+from ...common import Array
+from ...steps import Tape, WeightProblem, affine_map, dense, excess, swap
 from ._multipliers import fit_multipliers
 
 #: A constraint that is slack by less than this, relatively, may have a multiplier.

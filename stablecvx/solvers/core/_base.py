@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..steps import Point, StepProblem, StepSolution, Task, WeightStep
+from ...steps import Point, StepProblem, StepSolution, Task, WeightStep
 
 
 class Solver:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import lsq_linear
 
-from ..common import Array
+from ...common import Array
 
 #: An eigenvalue of a normalised Gram matrix below this, times its order, is rounding error.
 _RANK = 1e-13

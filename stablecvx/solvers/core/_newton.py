@@ -11,8 +11,8 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.problems.problem import SolverStats
 
-from ..common import Array
-from ..steps import Coefficients, Model, Point, StepSolution, Task, excess, unflatten
+from ...common import Array
+from ...steps import Coefficients, Model, Point, StepSolution, Task, excess, unflatten
 from ._balls import solve_within_balls
 from ._base import StepSolver
 

@@ -1,0 +1,52 @@
+"""The search along one direction of the dual function."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ...common import Array
+from ._dual_function import DualFunction, DualPoint
+
+_NOISE = 1e-13  # the relative rounding error of the dual's value
+#: A step is accepted once the slope has shrunk to the first fraction of what it was, or has
+#: turned round by at most the second.
+_SHORT, _LONG = 0.6, 0.3
+#: A secant step stays between these fractions of the bracket, so that the bracket shrinks.
+_SAFEGUARD = 0.1, 0.7
+#: The search gives up at this step size, at a bracket this narrow, or after this many trials.
+_LONGEST, _NARROWEST, _MOST_TRIALS = 1e5, 1e-6, 60
+
+
+def line_search(
+    dual: DualFunction, start: DualPoint, direction: Array, change: Array, slope: float
+) -> tuple[DualPoint, float]:
+    """Search along a ray, where the gains are linear, so that no trial needs a pass over X."""
+    if not slope < 0:
+        return start, 0.0
+    offset = float(direction @ dual.linearisation.offset)
+    noise = _NOISE * (abs(start.value) + start.mu + float(np.abs(start.y).max()))
+    low, low_slope, high, high_slope = 0.0, slope, math.inf, math.inf
+    best, size = start, 1.0
+    for _ in range(_MOST_TRIALS):
+        gain = start.gain + change if size == 1 else start.gain + size * change
+        point = dual.evaluate(start.y + size * direction, gain)
+        now = float(direction @ point.target) - offset + float(change @ point.w) / dual.n
+        lower = point.value <= start.value + noise
+        if lower and _SHORT * slope <= now <= -_LONG * slope:
+            return point, size
+        if lower and now < 0:
+            low, low_slope, best = size, now, point
+        else:
+            high, high_slope = size, now
+        if high == math.inf:
+            if size > _LONGEST:
+                break
+            size *= 4
+        elif high - low <= _NARROWEST * high:
+            break
+        else:
+            secant = low_slope / (low_slope - high_slope) if high_slope > 0 else 0.5
+            size = low + min(max(secant, _SAFEGUARD[0]), _SAFEGUARD[1]) * (high - low)
+    return best, low
