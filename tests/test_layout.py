@@ -1,4 +1,5 @@
 import ast
+import graphlib
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -7,28 +8,83 @@ import stablecvx
 PACKAGE = Path(stablecvx.__file__).parent
 # Each part may import only from those before it.
 LAYERS = [
-    *("_version", "errors", "programs", "_files", "metrics", "diagnostics", "solvers"),
-    *("alternation", "_evaluation", "estimators", "datasets", "weighting", "tuning", "io"),
+    *("errors", "common", "steps", "programs", "metrics", "diagnostics", "solvers"),
+    *("alternation", "evaluation", "estimators", "datasets", "weighting", "tuning", "io"),
     *("reporting", "studies", "cli"),
 ]
 
 
-def imports(part):
-    found = set()
-    for file in [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/*.py")]:
-        package = ".".join(file.relative_to(PACKAGE.parent).parts[:-1])
-        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level:
-                module = resolve_name("." * node.level + (node.module or ""), package)
-                found |= {f"{module}.{alias.name}".split(".")[1] for alias in node.names}
-    return found - {part}
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__")
+
+
+class Module:
+    def __init__(self, file):
+        parts = file.relative_to(PACKAGE.parent).with_suffix("").parts
+        self.name = ".".join(parts).removesuffix(".__init__")
+        self.package, self.part = ".".join(parts[:-1]), parts[1]
+        self.nodes = list(ast.walk(ast.parse(file.read_text("utf-8"))))
+
+    def imports(self):
+        """The full name of everything that it imports from the project, in functions too."""
+        for node in self.nodes:
+            if isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), self.package)
+                names = [f"{module}.{alias.name}" for alias in node.names]
+            else:
+                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            yield from (name for name in names if name.startswith("stablecvx."))
+
+    def defines(self):
+        for node in self.nodes:
+            if isinstance(node, ast.FunctionDef):
+                yield node.name
+            elif isinstance(getattr(node, "ctx", None), ast.Store):
+                yield getattr(node, "attr", None) or getattr(node, "id", None)
+
+
+MODULES = {module.name: module for module in map(Module, PACKAGE.rglob("*.py"))}
 
 
 def test_imports_flow_one_way():
-    for index, part in enumerate(LAYERS):
-        assert imports(part) <= set(LAYERS[:index]), part
-    assert imports("programs") <= {"errors"}
-    assert "programs" in imports("solvers")
+    assert {module.part for module in MODULES.values()} == {*LAYERS, "__init__", "__main__"}
+    for module in filter(lambda module: module.part in LAYERS, MODULES.values()):
+        allowed = LAYERS[: LAYERS.index(module.part) + 1]
+        assert [x for x in module.imports() if x.split(".")[1] not in allowed] == [], module.name
+
+
+def test_no_modules_import_one_another_in_a_circle():
+    def source(name):
+        return name if name in MODULES else name.rpartition(".")[0]
+
+    graph = {name: set(map(source, module.imports())) for name, module in MODULES.items()}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_no_package_imports_anothers_private_names():
+    found = [
+        (module.name, name)
+        for module in MODULES.values()
+        for name in module.imports()
+        for depth, piece in enumerate(name.split("."))
+        if is_private(piece) and ".".join(name.split(".")[:depth]) != module.package
+    ]
+    assert found == []
+
+
+def test_no_package_uses_anothers_private_attributes():
+    """This covers CVXPY's and scikit-learn's too."""
+    defined = {}
+    for module in MODULES.values():
+        defined.setdefault(module.package, set()).update(module.defines())
+    found = [
+        (module.name, node.attr)
+        for module in MODULES.values()
+        for node in module.nodes
+        if isinstance(node, ast.Attribute) and is_private(node.attr)
+        if node.attr not in defined[module.package]
+    ]
+    assert found == []
 
 
 def test_the_api_page_names_everything_public():

@@ -168,7 +168,8 @@ def _write(problem: cp.Problem, task: Task, descent: Descent, certificate: Certi
     status = cp.USER_LIMIT if descent.reason == MAX_ITER else cp.OPTIMAL_INACCURATE
     primal = {x.id: value for x, value in zip(*task.inputs(descent.point))}
     status = cp.OPTIMAL if certificate.converged else status
-    problem.unpack(Solution(status, np.nan, primal, {}, {"certificate": certificate}))
+    problem.unpack(solution := Solution(status, np.nan, primal, {}, {"certificate": certificate}))
+    solution.opt_val = problem.value
 
 
 def _solve(problem: cp.Problem, weights: cp.Variable | None = None, **options: Any) -> float:

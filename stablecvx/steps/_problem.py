@@ -105,7 +105,7 @@ class StepProblem(cp.Problem):
     def record(self, status: str, duals: Mapping[str, Any], statistics: SolverStats | None) -> None:
         """Take the variables' present values as an answer that was found by other means."""
         primal = {variable.id: variable.value for variable in self.variables()}
-        self.unpack(Solution(status, np.nan, primal, {}, {}))
+        self.unpack(Solution(status, self.objective.value, primal, {}, {}))
         for name, dual in duals.items():
             write_dual(self.named[name], dual)
         self._statistics, self.raw_result = statistics, None

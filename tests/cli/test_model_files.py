@@ -62,6 +62,18 @@ def test_version_1_files_still_open():
     )
     assert "Certified" in str(estimator.summary())
     assert len(estimator.history_) == estimator.n_iter_
+    assert (estimator.program, estimator.imbalance_fraction) == (None, 0.05)
+
+
+def test_version_2_files_still_open():
+    model = load(FIXTURES / "estimator-v2.json")
+    assert model.imbalance_fraction == 0.5 and model.certificate_.gap < 1e-8
+    assert model.duals_["cap"].shape == model.weights_.shape
+    X, y = uncentred("dwr")
+    errors = y - model.predict(X)
+    assert model.weights_ @ np.maximum(0.8 * errors, -0.2 * errors) == pytest.approx(
+        model.objective_
+    )
 
 
 @pytest.mark.parametrize(
@@ -70,7 +82,7 @@ def test_version_1_files_still_open():
         (lambda text: text[:-50], "not JSON"),
         (lambda text: "[]", "not a stablecvx model"),
         (lambda text: "[" * 100_000, "not JSON"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "later stablecvx"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "later stablecvx"),
         (lambda text: text.replace("0.", "1.", 5), "damaged"),
         (lambda text: text.replace('"model"', '"other"'), "damaged"),
     ],

@@ -90,7 +90,7 @@ AWKWARD = {
 
 
 @both
-@pytest.mark.parametrize("solver", ["DUAL", "auto"])
+@pytest.mark.parametrize("solver", ["DUAL", "CLARABEL"])
 @pytest.mark.parametrize("form", AWKWARD)
 def test_awkward_columns_fit_correctly(kind, solver, form):
     X, y = uncentred(kind)
@@ -125,8 +125,8 @@ def test_warnings():
         assert DWR().fit(X, y).warnings_ == []
 
 
-def test_a_constraint_lost_to_rounding_is_not_certified():
+def test_a_free_total_with_huge_means_is_beyond_floating_point_and_says_so():
     X, y = uncentred("dwr")
-    with pytest.warns(ConvergenceWarning, match="violated.*standardize=True"):
-        assert not DWR().fit(X + 1e9, y).certificate_.converged
-    assert DWR(standardize=True).fit(X + 1e9, y).certificate_.converged
+    with pytest.warns(ConvergenceWarning, match="NOT certified.*standardize=True"):
+        assert not DWR(lambda4=0.01).fit(X + 1e9, y).certificate_.converged
+    assert DWR(lambda4=0.01, standardize=True).fit(X + 1e9, y).certificate_.converged

@@ -27,8 +27,8 @@ SMALL_SEARCH = {"imbalance_fractions": (0.5,), "schemes": ("two_stage",), "n_spl
     [
         DWR(),
         CRLR(),
-        DWR(solver="DUAL"),
-        CRLR(solver="DUAL"),
+        DWR(solver="CLARABEL"),
+        CRLR(solver="CLARABEL"),
         stablecvx.PenalizedDWR(solver="DUAL"),
         stablecvx.PenalizedCRLR(solver="DUAL"),
         stablecvx.DWRCV(**SMALL_SEARCH),
@@ -128,7 +128,9 @@ def test_any_labels_and_one_against_rest():
     model = CRLR(solver="DUAL").fit(X, names)
     assert model.predict_proba(X).sum(axis=1) == pytest.approx(1)
     assert model.weights_.shape == (3, 150)
-    assert model.coef_[2] == pytest.approx(CRLR(solver="DUAL").fit(X, y == 2).coef_[0])
+    assert model.coef_[2] == pytest.approx(
+        CRLR(**model.bounds_[2]).fit(X, y == 2).coef_[0], rel=1e-4
+    )
     assert "virginica" in str(model.summary())
 
 

@@ -3,7 +3,7 @@ import pytest
 from oracles import assert_solved
 from sklearn.preprocessing import scale
 
-from stablecvx import CRLR, DWR
+from stablecvx import CRLR, DWR, WeightWarning
 
 
 @pytest.mark.parametrize(
@@ -19,6 +19,13 @@ def test_dwr(public_data, file, separator, target, unused):
     table = pd.read_csv(public_data / file, sep=separator)
     X, y = scale(table.drop(columns=[target, *unused])), table[target].to_numpy(float)
     assert_solved(DWR().fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_dwr_says_that_it_drops_the_best_or_the_worst_wines(public_data, standardize):
+    table = pd.read_csv(public_data / "wine_quality/winequality-red.csv", sep=";")
+    with pytest.warns(WeightWarning, match="spread of y.* against 3 to 8"):
+        DWR(standardize=standardize).fit(table.drop(columns="quality"), table["quality"])
 
 
 def test_crlr_on_cleveland(public_data):

@@ -1,3 +1,4 @@
+import contextlib
 import math
 
 import cvxpy as cp
@@ -16,6 +17,7 @@ from oracles import (
 )
 
 from stablecvx import DWR, SolverFailure
+from stablecvx.programs import DWRProgram
 from stablecvx.solvers import solve_step
 
 
@@ -116,9 +118,107 @@ def test_options_reach_the_solver_and_there_is_no_fallback(solver):
     assert not hasattr(model, "weights_")
 
 
-def test_auto_chooses_by_size():
-    assert DWR().fit(*uncentred("dwr")).solver_ == "CLARABEL"
-    assert DWR().fit(*uncentred("dwr", 1000, 10)).solver_ == "DUAL"
+@pytest.mark.parametrize("size", [(60, 3), (3000, 6)])
+def test_auto_is_dual_at_every_size_unless_the_options_are_clarabels(size):
+    X, y = uncentred("dwr", *size)
+    keyed = {"CLARABEL": {"max_iter": 1}, "DUAL": {"max_iter": 500}}
+    assert DWR().fit(X, y).solver_ == DWR(solver_options=keyed).fit(X, y).solver_ == "DUAL"
+    assert DWR(solver_options={"tol_feas": 1e-8}).fit(X[:300], y[:300]).solver_ == "CLARABEL"
+    with pytest.raises(SolverFailure, match="CLARABEL" if len(X) == 60 else "DUAL"):
+        DWR(solver_options={"max_iter": 1}).fit(X, y)
+    with pytest.raises(SolverFailure, match="CLARABEL"):
+        DWR(solver_options=keyed, constraints=lambda W, beta: [W <= 3]).fit(X, y)
+    with pytest.raises(ValueError, match="options for OSQP, which is not in use"):
+        DWR(solver_options={"OSQP": {}}).fit(X, y)
+
+
+def test_an_edited_constraint_is_obeyed_or_refused():
+    X, y = uncentred("dwr")
+    program, W = DWRProgram(X, y, lambda1=5.0, lambda2=1.0, lambda3=1.5), np.ones(60)
+    program.constraints["lambda1"] = cp.norm1(program.beta) <= 0.5
+    program.beta_step(W).solve(method="DUAL")
+    assert np.abs(program.beta.value).sum() == pytest.approx(0.5)
+    program.constraints["lambda3"] = program.W <= 1.5
+    step = program.weight_step(program.beta.value, W)
+    with pytest.raises(ValueError, match="DUAL cannot take this weight step.*W <= 1.5"):
+        step.solve(method="DUAL")
+    solve_step(step, "auto")
+    assert step.solver_stats.solver_name == "CLARABEL"
+    assert program.W.value.max() == pytest.approx(1.5)
+
+
+@pytest.mark.parametrize("solver", ["auto", "OSQP"])
+def test_an_edited_parameter_is_obeyed_or_refused(solver):
+    step = frozen("dwr")[1]
+    before = step.solve(method="DUAL")
+    step.param_dict["sqrt_lambda3"].value *= 1.1
+    with pytest.raises(ValueError, match="parameters have been changed"):
+        step.solve(method="DUAL")
+    found = solve_step(step, solver).value
+    assert found == pytest.approx(step.solve(solver="CLARABEL"), rel=1e-6)
+    assert found < 0.99 * before
+
+
+@both
+@pytest.mark.parametrize("solver", ["DUAL", "CLARABEL", "OSQP"])
+@pytest.mark.parametrize("balance", [0.5, 0.0])
+def test_every_dual_value_and_the_statistics_are_written(kind, solver, balance):
+    X, y = uncentred(kind, 100)
+    W = np.full(100, 1.0 if kind == "dwr" else 0.01)
+    at = TERMS[kind](X, y, W, np.zeros(3), 0)
+    bounds = {
+        BALANCE[kind]: balance * at[BALANCE[kind]],
+        DISPERSION[kind]: 2 * at[DISPERSION[kind]],
+    }
+    program = PROGRAM[kind](X, y, **bounds, constraints=lambda V, beta: [V @ y == W @ y])
+    ours, theirs = (program.weight_step(np.ones(3), W) for _ in "ab")
+    value = theirs.solve(solver="CLARABEL", tol_gap_abs=1e-11, tol_gap_rel=1e-11)
+    expected = [np.array(constraint.dual_value) for constraint in theirs.constraints]
+    solve_step(ours, solver)
+    assert (ours.status, ours.solver_stats.solver_name) == (cp.OPTIMAL, solver)
+    assert ours.value == pytest.approx(value, rel=1e-6) and ours.solution.opt_val == ours.value
+    assert ours.solver_stats.num_iters > 0 and ours.solver_stats.solve_time > 0
+    for constraint, dual in zip(ours.constraints, expected):
+        assert constraint.dual_value == pytest.approx(dual, abs=2e-3 * max(abs(dual).max(), 1e-2))
+
+
+@pytest.mark.parametrize(
+    ("solver", "options", "statuses"),
+    [
+        ("SCS", {"max_iters": 5}, [cp.OPTIMAL_INACCURATE, cp.SOLVER_ERROR]),
+        ("SCS", {"accuracy": 1e-2}, [cp.OPTIMAL_INACCURATE]),
+        *((name, {"max_iter": 1}, [cp.USER_LIMIT]) for name in ("CLARABEL", "OSQP", "DUAL")),
+    ],
+)
+def test_a_starved_step_is_not_called_optimal(solver, options, statuses):
+    step = frozen("dwr")[1]
+    step.solve(solver="CLARABEL")
+    with contextlib.suppress(SolverFailure):
+        solve_step(step, solver, **options)
+    assert step.status in statuses
+
+
+@pytest.mark.parametrize("solver", ["DUAL", "CLARABEL", "OSQP"])
+def test_an_infeasible_step_says_so(solver):
+    step = DWRProgram(*uncentred("dwr"), lambda2=1e-3, lambda3=1.01).weight_step([1] * 3, [1] * 60)
+    with pytest.raises(SolverFailure, match="infeasible"):
+        solve_step(step, solver)
+    assert (step.status, step.value) == (cp.INFEASIBLE, math.inf)
+
+
+@both
+def test_a_step_prints_in_the_papers_units_and_its_dual_values_give_the_duals(kind):
+    X, y, bounds = all_active(kind)
+    model = ESTIMATOR[kind](**bounds, tol=1e-7).fit(X, y)
+    program = PROGRAM[kind](X, y, **bounds)
+    step = program.weight_step(model.coef_.ravel(), model.weights_)
+    step.solve(solver="CLARABEL")
+    for text in map(str, (step, program.beta_step(model.weights_))):
+        assert len(text.splitlines()) <= 12 and len(text) < 600 and "numbers>" not in text
+    for name, constraint in step.bounds.items():
+        root = math.sqrt(bounds[name])
+        assert f"<= sqrt_{name}" in str(step) and constraint.args[1].value == pytest.approx(root)
+        assert constraint.dual_value / (2 * root) == pytest.approx(model.duals_[name], rel=1e-3)
 
 
 def test_a_lifted_matrix_that_cannot_fit_is_refused():
@@ -134,7 +234,10 @@ def test_a_lifted_matrix_that_cannot_fit_is_refused():
         ({"solver": "GRADIENT"}, "penalised"),
         ({"solver": "DUAL", "solver_options": {"eps": 1}}, "no option 'eps'"),
         ({"solver": "DUAL", "constraints": lambda W, beta: [W <= 3]}, "extra constraints"),
-        ({"solver": "OSQP", "constraints": lambda W, beta: [cp.norm(W) <= 30]}, "only linear"),
+        (
+            {"solver": "OSQP", "constraints": lambda W, beta: [cp.sum(cp.entr(W)) >= -30]},
+            "only linear",
+        ),
     ],
 )
 def test_unusable_solvers_are_refused(options, message):

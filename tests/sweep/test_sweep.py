@@ -1,0 +1,47 @@
+"""A quick slice of ``benchmarks/sweep.py``."""
+
+import copy
+
+import numpy as np
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+from sweep.checks import beta_gain, row_losses, violations, weight_gain
+from sweep.programs import draw
+from sweep.trial import trial
+
+import stablecvx
+
+HARD = {
+    "nearly dependent columns": [102, 252, 286, 298, 442],
+    "thin feasible sets and rare classes": [13, 35, 101, 121, 145, 221, 225, 254, 313, 427, 547],
+    "large means": [76, 180, 190, 288, 550],
+    "flags that lose all their weight": [148, 328, 465, 472, 790, 862],
+    "slack or tiny bounds": [244, 355, 425, 457, 1657],
+}
+
+
+@pytest.mark.parametrize("seed", [*range(6, 66), 116, 205, 263, 273, 420])
+def test_no_false_certificate_and_no_wrong_refusal(seed):
+    assert trial(seed)["faults"] == []
+
+
+@pytest.mark.parametrize("seed", [seed for seeds in HARD.values() for seed in seeds])
+def test_hard_programs_are_certified(seed):
+    found = trial(seed)
+    assert (found["outcome"], found["faults"]) == ("certified", [])
+
+
+@pytest.mark.parametrize("seed", [2, 17])
+def test_the_checks_notice_a_point_that_is_not_a_solution(seed):
+    name, X, y, kwargs, *_ = draw(seed)
+    kwargs |= {"scheme": "joint"}
+    with pytest.warns(ConvergenceWarning):
+        early = getattr(stablecvx, name)(**kwargs, max_iter=1).fit(X, y)
+    assert weight_gain(name, X, y, kwargs, early) > 1e-5
+    wrong = copy.deepcopy(early)
+    wrong.coef_ = 0.9 * early.coef_
+    eta = X @ np.ravel(wrong.coef_) + wrong.intercept_
+    wrong.objective_ = wrong.weights_ @ row_losses(name, y, eta)
+    assert beta_gain(name, X, y, kwargs, wrong) > 1e-4 > beta_gain(name, X, y, kwargs, early)
+    wrong.weights_ = 1.001 * early.weights_
+    assert violations(name, X, y, kwargs, wrong)["total"] > 1e-4
