@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pandas as pd
 
-#: Solver, rows, features, and the number of turns.
+#: Solver, rows, features, and the number of turns. The turns cycle through ten data sets.
 CASES = [
-    ("DUAL", 500, 10, 41),
-    ("DUAL", 2000, 10, 41),
-    ("DUAL", 2000, 20, 21),
+    ("DUAL", 500, 10, 60),
+    ("DUAL", 2000, 10, 60),
+    ("DUAL", 2000, 20, 30),
     ("DUAL", 100_000, 10, 5),
     ("CLARABEL", 300, 6, 5),
     ("CLARABEL", 500, 10, 3),
@@ -32,9 +32,9 @@ warnings.simplefilter("ignore")
 kinds = {"DWR": (DWR, datasets.make_selection_bias)}
 kinds["CRLR"] = CRLR, datasets.make_binary_selection_bias
 for line in sys.stdin:
-    name, solver, n, p = json.loads(line)
+    name, solver, n, p, seed = json.loads(line)
     kind, make = kinds[name]
-    data = make(n, p, random_state=0)
+    data = make(n, p, random_state=seed)
     started = time.perf_counter()
     model = kind(solver=solver).fit(data.X, data.y)
     print(json.dumps([time.perf_counter() - started, model.certificate_.converged]), flush=True)
@@ -57,9 +57,10 @@ def main(folder, *solvers):
     with worker(Path(folder).resolve()) as before, worker(Path(__file__).parents[1]) as now:
         for solver, n, p, turns in (case for case in CASES if not solvers or case[0] in solvers):
             for name in ("DWR", "CRLR"):
-                for version, process in [("before", before), ("now", now)] * turns:
-                    seconds, certified = fit(process, name, solver, n, p)
-                    rows.append((solver, n, p, name, version, seconds, certified))
+                for turn in range(turns):
+                    for version, process in ("before", before), ("now", now):
+                        outcome = fit(process, name, solver, n, p, turn % 10)
+                        rows.append((solver, n, p, name, version, *outcome))
     keys = ["solver", "n", "p", "program"]
     times = pd.DataFrame(rows, columns=[*keys, "version", "seconds", "certified"])
     table = times.pivot_table("seconds", keys, "version", "median", sort=False)

@@ -28,7 +28,7 @@ _REFINE_EVERY = 8
 #: A start with less slack than this is on the dispersion bound, which says nothing of the set.
 _THINNEST = 1e-7
 #: A step's relative error may be this fraction of the residual, up to the second number.
-_ROUGH_STEP, _ROUGHEST_STEP = (0.05, 1e-3)
+_ROUGH_STEP, _ROUGHEST_STEP = (0.05, 3e-3)
 #: The same where the non-convex terms are only penalised and there is no loss.
 _ROUGH_SEARCH, _ROUGHEST_SEARCH = (0.05, 1e-2)
 #: After each round that gains nothing, the step is this much more precise.

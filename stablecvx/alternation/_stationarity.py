@@ -63,7 +63,8 @@ def has_kink(task: Task, point: Point) -> bool:
 def stationarity(task: Task, point: Point, tol: float, refine: bool = True) -> Stationarity:
     """Refinements that can only lower the residual are skipped within ``tol``, or on request."""
     state, charge = _fitted(task, point, tol, refine, _CANDIDATE)
-    if charge > max(state.residual, tol):  # a slack constraint may have been given a needless one
+    # A slack constraint may have been given a needless multiplier.
+    if charge > max(state.residual, tol) and (refine or state.residual <= tol):
         strict, strict_charge = _fitted(task, point, tol, refine, ACTIVE)
         if max(strict.residual, strict_charge) < charge:
             state, charge = strict, strict_charge

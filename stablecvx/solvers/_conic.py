@@ -76,11 +76,20 @@ class ConicSolver(StepSolver):
             # Badly scaled columns can defeat a solver that the models, being scaled, do not.
             if "unbounded" in failure.status and not block.nonnegative:
                 raise
-            point = newton(task, point, self.minimise)
+            point = self._by_own_models(task, point)
         point = newton(task, point, exactly(self.minimise), precision)
         if point.model is not None and not point.model.holds(task.scale(point)):
             point = self._stated_coefficients(task, point, self.accuracy)
         return point
+
+    def _by_own_models(self, task: Task, point: Point, precision: float = 0.0) -> Point:
+        """Newton's method with this solver on each model. The direct method follows it."""
+        try:
+            return newton(task, point, self.minimise, precision)
+        except SolverFailure:
+            if self.options and not self.succeeded:
+                raise
+            return point  # nearly dependent columns can defeat it, but not the direct method
 
     def _stated_coefficients(self, task: Task, point: Point, accuracy: float) -> Point:
         block, source = task.coefficients, task.source

@@ -34,7 +34,7 @@ from ..steps import (
 )
 from ._conic import ConicSolver
 from ._tangent import Secant, Tangent
-from .core import exactly, newton, record_newton
+from .core import exactly, newton, record_link_duals, record_newton
 
 _MOST_QPS = 60
 #: A QP that takes more iterations than this is a sign that the step's feasible set is thin.
@@ -183,7 +183,7 @@ class QPSolver(ConicSolver):
     def coefficients(self, task: Task, point: Point, precision: float = 0.0) -> Point:
         if not self._by_models(task):
             return super().coefficients(task, point, precision)
-        point = newton(task, point, self.minimise, precision)
+        point = self._by_own_models(task, point, precision)
         return newton(task, point, exactly(self.minimise), precision)
 
     def solve(self, problem: StepProblem) -> None:
@@ -195,6 +195,8 @@ class QPSolver(ConicSolver):
             record_newton(problem, self, self.for_coefficients)
         else:
             super().solve(problem)
+        if isinstance(problem, WeightProblem):  # the QPs take the total from the moments
+            record_link_duals(problem)
 
     def _run(self, problem: StepProblem, accuracy: float) -> None:
         if id(problem) not in self._sequences:

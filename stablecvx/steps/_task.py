@@ -158,6 +158,8 @@ class Point:
     model: Model | None = None  # the last that the β-step used
     known: dict[Term, Array] = field(default_factory=dict)  # the moments computed so far
     values: dict[Term, float] = field(default_factory=dict)
+    #: Each task's objective and scale here. A changed copy of the point starts without them.
+    sizes: dict[Task, tuple[float, float]] = field(default_factory=dict, init=False)
 
     def moments(self, term: Term) -> Array:
         if term not in self.known:
@@ -249,16 +251,23 @@ class Task:
 
     def objective(self, point: Point) -> float:
         """Without the ``constant``."""
+        return (point.sizes.get(self) or self._measure(point))[0]
+
+    def scale(self, point: Point) -> float:
+        """The objective's order of magnitude, which is positive even where the objective is not."""
+        return (point.sizes.get(self) or self._measure(point))[1]
+
+    def _measure(self, point: Point) -> tuple[float, float]:
         total = sum(each.penalty * point.value(each.term) for each in self.limits if each.penalty)
         if point.loss is not None:
             total += point.loss.value(point.W)
         if self.coefficients is not None and point.theta is not None:
             total += self.coefficients.penalty(point.theta)
-        return float(total)
+        point.sizes[self] = float(total), self._scale(point, abs(float(total)))
+        return point.sizes[self]
 
-    def scale(self, point: Point) -> float:
-        """The objective's order of magnitude, which is positive even where the objective is not."""
-        size, block = abs(self.objective(point)), self.coefficients
+    def _scale(self, point: Point, size: float) -> float:
+        block = self.coefficients
         for limit in self.limits:
             if limit.penalty and not isinstance(limit.term, SquaredNorm):
                 slopes = np.abs(limit.term.gradient(point.W))

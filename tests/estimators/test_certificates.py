@@ -52,12 +52,16 @@ def nearly_dependent(distance):
 @pytest.mark.parametrize("distance", [1e-6, 1e-9])
 @pytest.mark.parametrize("bound", [math.inf, 1e12])
 def test_beta_is_optimal_on_nearly_dependent_columns(solver, distance, bound):
+    """Coefficients near 1e9 round any prediction, so both sides are in a well-conditioned basis."""
     X, y, _ = nearly_dependent(distance)
     model = DWR(lambda1=bound, solver=solver).fit(X, y)
-    root = np.sqrt(model.weights_)
-    least = np.linalg.lstsq(np.c_[X, np.ones(200)] * root[:, None], y * root)[1][0]
+    root, (first, second, third) = np.sqrt(model.weights_), model.coef_
+    basis = np.c_[X[:, 0], (X[:, 1] - X[:, 0]) / distance, X[:, 2], np.ones(200)]
+    least = np.linalg.lstsq(basis * root[:, None], y * root)[1][0]
+    errors = y - basis @ [first + second, second * distance, third, model.intercept_]
     assert model.certificate_.converged
-    assert model.objective_ == pytest.approx(least, rel=1e-6)
+    assert model.weights_ @ errors**2 == pytest.approx(least, rel=1e-8)
+    assert model.objective_ == pytest.approx(least, rel=1e-5)
 
 
 @pytest.mark.parametrize("bound", ["lambda1", "lambda3", "own"])
@@ -145,10 +149,13 @@ def test_a_rare_flag_in_one_group_only_is_certified(solver, seed):
     W, share = cp.Variable(300, nonneg=True), treated.mean()
     gap = others.T @ cp.multiply(W, treated / share - ~treated / (1 - share))
     constraints = [cp.sum(W) == 300, treated @ W == 300 * share, gap == 0]
-    cp.Problem(cp.Minimize(cp.sum_squares(W)), constraints).solve("CLARABEL")
+    cp.Problem(cp.Minimize(cp.sum_squares(W)), constraints).solve(
+        "CLARABEL", tol_gap_abs=1e-13, tol_gap_rel=1e-13, tol_feas=1e-13
+    )
     model = ConfounderBalancer(0, solver=solver).fit(np.c_[treated, others])
     assert model.certificate_.converged
-    assert 300 * model.weights_ == pytest.approx(W.value, abs=1e-4)
+    assert np.sum((300 * model.weights_) ** 2) == pytest.approx(W.value @ W.value, rel=1e-7)
+    assert np.sqrt(np.mean((300 * model.weights_ - W.value) ** 2)) < 3 * model.tol
 
 
 def test_automatic_bounds_keep_a_rare_class_and_given_ones_warn():
@@ -201,7 +208,7 @@ def test_dropping_the_outcomes_tails_is_said():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(500, 3)) + rng.normal(size=(500, 1))
     y = np.round(5.5 + 0.3 * X[:, 0] + 0.7 * rng.normal(size=500)).clip(3, 8)
-    with pytest.warns(WeightWarning, match="spread of y.* against 3 to 8"):
+    with pytest.warns(WeightWarning, match="spread of y.* against 3 to 7"):
         model = DWR().fit(X, y)
     assert f"Rows dropped: {np.sum(model.weights_ == 0)}." in str(model.summary())
     data = make_selection_bias(random_state=0)

@@ -12,7 +12,7 @@ from ._newton import (
     refuse_separable,
     with_theta,
 )
-from ._step_duals import record_weights
+from ._step_duals import record_link_duals, record_weights
 
 __all__ = [
     "Solver",
@@ -23,6 +23,7 @@ __all__ = [
     "minimise_model",
     "newton",
     "onto_balls",
+    "record_link_duals",
     "record_newton",
     "record_weights",
     "refuse_separable",

@@ -10,7 +10,7 @@ from cvxpy.constraints import Equality
 from cvxpy.problems.problem import SolverStats
 
 from ...common import Array
-from ...steps import Tape, WeightProblem, affine_map, dense, excess, swap
+from ...steps import Tape, WeightProblem, affine_map, dense, excess, swap, variable_ids, write_dual
 from ._multipliers import fit_multipliers
 
 #: A constraint that is slack by less than this, relatively, may have a multiplier.
@@ -21,7 +21,7 @@ def record_weights(problem: WeightProblem, W: Array, statistics: SolverStats) ->
     """Write W to the problem as its solution, with a dual value for every constraint."""
     step, variable = problem.step, problem.task.W
     variable.value = W
-    links = {name: each for name, each in problem.links.items() if isinstance(each, Equality)}
+    links = _links(problem)
     moments, meanings = ([link.args[side] for link in links.values()] for side in (0, 1))
 
     def gradient(expression: Any) -> Array:
@@ -50,10 +50,24 @@ def record_weights(problem: WeightProblem, W: Array, statistics: SolverStats) ->
         duals["groups"][step.kept] = np.maximum(reduced, 0)[step.kept] * (
             below[step.kept] < _ACTIVE
         )
-    lagrangian = problem.objective.expr + sum(
-        duals[name] @ cp.vec(problem.named[name].expr, order="F") for name in normals
-    )
-    tape = Tape(lagrangian, [variable, *moments])
-    slopes = tape.gradient(tape.forward([W, *(each.value for each in moments)]))
-    duals |= {name: -slope for name, slope in zip(links, slopes[1:])}
     problem.record(cp.OPTIMAL, duals, statistics)
+    record_link_duals(problem)
+
+
+def record_link_duals(problem: WeightProblem) -> None:
+    """The dual values of ``moments == basis @ W`` follow from those of the other constraints."""
+    links = _links(problem)
+    variables = [problem.task.W, *(link.args[0] for link in links.values())]
+    lagrangian = problem.objective.expr + sum(
+        np.ravel(each.dual_value, order="F") @ cp.vec(each.expr, order="F")
+        for each in problem.bounds.values()
+        if variable_ids(each) != {problem.task.W.id} and np.any(each.dual_value)
+    )
+    tape = Tape(lagrangian, variables)
+    slopes = tape.gradient(tape.forward([each.value for each in variables]))
+    for link, slope in zip(links.values(), slopes[1:]):
+        write_dual(link, -slope)
+
+
+def _links(problem: WeightProblem) -> dict[str, cp.Constraint]:
+    return {name: each for name, each in problem.links.items() if isinstance(each, Equality)}

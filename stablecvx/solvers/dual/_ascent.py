@@ -171,7 +171,7 @@ class DualAscent:
             try:
                 point, moments = self._balance_cases(dual, y * dual.free)
             except (SolverFailure, _Stalled):
-                if side == 0 or 0 in tried:
+                if side == 0 or 0 in tried or self._budget < 0:
                     raise
                 self._side = 0  # the other bounds may rule this side out
             else:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -26,6 +25,7 @@ class Covariance(Balance):
         if not fixed_mean:
             matters = design.varies | (design.mean != 0)
             self.count = (mask.astype(float) + mask.T) * np.outer(matters, matters)
+        self._shifted = bool(self.shift.any())
         super().__init__(design, design.F, np.nonzero(np.triu(self.count)), equalities)
 
     @cached_property
@@ -33,25 +33,31 @@ class Covariance(Balance):
         scale = self.design.scale
         return np.sqrt(self.count[self.j, self.k]) * scale[self.j] * scale[self.k]
 
-    def _parts(self, moments: Any) -> tuple[Any, ...]:
+    @cached_property
+    def _factors(self) -> Array:
+        return self.pair_scale / self.unit
+
+    def _means(self, moments: Array) -> tuple[Array, Array]:
         first = moments[self.f_at : self.total_at]
-        shifts = self.shift[self.j], self.shift[self.k]
-        return first[self.j], first[self.k], *shifts, moments[self.total_at]
+        return first[self.j], first[self.k]
 
     def residual(self, moments: Array) -> Array:
-        a, b, c, d, total = self._parts(moments)
+        a, b = self._means(moments)
         centred = moments[: self.m] - a * b
-        if self.shift.any():
+        if self._shifted:
+            c, d, total = self.shift[self.j], self.shift[self.k], moments[self.total_at]
             centred += (1 - total) * (d * a + c * b + total * (c * d))
         return self.pair_scale / self.unit * centred
 
     def slopes(self, moments: Array) -> Array:
-        a, b, c, d, total = self._parts(moments)
-        slopes = np.ones((self.m, 4))
-        slopes[:, 1] = (1 - total) * d - b
-        slopes[:, 2] = (1 - total) * c - a
-        slopes[:, 3] = (1 - 2 * total) * c * d - a * d - b * c
-        return slopes * (self.pair_scale / self.unit)[:, None]
+        a, b = self._means(moments)
+        slopes = np.zeros((4, self.m))
+        slopes[0], slopes[1], slopes[2] = 1.0, -b, -a
+        if self._shifted:
+            c, d, total = self.shift[self.j], self.shift[self.k], moments[self.total_at]
+            slopes[1:3] += (1 - total) * np.array([d, c])
+            slopes[3] = (1 - 2 * total) * c * d - a * d - b * c
+        return (slopes * self._factors).T
 
     def drift_slopes(self, moments: Array, w: Array, direction: Array) -> tuple[Array, Array]:
         return self._drift_scale, self._drift_scale * self.shift

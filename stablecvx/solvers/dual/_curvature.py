@@ -33,6 +33,8 @@ _STALE_MU = 3.0
 #: Relative regularisations: of the diagonal alone; of the dense matrix's two parts; and the least
 #: size that its Cholesky shifts are reckoned from.
 _DIAGONAL_FLOOR, _CONE_SHIFT, _DATA_SHIFT, _LEAST_SHIFTED = 1e-10, 1e-11, 1e-13, 1e-6
+#: After a step of at most this many iterations, a small dense factorisation serves the next too.
+_FEW_ITERATIONS = 6
 _OVERHEAD_FLOPS = 5e6  # what the interpreter adds to an iteration
 
 
@@ -81,8 +83,7 @@ class Curvature:
         self._pairs.clear()
 
     def begin_step(self) -> None:
-        # A step that took one iteration barely moved, so its factorisation serves the next.
-        if not self._life and self._spent != 1:
+        if not self._life and not 0 < self._spent <= _FEW_ITERATIONS:
             self.forget()
         elif not self._life:
             self._pairs.clear()
