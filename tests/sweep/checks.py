@@ -99,8 +99,14 @@ def balance_residuals(name, Z, w, free_total, treated):
 def weight_gain(name, X, y, kwargs, model):
     """The relative gain of a projected gradient step in W, after which feasibility is restored.
 
-    It holds each active constraint at the value that it has, so a gain is a real one.
+    It holds each active constraint at the value that it has, so a gain is a real one. A second try
+    also holds those that are nearly active, and those whose multipliers have the wrong sign.
     """
+    tries = (1e-5, True), (1e-3, False)
+    return max(_weight_gain(name, X, y, kwargs, model, *each) for each in tries)
+
+
+def _weight_gain(name, X, y, kwargs, model, near, release):
     Z, n = seen(X, kwargs), len(y)
     unit, treated = 1.0 if name == "DWR" else 1 / n, groups(Z)
     bounds = {role: model.bounds_[key] for role, key in ROLES[name].items()}
@@ -126,7 +132,7 @@ def weight_gain(name, X, y, kwargs, model):
         return weight_terms(name, X, unit * w, kwargs)
 
     before, at = printed(start), terms(start)
-    held = [role for role in at if before[role] >= bounds[role] * (1 - 1e-5)]
+    held = [role for role in at if before[role] >= bounds[role] * (1 - near)]
     # CRLR keeps a hundredth of a uniform weight in each group.
     lower = np.where((name == "CRLR") & (np.abs(start - 0.01) < 1e-5), start, 0.0)
     slack, gradient = start - lower, 2 * start if staged else losses
@@ -143,7 +149,7 @@ def weight_gain(name, X, y, kwargs, model):
         multipliers = np.linalg.lstsq(scaled, -gradient * np.sqrt(slack), rcond=1e-9)[0] / lengths
         firsts = np.cumsum([0, *(len(at[role][0]) for role in held)])
         wrong = [r for r, first in zip(held, firsts) if bounds[r] and multipliers[first] < 0]
-        if not wrong:
+        if not (wrong and release):
             break
         held.remove(wrong[0])
     reduced = gradient + multipliers @ normals

@@ -1,4 +1,4 @@
-"""A quick slice of ``benchmarks/sweep.py``."""
+"""A quick slice of ``benchmarks/random_programs.py``."""
 
 import copy
 
@@ -31,7 +31,7 @@ def test_hard_programs_are_certified(seed):
     assert (found["outcome"], found["faults"]) == ("certified", [])
 
 
-@pytest.mark.parametrize("seed", [2, 17])
+@pytest.mark.parametrize("seed", [2, 4, 17])
 def test_the_checks_notice_a_point_that_is_not_a_solution(seed):
     name, X, y, kwargs, *_ = draw(seed)
     kwargs |= {"scheme": "joint"}

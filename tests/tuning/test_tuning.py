@@ -44,7 +44,7 @@ def test_a_path_matches_cold_fits():
     model = DWR(lambda3=1.08, solver="DUAL")
     path = bound_path(model, X, y, "lambda2", [2.0, 0.0, 0.5, 1.0])
     assert path.coefficients.loc[0.0].isna().all()
-    assert path.fits["objective"].dropna().is_monotonic_decreasing
+    assert path.fits["objective"].diff().max() < 1e-12  # the last two bounds are both slack
     cold = model.set_params(lambda2=1.0).fit(X, y)
     assert path.coefficients.loc[1.0].tolist() == pytest.approx(cold.coef_, abs=1e-3)
     assert path.duals.loc[1.0].to_dict() == pytest.approx(cold.duals_, rel=1e-2)

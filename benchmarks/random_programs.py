@@ -1,4 +1,4 @@
-"""Fit seeded random programs and check each outcome: ``python benchmarks/sweep.py [FIRST LAST]``.
+"""Check seeded random programs: ``python benchmarks/random_programs.py [FIRST LAST]``.
 
 The programs and the checks, which do not use the package, are in ``tests/sweep``. This prints the
 tally in docs/algorithm.md, then every fit that is not certified or has a fault. It exits with 1 if
