@@ -13,6 +13,7 @@ from . import (
 )
 from .alternation import AlternationResult, Certificate, ConstraintCheck, alternate
 from .common import __version__
+from .deep import DGBR, DeepCertificate
 from .errors import InfeasibleBoundsError, SolverFailure, StableCVXError, WeightWarning
 from .estimators import CRLR, DWR, PenalizedCRLR, PenalizedDWR
 from .evaluation import Evaluation, bootstrap, evaluate
@@ -24,6 +25,7 @@ from .weighting import SRDO, ConfounderBalancer, Decorrelator, GlobalBalancer, R
 __all__ = [
     "CRLR",
     "CRLRCV",
+    "DGBR",
     "DWR",
     "DWRCV",
     "SRDO",
@@ -32,6 +34,7 @@ __all__ = [
     "ConfounderBalancer",
     "ConstraintCheck",
     "Decorrelator",
+    "DeepCertificate",
     "Evaluation",
     "GlobalBalancer",
     "InfeasibleBoundsError",

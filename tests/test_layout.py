@@ -9,7 +9,7 @@ PACKAGE = Path(stablecvx.__file__).parent
 # Each part may import only from those before it.
 LAYERS = [
     *("errors", "common", "steps", "programs", "metrics", "diagnostics", "solvers"),
-    *("alternation", "evaluation", "estimators", "datasets", "weighting", "tuning", "io"),
+    *("alternation", "evaluation", "estimators", "deep", "datasets", "weighting", "tuning", "io"),
     *("reporting", "studies", "cli"),
 ]
 

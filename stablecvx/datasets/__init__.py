@@ -8,6 +8,7 @@ from ._generators import (
     make_collinear_toy,
     make_selection_bias,
 )
+from ._logistic import make_logistic_selection_bias
 from ._public import (
     Environments,
     load_adult,
@@ -32,6 +33,7 @@ __all__ = [
     "make_collinear",
     "make_collinear_toy",
     "make_earnings",
+    "make_logistic_selection_bias",
     "make_selection_bias",
     "make_simpson",
 ]

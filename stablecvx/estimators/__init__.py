@@ -6,7 +6,7 @@ from ._dwr import DWR
 from ._linear import claimed, one_against_rest, probabilities
 from ._penalized import PenalizedCRLR, PenalizedDWR
 from ._summary import MEANINGS, Summary, coefficient_table, number
-from ._warnings import about_balancing, about_weights, announce, uniform_imbalance
+from ._warnings import about_balancing, about_classes, about_weights, announce, uniform_imbalance
 
 __all__ = [
     "CRLR",
@@ -20,6 +20,7 @@ __all__ = [
     "Scaled",
     "Summary",
     "about_balancing",
+    "about_classes",
     "about_weights",
     "announce",
     "claimed",

@@ -46,7 +46,7 @@ def announce(estimator: Any, solutions: Sequence[Solution], notes: Sequence[str]
     for certificate in (solution.certificate for solution in solutions):
         if not certificate.converged:
             message = f"{type(estimator).__name__} did not converge. {certificate}"
-            if not estimator.standardize:
+            if not getattr(estimator, "standardize", True):
                 message += " If columns are far from 0 or differ in scale, try standardize=True."
             estimator.warnings_.append(message)
             warnings.warn(message, ConvergenceWarning, stacklevel=4)

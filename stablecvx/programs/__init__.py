@@ -1,14 +1,18 @@
 """The papers' programs as CVXPY objects."""
 
+from ._binarize import check_binary as check_binary
 from ._binarize import thresholds as thresholds
+from ._network import Network
 from ._program import Program
 from ._program import UserConstraints as UserConstraints
+from ._structure import CodeDifferences as CodeDifferences
 from ._structure import Covariances as Covariances
 from ._structure import MeanDifferences as MeanDifferences
 from ._structure import Predictor as Predictor
 from ._structure import structure_of as structure_of
 from .crlr import CRLRProgram
+from .dgbr import DGBRProgram
 from .dwr import DWRProgram
 
 # The other names above are for the rest of the package.
-__all__ = ["CRLRProgram", "DWRProgram", "Program"]
+__all__ = ["CRLRProgram", "DGBRProgram", "DWRProgram", "Network", "Program"]

@@ -48,3 +48,12 @@ def _automatic(column: Array) -> float:
         median = column[column < high].max()
     # Half-way to the next value is the same split, and survives a change of units.
     return float((median + column[column > median].min()) / 2)
+
+
+def check_binary(X: Array) -> None:
+    if (others := np.argwhere((X != 0) & (X != 1))).size:
+        row, column = others[0]
+        raise ValueError(
+            f"DGBR needs features of 0s and 1s, and column {column} holds {X[row, column]:g}. Set "
+            "binarize='auto', or give thresholds."
+        )

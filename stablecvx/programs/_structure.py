@@ -36,6 +36,15 @@ class MeanDifferences:
 
 
 @dataclass(frozen=True, eq=False)
+class CodeDifferences:
+    """For each j, the means of ``codes[j]``, of shape (h, n), inside ``treated[j]`` less outside."""
+
+    W: cp.Expression
+    codes: Array
+    treated: Array
+
+
+@dataclass(frozen=True, eq=False)
 class Predictor:
     """``(X + origin) @ beta + intercept``."""
 

@@ -73,7 +73,12 @@ class DualAscent:
     def solve(self, step: ScaledStep, tolerance: float, exact: bool) -> ScaledSolution:
         dual = DualFunction(step)
         if self._curvature is None or self._curvature.balance is not dual.balance:
-            self._curvature, self._direction = Curvature(dual.balance), None
+            if (
+                self._curvature is None
+                or self._curvature.balance.columns is not dual.balance.columns
+            ):
+                self._direction = None  # it is not even the same balance, stretched
+            self._curvature = Curvature(dual.balance)
         self._curvature.begin_step()
         self._budget, self._tolerance = self.max_iter, tolerance
         try:
@@ -216,7 +221,7 @@ class DualAscent:
     def _without_balance(self, dual: DualFunction, y: Array) -> tuple[DualPoint, Array]:
         """Newton's method on the mean and the equalities alone, which needs no pass over X."""
         balance, tail = dual.balance, slice(dual.balance.mean_row, None)
-        normals = np.vstack([np.ones(dual.n), balance.equalities]) * dual.free[tail, None]
+        normals = balance.linear_rows() * dual.free[tail, None]
         point = dual.at(y)
         while True:
             rows = normals @ point.w / dual.n

@@ -68,6 +68,8 @@ class Balance(ABC):
 
     #: Whether z is f, so that the moments of the pairs form a symmetric matrix.
     symmetric: bool
+    #: Whether the rows' moments are stored, and are not a product of z and f.
+    stored = False
 
     def __init__(
         self, design: Design, Z: Array, pairs: tuple[Array, ...], equalities: Equalities
@@ -82,11 +84,11 @@ class Balance(ABC):
         self.unit = float(np.sqrt(max(printed, noise))) or 1.0
 
     def _index(self, j: Array, k: Array) -> None:
-        p, extra = self.design.p, len(self.equalities)
+        p, extra = len(self.Z) - 1, len(self.equalities)
         self.j, self.k, self.m = j, k, len(j)
         m = self.m
         self.z_at, self.f_at = m, m if self.symmetric else m + p
-        self.total_at = self.f_at + p
+        self.total_at = self.f_at + self.design.p
         self.size = self.total_at + 1 + extra
         self.residuals, self.drifts, self.mean_row = slice(0, m), slice(m, m + p), m + p
         self.columns = np.full((m + p + 1 + extra, 4), self.total_at)
@@ -140,6 +142,10 @@ class Balance(ABC):
         of_z = [] if self.symmetric else [self.Z[:-1, rows]]
         return np.concatenate([*of_z, self.design.F[:, rows], self.equalities[:, rows]])
 
+    def linear_rows(self) -> Array:
+        """The last part of ``lift``, for the total and the equalities."""
+        return np.vstack([np.ones(self.design.n), self.equalities])
+
     def of_rows(self, rows: Array) -> Self:
         """The same moments, averaged over only some of the rows."""
         part = copy.copy(self)
@@ -149,10 +155,12 @@ class Balance(ABC):
         part.equalities = self.equalities[:, rows]
         return part
 
-    def pull_back(self, coefficients: Array, multipliers: Array) -> Array:
-        p, columns = self.design.p, self.columns[: len(coefficients)]
+    def _on_moments(self, coefficients: Array, multipliers: Array) -> Array:
         weighted = coefficients * multipliers[:, None]
-        theta = np.bincount(columns.ravel(), weighted.ravel(), self.size)
+        return np.bincount(self.columns[: len(coefficients)].ravel(), weighted.ravel(), self.size)
+
+    def pull_back(self, coefficients: Array, multipliers: Array) -> Array:
+        p, theta = self.design.p, self._on_moments(coefficients, multipliers)
         matrix = np.zeros((p + 1, p + 1))
         matrix.ravel()[self._flat] = theta[: self.m]
         matrix[-1] = theta[self.f_at : self.total_at + 1]

@@ -49,7 +49,7 @@ class Curvature:
 
     def __init__(self, balance: Balance) -> None:
         self.balance = balance
-        n, p, size = balance.design.n, balance.design.p, balance.size
+        n, p, size = balance.design.n, len(balance.Z) - 1, balance.size
         iteration = 6.0 * n * (p + 6) ** 2 + _OVERHEAD_FLOPS
         factor_cost = (size**3 / 3 + 100.0 * size**2) / iteration
         dense_cost = 20 + n * size**2 / iteration / 2 + factor_cost
@@ -57,7 +57,8 @@ class Curvature:
         self._life = 0 if size <= _ALWAYS_FRESH else max(factor_cost // 2, 2)
         #: Each kind in turn, with the iterations that one step may spend on it.
         self._ladder = [(_DIAGONAL, _ON_DIAGONAL), (_HEAVY, math.inf)]
-        if (size <= _ALWAYS_DENSE and (n <= 10_000 or size <= _ALWAYS_FRESH)) or not balance.m:
+        small = size <= _ALWAYS_DENSE and (n <= 10_000 or size <= _ALWAYS_FRESH)
+        if small or balance.stored or not balance.m:
             self._ladder = [(_DENSE, math.inf)]
         elif size <= max(_EASILY_DENSE, _FEWER * min(n, _MOST_ROWS)):
             self._ladder = [(_DIAGONAL, dense_cost), (_DENSE, math.inf)]

@@ -77,8 +77,8 @@ class MeanDifference(Balance):
         return slope, -slope * weight / total
 
     def _group_curvatures(self, along: Array, w: Array, weight: Array, total: float) -> Array:
-        design, p = self.design, self.design.p
-        matrix = np.zeros((p, p + 1))
+        design, p = self.design, len(self.Z) - 1
+        matrix = np.zeros((p, design.p + 1))
         matrix[self.j, self.k] = along * self.pair_scale / self.unit
 
         def sums(rows: slice) -> Array:

@@ -9,8 +9,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.elementwise.power import Power
+from scipy import sparse
 
-from ...programs import Covariances, MeanDifferences, structure_of
+from ...programs import CodeDifferences, Covariances, MeanDifferences, structure_of
 from ...steps import (
     AffineNorm,
     Coefficients,
@@ -41,6 +42,7 @@ class Roles:
     dispersion: list[Limit]
     total: Limit | Rows
     equalities: list[Rows]
+    ellipsoid: Limit | None  # a bound on a weighted sum of the squared weights
 
 
 def roles_of(task: Task) -> Roles:
@@ -50,6 +52,7 @@ def roles_of(task: Task) -> Roles:
     dispersion: list[Limit] = []
     equalities: list[Rows] = []
     totals: list[Limit | Rows] = []
+    ellipsoid = None
     for limit in task.limits:
         term = limit.term.stated
         if isinstance(term, Dispersion) and limit.bound > 0:
@@ -58,6 +61,8 @@ def roles_of(task: Task) -> Roles:
             totals.append(limit)
         elif isinstance(term, DerivedNorm) and balance_structure(task, term):
             balance.append(limit)
+        elif ellipsoid is None and _is_ellipsoid(task, limit):
+            ellipsoid = limit
         else:
             raise Unrecognised(f"it does not know the term of {limit.name}")
     for rows in task.rows:
@@ -73,7 +78,21 @@ def roles_of(task: Task) -> Roles:
             "it needs exactly one constraint on the weights' total, and takes at most one each on "
             "their balance and their dispersion"
         )
-    return Roles(balance[0] if balance else None, dispersion, totals[0], equalities)
+    return Roles(balance[0] if balance else None, dispersion, totals[0], equalities, ellipsoid)
+
+
+def _is_ellipsoid(task: Task, limit: Limit) -> bool:
+    """DUAL takes one only where the balance term, if there is one, is DGBR's."""
+    term, others = limit.term, (each.stated for _, each in task.non_convex)
+    if not (isinstance(term, AffineNorm) and limit.bound > 0 and not limit.penalty):
+        return False
+    marks = (balance_structure(task, each) for each in others if isinstance(each, DerivedNorm))
+    return (
+        all(found and isinstance(found[1], CodeDifferences) for found in marks)
+        and sparse.issparse(term.matrix)
+        and (term.matrix != 0).sum(axis=1).max() <= 1
+        and not term.offset.any()
+    )
 
 
 def _is_total(task: Task, matrix: Any, offset: Any) -> bool:
@@ -89,7 +108,7 @@ def balance_structure(task: Task, term: DerivedNorm) -> tuple[float, Any] | None
     structure = structure_of(pieces[0][1]) if len(pieces) == 1 and term.order == 2 else None
     # The printed covariance divides by n, so it is a covariance only if the weights average 1.
     if (
-        isinstance(structure, MeanDifferences)
+        isinstance(structure, MeanDifferences | CodeDifferences)
         or isinstance(structure, Covariances)
         and task.unit == 1
     ):

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from cvxpy.problems.problem import SolverStats
 
 from ...common import Array, check_count
-from ...programs import Covariances
+from ...programs import CodeDifferences, Covariances
 from ...steps import (
     DerivedNorm,
     Limit,
@@ -30,8 +31,10 @@ from ...steps import (
 from ..core import StepSolver, newton, record_newton, record_weights, solve_within_balls
 from ._ascent import DualAscent
 from ._balance import Balance, Equalities
+from ._code_difference import CodeDifference
 from ._covariance import Covariance
 from ._design import Design
+from ._ellipsoid import solve_within_ellipsoid
 from ._losses import loss_twin
 from ._mean_difference import MeanDifference
 from ._recognition import Roles, Unrecognised, balance_structure, loss_atom, roles_of
@@ -89,14 +92,16 @@ class DualSolver(StepSolver):
             found = balance_structure(task, term)
             assert found is not None
             factor, marked = found
-            design, equalities = self._design(marked.X), _equalities(task, roles)
+            equalities = _equalities(task, roles)
             balance: Balance
-            if isinstance(marked, Covariances):
+            if isinstance(marked, CodeDifferences):
+                balance = CodeDifference(marked.codes, marked.treated, equalities)
+            elif isinstance(marked, Covariances):
                 fixed = isinstance(roles.total, Rows) or roles.total.exact
-                balance = Covariance(design, marked.mask, fixed, equalities)
+                balance = Covariance(self._design(marked.X), marked.mask, fixed, equalities)
             else:
                 mask = marked.mask & marked.splits[:, None]
-                balance = MeanDifference(design, marked.groups, mask, equalities)
+                balance = MeanDifference(self._design(marked.X), marked.groups, mask, equalities)
             self._twins[term] = BalanceTwin(term, balance, factor)
         twin = replace(roles.balance, term=self._twins[term])
         return replace(task, limits=tuple(twin if x is roles.balance else x for x in task.limits))
@@ -133,19 +138,33 @@ class DualSolver(StepSolver):
             step.scale / task.total,
             step.damping[name] * twin.natural_size / task.total if name in step.damping else 0.0,
         )
-        found = self._ascent.solve(scaled, max(self.accuracy / 10, precision), precision == 0)
+        tolerance = max(self.accuracy / 10, precision)
+        solve = partial(self._ascent.solve, tolerance=tolerance, exact=precision == 0)
+        if (second := roles.ellipsoid) is None:
+            found = solve(scaled)
+        else:
+            e = (second.term.matrix**2).sum(axis=0) * task.unit * task.total / second.bound
+            found = solve_within_ellipsoid(solve, scaled, e, max(tolerance**2, self.accuracy))
         self.succeeded = True
         known: dict[Term, Array] = {twin: found.moments} if twin else {}
         W = found.w if task.unit == 1 else found.w * task.unit
         multipliers = _multipliers(task, units, balance, found)
+        if second is not None:
+            multiplier = found.multipliers.get("ellipsoid", 0.0)
+            multipliers[second.name] = multiplier * task.total / second.bound
         return StepSolution(W, multipliers, known, found.lower_bound * task.total)
 
     def _no_balance(self, task: Task, roles: Roles) -> Balance:
         """A measure with no pairs, which leaves the moments of the total and the equalities."""
-        if None not in self._twins:
+        if (plain := roles.ellipsoid is None) not in self._twins:
+            equalities, none = _equalities(task, roles), np.empty((0, 0, task.n))
             design, mask = Design(np.empty((task.n, 0))), np.empty((0, 0), dtype=bool)
-            self._twins[None] = Covariance(design, mask, True, _equalities(task, roles))
-        return self._twins[None]
+            self._twins[plain] = (
+                Covariance(design, mask, True, equalities)
+                if plain
+                else CodeDifference(none, none.reshape(0, task.n), equalities)
+            )
+        return self._twins[plain]
 
     def solve(self, problem: StepProblem) -> None:
         if not isinstance(problem, WeightProblem):

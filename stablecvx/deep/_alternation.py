@@ -1,0 +1,154 @@
+"""DGBR's fit: a start, then the network's step and the program in W and beta, in turn."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ..alternation import PROVISIONAL, ConstraintCheck, Rule, Settings, Solution, Start, solve
+from ..common import Array
+from ..errors import InfeasibleBoundsError
+from ..programs import DGBRProgram, Network
+from ..steps import FEASIBILITY
+from ._certificate import DeepCertificate
+from ._training import NetworkStep, Parameters
+
+#: While the start is trained, these penalties stand for the automatic λ4 and λ7. They are for
+#: 2,000 rows, and fall with the square root of n.
+_DECAY, _DECAY_ROWS = {"lambda4": 1e-6, "lambda7": 3e-3}, 2000
+#: The start's network is trained on uniform weights, and then this often on balancing weights.
+_REWEIGHTINGS = 2
+#: L-BFGS iterations, for each training of the start and for a step of the network.
+_START_ITERATIONS, _STEP_ITERATIONS = 300, 80
+#: The automatic λ2 is this multiple of its term at the start.
+_RECONSTRUCTION_RATIO = 1.25
+#: The rounds end once one lowers the objective by less than this fraction.
+_LEAST_GAIN = 1e-3
+#: The start's weights are only a guide, so they are found to this tolerance.
+_ROUGH = 1e-3
+
+
+@dataclass
+class DeepFit:
+    """``bounds`` has all seven. Those named in ``automatic`` are infinite until they are chosen."""
+
+    X: Array
+    y: Array
+    bounds: dict[str, float]
+    automatic: Collection[str]
+    rule: Rule
+    settings: Settings
+    fit_intercept: bool
+    keep_class_share: bool
+
+    def run(self, first: Parameters, most_rounds: int) -> tuple[Solution, Network]:
+        at, W = self._start(first)
+        if "lambda4" in self.automatic:
+            self.bounds["lambda4"] = float(at.beta @ at.beta)
+        if "lambda7" in self.automatic:
+            self.bounds["lambda7"] = float(at.network.size())
+        chosen = {"lambda1", "lambda3"} & set(self.automatic)
+        solution = self._solve(at, W, chosen)
+        self.bounds |= solution.bounds
+        if "lambda2" in self.automatic:
+            self.bounds["lambda2"] = _RECONSTRUCTION_RATIO * solution.certificate["lambda2"].value
+        rounds, network, gain = [(solution, at.network)], at.network, 0.0
+        for _ in range(most_rounds):
+            at, unmet = self._step(solution, network).solve(_STEP_ITERATIONS)
+            found = solution if unmet else self._solve(at, solution.W)
+            gain = max(1 - found.objective / solution.objective, 0.0)
+            if gain > 0:
+                solution, network = found, at.network
+                rounds.append((solution, network))
+            if gain < _LEAST_GAIN:
+                break
+        return self._conclude(rounds, gain), network
+
+    def _program(self, network: Network, **changes: float) -> DGBRProgram:
+        bounds = {name: self.bounds[name] for name in DGBRProgram.roles} | changes
+        options = {"fit_intercept": self.fit_intercept, "keep_class_share": self.keep_class_share}
+        return DGBRProgram(self.X, self.y, network, **bounds, **options)
+
+    def _solve(self, at: Parameters, W: Array, automatic: Collection[str] = ()) -> Solution:
+        program = self._program(at.network, **dict.fromkeys(automatic, PROVISIONAL))
+        start = None if automatic else Start(W, at.beta, at.intercept)
+        return solve(program, self.settings, automatic, self.rule, start=start)
+
+    def _step(self, solution: Solution, network: Network) -> NetworkStep:
+        bounds = {name: self.bounds[name] for name in ("lambda1", "lambda2", "lambda7")}
+        at = Parameters(network, solution.beta, solution.intercept)
+        return NetworkStep(self.X, self.y, solution.W, at, bounds)
+
+    def _start(self, at: Parameters) -> tuple[Parameters, Array]:
+        """A network, and weights with which it meets every bound that is a number."""
+        n, moving = len(self.X), ["beta", *["intercept"] * self.fit_intercept]
+        penalties = {
+            name: decay * math.sqrt(_DECAY_ROWS / n)
+            for name, decay in _DECAY.items()
+            if name in self.automatic
+        }
+        W, unmet = np.full(n, 1 / n), []
+        for index in range(_REWEIGHTINGS + 1):
+            if index:
+                W = self._balancing_weights(at.network)
+            # The program in W sees to the balance, unless the dispersion bound may not let it.
+            left_out = not index or "lambda3" in self.automatic or not self.bounds["lambda1"]
+            bounds = self.bounds | {"lambda1": math.inf} if left_out else self.bounds
+            step = NetworkStep(self.X, self.y, W, at, bounds, penalties, moving)
+            at, unmet = step.solve(_START_ITERATIONS)
+        # The beta-step sees to the bounds on beta.
+        if unmet := [name for name in unmet if name not in ("lambda4", "lambda5")]:
+            listed = " and ".join(f"{name}={self.bounds[name]:g}" for name in unmet)
+            raise InfeasibleBoundsError(
+                f"No network was found that meets {listed} together with the other bounds. The "
+                "search is local, so this says what was found, and not what is possible.",
+                {**self.bounds, **dict.fromkeys(unmet, math.inf)},
+            )
+        return at, W
+
+    def _balancing_weights(self, network: Network) -> Array:
+        """The least dispersed that the automatic rule allows, drawn in to any bound on that."""
+        program = self._program(network, lambda1=PROVISIONAL, lambda2=math.inf, lambda3=math.inf)
+        settings = replace(self.settings, scheme="two_stage", tol=_ROUGH, verbose=False)
+        uniform = np.full(len(self.X), 1 / len(self.X))
+        if self.bounds["lambda1"] == math.inf and "lambda1" not in self.automatic:
+            return uniform
+        W = solve(program, settings, {"lambda1"}, self.rule, weights_only=True).W
+        W = W / W.sum()
+        allowed = max(self.bounds["lambda3"] / self.rule.dispersion_ratio - uniform[0], 0.0)
+        spread = float(np.sum((W - uniform) ** 2))
+        return W if spread <= allowed else uniform + math.sqrt(allowed / spread) * (W - uniform)
+
+    def _conclude(self, rounds: list[tuple[Solution, Network]], gain: float) -> Solution:
+        solution, network = rounds[-1]
+        inner, values = solution.certificate, {"lambda7": float(network.size())}
+        values["lambda2"] = inner["lambda2"].value
+        checks = {
+            k: ConstraintCheck(v, self.bounds[k], self.bounds[k] - v) for k, v in values.items()
+        }
+        excess = values["lambda7"] / self.bounds["lambda7"] - 1 if values["lambda7"] else 0.0
+        certificate = DeepCertificate(
+            inner.constraints | checks,
+            max(inner.max_violation, excess),
+            inner.kkt_residual,
+            inner.converged and excess <= FEASIBILITY,
+            inner.stop_reason,
+            "W and beta, with the network fixed",
+            inner.gap,
+            self._step(solution, network).residual(),
+            gain,
+        )
+        history = pd.DataFrame(
+            {
+                "objective": each.objective,
+                **{name: check.value for name, check in each.certificate.constraints.items()},
+                "lambda7": float(its_network.size()),
+                "kkt_residual": each.certificate.kkt_residual,
+            }
+            for each, its_network in rounds
+        ).rename_axis("round")
+        return replace(solution, bounds=self.bounds, certificate=certificate, history=history)
