@@ -24,7 +24,7 @@ def main(first=0, last=2000):
     seeds = range(int(first), int(last))
     rows = Parallel(-1, return_as="generator_unordered")(delayed(trial)(seed) for seed in seeds)
     table = pd.DataFrame(tqdm(rows, total=len(seeds), disable=None)).sort_values("seed")
-    print(pd.crosstab(table["mode"], table["outcome"], margins=True), end="\n\n")
+    print(pd.crosstab(table["mode"], table["outcome"], margins=True).to_string(), end="\n\n")
     faulty = table["faults"].map(bool)
     for row in table[faulty | (table["outcome"] == "uncertified")].itertuples():
         print(

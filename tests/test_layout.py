@@ -10,7 +10,7 @@ PACKAGE = Path(stablecvx.__file__).parent
 LAYERS = [
     *("errors", "common", "steps", "programs", "metrics", "diagnostics", "solvers"),
     *("alternation", "evaluation", "estimators", "deep", "datasets", "weighting", "tuning", "io"),
-    *("reporting", "studies", "cli"),
+    *("reporting", "baselines", "studies", "cli"),
 ]
 
 

@@ -62,7 +62,8 @@ def descend(
 
     If the result is ``final``, its state is the one that `judge` gives.
     """
-    rounds, progress = Accelerated(Rounds(task, solvers), point), Progress(task, tol, final)
+    plain = Rounds(task, solvers)
+    rounds, progress = Accelerated(plain, point), Progress(task, tol, final)
     while True:
         state = progress.measure(point)
         if watch is not None and watch(point, state.residual):
@@ -70,7 +71,7 @@ def descend(
         if state.residual <= tol or progress.rounds >= max_iter or progress.stalled:
             return progress.end(point, STALLED if progress.stalled else MAX_ITER)
         try:
-            better = rounds.take(point, progress.precision())
+            better = rounds.take(point, progress.precision()) or plain.settle(point)
         except SolverFailure as failure:
             if solvers.weights.options and not solvers.weights.succeeded:
                 raise  # with these options it cannot solve any step

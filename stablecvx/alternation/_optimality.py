@@ -94,7 +94,9 @@ def _of_coefficients(task: Task, point: Point) -> Stationarity:
         else:
             found = minimise_model(block, model, scale, exactly(solver.minimise))
             # A small gradient is not enough when columns are nearly dependent; a short step is.
-            length = float(np.linalg.norm(model.image(found.x - theta))) / math.sqrt(2 * scale)
+            # No θ in double precision has a step much shorter than the resolution.
+            step = float(np.linalg.norm(model.image(found.x - theta)))
+            length = max(step - model.resolution, 0.0) / math.sqrt(2 * scale)
             gain = task.objective(point) - task.objective(with_theta(task, point, found.x))
             beyond_rounding = (gain - task.noise(replace(point, model=model))) / scale
             state = Stationarity(max(length, GAP_WEIGHT * beyond_rounding), found.multipliers)

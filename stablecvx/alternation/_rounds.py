@@ -51,6 +51,14 @@ class Rounds:
         """Whether the objective has not risen by more than its rounding error."""
         return self.task.objective(moved) <= self.task.objective(point) + self.task.noise(point)
 
+    def settle(self, point: Point) -> Point | None:
+        """The point put exactly on the constraints, or None if it is there already.
+
+        A rough step may end 1e-8 outside them, and near a solution no exact point is as low.
+        """
+        exact = polish(self.task, point)
+        return None if exact is None or exact is point else self.beta_step(exact)
+
     def take(self, point: Point, precision: float) -> Point | None:
         """A point that is no worse, or None if the steps find none."""
         failures = []

@@ -15,6 +15,7 @@ from ._public import (
     load_bike_sharing,
     load_heart_disease,
     load_king_county,
+    load_office_caltech,
     load_student,
     load_wine_quality,
 )
@@ -27,6 +28,7 @@ __all__ = [
     "load_bike_sharing",
     "load_heart_disease",
     "load_king_county",
+    "load_office_caltech",
     "load_student",
     "load_wine_quality",
     "make_binary_selection_bias",

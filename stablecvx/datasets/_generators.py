@@ -146,7 +146,7 @@ def _mixing(p: int, structure: str) -> Array:
 def make_binary_selection_bias(
     n: int = 2000, p: int = 10, r: float = 0.85, *, random_state: RandomState = None
 ) -> Sample:
-    """CRLR's study: fair coins, of which the first half decide the label.
+    """Fair coins, of which the first half decide the label. This generator is our own.
 
     ``y = [(2S - 1) @ beta + 0.01 + N(0, 0.1²) > 0]``. Each of the last max(1, p // 10) features
     keeps a row with probability r if it equals y, and 1 - r if not, where 0 < r < 1.
@@ -170,16 +170,32 @@ def make_collinear(
     *,
     block_size: int = 2,
     random_state: RandomState = None,
+    bias_term: str = "product",
 ) -> Sample:
-    """SRDO's study: blocks with correlation rho, and ``y = X @ beta + X₁X₂X₃ + N(0, 1)``."""
+    """SRDO's study: blocks with correlation rho, and ``y = X @ beta + b + N(0, 1)``.
+
+    Parameters
+    ----------
+    bias_term : {"product", "linear", "sign"}
+        With v the unit eigenvector of the smallest eigenvalue of XᵀX, b is X₁X₂X₃, Xv or
+        0.5 sign(Xv). The paper prints Xv, which no weights can mend, as it is linear. The sign
+        gives the pattern of its table. The product is from its authors' later code.
+    """
+    if bias_term not in ("product", "linear", "sign"):
+        raise ValueError(f"bias_term must be 'product', 'linear' or 'sign'; got {bias_term!r}.")
     check_count("n", n, 1)
-    check_count("p", p, 3)
+    check_count("p", p, 3 if bias_term == "product" else 2)
     check_count("block_size", block_size, 2)
     rng = np.random.default_rng(random_state)
     X = _correlated(rng, n, p, rho, block_size)
     beta = np.resize(_COLLINEAR_BETA, p)
-    y = X @ beta + X[:, :3].prod(axis=1) + rng.standard_normal(n)
-    return Sample(X, y, beta, np.ones(p, dtype=bool))
+    if bias_term == "product":
+        b = X[:, :3].prod(axis=1)
+    else:
+        v = np.linalg.eigh(X.T @ X)[1][:, 0]
+        b = X @ v * np.sign(v[0])  # libraries differ in which sign they give an eigenvector
+        b = b if bias_term == "linear" else 0.5 * np.sign(b)
+    return Sample(X, X @ beta + b + rng.standard_normal(n), beta, np.ones(p, dtype=bool))
 
 
 def make_collinear_toy(

@@ -1,4 +1,4 @@
-"""Loaders for the user's own copies of six public data sets."""
+"""Loaders for the user's own copies of seven public data sets."""
 
 from __future__ import annotations
 
@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.io import loadmat
+from scipy.io.matlab import MatReadError
 
 from ..common import Location
 
@@ -54,15 +57,20 @@ class Environments:
         return self.X[rows], self.y[rows]
 
 
-def _read(
-    path: Location, folder: str, name: str, needs: Sequence[str], **options: Any
-) -> pd.DataFrame:
+def _find(path: Location, folder: str, name: str) -> Path:
     """``path`` is the file, its folder, or the folder above that."""
     given = Path(path)
     places = [given] if given.is_file() else [given / name, given / folder / name]
     file = next((place for place in places if place.is_file()), None)
     if file is None:
         raise FileNotFoundError(f"{name} was not found at {given}. Download it first.")
+    return file
+
+
+def _read(
+    path: Location, folder: str, name: str, needs: Sequence[str], **options: Any
+) -> pd.DataFrame:
+    file = _find(path, folder, name)
     names = options.pop("names", None)
     try:
         table = pd.read_csv(file, header=None if names else 0, **options)
@@ -78,11 +86,15 @@ def _read(
     return table
 
 
+def _check_folder(path: Location) -> None:
+    if Path(path).is_file():
+        raise ValueError(f"This data set has several files; give their folder, not {path}.")
+
+
 def _stack(
     path: Location, folder: str, files: dict[str, str], needs: Sequence[str], **options: Any
 ) -> pd.DataFrame:
-    if Path(path).is_file():
-        raise ValueError(f"This data set has several files; give their folder, not {path}.")
+    _check_folder(path)
     parts = [
         _read(path, folder, name, needs, **options).assign(file=key) for key, name in files.items()
     ]
@@ -96,10 +108,14 @@ def _complete(X: pd.DataFrame, y: pd.Series, environment: pd.Series, train: str)
     )
 
 
-def load_king_county(path: Location) -> Environments:
-    """House prices (``kc_house_data.csv``), by year built in 20-year bins."""
-    features = _KING_COUNTY.split()
-    table = _read(path, "kc_house", "kc_house_data.csv", [*features, "price", "yr_built"])
+def load_king_county(path: Location, features: Sequence[str] | None = None) -> Environments:
+    """House prices (``kc_house_data.csv``), by year built in 20-year bins.
+
+    ``features`` names numeric columns of the file, in place of the usual twelve.
+    """
+    features = _KING_COUNTY.split() if features is None else list(features)
+    needs = list(dict.fromkeys([*features, "price", "yr_built"]))
+    table = _read(path, "kc_house", "kc_house_data.csv", needs)
     period = (table["yr_built"] // 20 * 20).map(lambda year: f"{year}-{year + 19}")
     return _complete(table[features], table["price"], period, "1900-1919")
 
@@ -150,3 +166,21 @@ def load_student(path: Location) -> Environments:
     return _complete(
         table.drop(columns=["school", "G1", "G2", "G3"]), table["G3"], table["school"], "GP"
     )
+
+
+def load_office_caltech(path: Location) -> Environments:
+    """Images of ten classes (``*_SURF_L10.mat``), by domain. X counts 800 SURF visual words."""
+    _check_folder(path)
+    parts = []
+    for domain in ("amazon", "Caltech10", "dslr", "webcam"):
+        file = _find(path, "office_caltech", f"{domain}_SURF_L10.mat")
+        try:
+            arrays = loadmat(file)
+            counts = pd.DataFrame(arrays["fts"].astype(float)).add_prefix("word")
+            name = domain.lower().removesuffix("10")
+            parts.append(counts.assign(label=np.ravel(arrays["labels"]).astype(int), domain=name))
+        except (KeyError, ValueError, OSError, IndexError, MatReadError) as error:
+            raise ValueError(f"{file} is not the published file: {error!r}.") from None
+    table = pd.concat(parts, ignore_index=True)
+    X = table.drop(columns=["label", "domain"])
+    return _complete(X, table["label"], table["domain"], "amazon")

@@ -20,6 +20,8 @@ from ._training import NetworkStep, Parameters
 #: While the start is trained, these penalties stand for the automatic λ4 and λ7. They are for
 #: 2,000 rows, and fall with the square root of n.
 _DECAY, _DECAY_ROWS = {"lambda4": 1e-6, "lambda7": 3e-3}, 2000
+#: The same for λ2, as a multiple of the mean squared error of one entry under uniform weights.
+_RECONSTRUCTION = 0.1
 #: The start's network is trained on uniform weights, and then this often on balancing weights.
 _REWEIGHTINGS = 2
 #: L-BFGS iterations, for each training of the start and for a step of the network.
@@ -43,7 +45,6 @@ class DeepFit:
     rule: Rule
     settings: Settings
     fit_intercept: bool
-    keep_class_share: bool
 
     def run(self, first: Parameters, most_rounds: int) -> tuple[Solution, Network]:
         at, W = self._start(first)
@@ -70,8 +71,7 @@ class DeepFit:
 
     def _program(self, network: Network, **changes: float) -> DGBRProgram:
         bounds = {name: self.bounds[name] for name in DGBRProgram.roles} | changes
-        options = {"fit_intercept": self.fit_intercept, "keep_class_share": self.keep_class_share}
-        return DGBRProgram(self.X, self.y, network, **bounds, **options)
+        return DGBRProgram(self.X, self.y, network, **bounds, fit_intercept=self.fit_intercept)
 
     def _solve(self, at: Parameters, W: Array, automatic: Collection[str] = ()) -> Solution:
         program = self._program(at.network, **dict.fromkeys(automatic, PROVISIONAL))
@@ -91,7 +91,9 @@ class DeepFit:
             for name, decay in _DECAY.items()
             if name in self.automatic
         }
-        W, unmet = np.full(n, 1 / n), []
+        if "lambda2" in self.automatic:
+            penalties["lambda2"] = _RECONSTRUCTION * n / self.X.shape[1]
+        W = np.full(n, 1 / n)
         for index in range(_REWEIGHTINGS + 1):
             if index:
                 W = self._balancing_weights(at.network)

@@ -83,7 +83,6 @@ class DGBR(ClassifierMixin, ProgramEstimator):
     binarize: Any
     network_steps: int
     fit_intercept: bool
-    keep_class_share: bool
     random_state: Any
 
     def __init__(
@@ -102,7 +101,6 @@ class DGBR(ClassifierMixin, ProgramEstimator):
         dispersion_ratio: float = 1.0001,
         network_steps: int = 3,
         fit_intercept: bool = True,
-        keep_class_share: bool = False,
         solver: str = "auto",
         tol: float = 1e-5,
         max_iter: int = 500,
@@ -128,13 +126,13 @@ class DGBR(ClassifierMixin, ProgramEstimator):
         require_jax()
         random = check_random_state(self.random_state)
         first = Parameters(random_network(random, widths), random.normal(size=widths[-1]), 0.0)
-        options = self.fit_intercept, self.keep_class_share
-        fit = DeepFit(rows, target, bounds, automatic, rule, settings, *options)
+        fit = DeepFit(rows, target, bounds, automatic, rule, settings, self.fit_intercept)
         try:
             solution, self.network_ = fit.run(first, self.network_steps)
         except InfeasibleBoundsError as error:
             given = {k: v for k, v in error.suggested_bounds.items() if k not in automatic}
-            error.suggested_bounds = given and bounds | dict.fromkeys(automatic, "auto") | given
+            asked: dict[str, Any] = {name: getattr(self, name) for name in bounds}
+            error.suggested_bounds = asked | given if given else {}
             raise
         self.classes_, self.thresholds_, self.weights_ = classes, cuts, solution.W
         self.beta_, self.intercept_ = solution.beta, solution.intercept

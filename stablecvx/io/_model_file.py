@@ -15,29 +15,32 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..alternation import Certificate, ConstraintCheck
 from ..common import Location, __version__, write_atomically
+from ..deep import DGBR, DeepCertificate
 from ..estimators import CRLR, DWR, PenalizedCRLR, PenalizedDWR
+from ..programs import Network
 from ..tuning import CRLRCV, DWRCV
 from ._cells import read_bytes
 from ._encoding import Column, Encoder
 from ._table_model import TableModel
 
 FORMAT, VERSION = "stablecvx-model", 2
-#: Version 2 adds constructor arguments and a certificate's ``gap``. Their defaults are what a
-#: version 1 file means, so it is read in the same way.
+#: Version 2 adds DGBR, some constructor arguments and a certificate's ``gap``. Their defaults are
+#: what a version 1 file means, so it is read in the same way.
 _READABLE = (1, 2)
 #: Arguments that are code, and what a warning calls them.
 _CODE = {"constraints": "constraints function", "program": "program class"}
 
 _ESTIMATORS = {
-    kind.__name__: kind for kind in (DWR, CRLR, PenalizedDWR, PenalizedCRLR, DWRCV, CRLRCV)
+    kind.__name__: kind for kind in (DWR, CRLR, PenalizedDWR, PenalizedCRLR, DWRCV, CRLRCV, DGBR)
 }
 _RECORDS = {
-    kind.__name__: kind for kind in (Certificate, ConstraintCheck, Column, Encoder, TableModel)
+    kind.__name__: kind
+    for kind in (Certificate, DeepCertificate, ConstraintCheck, Column, Encoder, TableModel)
 }
 
 
 def save(model: Any, path: Location) -> None:
-    """Write a fitted DWR or CRLR, of any form, or a `TableModel`, so that `load` restores it.
+    """Write a fitted DWR or CRLR of any form, a DGBR or a `TableModel`, for `load` to restore.
 
     A ``constraints`` function or a ``program`` is code, so it is left out, with a warning.
     """
@@ -50,7 +53,7 @@ def dumps(model: Any) -> str:
             raise ValueError(
                 f"Cannot save a {type(model).__name__}, only {', '.join(_ESTIMATORS)}."
             )
-        check_is_fitted(model, "coef_")
+        check_is_fitted(model, "certificate_")
     body = _pack(model)
     header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
     return json.dumps({**header, "sha256": _digest(body), "model": body}, allow_nan=False) + "\n"
@@ -108,6 +111,8 @@ def _pack(value: Any) -> Any:
         return {"type": "array", "dtype": value.dtype.str, "values": _pack(value.tolist())}
     if isinstance(value, dict):
         return {"type": "dict", "items": [[key, _pack(item)] for key, item in value.items()]}
+    if isinstance(value, Network):
+        return {"type": "network", "values": _pack(list(value))}
     if isinstance(value, tuple):
         return {"type": "tuple", "values": _pack(list(value))}
     if isinstance(value, list):
@@ -131,6 +136,8 @@ def _unpack(value: Any) -> Any:
             return float(value["value"])
         case "tuple":
             return tuple(_unpack(value["values"]))
+        case "network":
+            return Network(*_unpack(value["values"]))
         case "dict":
             return {key: _unpack(item) for key, item in value["items"]}
         case "array":

@@ -121,6 +121,10 @@ class TableReader:
 
 def _of_estimator(model: Any) -> TableModel:
     """An estimator that was saved from Python, for the command to use."""
+    if not hasattr(model, "coef_"):
+        raise ValueError(
+            f"The command takes linear models only. Load this {type(model).__name__} in Python."
+        )
     if not hasattr(model, "feature_names_in_"):
         raise ValueError(
             "This model was fitted without column names, so it cannot match a table's."

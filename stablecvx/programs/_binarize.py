@@ -50,10 +50,10 @@ def _automatic(column: Array) -> float:
     return float((median + column[column > median].min()) / 2)
 
 
-def check_binary(X: Array) -> None:
+def check_binary(X: Array, advice: str = "Set binarize='auto', or give thresholds.") -> None:
     if (others := np.argwhere((X != 0) & (X != 1))).size:
         row, column = others[0]
         raise ValueError(
-            f"DGBR needs features of 0s and 1s, and column {column} holds {X[row, column]:g}. Set "
-            "binarize='auto', or give thresholds."
+            f"DGBR needs features of 0s and 1s, and column {column} holds {X[row, column]:g}. "
+            + advice
         )

@@ -37,7 +37,7 @@ class MeanDifferences:
 
 @dataclass(frozen=True, eq=False)
 class CodeDifferences:
-    """For each j, the means of ``codes[j]``, of shape (h, n), inside ``treated[j]`` less outside."""
+    """For each j, the mean of ``codes[j]``, of shape (h, n), in ``treated[j]`` less outside it."""
 
     W: cp.Expression
     codes: Array

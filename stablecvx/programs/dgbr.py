@@ -53,16 +53,13 @@ class DGBRProgram(Program):
         lambda6: float = 0.0,
         *,
         fit_intercept: bool = True,
-        keep_class_share: bool = False,
     ) -> None:
         self.features, self.network = check_finite("X", X, 2), network
-        check_binary(self.features)
+        check_binary(self.features, "Turn them into 0s and 1s first.")
         bounds = (lambda1, lambda2, lambda3, lambda4, lambda5, lambda6)
         super().__init__(network.codes(self.features), y, bounds, fit_intercept, None, None)
         if not np.all((self.y == 0) | (self.y == 1)):
             raise ValueError("DGBRProgram needs y of 0s and 1s; stablecvx.DGBR takes any labels.")
-        if keep_class_share:
-            self.extra_constraints["class_share"] = (self.y - self.y.mean()) @ self.W == 0
 
     @property
     def uniform_weight(self) -> float:

@@ -97,10 +97,10 @@ class Model:
         return self.theta[len(self.head) :]
 
     @cached_property
-    def rounding(self) -> float:
-        """A generous bound on the rounding error in the predictions, in the model's norm."""
+    def resolution(self) -> float:
+        """How far the last bit of θ moves the predictions, in the model's norm."""
         sizes = np.abs(self.head) @ np.abs(self.theta), self.scale @ np.abs(self.centre)
-        return float(8 * np.finfo(float).eps * (sizes[0].sum() + sizes[1]))
+        return float(np.finfo(float).eps * (sizes[0].sum() + sizes[1]))
 
     def holds(self, objective: float) -> bool:
         """Whether the curvature accounts for the gradient, as it may not for a Huber loss."""

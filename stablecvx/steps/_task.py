@@ -24,6 +24,8 @@ Multipliers = dict[str, Any]
 
 #: The relative rounding error of a sum of many losses.
 _NOISE = 1e-12
+#: A prediction's rounding error is taken to be at most this many times its resolution.
+_ROUNDINGS = 8
 #: For a quadratic loss and for any other: the fraction that counts as 0 of the loss of a model with
 #: only an intercept, and the fraction of the loss at θ = 0 that rounding the data would cause.
 _NEGLIGIBLE, _ROUNDING = {True: 1e-11, False: 1e-8}, {True: 1e-28, False: 1e-14}
@@ -289,7 +291,7 @@ class Task:
     def noise(self, point: Point) -> float:
         """The rounding error in the objective. Large coefficients that cancel increase it."""
         scale = self.scale(point)
-        cancelled = 0.0 if point.model is None else point.model.rounding
+        cancelled = 0.0 if point.model is None else _ROUNDINGS * point.model.resolution
         return _NOISE * scale + cancelled * math.sqrt(scale / self.n)
 
     def inputs(self, point: Point) -> tuple[list[Node], list[Array]]:

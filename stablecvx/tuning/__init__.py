@@ -1,7 +1,7 @@
 """Choosing bounds."""
 
+from ._estimators import CRLRCV, DWRCV
 from ._paths import BoundPath, bound_path, frontier
-from ._search import CRLRCV, DWRCV
 from ._search import unweighted as unweighted
 from ._units import to_bounds, to_fractions
 

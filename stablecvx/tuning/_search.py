@@ -6,28 +6,34 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 from tqdm import tqdm
 
 from ..common import Array, check_count
 from ..errors import StableCVXError
-from ..estimators import CRLR, DWR, ProgramMaker, Summary, keep_arguments, one_against_rest
+from ..estimators import Summary, one_against_rest
 from ..evaluation import row_errors
 from . import _splits
+from ._resampling import noisy_features, resampled
 
 _SCORES = {
     "average": lambda errors: errors.mean(axis=-1),
     "worst": lambda errors: errors.max(axis=-1),
     "average+stability": lambda errors: errors.mean(axis=-1) + errors.std(axis=-1, ddof=1),
+    "average+5*stability": lambda errors: errors.mean(axis=-1) + 5 * errors.std(axis=-1, ddof=1),
 }
+#: Under resampled validation, each row is predicted by a fit to the other folds.
+_FOLDS = 3
 _PASSED_ON = (
     "solver",
     "program",
@@ -67,11 +73,13 @@ def unweighted(model: Any) -> Any:
     return model.set_params(**dropped, **exact, scheme="two_stage", n_restarts=0)
 
 
-class _Search(BaseEstimator):
+class Search(BaseEstimator):
     _model: ClassVar[Any]
+    _balancer: ClassVar[Any]
     imbalance_fractions: Sequence[float]
     dispersion_rooms: Sequence[float]
     schemes: Sequence[str]
+    validation: str
     scoring: str
     n_splits: int
     min_gain: float
@@ -88,15 +96,16 @@ class _Search(BaseEstimator):
         if not numeric:
             self.classes_ = one_against_rest(target)[0]
         candidates = self._candidates()
-        if groups is None:
-            splits = _splits.shifted(rows, self.n_splits, check_random_state(self.random_state))
+        if self.validation == "resampled":
+            if groups is not None:
+                raise ValueError("validation='resampled' makes its own sets, and takes no groups.")
+            splits, sets = self._resample(rows, target)
         else:
-            check_consistent_length(rows, groups)
-            splits = _splits.by_group(groups)
-        if not numeric:  # a model cannot be scored on a class that it never saw
-            splits = [s for s in splits if len(np.unique(target[s[0]])) == len(self.classes_)]
-        errors, failures = self._validate(candidates, rows, target, splits)
-        self.best_index_ = self._choose(candidates, errors, failures, relative=groups is None)
+            splits = self._hold_out(rows, target, groups)
+            sets = [test for _, test in splits]
+        errors, failures = self._validate(candidates, rows, target, splits, sets)
+        relative = groups is None and self.validation == "held_out"
+        self.best_index_ = self._choose(candidates, errors, failures, relative)
         self.reweighted_ = self.best_index_ > 0
         best = self._build(candidates[self.best_index_])
         self.best_estimator_ = best.fit(X, y)
@@ -115,6 +124,10 @@ class _Search(BaseEstimator):
         check_count("n_splits", self.n_splits, 2)
         if not 0 <= self.min_gain < 1:
             raise ValueError(f"min_gain must be in the range [0, 1); got {self.min_gain!r}.")
+        if self.validation not in ("held_out", "resampled"):
+            raise ValueError(
+                f"validation must be 'held_out' or 'resampled'; got {self.validation!r}."
+            )
         if not all(0 < fraction <= 1 for fraction in self.imbalance_fractions):
             raise ValueError("imbalance_fractions must be in the range (0, 1].")
         if not all(room > 1 for room in self.dispersion_rooms):
@@ -142,22 +155,58 @@ class _Search(BaseEstimator):
             scheme=candidate.scheme, imbalance_fraction=candidate.imbalance_fraction
         )
 
+    def _hold_out(self, X: Array, y: Array, groups: ArrayLike | None) -> list[_splits.Split]:
+        if groups is None:
+            splits = _splits.shifted(X, self.n_splits, check_random_state(self.random_state))
+        else:
+            check_consistent_length(X, groups)
+            splits = _splits.by_group(groups)
+        if is_classifier(self):  # a model cannot be scored on a class that it never saw
+            return [split for split in splits if len(np.unique(y[split[0]])) == len(self.classes_)]
+        return splits
+
+    def _resample(self, X: Array, y: Array) -> tuple[list[_splits.Split], list[Array]]:
+        """Folds, which give each row an error, and the validation sets."""
+        given, random, target = self.get_params(), check_random_state(self.random_state), y
+        if is_classifier(self):
+            if len(self.classes_) > 2 or min(np.sum(y == c) for c in self.classes_) < _FOLDS:
+                raise ValueError(
+                    f"validation='resampled' needs two classes, each with at least {_FOLDS} rows."
+                )
+            target = (y == self.classes_[1]).astype(float)
+        balancer = self._balancer()
+        shared = set(_PASSED_ON) & set(balancer.get_params())
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # only the final fit's warnings concern the user
+            balancer.set_params(**{name: given[name] for name in shared}).fit(X)
+        self.noisy_features_ = noisy_features(X, target, balancer.weights_)
+        folds = StratifiedKFold if is_classifier(self) else KFold
+        splits = list(folds(_FOLDS, shuffle=True, random_state=random).split(X, y))
+        return splits, resampled(X, target, self.noisy_features_, self.n_splits, random)
+
     def _validate(
-        self, candidates: list[_Candidate], X: Array, y: Array, splits: list[_splits.Split]
+        self,
+        candidates: list[_Candidate],
+        X: Array,
+        y: Array,
+        splits: list[_splits.Split],
+        sets: list[Array],
     ) -> tuple[Array, list[str]]:
+        """Each candidate's RMSE on each set of rows, and why any of its fits failed."""
+        pairs = list(product(range(len(candidates)), range(len(splits))))
         jobs = [
-            delayed(_held_out_error)(self._build(candidate), X, y, split)
-            for candidate in candidates
-            for split in splits
+            delayed(_squared_errors)(self._build(candidates[i]), X, y, splits[k]) for i, k in pairs
         ]
         results = Parallel(self.n_jobs, return_as="generator")(jobs)
-        done = list(tqdm(results, "validating", len(jobs), disable=not self.verbose))
-        errors = np.reshape([error for error, _ in done], (len(candidates), len(splits)))
-        each = len(splits)
-        failures = [
-            next((why for _, why in done[row * each : (row + 1) * each] if why), "")
-            for row in range(len(candidates))
-        ]
+        errors, failures = np.empty((len(candidates), len(sets))), [""] * len(candidates)
+        by_row = np.empty(len(X))
+        done = tqdm(results, "validating", len(jobs), disable=not self.verbose)
+        for (squared, why), (i, k) in zip(done, pairs):
+            by_row[splits[k][1]], failures[i] = squared, failures[i] or why
+            if self.validation == "held_out":
+                errors[i, k] = np.sqrt(np.mean(squared))
+            elif k == len(splits) - 1:
+                errors[i] = [np.sqrt(by_row[rows].mean()) for rows in sets]
         return errors, failures
 
     def _choose(
@@ -207,108 +256,12 @@ class _Search(BaseEstimator):
         return summary
 
 
-def _held_out_error(model: Any, X: Array, y: Array, split: _splits.Split) -> tuple[float, str]:
+def _squared_errors(model: Any, X: Array, y: Array, split: _splits.Split) -> tuple[Array, str]:
     train, test = split
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # only the final fit's warnings concern the user
         try:
             model.fit(X[train], y[train])
         except StableCVXError as error:
-            return math.nan, str(error)
-    return math.sqrt(row_errors(model, X[test], y[test])["squared"].mean()), ""
-
-
-class DWRCV(RegressorMixin, _Search):
-    """`DWR` with its bounds and scheme chosen by validation, or no reweighting if that is as good.
-
-    With ``groups``, each environment is left out in turn. Without, the splits hold out the two ends
-    of the features' leading principal components, and errors are relative to the unweighted
-    model's on each split. Reweighting is chosen only if it lowers the
-    score by more than ``min_gain``, and by more than the standard error of that gain.
-
-    Parameters
-    ----------
-    imbalance_fractions : sequence of float
-        Balance bounds, as shares of the imbalance at uniform weights; loosened as ``"auto"`` is.
-    dispersion_rooms : sequence of float
-        The joint scheme's dispersion bounds, as multiples of the least feasible one.
-    schemes : sequence of str
-    scoring : {"average", "worst", "average+stability"}
-        How the splits' RMSEs are combined.
-    n_splits : int
-        The number of shifted splits, when there are no groups.
-    min_gain : float
-
-    The rest is as in `DWR` and scikit-learn.
-
-    Attributes
-    ----------
-    choice_ : str
-        What was chosen and why.
-    reweighted_ : bool
-    best_estimator_, best_params_, best_index_
-        Index 0 is the unweighted model, which is a `DWR` with uniform weights.
-    cv_results_ : DataFrame
-
-    The chosen model's ``coef_``, ``weights_``, ``certificate_`` and so on are attributes too.
-    """
-
-    _model = DWR
-
-    def __init__(
-        self,
-        *,
-        imbalance_fractions: Sequence[float] = (0.8, 0.5, 0.2),
-        dispersion_rooms: Sequence[float] = (1.05, 1.25),
-        schemes: Sequence[str] = ("joint", "two_stage"),
-        scoring: str = "average",
-        n_splits: int = 8,
-        min_gain: float = 0.02,
-        solver: str = "auto",
-        fit_intercept: bool = True,
-        standardize: bool = False,
-        balance_mask: ArrayLike | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-        program: ProgramMaker | None = None,
-    ) -> None:
-        keep_arguments(self, locals())
-
-
-class CRLRCV(ClassifierMixin, _Search):
-    """`CRLR` with its bounds and scheme chosen by validation; see `DWRCV`.
-
-    The error is the RMSE between probability and label, and the unweighted model is ridge logistic
-    regression with C = 1.
-    """
-
-    _model = CRLR
-
-    def __init__(
-        self,
-        *,
-        imbalance_fractions: Sequence[float] = (0.5, 0.05),
-        dispersion_rooms: Sequence[float] = (1.0001,),
-        schemes: Sequence[str] = ("joint", "two_stage"),
-        scoring: str = "average",
-        n_splits: int = 6,
-        min_gain: float = 0.02,
-        solver: str = "auto",
-        fit_intercept: bool = True,
-        standardize: bool = False,
-        balance_mask: ArrayLike | None = None,
-        binarize: str | ArrayLike = "auto",
-        keep_class_share: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-        program: ProgramMaker | None = None,
-    ) -> None:
-        keep_arguments(self, locals())
-
-    def predict_proba(self, X: ArrayLike) -> Array:
-        return self._best().predict_proba(X)
-
-    def decision_function(self, X: ArrayLike) -> Array:
-        return self._best().decision_function(X)
+            return np.full(len(test), np.nan), str(error)
+    return row_errors(model, X[test], y[test])["squared"], ""

@@ -29,6 +29,7 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     weighter : object with ``fit(X)`` and ``weights_``
+        It is given y as well if its scikit-learn tags require a target.
     estimator : regressor or classifier that takes ``sample_weight``, or a pipeline ending in one
 
     Attributes
@@ -48,7 +49,9 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
             argument += f"{name}__"
         if not has_fit_parameter(final, "sample_weight"):
             raise ValueError(f"{type(final).__name__}.fit does not take sample_weight.")
-        self.weighter_ = clone(self.weighter).fit(X)
+        weighter = clone(self.weighter)
+        needs_y = isinstance(weighter, BaseEstimator) and get_tags(weighter).target_tags.required
+        self.weighter_ = weighter.fit(X, y) if needs_y else weighter.fit(X)
         self.weights_ = self.weighter_.weights_ / np.mean(self.weighter_.weights_)
         self.estimator_ = clone(self.estimator)
         self.estimator_.fit(X, y, **{f"{argument}sample_weight": self.weights_})

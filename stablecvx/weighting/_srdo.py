@@ -48,12 +48,20 @@ class SRDO(BaseEstimator):
         Keep the weights within ``[1 / clip, clip]``, or the pair, before scaling them to mean 1.
     n_resamples : int
         Average the weights over this many draws of X̃.
+    task : {"regression", "classification"}
+        For two classes, the paper divides each weight by p̃ (1 − p̃), where p̃ is the probability
+        from a first logistic fit to y. ``fit`` then needs y.
+    max_confidence : float, optional
+        For classification: a row gets no weight if p̃ or 1 − p̃ is above this. Such rows would
+        otherwise get nearly all of it, so 0.95 is a sensible value.
 
     Attributes
     ----------
     weights_ : ndarray of shape (n,)
         With mean 1.
     classifiers_ : list
+    first_fit_ : classifier or None
+        What gives p̃.
     warnings_ : list of str
     """
 
@@ -67,6 +75,8 @@ class SRDO(BaseEstimator):
         clip: float | tuple[float, float] | None = None,
         n_resamples: int = 1,
         random_state: Any = None,
+        task: str = "regression",
+        max_confidence: float | None = None,
     ) -> None:
         self.classifier = classifier
         self.resampling = resampling
@@ -75,9 +85,11 @@ class SRDO(BaseEstimator):
         self.clip = clip
         self.n_resamples = n_resamples
         self.random_state = random_state
+        self.task = task
+        self.max_confidence = max_confidence
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Learn ``weights_`` for the rows of X. y is ignored."""
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Learn ``weights_`` for the rows of X. y is used only for classification."""
         rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
         (n, p), random, limits = rows.shape, check_random_state(self.random_state), self._limits()
         check_count("n_resamples", self.n_resamples, 1)
@@ -88,6 +100,7 @@ class SRDO(BaseEstimator):
         )
         if not columns:
             raise ValueError("columns is empty, so there is nothing to decorrelate.")
+        self.first_fit_ = self._first_fit(rows, y)
         permute, everything = self._permutes(), np.arange(n)
         self.classifiers_, odds = [], np.zeros(n)
         for _ in range(self.n_resamples):
@@ -102,8 +115,14 @@ class SRDO(BaseEstimator):
                 classifier.fit(np.vstack([real, shuffled]), np.repeat([0, 1], len(train)))
                 self.classifiers_.append(classifier)
                 odds[test] += _odds(classifier, rows[test]) / self.n_resamples
+        odds *= self._for_labels(rows)
+        if not odds.any():
+            raise ValueError(
+                f"max_confidence={self.max_confidence:g} drops every row: the first logistic fit "
+                "is more confident than that about all of them."
+            )
         self._first_scale = odds.mean()
-        clipped = np.clip(odds / self._first_scale, *limits)
+        clipped = np.clip(odds / self._first_scale, *limits) * (odds > 0)
         self._second_scale = clipped.mean()
         self.weights_ = clipped / self._second_scale
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(p)])
@@ -117,7 +136,37 @@ class SRDO(BaseEstimator):
         check_is_fitted(self, "weights_")
         rows = validate_data(self, X, dtype=np.float64, reset=False)
         odds = np.mean([_odds(classifier, rows) for classifier in self.classifiers_], axis=0)
-        return np.clip(odds / self._first_scale, *self._limits()) / self._second_scale
+        odds *= self._for_labels(rows)
+        return np.clip(odds / self._first_scale, *self._limits()) * (odds > 0) / self._second_scale
+
+    def _first_fit(self, X: Array, y: ArrayLike | None) -> Any:
+        if self.task not in ("regression", "classification"):
+            raise ValueError(f"task must be 'regression' or 'classification'; got {self.task!r}.")
+        most = self.max_confidence
+        if self.task == "regression":
+            if most is not None:
+                raise ValueError("max_confidence applies only to task='classification'.")
+            return None
+        if most is not None and not (isinstance(most, numbers.Real) and 0.5 < float(most) <= 1):
+            raise ValueError(f"max_confidence must be in the range (0.5, 1]; got {most!r}.")
+        if y is None:
+            raise ValueError("SRDO for classification requires y to be passed, but it is None.")
+        fitted = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(X, y)
+        if len(fitted.classes_) > 2:
+            raise ValueError(f"SRDO takes two classes, and y has {len(fitted.classes_)}.")
+        return fitted
+
+    def _for_labels(self, X: Array) -> Array:
+        """The factor 1 / (p̃ (1 − p̃)), or 0 for a row that is dropped."""
+        if self.first_fit_ is None:
+            return np.ones(len(X))
+        confidence = np.minimum(self.first_fit_.predict_proba(X).max(axis=1), 1 - _CERTAINTY)
+        return (confidence <= (self.max_confidence or 1)) / (confidence * (1 - confidence))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self.task == "classification"
+        return tags
 
     def _permutes(self) -> bool:
         if self.resampling not in ("auto", "replacement", "permutation"):

@@ -1,0 +1,50 @@
+"""What the baselines for two classes share."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ..common import Array
+from ..estimators import one_against_rest, probabilities
+
+
+class BinaryClassifier(ClassifierMixin, BaseEstimator):
+    """A subclass gives ``_fit``, for y of 0s and 1s, and ``_log_odds``."""
+
+    def _fit(self, X: Array, y: Array) -> None:
+        raise NotImplementedError
+
+    def _log_odds(self, X: Array) -> Array:
+        raise NotImplementedError
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        rows, labels = validate_data(self, X, y, dtype=np.float64)
+        classes, (target, *more) = one_against_rest(labels)
+        if more:
+            raise ValueError(
+                f"Only binary classification is supported, and y has {len(classes)} classes."
+            )
+        self._fit(rows, target)
+        self.classes_ = classes
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        check_is_fitted(self, "classes_")
+        return self._log_odds(validate_data(self, X, dtype=np.float64, reset=False))
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        return probabilities(self.decision_function(X))
+
+    def predict(self, X: ArrayLike) -> Array:
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(int)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
