@@ -1,6 +1,7 @@
 """Stable learning by explicit constrained programs."""
 
 from . import (
+    baselines,
     datasets,
     diagnostics,
     metrics,
@@ -47,6 +48,7 @@ __all__ = [
     "WeightWarning",
     "__version__",
     "alternate",
+    "baselines",
     "bootstrap",
     "datasets",
     "diagnostics",

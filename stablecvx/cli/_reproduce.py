@@ -2,28 +2,106 @@
 
 from __future__ import annotations
 
-from ..studies import SETTING, STUDIES, reproduce
+import argparse
+import json
+import os
+import pkgutil
+import re
+import sys
+from typing import Any
+
+from ..studies import SETTING, STUDIES, Study, published_tables, reproduce, tally
 from . import _shared
 from ._shared import Arguments, Parser
 
 
 def configure(parser: Parser) -> None:
-    parser.add_argument("study", choices=[*STUDIES, "all"])
-    parser.add_argument(
-        "--data", metavar="FOLDER", help="the public files; default $STABLECVX_DATA"
+    add = parser.add_argument
+    add("study", type=_study_name, help=f"{', '.join(STUDIES)}, all, or MODULE:OBJECT for a Study")
+    add("--data", metavar="FOLDER", help="the public files; default $STABLECVX_DATA")
+    add(
+        "--method",
+        action="append",
+        default=[],
+        metavar="[NAME=]MODULE:OBJECT",
+        help="add an estimator, or a class or function that makes one; may be repeated",
+    )
+    add(
+        "--set",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="add one setting, such as --set n=500 p=20; repeat the flag for another",
     )
     _shared.add_runner_flags(parser, "results/reproduce")
 
 
 def run(arguments: Arguments, notes: list[str]) -> int:
-    options = _shared.runner_options(arguments)
-    result = reproduce(arguments.study, arguments.out, data=arguments.data, **options)
-    for (study, problem), rows in result.summary.groupby(SETTING[:2], sort=False):
+    study = _imported(arguments.study) if ":" in arguments.study else arguments.study
+    if ":" in arguments.study and not isinstance(study, Study):
+        raise ValueError(f"{arguments.study} is not a stablecvx.studies.Study.")
+    result = reproduce(
+        study,
+        arguments.out,
+        data=arguments.data,
+        methods=_methods(arguments.method),
+        settings=[_setting(pairs) for pairs in arguments.set],
+        **_shared.runner_options(arguments),
+    )
+    for (name, problem), rows in result.summary.groupby(SETTING[:2], sort=False):
         first = next(iter(rows.groupby(SETTING[2:], sort=False, dropna=False)))[1]
         shown = first[first["metric"].isin(["average", "stability", "beta_error"])]
         table = shown.pivot_table("mean", "method", "metric", sort=False)
-        print(f"{study}: {problem}\n{table.to_string(float_format='{:.3f}'.format)}\n")
+        print(f"{name}: {problem}\n{table.to_string(float_format='{:.3f}'.format)}\n")
+    for name, beside in result.published.groupby("study", sort=False):
+        for title, table in {**published_tables(beside), "The count": tally(beside)}.items():
+            print(f"{name}: {title}\n{table.to_string(index=False)}\n")
     print(f"Every setting, with standard errors and figures: {result.report}")
     if failed := int((result.results["status"] != "ok").sum()):
         notes.append(f"{failed} fit(s) failed; the report lists them.")
     return 0 if len(result.summary) else 1
+
+
+def _study_name(text: str) -> str:
+    if ":" not in text and text not in (*STUDIES, "all"):
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(STUDIES)} or all; got {text!r}")
+    return text
+
+
+def _imported(path: str) -> Any:
+    if (here := os.getcwd()) not in sys.path:  # as `python -m` would have it
+        sys.path.append(here)
+    try:
+        return pkgutil.resolve_name(path)
+    except Exception as error:  # importing runs the user's code
+        raise ValueError(f"Cannot import {path}: {type(error).__name__}: {error}") from None
+
+
+def _methods(given: list[str]) -> dict[str, Any]:
+    methods = {}
+    for text in given:
+        name, _, path = text.rpartition("=")
+        found, name = _imported(path), name or re.split("[:.]", path)[-1]
+        if name in methods:
+            raise ValueError(f"Two methods are named {name!r}; write NAME=MODULE:OBJECT.")
+        if isinstance(found, type) or (callable(found) and not hasattr(found, "fit")):
+            try:
+                found = found()
+            except Exception as error:
+                raise ValueError(f"{path}() fails: {type(error).__name__}: {error}") from None
+        methods[name] = found
+    return methods
+
+
+def _setting(pairs: list[str]) -> dict[str, Any]:
+    setting = {}
+    for pair in _shared.listed(pairs):
+        key, equals, text = pair.partition("=")
+        if not equals or key in setting:
+            raise ValueError(f"--set takes KEY=VALUE, with each key once; got {pair!r}.")
+        try:
+            setting[key] = json.loads(text)
+        except ValueError:
+            setting[key] = text
+    return setting

@@ -17,6 +17,7 @@ from ._warnings import NO_WEIGHT
 MEANINGS = {
     "balance": "balance",
     "dispersion": "dispersion of W",
+    "reconstruction": "reconstruction error",
     "mean": "total of W",
     "l1": "L1 norm of beta",
     "l2": "squared norm of beta",

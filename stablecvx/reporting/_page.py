@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from html import escape
 
 import pandas as pd
@@ -20,6 +21,7 @@ table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabula
 th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #e3e3e3; }
 td { white-space: nowrap; }
 tbody th { text-align: left; font-weight: 500; vertical-align: top; }
+nav a { margin-right: 1rem; }
 .warning { border-left: 4px solid #D55E00; background: #fdf1e8; padding: .5rem 1rem; }
 """
 
@@ -45,6 +47,22 @@ class Page:
     def picture(self, png: bytes, description: str) -> None:
         source = "data:image/png;base64," + base64.b64encode(png).decode()
         self._parts.append(f'<img src="{source}" alt="{escape(description)}">')
+
+    def section(self, name: str) -> str:
+        """All but the title, as a part for another page. ``name`` is safe in an attribute."""
+        return "\n".join([f'<section id="{name}">', *self._parts[1:], "</section>"])
+
+    def include(self, sections: Mapping[str, str]) -> None:
+        if len(sections) > 1:
+            links = " ".join(f'<a href="#{name}">{name}</a>' for name in sections)
+            self._parts.append(f"<nav>{links}</nav>")
+        self._parts += sections.values()
+
+    @staticmethod
+    def sections(html: str) -> dict[str, str]:
+        """Those that a page includes. Its text is escaped, so none can be mistaken for a tag."""
+        found = re.finditer(r'<section id="([\w-]+)">.*?</section>', html, re.DOTALL)
+        return {match[1]: match[0] for match in found}
 
     def __str__(self) -> str:
         return (

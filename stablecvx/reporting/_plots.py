@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..diagnostics import correlations, worst_pairs
 from ..estimators import MEANINGS
 from ..metrics import effective_sample_size
-from ._style import BLUE, GREY, RED, axes, label, series
+from ._style import BLUE, GREY, RED, axes, label, runs, series
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -145,15 +145,24 @@ def plot_frontier(frontier: pd.DataFrame, model: Any = None, ax: Axes | None = N
     return ax
 
 
-def plot_environments(evaluations: Mapping[str, Evaluation], ax: Axes | None = None) -> Axes:
-    """RMSE by environment, for each named result of `stablecvx.evaluate`."""
+def plot_environments(
+    evaluations: Mapping[str, Evaluation],
+    ax: Axes | None = None,
+    *,
+    gap: tuple[float, float] | None = None,
+) -> Axes:
+    """RMSE by environment, for each named result of `stablecvx.evaluate`.
+
+    No line is drawn across ``gap``. For DWR's bias rates, which skip |r| <= 1, give ``(-1, 1)``.
+    """
     ax = axes(ax)
     table = pd.DataFrame({name: e.by_environment["rmse"] for name, e in evaluations.items()})
     ordered = pd.api.types.is_numeric_dtype(table.index)
     positions = table.index if ordered else np.arange(len(table))
     for index, name in enumerate(table):
         style = series(index) if ordered else {**series(index), "linestyle": "", "markersize": 7}
-        ax.plot(positions, table[name], label=label(name), **style)
+        for count, run in enumerate(runs(np.asarray(positions), gap if ordered else None)):
+            ax.plot(positions[run], table[name][run], label="" if count else label(name), **style)
     if not ordered and len(table) <= 40:
         ax.set_xticks(positions, [label(name, 24) for name in table.index], rotation=35, ha="right")
         ax.grid(axis="x", color="#eeeeee")

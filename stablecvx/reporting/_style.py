@@ -7,6 +7,10 @@ import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from ..common import Array
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -56,8 +60,25 @@ def panels(
 
 
 def png(figure: Figure) -> bytes:
+    return _saved(figure, format="png", dpi=110, metadata={"Software": None})
+
+
+def pdf(figure: Figure) -> bytes:
+    from matplotlib import rc_context
+
+    with rc_context({"pdf.fonttype": 42}):  # many publishers refuse Type 3 fonts
+        return _saved(figure, format="pdf", metadata={"CreationDate": None})
+
+
+def _saved(figure: Figure, **options: Any) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have the names in full
-        figure.savefig(buffer, format="png", dpi=110, metadata={"Software": None})
+        figure.savefig(buffer, **options)
     return buffer.getvalue()
+
+
+def runs(positions: Array, gap: tuple[float, float] | None) -> list[Array]:
+    """Masks of the points that a line may join: those on each side of the gap."""
+    below = positions < (np.inf if gap is None else np.mean(gap))
+    return [side for side in (below, ~below) if side.any()]

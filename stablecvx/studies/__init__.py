@@ -2,12 +2,26 @@
 
 from ._compare import compare
 from ._correlated_lasso import CorrelatedLassoCV
-from ._experiments import SETTING as SETTING
 from ._methods import baseline
-from ._reproduce import STUDIES as STUDIES
+from ._plan import STUDIES as STUDIES
+from ._published import published
 from ._reproduce import reproduce
 from ._result import StudyResult
 from ._store import read_results
+from ._study import SETTING as SETTING
+from ._study import Split, Study
+from ._tables import published_tables as published_tables
+from ._tables import tally as tally
 from ._trial import KINDS as KINDS
 
-__all__ = ["CorrelatedLassoCV", "StudyResult", "baseline", "compare", "read_results", "reproduce"]
+__all__ = [
+    "CorrelatedLassoCV",
+    "Split",
+    "Study",
+    "StudyResult",
+    "baseline",
+    "compare",
+    "published",
+    "read_results",
+    "reproduce",
+]

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_X_y
 
-from ..common import Location, check_count
+from ..common import Location, check_count, to_csv
 from ..estimators import CRLR, DWR
 from ..solvers import DEFAULT_ACCURACY, available_solvers, is_known
 from . import _runner
@@ -103,7 +103,9 @@ def compare(
         raise ValueError("There is nothing to compare: no solver applies to any problem and kind.")
     results = _runner.run(cells, out, _COLUMNS, jobs, scheduler, retry_failed, progress)
     summary = _summarise(results)
-    return publish(out, results, summary, *render(results, summary))
+    page, pictures = render(results, summary)
+    files: dict[str, Any] = {"summary.csv": to_csv(summary), "report.html": page, **pictures}
+    return publish(out, results, summary, files)
 
 
 def _identity(estimator: Any) -> dict[str, Any]:

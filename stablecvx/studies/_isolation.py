@@ -5,36 +5,22 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import platform
 import subprocess
 import sys
 import tempfile
 import time
-from importlib import metadata
 from pathlib import Path
 
 import cloudpickle
 import psutil
 
-from ..common import __version__
 from ..solvers import check_name
+from ._machine import describe_machine
 from ._runner import failure
 from ._store import Row
 from ._trial import Trial
 
 _CHILD = "import sys; from stablecvx.studies._trial import main; main(*sys.argv[1:])"
-_PACKAGES = (
-    "cvxpy",
-    "numpy",
-    "scipy",
-    "clarabel",
-    "osqp",
-    "scs",
-    "ecos",
-    "piqp",
-    "highspy",
-    "cyipopt",
-)
 
 
 def run_isolated(trial: Trial, time_limit: float, memory_limit: float) -> list[Row]:
@@ -56,7 +42,7 @@ def run_isolated(trial: Trial, time_limit: float, memory_limit: float) -> list[R
         if stopped["status"] != "timeout":  # time may run out between repeats, and that is fine
             unfinished = unfinished or [trial.kinds[-1]]
         rows += [{"kind": k, "claimed": False, "verified": False, **stopped} for k in unfinished]
-    machine = _machine()
+    machine = describe_machine()
     return [{**row, "machine": machine} for row in rows]
 
 
@@ -82,17 +68,3 @@ def _supervise(arguments: list[str], log: Path, seconds: float, gigabytes: float
         return None
     last = log.read_text("utf-8", "replace").strip().rpartition("\n")[2]
     return failure(f"The process ended with code {child.returncode}. {last}", "crashed")
-
-
-def _machine() -> str:
-    processor = platform.processor() or platform.machine()
-    with contextlib.suppress(OSError, StopIteration), open("/proc/cpuinfo") as info:
-        processor = next(line for line in info if "model name" in line).partition(":")[2].strip()
-    parts = [
-        f"{processor}, {os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB",
-        f"{platform.system()}, Python {platform.python_version()}, stablecvx {__version__}",
-    ]
-    for package in _PACKAGES:
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            parts.append(f"{package} {metadata.version(package)}")
-    return ", ".join(parts)

@@ -1,12 +1,15 @@
-"""The studies' methods. Baselines are tuned by cross-validation on the training rows."""
+"""The studies' methods, by name. Whatever is tuned is tuned on the training rows alone."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import (
     ElasticNetCV,
     HuberRegressor,
@@ -16,12 +19,17 @@ from sklearn.linear_model import (
     RidgeCV,
 )
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import LinearSVC
 
+from ..baselines import DLR, AuthorsCRLR, AuthorsDGBR, AuthorsDWR, AuthorsLogistic, TwoStep
 from ..common import Array
+from ..deep import DGBR
 from ..estimators import CRLR, DWR
 from ..tuning import CRLRCV, DWRCV
 from ..weighting import SRDO, Decorrelator, Reweighted
 from ._correlated_lasso import CorrelatedLassoCV
+from ._study import Split
 
 _FOLDS = KFold(5, shuffle=True, random_state=0)
 
@@ -48,6 +56,15 @@ _BASELINES: dict[str, Callable[[], Any]] = {
     "Logistic": lambda: LogisticRegression(max_iter=1000),
     "Logistic, tuned": _logistic,
     "Logistic L1": lambda: _logistic(l1_ratio=1.0, solver="liblinear", random_state=0),
+    "SVM": lambda: CalibratedClassifierCV(LinearSVC(), ensemble=False),
+    "Perceptron": lambda: MLPClassifier((32, 32, 32), learning_rate_init=0.01, early_stopping=True),
+    "Two-Step": TwoStep,
+    "DLR": DLR,
+    "DWR, authors": AuthorsDWR,
+    "CRLR, authors": AuthorsCRLR,
+    "DGBR, authors": AuthorsDGBR,
+    "SRDO, authors": lambda: Reweighted(SRDO("authors"), LinearRegression()),
+    "Logistic, authors": AuthorsLogistic,
 }
 
 
@@ -55,43 +72,61 @@ def baseline(name: str) -> Any:
     """An unfitted baseline.
 
     The regressors are "OLS", "Lasso", "Ridge", "Elastic Net", "ULasso", "IILasso" and "Huber". The
-    classifiers are "Logistic" (C = 1), "Logistic, tuned" and "Logistic L1".
+    classifiers are "Logistic" (C = 1), "Logistic, tuned", "Logistic L1", "SVM" (linear, with
+    calibrated probabilities), "Perceptron" (three hidden layers), "Two-Step" and "DLR". The
+    authors' own algorithms are "DWR, authors", "CRLR, authors", "DGBR, authors", "SRDO, authors"
+    and "Logistic, authors".
     """
     if name not in _BASELINES:
         raise ValueError(f"Unknown baseline {name!r}; choose from {'; '.join(_BASELINES)}.")
     return _BASELINES[name]()
 
 
-def fit_method(
-    name: str, X: Array, y: Array, seed: int, mask: Array | None, fitted: dict[str, Any]
-) -> Any:
-    """``fitted`` holds the methods that have been fitted to these rows so far."""
-    options: dict[str, Any] = {"balance_mask": mask}
-    ours: dict[str, Callable[[], Any]] = {
-        "DWR": lambda: DWR(**options),
-        "DWR, two-stage": lambda: DWR(scheme="two_stage", **options),
-        "DWR, no balance": lambda: DWR(
-            lambda2=math.inf, lambda3=fitted["DWR"].bounds_["lambda3"], **options
-        ),
-        "DWR, balance 5%": lambda: DWR(imbalance_fraction=0.05, **options),
-        "DWR, balance 50%": lambda: DWR(imbalance_fraction=0.5, **options),
-        "DWRCV": lambda: DWRCV(**options),
-        "CRLR": lambda: CRLR(**options),
-        "CRLR, two-stage": lambda: CRLR(scheme="two_stage", **options),
-        "CRLR, no balance": lambda: CRLR(
-            lambda1=math.inf, lambda2=fitted["CRLR"].bounds_["lambda2"], **options
-        ),
-        "CRLR, class share": lambda: CRLR(keep_class_share=True, **options),
-        "CRLR, balance 20%": lambda: CRLR(imbalance_fraction=0.2, **options),
-        "CRLR, balance 1%": lambda: CRLR(imbalance_fraction=0.01, **options),
-        "CRLR, loose": lambda: CRLR(dispersion_ratio=1.25, **options),
-        "CRLR, loose, class share": lambda: CRLR(
-            keep_class_share=True, dispersion_ratio=1.25, **options
-        ),
-        "CRLRCV": lambda: CRLRCV(**options),
-        "SRDO": lambda: Reweighted(SRDO(random_state=seed), LinearRegression()),
-        "SRDO, authors": lambda: Reweighted(SRDO("authors", random_state=seed), LinearRegression()),
-        "Decorrelator": lambda: Reweighted(Decorrelator(**options), LinearRegression()),
-    }
-    model = (ours[name]() if name in ours else baseline(name)).fit(X, y)
-    return model.best_estimator_ if isinstance(model, GridSearchCV) else model
+def _without_balance(model: Any, split: Split) -> Any:
+    """Drop the balance bound, and keep the dispersion bound that goes with it."""
+    balance, dispersion = map(model.paper_program.bound_for, ("balance", "dispersion"))
+    kept = clone(model).fit(split.X, split.y).bounds_[dispersion]
+    return clone(model).set_params(**{balance: math.inf, dispersion: kept}).fit(split.X, split.y)
+
+
+class _Truth:
+    def __init__(self, split: Split) -> None:
+        self.coef_ = np.asarray(split.beta)
+        self.intercept_ = float(np.mean(split.y - split.X @ self.coef_))
+
+    def predict(self, X: Array) -> Array:
+        return X @ self.coef_ + self.intercept_
+
+
+#: The KDD paper's way of tuning. It has no margin in favour of the unweighted model.
+_AS_IN_KDD = {"validation": "resampled", "scoring": "average+5*stability", "min_gain": 0.0}
+
+_OURS: dict[str, Any] = {
+    "DWR": DWR(),
+    "DWR, two-stage": DWR(scheme="two_stage"),
+    "DWR, no balance": partial(_without_balance, DWR()),
+    "DWR, balance 5%": DWR(imbalance_fraction=0.05),
+    "DWR, balance 50%": DWR(imbalance_fraction=0.5),
+    "DWR, tuned": DWRCV(
+        imbalance_fractions=(0.2, 0.05), dispersion_rooms=(1.25,), schemes=("joint",), **_AS_IN_KDD
+    ),
+    "DWRCV": DWRCV(),
+    "CRLR": CRLR(),
+    "CRLR, two-stage": CRLR(scheme="two_stage"),
+    "CRLR, no balance": partial(_without_balance, CRLR()),
+    "CRLR, class share": CRLR(keep_class_share=True),
+    "CRLR, balance 20%": CRLR(imbalance_fraction=0.2),
+    "CRLR, balance 1%": CRLR(imbalance_fraction=0.01),
+    "CRLR, loose": CRLR(dispersion_ratio=1.25),
+    "CRLR, loose, class share": CRLR(keep_class_share=True, dispersion_ratio=1.25),
+    "CRLR, tuned": CRLRCV(imbalance_fractions=(0.01, 0.001), schemes=("two_stage",), **_AS_IN_KDD),
+    "CRLRCV": CRLRCV(),
+    "DGBR": DGBR(),
+    "SRDO": Reweighted(SRDO(), LinearRegression()),
+    "Decorrelator": Reweighted(Decorrelator(), LinearRegression()),
+    "True beta": _Truth,
+}
+
+
+def named(*names: str) -> dict[str, Any]:
+    return {name: _OURS[name] if name in _OURS else baseline(name) for name in names}

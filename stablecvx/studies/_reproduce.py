@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-import os
-import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from ..common import Location, check_count
-from . import _experiments, _runner
-from ._experiments import SETTING
+from ..common import Location, to_csv
+from . import _runner
+from ._folder import with_other_studies
+from ._plan import cells, plan
+from ._published import beside_published
 from ._reproduction_report import render
 from ._result import StudyResult, publish
-
-STUDIES = ("dwr", "crlr", "srdo", "real")
-
-
-def summarise(results: pd.DataFrame) -> pd.DataFrame:
-    """Each metric's mean over the seeds, with its standard error."""
-    keys = [*SETTING, "method", "environment", "metric"]
-    groups = results[results["status"] == "ok"].groupby(keys, sort=False, dropna=False)["value"]
-    return groups.agg(mean="mean", std_error="sem", repeats="count").reset_index()
+from ._study import COLUMNS, Outcome, Study
 
 
 def reproduce(
-    study: str,
+    study: str | Study,
     out: Location,
     *,
     quick: bool = False,
@@ -34,44 +30,50 @@ def reproduce(
     scheduler: str | None = None,
     retry_failed: bool = False,
     progress: bool = True,
+    methods: Mapping[str, Any] | None = None,
+    settings: Sequence[Mapping[str, Any]] | None = None,
 ) -> StudyResult:
-    """Run a study, and write ``results.csv``, ``summary.csv``, figures and ``report.html``.
+    """Run a study, and write ``results.csv``, ``summary.csv``, ``report.html``, LaTeX and figures.
 
     Parameters
     ----------
-    study : {"dwr", "crlr", "srdo", "real", "all"}
+    study : {"dwr", "crlr", "dgbr", "srdo", "real", "all"} or Study
     out : folder
         Cells that it already holds are not run again, unless they failed and ``retry_failed``.
+        What other studies wrote there is kept.
     quick : bool
-        One setting and a few seeds.
+        The first settings, and at most three seeds.
     repeats : int, optional
         The number of seeds.
     data : folder, optional
-        The public files, for ``"real"``. The default is ``$STABLECVX_DATA``. With neither,
-        ``"all"`` runs the other three studies and warns.
+        The public files, for ``"real"`` and for King County in ``"srdo"``. The default is
+        ``$STABLECVX_DATA``. With neither, ``"all"`` runs the simulations and warns.
     jobs : int
         Processes on this machine; -1 uses every core.
     scheduler : str, optional
         The address of a Dask scheduler to use instead.
+    methods : mapping of names to unfitted estimators, optional
+        Each is added to every setting of its kind, on the same seeds and test sets. A
+        ``random_state`` of None becomes the seed. One whose arguments or code have changed is run
+        again.
+    settings : sequence of mappings, optional
+        Further settings, such as ``[{"n": 500}]``. The keys are the generator's arguments, and the
+        others keep the values of the study's first setting.
     """
-    if study not in (*STUDIES, "all"):
-        raise ValueError(f"study must be one of {', '.join(STUDIES)} or all; got {study!r}.")
-    if repeats is not None:
-        check_count("repeats", repeats, 1)
-    if data is not None and study not in ("real", "all"):
-        raise ValueError(f"The {study} study generates its data, so it takes no data folder.")
-    cells = []
-    for name in STUDIES if study == "all" else [study]:
-        if name != "real":
-            cells += getattr(_experiments, f"{name}_cells")(quick, repeats)
-        elif folder := data or os.environ.get("STABLECVX_DATA"):
-            cells += _experiments.real_cells(quick, repeats, folder)
-        elif study == "all":
-            warnings.warn("The real study is left out, as no data folder was given.", stacklevel=2)
-        else:
-            raise ValueError(
-                "The real study needs the public files: give --data or STABLECVX_DATA."
-            )
-    results = _runner.run(cells, out, _experiments.COLUMNS, jobs, scheduler, retry_failed, progress)
-    summary = summarise(results)
-    return publish(out, results, summary, *render(results, summary))
+    cases = plan(study, quick, repeats, data, methods, settings)
+    by_case = [cells(case) for case in cases]
+    everything = [cell for group in by_case for cell in group]
+    results = _runner.run(everything, out, COLUMNS, jobs, scheduler, retry_failed, progress)
+    outcomes = [
+        Outcome(case, results[results["cell"].isin([cell.key for cell in group])])
+        for case, group in zip(cases, by_case)
+    ]
+    summary = pd.concat([outcome.summary for outcome in outcomes], ignore_index=True)
+    comparison, sections, files = beside_published(outcomes), {}, {}
+    for name in dict.fromkeys(case.labels["study"] for case in cases):
+        beside = comparison[comparison["study"] == name]
+        own = [outcome for outcome in outcomes if outcome.case.labels["study"] == name]
+        sections[name], written = render(name, own, beside)
+        files |= written | ({f"{name}-published.csv": to_csv(beside)} if len(beside) else {})
+    files |= with_other_studies(Path(out), sections, summary)
+    return replace(publish(out, results, summary, files), published=comparison)

@@ -1,0 +1,102 @@
+"""Plots of a study's ``summary``, or of any frame with its columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ._style import BLUE, COLOURS, ORANGE, axes, label, runs, series
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+METRICS = {
+    "average": "Average_Error",
+    "stability": "Stability_Error",
+    "worst": "worst RMSE",
+    "beta_s_error": "β_S error",
+    "beta_v_error": "β_V error",
+    "beta_error": "β error",
+    "error_rate": "error rate",
+    "auc": "AUC",
+    "ess_fraction": "ESS / n",
+    "reweighted": "chose weights",
+    "converged": "certified",
+    "seconds": "seconds",
+}
+_ABOVE = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "frameon": False, "fontsize": 8.5}
+
+
+def plot_curves(
+    summary: pd.DataFrame,
+    ax: Axes | None = None,
+    *,
+    x: str = "environment",
+    gap: tuple[float, float] | None = None,
+    categorical: bool = False,
+) -> Axes:
+    """Each method's ``mean`` against the column ``x``, in a band of one standard error.
+
+    By default that is the RMSE in each test environment, from the rows of one setting. No line is
+    drawn across ``gap``: give ``(-1, 1)`` for DWR's bias rates. ``categorical`` spaces the values
+    evenly. Values that are not numbers get points and whiskers, and no lines.
+    """
+    rows = summary[summary[x] != ""]
+    _check_single(rows, x)
+    numbers = pd.to_numeric(rows[x], errors="coerce")
+    ax, ordered = axes(ax), numbers.notna().all()
+    levels = pd.Index(np.unique(numbers) if ordered else rows[x].unique())
+    rows = rows.assign(at=numbers if ordered else rows[x])
+    spaced = categorical or not ordered
+    for index, (method, part) in enumerate(rows.groupby("method", sort=False)):
+        part, style = part.sort_values("at"), series(index)
+        at = levels.get_indexer(part["at"]) if spaced else part["at"].to_numpy()
+        mean, error = part["mean"].to_numpy(), part["std_error"].fillna(0).to_numpy()
+        if not ordered:
+            ax.errorbar(at, mean, error, label=label(method), **style | {"linestyle": ""})
+            continue
+        for count, run in enumerate(runs(part["at"].to_numpy(), gap)):
+            ax.plot(at[run], mean[run], label="" if count else label(method), **style)
+            edges = (mean - error)[run], (mean + error)[run]
+            ax.fill_between(at[run], *edges, color=style["color"], alpha=0.2, linewidth=0)
+    if spaced:
+        names = [
+            f"{level:g}".replace("-", "−") if ordered else label(level, 20) for level in levels
+        ]
+        turned = {} if ordered or len(names) < 4 else {"rotation": 35, "ha": "right"}
+        ax.set_xticks(range(len(names)), names, fontsize=9, **turned)
+    metrics = rows["metric"].unique() if "metric" in rows else []
+    ax.set(xlabel=label(x), ylabel=METRICS.get(metrics[0], "RMSE") if len(metrics) == 1 else "mean")
+    ax.legend(ncols=3, **_ABOVE)
+    return ax
+
+
+def plot_methods(
+    summary: pd.DataFrame, metrics: Sequence[str] = ("average", "stability"), ax: Axes | None = None
+) -> Axes:
+    """Bars of each method's mean, with one standard error, from the rows of one setting."""
+    rows = summary[summary["metric"].isin(metrics)]
+    _check_single(rows, "metric")
+    ax, methods, height = axes(ax), pd.Index(rows["method"].unique()), 0.8 / len(metrics)
+    for index, (metric, colour) in enumerate(zip(metrics, (BLUE, ORANGE, *COLOURS[2:4]))):
+        part = rows[rows["metric"] == metric]
+        at = methods.get_indexer(part["method"]) + height * (index + 0.5) - 0.4
+        name, error = METRICS.get(metric, label(metric)), part["std_error"].fillna(0)
+        ax.barh(at, part["mean"], height, xerr=error, color=colour, label=name)
+    ax.set_yticks(range(len(methods)), [label(method) for method in methods], fontsize=9)
+    ax.invert_yaxis()
+    if len(metrics) > 1:
+        ax.legend(ncols=2, **_ABOVE)
+    else:
+        ax.set_xlabel(name)
+    return ax
+
+
+def _check_single(rows: pd.DataFrame, column: str) -> None:
+    if rows.empty:
+        raise ValueError(f"There is nothing to draw: no row has the {column} that was asked for.")
+    if rows.duplicated(["method", column]).any():
+        raise ValueError(f"A method has several rows for one {column}; select a single setting.")
