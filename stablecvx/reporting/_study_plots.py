@@ -27,7 +27,6 @@ METRICS = {
     "converged": "certified",
     "seconds": "seconds",
 }
-_ABOVE = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "frameon": False, "fontsize": 8.5}
 
 
 def plot_curves(
@@ -70,7 +69,7 @@ def plot_curves(
         ax.set_xticks(range(len(names)), names, fontsize=9, **turned)
     metrics = rows["metric"].unique() if "metric" in rows else []
     ax.set(xlabel=label(x), ylabel=METRICS.get(metrics[0], "RMSE") if len(metrics) == 1 else "mean")
-    ax.legend(ncols=3, **_ABOVE)
+    _legend_above(ax, 3)
     return ax
 
 
@@ -89,10 +88,14 @@ def plot_methods(
     ax.set_yticks(range(len(methods)), [label(method) for method in methods], fontsize=9)
     ax.invert_yaxis()
     if len(metrics) > 1:
-        ax.legend(ncols=2, **_ABOVE)
+        _legend_above(ax, 2)
     else:
         ax.set_xlabel(name)
     return ax
+
+
+def _legend_above(ax: Axes, columns: int) -> None:
+    ax.legend(ncols=columns, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False, fontsize=8)
 
 
 def _check_single(rows: pd.DataFrame, column: str) -> None:

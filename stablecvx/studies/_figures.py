@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from ..estimators import DWR
@@ -36,11 +35,8 @@ def figures(outcomes: Sequence[Outcome]) -> Iterator[tuple[str, str, Figure]]:
     elif case.labels["problem"] == MULTIPLIERS:
         yield "", "PenalizedDWR's errors by its balance multiplier, μ2 / n.", _multipliers(summary)
     else:
-        yield (
-            "",
-            "The first setting. Bands and whiskers are one standard error.",
-            _errors(case, summary),
-        )
+        caption = "The first setting. Bands and whiskers are one standard error."
+        yield "", caption, _errors(case, summary)
         if case.source and case.source[0] == "DWR":
             caption = "Correlations among S, V, the missed term g and Y, under DWR's weights."
             yield " correlations", caption, _correlations(case)
@@ -57,8 +53,8 @@ def _errors(case: Case, summary: pd.DataFrame) -> Figure:
     for metric in betas:
         plot_methods(summary, [metric], next(axes))
     shown = summary["method"].isin([*_CURVES, *case.added]) & (summary["metric"] == "rmse")
-    rates = {"gap": (-1, 1), "categorical": True} if case.shift == RATE else {}
-    plot_curves(summary[shown], next(axes), **rates).set_xlabel(case.shift)  # type: ignore[arg-type]
+    gap = (-1, 1) if case.shift == RATE else None
+    plot_curves(summary[shown], next(axes), gap=gap, categorical=bool(gap)).set_xlabel(case.shift)
     plot_methods(summary, ["average", "stability"], next(axes)).set_xlabel("RMSE")
     return figure
 
@@ -77,7 +73,7 @@ def _correlations(case: Case) -> Figure:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         weights = DWR().fit(split.X, split.y).weights_
-    half = range(1, int(np.sum(split.stable)) + 1)  # type: ignore[arg-type]
+    half = range(1, split.X.shape[1] // 2 + 1)
     table = pd.DataFrame(split.X, columns=[f"{group}{j}" for group in "SV" for j in half])
     figure, axes = panels(1, 1, 5.6, 4.6)
     plot_correlations(table.assign(g=split.X[:, :3].prod(axis=1), Y=split.y), weights, next(axes))

@@ -99,7 +99,11 @@ class _Truth:
 
 
 #: The KDD paper's way of tuning. It has no margin in favour of the unweighted model.
-_AS_IN_KDD = {"validation": "resampled", "scoring": "average+5*stability", "min_gain": 0.0}
+_AS_IN_KDD: dict[str, Any] = {
+    "validation": "resampled",
+    "scoring": "average+5*stability",
+    "min_gain": 0.0,
+}
 
 _OURS: dict[str, Any] = {
     "DWR": DWR(),

@@ -75,7 +75,7 @@ def dwr_cases(quick: bool) -> list[Case]:
     shared = [centre, (1000, 10, 1.7), (4000, 10, 1.7), (2000, 10, 1.5), (2000, 10, 2.0)]
     table = [*shared, (2000, 20, 1.5), (2000, 40, 1.5)]
     cases = [_from_paper(dwr_case(*size), "DWR") for size in table[: 1 if quick else None]]
-    cases[0] = _with(cases[0], cases[0].methods | named("DWR, balance 5%", "DWR, balance 50%"))
+    cases[0] = _with(cases[0], {**cases[0].methods, **named("DWR, balance 5%", "DWR, balance 50%")})
     # The multipliers are of the mean loss, and the printed loss is a sum.
     sweep = {f"{mu:g}": PenalizedDWR(mu2=mu * centre[0]) for mu in (0.01, 0.1, 1, 10, 100)}
     labels = {**cases[0].labels, "problem": MULTIPLIERS}

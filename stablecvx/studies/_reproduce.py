@@ -69,7 +69,8 @@ def reproduce(
         for case, group in zip(cases, by_case)
     ]
     summary = pd.concat([outcome.summary for outcome in outcomes], ignore_index=True)
-    comparison, sections, files = beside_published(outcomes), {}, {}
+    comparison, sections = beside_published(outcomes), {}
+    files: dict[str, str | bytes] = {}
     for name in dict.fromkeys(case.labels["study"] for case in cases):
         beside = comparison[comparison["study"] == name]
         own = [outcome for outcome in outcomes if outcome.case.labels["study"] == name]
