@@ -22,8 +22,6 @@ from ._training import NetworkStep, Parameters
 _DECAY, _DECAY_ROWS = {"lambda4": 1e-6, "lambda7": 3e-3}, 2000
 #: The same for λ2, as a multiple of the mean squared error of one entry under uniform weights.
 _RECONSTRUCTION = 0.1
-#: The start's network is trained on uniform weights, and then this often on balancing weights.
-_REWEIGHTINGS = 2
 #: L-BFGS iterations, for each training of the start and for a step of the network.
 _START_ITERATIONS, _STEP_ITERATIONS = 300, 80
 #: The automatic λ2 is this multiple of its term at the start.
@@ -84,7 +82,10 @@ class DeepFit:
         return NetworkStep(self.X, self.y, solution.W, at, bounds)
 
     def _start(self, at: Parameters) -> tuple[Parameters, Array]:
-        """A network, and weights with which it meets every bound that is a number."""
+        """A network, and weights with which it meets every bound that is a number.
+
+        It is trained on uniform weights, and then on weights that balance its codes.
+        """
         n, moving = len(self.X), ["beta", *["intercept"] * self.fit_intercept]
         penalties = {
             name: decay * math.sqrt(_DECAY_ROWS / n)
@@ -94,11 +95,11 @@ class DeepFit:
         if "lambda2" in self.automatic:
             penalties["lambda2"] = _RECONSTRUCTION * n / self.X.shape[1]
         W = np.full(n, 1 / n)
-        for index in range(_REWEIGHTINGS + 1):
-            if index:
+        for reweighted in (False, True):
+            if reweighted:
                 W = self._balancing_weights(at.network)
             # The program in W sees to the balance, unless the dispersion bound may not let it.
-            left_out = not index or "lambda3" in self.automatic or not self.bounds["lambda1"]
+            left_out = not reweighted or "lambda3" in self.automatic or not self.bounds["lambda1"]
             bounds = self.bounds | {"lambda1": math.inf} if left_out else self.bounds
             step = NetworkStep(self.X, self.y, W, at, bounds, penalties, moving)
             at, unmet = step.solve(_START_ITERATIONS)

@@ -8,11 +8,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.stats import sem
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import (
     ElasticNetCV,
     HuberRegressor,
+    Lasso,
     LassoCV,
     LinearRegression,
     LogisticRegression,
@@ -89,6 +91,17 @@ def _without_balance(model: Any, split: Split) -> Any:
     return clone(model).set_params(**{balance: math.inf, dispersion: kept}).fit(split.X, split.y)
 
 
+def _with_l1_bound(split: Split) -> DWR:
+    """λ1 is the norm of the sparsest weighted lasso within one standard error of the best."""
+    model = DWR(imbalance_fraction=0.1).fit(split.X, split.y)
+    rows = split.X, split.y, model.weights_
+    search = LassoCV(cv=_FOLDS, alphas=30).fit(*rows)
+    errors, best = search.mse_path_.mean(axis=1), search.mse_path_.mean(axis=1).argmin()
+    near = errors <= errors[best] + sem(search.mse_path_[best])
+    lasso = Lasso(search.alphas_[near].max()).fit(*rows)
+    return model.set_params(lambda1=np.abs(lasso.coef_).sum()).fit(split.X, split.y)
+
+
 class _Truth:
     def __init__(self, split: Split) -> None:
         self.coef_ = np.asarray(split.beta)
@@ -114,6 +127,7 @@ _OURS: dict[str, Any] = {
     "DWR, tuned": DWRCV(
         imbalance_fractions=(0.2, 0.05), dispersion_rooms=(1.25,), schemes=("joint",), **_AS_IN_KDD
     ),
+    "DWR, L1 bound": _with_l1_bound,
     "DWRCV": DWRCV(),
     "CRLR": CRLR(),
     "CRLR, two-stage": CRLR(scheme="two_stage"),
@@ -128,6 +142,7 @@ _OURS: dict[str, Any] = {
     "DGBR": DGBR(),
     "SRDO": Reweighted(SRDO(), LinearRegression()),
     "Decorrelator": Reweighted(Decorrelator(), LinearRegression()),
+    "Decorrelator, 0.1%": Reweighted(Decorrelator(imbalance_fraction=0.001), LinearRegression()),
     "True beta": _Truth,
 }
 

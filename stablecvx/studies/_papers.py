@@ -34,6 +34,7 @@ _CRLR_ABLATIONS = (
     *("CRLR, loose", "CRLR, loose, class share"),
 )
 SRDO_METHODS = ("OLS", "Lasso", "Elastic Net", "ULasso", "IILasso", "SRDO", "Decorrelator")
+_PRODUCT_SIZES = [(4000, 0.8), (1000, 0.8), (4000, 0.5), (4000, 0.9)]
 
 
 def _simulated(
@@ -66,7 +67,7 @@ def dwr_case(
 ) -> Case:
     make = partial(datasets.make_selection_bias, structure=structure, outcome=outcome)
     draw = partial(Split.simulate, make, tests=_RATES)
-    methods = named(*_DWR, "DWR, authors", "DWR, tuned", "True beta")
+    methods = named(*_DWR, "DWR, authors", "DWR, tuned", "DWR, L1 bound", "True beta")
     return _simulated("dwr", f"{structure}, {outcome}", draw, (n, p, r), methods, 50, RATE)
 
 
@@ -137,7 +138,7 @@ def srdo_case(n: int = 1000, p: int = 10, rho: float = 0.9, bias_term: str = "si
     make = partial(datasets.make_collinear, bias_term=bias_term)
     draw = partial(Split.simulate, make, tests=_CORRELATIONS)
     problem = "collinear" if bias_term == "product" else f"collinear, {bias_term}"
-    methods = named(*SRDO_METHODS, "SRDO, authors")
+    methods = named(*SRDO_METHODS, "SRDO, authors", "Decorrelator, 0.1%")
     return _simulated("srdo", problem, draw, (n, p, rho), methods, 30, _CORRELATION)
 
 
@@ -151,9 +152,9 @@ def srdo_cases(quick: bool) -> list[Case]:
     for rho in (0.0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95):
         case = _with(srdo_case(1000, 2, rho), named("OLS", "SRDO", "Decorrelator"))
         cases.append(replace(case, labels={**case.labels, "problem": TOY}))
-    for n, rho in [(4000, 0.8), (1000, 0.8), (4000, 0.5), (4000, 0.9)][: 1 if quick else None]:
-        case = replace(srdo_case(n, 10, rho, "product"), repeats=20)
-        cases.append(case if (n, rho) == (4000, 0.8) else _with(case, named(*SRDO_METHODS)))
+    for index, (n, rho) in enumerate(_PRODUCT_SIZES[: 1 if quick else None]):
+        methods = named(*SRDO_METHODS, *["SRDO, authors"] * (index == 0))
+        cases.append(replace(_with(srdo_case(n, 10, rho, "product"), methods), repeats=20))
     return cases
 
 

@@ -19,10 +19,10 @@ _CITATIONS = {
 }
 #: What stands here for each paper's own method, the authors' algorithm first.
 PROPOSED = {
-    "DWR": ("DWR, authors", "DWR", "DWR, tuned"),
+    "DWR": ("DWR, authors", "DWR", "DWR, tuned", "DWR, L1 bound"),
     "GBR": ("CRLR, authors", "CRLR", "CRLR, tuned"),
     "DGBR": ("DGBR, authors", "DGBR"),
-    "SRDO": ("SRDO, authors", "SRDO", "Decorrelator"),
+    "SRDO": ("SRDO, authors", "SRDO", "Decorrelator", "Decorrelator, 0.1%"),
 }
 _COUNTERPARTS = {**PROPOSED, "LR": ("Logistic, authors",)}
 #: A mean is level with a figure that lies within this many standard errors, plus its rounding.

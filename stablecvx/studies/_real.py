@@ -86,7 +86,7 @@ def _draw_houses(data: Environments, seed: int) -> Split:
 
 def king_county_case(folder: Location) -> Case:
     data = datasets.load_king_county(folder, _HOUSE_FEATURES)
-    methods = named(*SRDO_METHODS, "SRDO, authors")
+    methods = named(*SRDO_METHODS, "SRDO, authors", "Decorrelator, 0.1%")
     return Case(
         {"study": "srdo", "problem": "King County"},
         partial(_draw_houses, data),
