@@ -42,7 +42,7 @@ class _Deep(BinaryClassifier):
         ]
         first = Network(layers[:2], layers[2:]), random.normal(size=h), random.normal()
         train = compiled(_training, stage, steps, double=False)
-        self.network_, self.beta_, intercept = train(first, X, y, W)
+        self.network_, self.beta_, intercept = train(first, np.ascontiguousarray(X.T), y, W)
         self.intercept_ = float(intercept)
 
     def _log_odds(self, X: Array) -> Array:
@@ -83,7 +83,7 @@ class AuthorsDGBR(_Deep):
         check_binary(X, "Turn them into 0s and 1s first.")
         (first, second, third), random = self.steps, check_random_state(self.random_state)
         self._train(X, y, np.ones(len(X)), _UNWEIGHTED, first, random)
-        codes = np.ascontiguousarray(self.network_.masked_codes(X).transpose(0, 2, 1), np.float32)
+        codes = np.ascontiguousarray(self.network_.masked_codes(X).mT, np.float32)
         gradient = partial(weight_gradient, codes, np.array([X.T, 1 - X.T], np.float32))
         self.weights_ = squared_weights(gradient, len(X), _RATE, second)
         self._train(X, y, self.weights_, _WEIGHTED, third, random)
@@ -106,8 +106,8 @@ def weight_gradient(codes: Array, groups: Array, W: Array) -> Array:
 def _training(jax: Any, stage: _Stage, steps: int) -> Any:
     xp, flatten = jax.numpy, import_module("jax.flatten_util").ravel_pytree
 
-    def train(first: Any, X: Any, y: Any, W: Any) -> Any:
-        start, unflatten = flatten(first)
+    def train(first: Any, columns: Any, y: Any, W: Any) -> Any:
+        X, (start, unflatten) = columns.T, flatten(first)
 
         def objective(vector: Any) -> Any:
             network, beta, intercept = unflatten(vector)

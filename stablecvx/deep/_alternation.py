@@ -59,6 +59,8 @@ class DeepFit:
         for _ in range(most_rounds):
             at, unmet = self._step(solution, network).solve(_STEP_ITERATIONS)
             found = solution if unmet else self._solve(at, solution.W)
+            if "lambda1" in self.automatic and not self.rule.keeps_classes(found.W):
+                found = solution
             gain = max(1 - found.objective / solution.objective, 0.0)
             if gain > 0:
                 solution, network = found, at.network

@@ -16,16 +16,17 @@ class Network(NamedTuple):
 
     def codes(self, X: Any) -> Any:
         """φ(X), of shape (n, h)."""
-        return _through(self.encoder, X)
+        return _through(self.encoder, X.T).T
 
     def masked_codes(self, X: Any) -> Any:
         """φ(X₋ⱼ) for each j, of shape (p, n, h)."""
         (A, b), *rest = self.encoder
-        return _through(rest, _sigmoid(X @ A + b - X.T[:, :, None] * A[:, None, :]))
+        first = _sigmoid(A.T @ X.T + b[:, None] - A[:, :, None] * X.T[:, None, :])
+        return _through(rest, first).mT
 
     def errors(self, X: Any) -> Any:
         """‖Xᵢ − X̂ᵢ‖² for each row."""
-        return ((X - _through(self.decoder, self.codes(X))) ** 2).sum(axis=1)
+        return ((X.T - _through([*self.encoder, *self.decoder], X.T)) ** 2).sum(axis=0)
 
     def size(self) -> Any:
         """Σₖ (‖A⁽ᵏ⁾‖² + ‖Â⁽ᵏ⁾‖²). The biases are free."""
@@ -36,7 +37,8 @@ def _sigmoid(x: Any) -> Any:
     return (1 + x.__array_namespace__().tanh(x / 2)) / 2
 
 
-def _through(layers: Layers, rows: Any) -> Any:
+def _through(layers: Layers, columns: Any) -> Any:
+    """With a column for each sample, the derivatives of narrow layers take a third of the time."""
     for A, b in layers:
-        rows = _sigmoid(rows @ A + b)
-    return rows
+        columns = _sigmoid(A.T @ columns + b[:, None])
+    return columns

@@ -106,12 +106,13 @@ def _draw_logistic(seed: int, structure: str, **size: Any) -> Split:
 
 def dgbr_case(n: int = 2000, p: int = 20, r: float = 0.75, structure: str = "independent") -> Case:
     draw, problem = partial(_draw_logistic, structure=structure), f"logistic, {structure}"
-    return _simulated("dgbr", problem, draw, (n, p, r), named(*_DGBR), 10, _AGREEMENT)
+    repeats = 10 if p <= 20 else 4  # a wide setting takes minutes for each seed
+    return _simulated("dgbr", problem, draw, (n, p, r), named(*_DGBR), repeats, _AGREEMENT)
 
 
 def crlr_case(n: int = 2000, p: int = 20, r: float = 0.75, structure: str = "independent") -> Case:
     case = _with(dgbr_case(n, p, r, structure), named(*_CRLR))
-    return replace(case, labels={**case.labels, "study": "crlr"})
+    return replace(case, labels={**case.labels, "study": "crlr"}, repeats=10)
 
 
 def _kdd_cases(make: Callable[..., Case], quick: bool) -> list[Case]:
