@@ -96,10 +96,12 @@ class DeepFit:
         }
         if "lambda2" in self.automatic:
             penalties["lambda2"] = _RECONSTRUCTION * n / self.X.shape[1]
-        W = np.full(n, 1 / n)
+        W, decoder = np.full(n, 1 / n), at.network.decoder
         for reweighted in (False, True):
             if reweighted:
                 W = self._balancing_weights(at.network)
+            if "lambda2" not in self.automatic:  # one that has decayed to 0 is stuck at a saddle
+                at = replace(at, network=Network(at.network.encoder, decoder))
             # The program in W sees to the balance, unless the dispersion bound may not let it.
             left_out = not reweighted or "lambda3" in self.automatic or not self.bounds["lambda1"]
             bounds = self.bounds | {"lambda1": math.inf} if left_out else self.bounds

@@ -24,8 +24,11 @@ TERMS = ("lambda1", "lambda2", "lambda4", "lambda5", "lambda7")
 
 #: The standard deviation of a first matrix's entries, which leaves the sigmoids nearly linear.
 _SPREAD = 0.3
-#: The multipliers are updated this often in a step, and the quadratic penalty starts at this.
-_UPDATES, _STIFFNESS = 4, 3.0
+#: The multipliers are updated this often in a step.
+_UPDATES = 4
+#: The quadratic penalty starts at the first of these with which the bounds end up met. Under a
+#: soft one the decoder can decay to 0, which is a saddle that no later multiplier frees it from.
+_STIFFNESSES = (3.0, 300.0, 3e4)
 #: A step aims this far inside each bound, relatively, so that rounding cannot put it outside.
 _MARGIN = 1e-7
 _MOST_CORRECTIONS = 30
@@ -151,7 +154,15 @@ class NetworkStep:
 
     def solve(self, iterations: int) -> tuple[Parameters, list[str]]:
         """Where that many iterations lead, and the bounds that are not met there."""
-        vector, stiffness = self._start.copy(), _STIFFNESS
+        for stiffness in _STIFFNESSES:
+            vector, unmet = self._correct(self._descend(iterations, stiffness))
+            if not unmet:
+                break
+        found = Parameters.of(vector, self._shapes)
+        return replace(found, intercept=float(found.intercept)), unmet
+
+    def _descend(self, iterations: int, stiffness: float) -> Array:
+        vector = self._start.copy()
         multipliers, _, objective = self._stationarity(vector)
         slopes, multipliers = self._slopes / objective, 2 * multipliers / objective
         inverse = np.divide(1, self._bounds, out=np.zeros(len(TERMS)), where=self._held)
@@ -168,9 +179,7 @@ class NetworkStep:
             excess = np.sqrt(self._combination(vector, slopes)[0][1:] * inverse) - 1
             multipliers = np.maximum(multipliers + stiffness * excess, 0)
             stiffness *= 2
-        vector, unmet = self._correct(vector)
-        found = Parameters.of(vector, self._shapes)
-        return replace(found, intercept=float(found.intercept)), unmet
+        return vector
 
     def _correct(self, vector: Array) -> tuple[Array, list[str]]:
         targets, aimed = (1 - _MARGIN) * self._bounds, np.zeros(len(TERMS), dtype=bool)

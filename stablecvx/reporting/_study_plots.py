@@ -55,7 +55,8 @@ def plot_curves(
         at = levels.get_indexer(part["at"]) if spaced else part["at"].to_numpy()
         mean, error = part["mean"].to_numpy(), part["std_error"].fillna(0).to_numpy()
         if not ordered:
-            ax.errorbar(at, mean, error, label=label(method), **style | {"linestyle": ""})
+            aside = 0.5 * ((index + 0.5) / rows["method"].nunique() - 0.5)
+            ax.errorbar(at + aside, mean, error, label=label(method), **style | {"linestyle": ""})
             continue
         for count, run in enumerate(runs(part["at"].to_numpy(), gap)):
             ax.plot(at[run], mean[run], label="" if count else label(method), **style)

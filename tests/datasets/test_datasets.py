@@ -113,3 +113,59 @@ def test_a_missing_or_wrong_file(tmp_path):
     for load in datasets.load_king_county, datasets.load_adult:
         with pytest.raises(ValueError, match="not the published"):
             load(tmp_path)
+
+
+def kdd_by_the_book(structure, r, rng):
+    """p = 10, so S is the first four features and the last four are biased."""
+    G = rng.standard_normal((150_000, 10))
+    X, noise = 1.0 * (G >= 0), 2 * rng.standard_normal(G.shape)
+    for j in range(6) if structure == "s_to_v" else ():
+        X[:, 4 + j] = G[:, j % 4] + G[:, (j + 1) % 4] + noise[:, j] > 1
+    for j in range(4) if structure == "v_to_s" else ():
+        X[:, j] = G[:, 4 + j] + G[:, 5 + j] + noise[:, j] > 1
+    z = X[:, :3] @ [3, -6, 10] + 5 * X[:, 3] * X[:, 4]
+    y = 1 / (1 + np.exp(-z)) + 0.2 * rng.standard_normal(len(z)) >= 0.5
+    chances = np.where(X[:, 6:] == (z >= 0)[:, None], r, 1 - r)
+    return np.c_[X, y][(rng.random(chances.shape) < chances).all(axis=1)]
+
+
+@pytest.mark.parametrize("structure", datasets.STRUCTURES)
+@pytest.mark.parametrize("r", [0.2, 0.75])
+def test_the_kdd_generator_matches_plain_rejection(structure, r):
+    expected = kdd_by_the_book(structure, r, np.random.default_rng(0))
+    data = datasets.make_logistic_selection_bias(20_000, 10, r, structure=structure, random_state=1)
+    found = np.c_[data.X, data.y]
+    products = [rows.T @ rows / len(rows) for rows in (found, expected)]
+    assert products[0] == pytest.approx(products[1], abs=0.03)
+
+
+def test_the_kdd_coefficients_and_bad_input():
+    data = datasets.make_logistic_selection_bias(5, 20, random_state=0)
+    assert data.beta.tolist() == [6, -13, 20, -6, 13, -20] + [0] * 14
+    for name, value in {"r": 1.7, "p": 9, "structure": "other"}.items():
+        with pytest.raises(ValueError, match=name):
+            datasets.make_logistic_selection_bias(**{name: value})
+
+
+def test_the_bias_terms_follow_the_weakest_direction():
+    product, linear, sign = (
+        datasets.make_collinear(200, 4, random_state=0, bias_term=term)
+        for term in ("product", "linear", "sign")
+    )
+    unbiased = product.y - product.X[:, :3].prod(axis=1)
+    weakest = product.X @ np.linalg.svd(product.X)[2][-1]
+    assert np.abs(linear.y - unbiased) == pytest.approx(np.abs(weakest))
+    assert sign.y - unbiased == pytest.approx(0.5 * np.sign(linear.y - unbiased))
+
+
+def test_office_caltech(public_data):
+    data = datasets.load_office_caltech(public_data)
+    sizes = {"caltech": 1123, "amazon": 958, "webcam": 295, "dslr": 157}
+    assert data.environment.value_counts().to_dict() == sizes
+    assert data.X.shape[1] == 800 and data.y.nunique() == 10
+
+
+def test_office_caltech_names_a_file_that_is_not_the_published_one(tmp_path):
+    (tmp_path / "amazon_SURF_L10.mat").write_text("<html>Not found</html>")
+    with pytest.raises(ValueError, match="amazon_SURF_L10.mat is not the published file"):
+        datasets.load_office_caltech(tmp_path)

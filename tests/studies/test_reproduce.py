@@ -1,32 +1,40 @@
+import shutil
 import socket
 import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
-from oracles import uncentred
-from scipy.optimize import minimize
-from sklearn.preprocessing import scale
+from sklearn.linear_model import LogisticRegression
 
-from stablecvx import StableCVXError
-from stablecvx.studies import CorrelatedLassoCV, _experiments, baseline, read_results, reproduce
+from stablecvx import CRLR, StableCVXError
+from stablecvx.datasets import make_binary_selection_bias
+from stablecvx.studies import Split, Study, _papers, read_results, reproduce
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+SMALL = Study(
+    "small",
+    partial(Split.simulate, make_binary_selection_bias, tests=(0.1, 0.5, 0.9)),
+    {"Logistic": LogisticRegression(), "CRLR": CRLR()},
+    [{"n": 2000, "p": 10, "bias": 0.85}],
+)
 
 
 def numbers(results):
     return results[results["metric"] != "seconds"].reset_index(drop=True)
 
 
-def crlr(folder, **options):
-    return reproduce("crlr", folder, quick=True, progress=False, **{"repeats": 3, **options})
+def small(folder, **options):
+    return reproduce(SMALL, folder, quick=True, progress=False, **options)
 
 
 @pytest.fixture(scope="module")
 def serial(tmp_path_factory):
-    return crlr(tmp_path_factory.mktemp("serial"))
+    return small(tmp_path_factory.mktemp("serial"))
 
 
 def test_summary_and_report(serial):
@@ -40,26 +48,29 @@ def test_summary_and_report(serial):
 def test_an_interrupted_run_resumes_with_the_same_numbers_on_two_processes(serial, tmp_path):
     whole = (serial.report.parent / "results.csv").read_bytes()
     (tmp_path / "results.csv").write_bytes(whole[: len(whole) // 2])
-    resumed = crlr(tmp_path, jobs=2).results
+    resumed = small(tmp_path, jobs=2).results
     pd.testing.assert_frame_equal(numbers(resumed), numbers(serial.results), check_exact=True)
     kept = [table.query("seed == 0")["value"].tolist() for table in (resumed, serial.results)]
     assert kept[0] == kept[1]  # even the times, so that cell was not run again
 
 
-def test_a_failing_method_is_a_row(tmp_path, monkeypatch):
-    monkeypatch.setattr(_experiments, "_CRLR", ("Logistic", "=Nonsense"))
-    failed = crlr(tmp_path, repeats=1).results.query("status != 'ok'")
-    assert failed["method"].tolist() == ["=Nonsense"]
-    assert "Unknown baseline" in failed["message"].iloc[0]
-    assert ",'=Nonsense" in (tmp_path / "results.csv").read_text("utf-8")
-
-
 def test_version_1_results_still_open():
     for study, column in ("reproduce", "value"), ("compare", "solve_time"):
-        file = Path(__file__).parents[1] / "fixtures" / f"{study}-v1.csv"
+        file = FIXTURES / f"{study}-v1.csv"
         assert read_results(file)[column].tolist() == pytest.approx(
             pd.read_csv(file)[column].tolist()
         )
+
+
+def test_version_1_results_resume_and_a_released_report_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(_papers, "_CRLR_ABLATIONS", ("Logistic", "CRLR"))  # as the fixture has
+    stored = pd.read_csv(shutil.copy(FIXTURES / "reproduce-v1.csv", tmp_path / "results.csv"))
+    (tmp_path / "report.html").write_text("<p>from the first release</p>")
+    results = reproduce("crlr", tmp_path, quick=True, repeats=1, progress=False).results
+    resumed = results[results["problem"] == "binary"]
+    assert resumed["value"].tolist() == pytest.approx(stored["value"].tolist())  # even the times
+    assert set(results["status"]) == {"ok"} and "CRLR, authors" in set(results["method"])
+    assert "first release" in (tmp_path / "report.1.html").read_text()
 
 
 @pytest.mark.parametrize(
@@ -69,7 +80,7 @@ def test_foreign_results_are_left_alone(serial, tmp_path, old, new, message):
     content = (serial.report.parent / "results.csv").read_bytes().replace(old, new)
     (tmp_path / "results.csv").write_bytes(content)
     with pytest.raises(ValueError, match=message):
-        crlr(tmp_path)
+        small(tmp_path)
     assert (tmp_path / "results.csv").read_bytes() == content
 
 
@@ -93,7 +104,7 @@ def test_a_dask_cluster_survives_losing_a_worker(serial, tmp_path):
         try:
             cluster.wait_for_workers(2, timeout=90)
             threading.Thread(target=stop_one_while_both_work, daemon=True).start()
-            result = crlr(tmp_path, scheduler=address)
+            result = small(tmp_path, scheduler=address)
         finally:
             for worker in workers:
                 worker.kill()
@@ -109,47 +120,12 @@ def test_an_unreachable_scheduler(tmp_path):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))  # ours, and not listening
         with pytest.raises(StableCVXError, match="Cannot reach"):
-            crlr(tmp_path, scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
-
-
-@pytest.mark.parametrize("study", ["dwr", "srdo"])
-def test_the_command(command, study):
-    status, output, _ = command("reproduce", study, "--quick", "--repeats", 1, "--out", "here")
-    assert status == 0 and "IILasso" in output
-    assert set(read_results("here")["status"]) == {"ok"}
-    assert list(Path("here").glob("*.png"))
+            small(tmp_path, scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
 
 
 def test_the_real_study_needs_its_files(command, tmp_path):
     status, _, error = command("reproduce", "real", "--data", tmp_path)
     assert status == 1 and "kc_house_data.csv was not found" in error
-
-
-@pytest.mark.parametrize("kind", ["iilasso", "ulasso"])
-def test_correlated_lassos_minimise_their_objective(kind):
-    X, y = uncentred("dwr", 200)
-    X, y = scale(X), y - y.mean()
-    r = np.abs(np.corrcoef(X.T) - np.eye(3))
-
-    def objective(b):
-        extra = (
-            np.abs(b) @ (r / (1 - r)) @ np.abs(b)
-            if kind == "iilasso"
-            else b @ (r**2 + np.eye(3)) @ b
-        )
-        return np.mean((y - X @ b) ** 2) / 2 + 0.1 * (np.abs(b).sum() + extra)
-
-    beta = CorrelatedLassoCV(kind, lambdas=[0.1], alphas=[2.0]).fit(X, y).coef_
-    assert (
-        objective(beta)
-        <= minimize(objective, np.ones(3), method="Nelder-Mead", tol=1e-12).fun + 1e-10
-    )
-
-
-def test_the_l1_logistic_baseline_is_sparse():
-    X, y = uncentred("crlr", 100)
-    model = baseline("Logistic L1").estimator.set_params(C=0.08).fit(X, y)
-    assert 0 < np.count_nonzero(model.coef_) < 3
 
 
 def test_the_quick_real_study_scores_only_unseen_environments(public_data, tmp_path):

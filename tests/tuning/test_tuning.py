@@ -127,3 +127,33 @@ def test_bootstrap_matches_the_textbook_error_and_relearns_the_weights():
     ours = bootstrap(DWR(solver="DUAL"), X, y, n_resamples=25, random_state=0)
     assert (ours["std_error"] > plain["std_error"]).all()
     assert ((ours["lower"] < ours["estimate"]) & (ours["estimate"] < ours["upper"])).all()
+
+
+def test_resampled_validation_shifts_the_spurious_features_and_chooses_weights():
+    train, *tests = (
+        datasets.make_logistic_selection_bias(1500, 10, r, random_state=seed)
+        for seed, r in enumerate([0.8, 0.1, 0.3, 0.5, 0.7, 0.9])
+    )
+    options = {"imbalance_fractions": (0.001,), "schemes": ("two_stage",), "min_gain": 0}
+    search = CRLRCV(validation="resampled", scoring="average+5*stability", **options)
+    search.fit(train.X, train.y)
+    assert search.noisy_features_[6:].all() and search.noisy_features_[:6].sum() <= 1
+    errors = search.cv_results_.filter(regex="^split").to_numpy()
+    assert errors[0, 0] > 1.5 * errors[0, -1]  # the unweighted model leans on those features
+    expected = errors.mean(axis=1) + 5 * errors.std(axis=1, ddof=1)
+    assert search.cv_results_["score"].to_numpy() == pytest.approx(expected)
+
+    def true_score(model):
+        found = [root_mean_squared_error(t.y, model.predict_proba(t.X)[:, 1]) for t in tests]
+        return np.mean(found) + 5 * np.std(found, ddof=1)
+
+    assert search.reweighted_
+    assert true_score(search) < true_score(LogisticRegression().fit(train.X, train.y))
+
+
+def test_resampled_validation_takes_no_groups():
+    X, y = uncentred("dwr", 60)
+    with pytest.raises(ValueError, match="groups"):
+        DWRCV(validation="resampled").fit(X, y, groups=np.arange(60) % 3)
+    with pytest.raises(ValueError, match="validation"):
+        DWRCV(validation="other").fit(X, y)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import cross_validate
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -91,3 +91,31 @@ def test_reweighted_scales_weights_to_mean_one_and_needs_them_used():
     )
     with pytest.raises(ValueError, match="sample_weight"):
         Reweighted(SRDO(), KNeighborsRegressor()).fit(DATA.X, DATA.y)
+
+
+@pytest.mark.parametrize("most", [None, 0.8])
+def test_weights_for_classes_are_divided_by_the_first_fits_variance(most):
+    y = DATA.y > 0
+    first = make_pipeline(StandardScaler(), LogisticRegression()).fit(DATA.X, y)
+    p = first.predict_proba(DATA.X)
+    expected = SRDO(random_state=0).fit(DATA.X).weights_ / p.prod(axis=1)
+    expected *= p.max(axis=1) <= (most or 1)
+    weighter = SRDO(task="classification", max_confidence=most, random_state=0)
+    model = Reweighted(weighter, LogisticRegression()).fit(DATA.X, y)
+    assert model.weights_ == pytest.approx(expected / expected.mean())
+    assert (model.weights_ == 0).any() == bool(most)
+
+
+@pytest.mark.parametrize(
+    ("options", "y", "message"),
+    [
+        ({"task": "classification"}, None, "requires y"),
+        ({"task": "classification"}, np.arange(600) % 3, "two classes"),
+        ({"task": "classification", "max_confidence": 0.4}, DATA.y > 0, "range"),
+        ({"max_confidence": 0.9}, None, "only to task"),
+        ({"task": "ranking"}, None, "task must be"),
+    ],
+)
+def test_bad_input_for_classes(options, y, message):
+    with pytest.raises(ValueError, match=message):
+        SRDO(**options).fit(DATA.X, y)
