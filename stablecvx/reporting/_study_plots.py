@@ -56,7 +56,8 @@ def plot_curves(
         mean, error = part["mean"].to_numpy(), part["std_error"].fillna(0).to_numpy()
         if not ordered:
             aside = 0.5 * ((index + 0.5) / rows["method"].nunique() - 0.5)
-            ax.errorbar(at + aside, mean, error, label=label(method), **style | {"linestyle": ""})
+            style["linestyle"] = ""
+            ax.errorbar(at + aside, mean, error, label=label(method), **style)
             continue
         for count, run in enumerate(runs(part["at"].to_numpy(), gap)):
             ax.plot(at[run], mean[run], label="" if count else label(method), **style)
@@ -66,8 +67,8 @@ def plot_curves(
         names = [
             f"{level:g}".replace("-", "−") if ordered else label(level, 20) for level in levels
         ]
-        turned = {} if ordered or len(names) < 4 else {"rotation": 35, "ha": "right"}
-        ax.set_xticks(range(len(names)), names, fontsize=9, **turned)
+        angle, side = (0, "center") if ordered or len(names) < 4 else (35, "right")
+        ax.set_xticks(range(len(names)), names, fontsize=9, rotation=angle, ha=side)
     metrics = rows["metric"].unique() if "metric" in rows else []
     ax.set(xlabel=label(x), ylabel=METRICS.get(metrics[0], "RMSE") if len(metrics) == 1 else "mean")
     _legend_above(ax, 3)

@@ -87,7 +87,7 @@ class StepProblem(cp.Problem):
             yield
         finally:
             for parameter, value in reversed(saved):
-                parameter.value = value
+                parameter.save_value(value)
         if self.status in cp.settings.SOLUTION_PRESENT:
             for name, constraint in self.named.items():
                 factor = self._factor(name) / self._factor(None)

@@ -135,7 +135,12 @@ class DerivedNorm(NonConvexNorm):
     def _derivatives(self, moments: Array) -> tuple[Values, Any, Values]:
         values = self._forward(moments)
         local = self._outer.local_jacobians(values)
-        return values, local, self._outer.jacobians(local, self._seeds)
+        return values, local, self._outer.jacobians(local, self._seeds, self._at_probe)
+
+    @cached_property
+    def _at_probe(self) -> Values:
+        local = self._outer.local_jacobians(self._forward(self._probe))
+        return self._outer.jacobians(local, self._seeds)
 
     def jacobian(self, moments: Array) -> Array:
         in_moments = self.reduction @ self._derivatives(moments)[2][self._outer.root]
@@ -151,7 +156,7 @@ class DerivedNorm(NonConvexNorm):
         codes = np.random.default_rng(0).standard_normal(len(labels))[labels]
         entries, doubled = self._entries(self._probe), self._entries(2 * self._probe)
         scale_free = np.allclose(doubled, entries, rtol=1e-9, atol=0)
-        return Drift(self._outer, self._derivatives(self._probe)[2], codes, self.matrix, scale_free)
+        return Drift(self._outer, self._at_probe, codes, self.matrix, scale_free)
 
     def _rows(self, moments: Array, W: Array, direction: Array | None) -> tuple[Array, Any, Any]:
         values, local, jacobians = self._derivatives(moments)
@@ -167,7 +172,7 @@ class DerivedNorm(NonConvexNorm):
         Solvers need rows of like length, and not all nearly parallel to the row of the total.
         """
         matrix, n = self.matrix, self.W.size
-        jacobian = self.reduction @ self._derivatives(self._probe)[2][self._outer.root]
+        jacobian = self.reduction @ self._at_probe[self._outer.root]
         used = (abs(jacobian).sum(axis=0) + self._drift.moments_used()) > 0
         means = np.where(np.diff(matrix.indptr) >= _DENSE * n, matrix.sum(axis=1) / n, 0.0)
         used[-1], means[-1] = True, 0.0
@@ -189,7 +194,7 @@ class DerivedNorm(NonConvexNorm):
     @cached_property
     def patterns(self) -> tuple[Any, Any]:
         """Where a linearisation's Jacobian and its drift can be other than 0."""
-        jacobian = self.reduction @ self._derivatives(self._probe)[2][self._outer.root]
+        jacobian = self.reduction @ self._at_probe[self._outer.root]
         change = abs(self._coordinates[1])
         return (abs(jacobian) @ change).tocoo(), (self._drift.pattern @ change).tocoo()
 

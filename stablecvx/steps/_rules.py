@@ -126,10 +126,7 @@ def jacobian(node: Node, values: Sequence[Any], which: int) -> Any:
         diagonal = np.broadcast_to(slopes, node.shape).ravel("F").astype(float)
         return sparse.csr_array((diagonal, np.arange(size), np.arange(size + 1)), (size, size))
     if is_matrix_product(node) and max(arg.ndim for arg in node.args) <= 2:
-        left, right = _as_matrices(node, values, which)
-        if which:
-            return sparse.kron(sparse.eye_array(right.shape[1]), sparse.csr_array(left), "csr")
-        return sparse.kron(sparse.csr_array(right.T), sparse.eye_array(left.shape[0]), "csr")
+        return _product_jacobian(*_as_matrices(node, values, which), which)
     if isinstance(node, REARRANGEMENTS):
         sources = _sources(node, which)
         rows = np.flatnonzero(sources)
@@ -137,6 +134,20 @@ def jacobian(node: Node, values: Sequence[Any], which: int) -> Any:
     if isinstance(node, Sum) and node.size == 1:
         return sparse.csr_array(np.ones((1, size)))
     return _own_jacobian(node, values, which)
+
+
+def _product_jacobian(left: Any, right: Any, which: int) -> Any:
+    """I ⊗ left, or rightᵀ ⊗ I. With a dense factor, indexing is far faster than ``kron``."""
+    (rows, inner), columns = left.shape, right.shape[1]
+    if sparse.issparse(left if which else right):
+        factors = (sparse.eye_array(columns), left) if which else (right.T, sparse.eye_array(rows))
+        return sparse.kron(*factors, "csr")
+    j, i, k = np.indices((columns, rows, inner)).reshape(3, -1)
+    entries, at = (left[i, k], j * inner + k) if which else (right[k, j], k * rows + i)
+    shape = rows * columns, inner * (columns if which else rows)
+    matrix = sparse.csr_array((entries, at, np.arange(0, len(at) + 1, inner)), shape)
+    matrix.eliminate_zeros()
+    return matrix
 
 
 _ONE = np.float64(1.0)

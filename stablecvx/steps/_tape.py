@@ -6,7 +6,8 @@ weights. A tape applies the chain rule to vectors instead, and builds matrices o
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -119,21 +120,46 @@ class Tape:
                         self._linear_jacobians[at, which] = found[at, which]
         return found
 
-    def jacobians(self, local: dict[tuple[int, int], Any], seeds: Sequence[Any]) -> Values:
-        """Every node's sparse Jacobian, given those of the inputs."""
+    def jacobians(
+        self, local: dict[tuple[int, int], Any], seeds: Sequence[Any], earlier: Values | None = None
+    ) -> Values:
+        """Every node's sparse Jacobian, given those of the inputs.
+
+        ``earlier`` is the result for the same seeds at another point, whose constant parts serve.
+        """
         found: Values = [*seeds, *[None] * (len(self.nodes) - len(seeds))]
         for at in self.operations:
+            if earlier is not None and at in self._affine:
+                found[at] = earlier[at]
+                continue
             parts = [local[at, which] @ found[position] for which, position in self.varying(at)]
             found[at] = sum(parts[1:], parts[0])
         return found
 
     def sensitivities(self, local: dict[tuple[int, int], Any]) -> Values:
-        """The root's sparse Jacobian in every node."""
+        """The root's sparse Jacobian in every node that is not an affine function of the inputs."""
         identity = sparse.eye_array(self.nodes[self.root].size, format="csr")
-        return self._reverse(self.root, identity, lambda at, k, S: S @ local[at, k], keep=True)
+
+        def send(at: int, which: int, incoming: Any) -> Any:
+            return incoming @ local[at, which]
+
+        return self._reverse(self.root, identity, send, keep=True, skip=self._affine)
+
+    @cached_property
+    def _affine(self) -> set[int]:
+        found = set(range(len(self.inputs)))
+        for at in self.operations:
+            if self.is_linear(at) and all(position in found for _, position in self.varying(at)):
+                found.add(at)
+        return found
 
     def _reverse(
-        self, start: int, first: Any, send: Callable[[int, int, Any], Any], keep: bool
+        self,
+        start: int,
+        first: Any,
+        send: Callable[[int, int, Any], Any],
+        keep: bool,
+        skip: Container[int] = (),
     ) -> Values:
         found: Values = [None] * len(self.nodes)
         found[start] = first
@@ -141,6 +167,8 @@ class Tape:
             for at in reversed(self.operations):
                 if found[at] is not None:
                     for which, position in self.varying(at):
+                        if position in skip:
+                            continue
                         part = send(at, which, found[at])
                         found[position] = (
                             part if found[position] is None else found[position] + part

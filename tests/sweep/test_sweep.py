@@ -17,6 +17,7 @@ HARD = {
     "large means": [76, 180, 190, 288, 550],
     "flags that lose all their weight": [148, 328, 465, 472, 790, 862],
     "slack or tiny bounds": [244, 355, 425, 457, 1657],
+    "hard starts": [1322, 1470],
 }
 
 

@@ -131,13 +131,13 @@ def test_bootstrap_matches_the_textbook_error_and_relearns_the_weights():
 
 def test_resampled_validation_shifts_the_spurious_features_and_chooses_weights():
     train, *tests = (
-        datasets.make_logistic_selection_bias(1500, 10, r, random_state=seed)
-        for seed, r in enumerate([0.8, 0.1, 0.3, 0.5, 0.7, 0.9])
+        datasets.make_logistic_selection_bias(1500, 20, r, random_state=seed)
+        for seed, r in enumerate([0.75, 0.1, 0.3, 0.5, 0.7, 0.9])
     )
     options = {"imbalance_fractions": (0.001,), "schemes": ("two_stage",), "min_gain": 0}
     search = CRLRCV(validation="resampled", scoring="average+5*stability", **options)
     search.fit(train.X, train.y)
-    assert search.noisy_features_[6:].all() and search.noisy_features_[:6].sum() <= 1
+    assert np.flatnonzero(search.noisy_features_).tolist() == [*range(12, 20)]
     errors = search.cv_results_.filter(regex="^split").to_numpy()
     assert errors[0, 0] > 1.5 * errors[0, -1]  # the unweighted model leans on those features
     expected = errors.mean(axis=1) + 5 * errors.std(axis=1, ddof=1)
