@@ -15,7 +15,7 @@ from sklearn.model_selection import KFold
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
-from sklearn.utils import check_random_state
+from sklearn.utils import ClassifierTags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..common import Array, check_count
@@ -150,7 +150,9 @@ class SRDO(BaseEstimator):
         if most is not None and not (isinstance(most, numbers.Real) and 0.5 < float(most) <= 1):
             raise ValueError(f"max_confidence must be in the range (0.5, 1]; got {most!r}.")
         if y is None:
-            raise ValueError("SRDO for classification requires y to be passed, but it is None.")
+            raise ValueError(
+                "SRDO for classification requires y to be passed, but the target y is None."
+            )
         fitted = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(X, y)
         if len(fitted.classes_) > 2:
             raise ValueError(f"SRDO takes two classes, and y has {len(fitted.classes_)}.")
@@ -165,7 +167,9 @@ class SRDO(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = self.task == "classification"
+        if self.task == "classification":
+            tags.target_tags.required = True
+            tags.classifier_tags = ClassifierTags(multi_class=False)
         return tags
 
     def _permutes(self) -> bool:

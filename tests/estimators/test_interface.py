@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_limits
 
 import stablecvx
-from stablecvx import CRLR, DWR, SRDO, Reweighted
+from stablecvx import CRLR, DGBR, DWR, SRDO, Reweighted, baselines
 
 SMALL_SEARCH = {"imbalance_fractions": (0.5,), "schemes": ("two_stage",), "n_splits": 2}
 
@@ -36,6 +36,13 @@ SMALL_SEARCH = {"imbalance_fractions": (0.5,), "schemes": ("two_stage",), "n_spl
         stablecvx.Decorrelator(solver="DUAL"),
         stablecvx.GlobalBalancer(solver="DUAL"),
         SRDO(),
+        SRDO(task="classification"),
+        baselines.AuthorsDWR(steps=20),
+        baselines.AuthorsCRLR(max_iter=50),
+        baselines.AuthorsLogistic(),
+        baselines.TwoStep(),
+        pytest.param(baselines.DLR(300), marks=pytest.mark.slow),
+        pytest.param(DGBR(binarize="auto", hidden_layer_sizes=(3,)), marks=pytest.mark.slow),
         Reweighted(SRDO(random_state=0), Ridge()),
         Reweighted(SRDO(random_state=0), LogisticRegression(max_iter=1000)),
     ],
