@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -65,28 +63,28 @@ def _figures(rows: pd.DataFrame) -> list[tuple[dict[str, str], pd.DataFrame]]:
 def _proposed(rows: pd.DataFrame) -> pd.DataFrame:
     lines = []
     for cells, part in _figures(rows):
-        line = {"published": _number(part["published"].iloc[0])}
+        line = {**cells, "published": _number(part["published"].iloc[0])}
         for row in part.to_dict("records"):
             line[row["method"]] = f"{_estimate(row['mean'], row['std_error'])}, {row['verdict']}"
-            if not np.isnan(row["best_fit"]):
-                line[row["method"]] += f" (best fit {_number(row['best_fit'])})"
-        lines.append([*cells.items(), *line.items()])
-    return _frame(lines)
+        lines += [line, *_best_fit(cells, part, "method")]
+    return pd.DataFrame(lines).fillna("")
 
 
 def _baselines(rows: pd.DataFrame) -> pd.DataFrame:
     lines = []
     for cells, part in _figures(rows):
+        line = dict(cells)
         for row in part.to_dict("records"):
-            text = f"{_number(row['published'])} / {_estimate(row['mean'], row['std_error'])}"
-            best = "" if np.isnan(row["best_fit"]) else f" (best fit {_number(row['best_fit'])})"
-            cells[row["published_method"]] = text + best
-        lines.append([*cells.items()])
-    return _frame(lines)
+            here = _estimate(row["mean"], row["std_error"])
+            line[row["published_method"]] = f"{_number(row['published'])} / {here}"
+        lines += [line, *_best_fit(cells, part, "published_method")]
+    return pd.DataFrame(lines).fillna("")
 
 
-def _frame(lines: list[list[tuple[str, Any]]]) -> pd.DataFrame:
-    return pd.DataFrame(map(dict, lines)).fillna("")
+def _best_fit(cells: dict[str, str], rows: pd.DataFrame, names: str) -> list[dict[str, str]]:
+    """The line below a figure's own, if the paper gives that figure for its best fit."""
+    best = dict(zip(rows[names], map(_number, rows["best_fit"])))
+    return [{**cells, "figure": "best fit here", **best}] if any(best.values()) else []
 
 
 def tally(beside: pd.DataFrame) -> pd.DataFrame:

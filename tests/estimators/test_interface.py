@@ -169,6 +169,6 @@ def test_threads_do_not_change_the_answer(kind):
     assert np.array_equal(one.weights_, two.weights_)
 
 
-def test_importing_does_not_load_matplotlib():
-    code = "import sys, stablecvx; sys.exit('matplotlib' in sys.modules)"
+def test_importing_loads_neither_matplotlib_nor_jax():
+    code = "import sys, stablecvx; sys.exit(bool({'matplotlib', 'jax'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
