@@ -23,15 +23,21 @@ _BEST_FIT = (
     "code works that way. The best fit here is chosen likewise. That needs the true β, so it is "
     "for comparison only, and no verdict rests on it."
 )
+_HARDER = (
+    "At p = 40 and 80, and under s_to_v, the generator as described is harder than what gave the "
+    "published figures: the baselines do far worse here too."
+)
 _NOTES = {
     "dwr": ["The air-quality experiment cannot be rerun, as its ten US states are not named."],
     "dgbr": [
         "GBR is this paper's name for CRLR. Its experiment on WeChat advertising cannot be rerun, "
-        "as those data are not public."
+        "as those data are not public.",
+        _HARDER,
     ],
     "crlr": [
         "CRLR's paper gives neither the outcome nor p of its simulation. So this study uses the "
         "generator and the figures of the KDD paper, where CRLR is called GBR.",
+        _HARDER,
         "The experiments on YFCC100M and WeChat cannot be rerun, as those data are not public. "
         "The 12 Office-Caltech pairs are not run, as CRLR is too slow on their 800 features.",
     ],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -87,7 +88,10 @@ Execute = Callable[[list[Cell]], Iterator[tuple[str, list[Row]]]]
 def _executor(jobs: int, scheduler: str | None) -> Iterator[Execute]:
     if scheduler is None:
         parallel = Parallel(jobs, return_as="generator_unordered", batch_size=1)
-        yield lambda cells: parallel(delayed(_attempt)(cell) for cell in cells)
+        with warnings.catch_warnings():
+            # joblib replaces a worker whose memory has grown, as JAX's does. No cell is lost.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+            yield lambda cells: parallel(delayed(_attempt)(cell) for cell in cells)
         return
     try:
         import distributed
