@@ -1,6 +1,6 @@
 """Measure the table in docs/solvers.md: ``python benchmarks/targets.py [FOLDER]``.
 
-It takes about twenty minutes on an otherwise idle machine, and resumes if interrupted.
+It takes about a quarter of an hour on an otherwise idle machine, and resumes if interrupted.
 """
 
 import sys
@@ -9,13 +9,12 @@ import pandas as pd
 
 from stablecvx.studies import compare
 
-GENERIC = ["CLARABEL", "ECOS", "SCS", "OSQP", "PIQP"]
+GENERIC = ["CLARABEL", "ECOS", "SCS", "OSQP", "PIQP", "HIGHS", "IPOPT"]
 LARGE = [(10_000, 50), (100_000, 50), (100_000, 10), (1_000_000, 10)]
 RUNS = [
     {"solvers": ["DUAL"], "sizes": LARGE, "repeats": 3},
-    {"solvers": ["DUAL"], "sizes": [(2000, 10), (2000, 20)], "repeats": 15},
-    {"solvers": [*GENERIC, "HIGHS", "IPOPT"], "sizes": [(2000, 10)], "time_limit": 40},
-    {"solvers": GENERIC, "sizes": [(2000, 20)], "time_limit": 45},
+    {"solvers": ["DUAL"], "sizes": [(2000, 10)], "repeats": 15},
+    {"solvers": GENERIC, "sizes": [(2000, 10)], "time_limit": 40},
     {"solvers": ["DUAL"], "sizes": [(2000, 500)], "time_limit": 900},
 ]
 
