@@ -64,6 +64,7 @@ _PROFILES = {
         ),
         qp_only=True,
         interior_point=True,
+        retries=({"preconditioner_scale_cost": True}, {"check_duality_gap": False}),
     ),
     "HIGHS": Profile(
         lambda e: (

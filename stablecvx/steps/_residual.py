@@ -82,7 +82,7 @@ class DerivedNorm(NonConvexNorm):
 
     def curvature(self, moments: Array) -> Array:
         values, size = self._forward(moments), self.inner.size
-        probes = np.eye(size)
+        probes = np.eye(min(size, _CURVATURE_PROBES))
         if size > _CURVATURE_PROBES:
             signs = np.random.default_rng(0).choice([-1.0, 1.0], (_CURVATURE_PROBES, size))
             probes = signs / np.sqrt(_CURVATURE_PROBES)
