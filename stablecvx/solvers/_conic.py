@@ -25,6 +25,7 @@ from ..steps import (
     WeightStep,
 )
 from ._interrupts import hearing_ctrl_c
+from ._rescaled import Rescaled
 from ._settings import Profile, profile_of
 from .core import StepSolver, exactly, newton, onto_balls, with_theta
 
@@ -40,6 +41,7 @@ class ConicSolver(StepSolver):
         self._profile: Profile = profile_of(name)
         self._finest, self._sharpen = accuracy, self._profile.interior_point
         self._problems: dict[Any, Any] = {}
+        self._rescaled: dict[WeightProblem, Rescaled] = {}
         self.iterations = 0
 
     def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
@@ -139,7 +141,14 @@ class ConicSolver(StepSolver):
 
     def _solve(self, problem: StepProblem, accuracy: float) -> None:
         with problem.equilibrated():
-            self._run(problem, accuracy)
+            rescale = self._profile.rescale
+            if rescale and isinstance(problem, WeightProblem) and problem.task.unit != 1:
+                if problem not in self._rescaled:
+                    self._rescaled[problem] = Rescaled(problem)
+                self._run(self._rescaled[problem].begin(), accuracy)
+                self._rescaled[problem].finish()
+            else:
+                self._run(problem, accuracy)
         self.succeeded = True
 
     def _run(self, problem: StepProblem, accuracy: float) -> None:

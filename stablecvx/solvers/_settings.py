@@ -18,6 +18,8 @@ class Profile:
     #: These leave an error of sqrt(gap) in a weight that is just reaching 0. So in the last rounds
     #: of a fit they are asked for more than ``accuracy``.
     interior_point: bool = False
+    #: Whether it needs weights that average 1. ECOS fails on CRLR's, which sum to 1.
+    rescale: bool = False
     #: At its iteration limit it starts afresh with each of these in turn.
     retries: tuple[Options, ...] = ()
     #: If it catches Ctrl-C itself: whether its raw result says so, which CVXPY calls a failure.
@@ -42,6 +44,7 @@ _PROFILES = {
             | {"feastol_inacc": 10 * max(e, 1e-5), "max_iters": 200}
         ),
         interior_point=True,
+        rescale=True,
         interrupted=lambda result: result["info"]["exitFlag"] == -4,
     ),
     "SCS": Profile(

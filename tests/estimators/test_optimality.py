@@ -18,7 +18,7 @@ from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from stablecvx import CRLR, DWR, PenalizedCRLR, PenalizedDWR
+from stablecvx import CRLR, DWR, PenalizedCRLR, PenalizedDWR, datasets
 
 two_solvers = pytest.mark.parametrize("solver", ["DUAL", "CLARABEL"])
 PENALIZED = {"dwr": PenalizedDWR, "crlr": PenalizedCRLR}
@@ -207,3 +207,18 @@ def test_the_start_of_a_thin_feasible_set_is_not_mistaken_for_its_solution():
     rough, fine = (CRLR(tol=tol, solver="DUAL").fit(X, y) for tol in (1e-4, 1e-6))
     assert rough.history_["kkt_residual"].iloc[0] > 1e-3
     assert rough.duals_ == pytest.approx(fine.duals_, rel=0.02)
+
+
+@pytest.mark.parametrize("solver", ["ECOS", "PIQP"])
+def test_interior_points_certify_weights_that_sum_to_one(solver):
+    needs(solver)
+    data = datasets.make_binary_selection_bias(500, 10, random_state=0)
+    model = CRLR(solver=solver).fit(data.X, data.y)
+    assert_solved(model, data.X, data.y)
+    assert model.objective_ == pytest.approx(CRLR().fit(data.X, data.y).objective_, rel=1e-5)
+
+
+def test_wide_data_need_no_matrix_of_pairs_by_pairs():
+    X = np.random.default_rng(0).standard_normal((40, 600))
+    model = DWR(lambda1=1.0).fit(X, X[:, 0] + X[:, 1] ** 2)
+    assert model.certificate_.converged

@@ -1,0 +1,41 @@
+"""A weight step in weights that average 1, for a solver that cannot rescale it well itself."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cvxpy as cp
+
+from ..steps import StepProblem, WeightProblem, read_dual, substitute
+
+
+class Rescaled:
+    """``problem`` shares the step's expressions and parameters, so it too is compiled once."""
+
+    def __init__(self, step: WeightProblem) -> None:
+        self._step, self._w = step, cp.Variable(step.task.n, nonneg=True)
+        constraints = {name: self._in_w(each) for name, each in step.named.items()}
+        self.problem = StepProblem(self._in_w(step.objective.expr), constraints)
+        self.problem.kind = step.kind
+
+    def _in_w(self, root: Any) -> Any:
+        task, root_n = self._step.task, self._step.task.n**0.5
+
+        def replacement(node: Any) -> Any:
+            if isinstance(node, cp.quad_over_lin) and node.args[0] is task.W:
+                return task.n * task.unit**2 * node.copy([self._w / root_n, node.args[1]])
+            if isinstance(node, cp.Pnorm) and node.args[0] is task.W:
+                return root_n * task.unit * node.copy([self._w / root_n])
+            return task.unit * self._w if node is task.W else None
+
+        return substitute(root, replacement)
+
+    def begin(self) -> StepProblem:
+        self._step.task.W.value = self._step.step.centre  # the moments take their value from W
+        return self.problem
+
+    def finish(self) -> None:
+        """Write the solved problem's answer to the step."""
+        self._step.task.W.save_value(self._step.task.unit * self._w.value)
+        duals = {name: read_dual(each) for name, each in self.problem.named.items()}
+        self._step.record(self.problem.status, duals, self.problem.solver_stats)
