@@ -1,6 +1,6 @@
 """Measure the table in docs/solvers.md: ``python benchmarks/targets.py [FOLDER]``.
 
-It takes about a quarter of an hour on an otherwise idle machine, and resumes if interrupted.
+It takes about fifteen minutes on an otherwise idle machine, and resumes if interrupted.
 """
 
 import sys
