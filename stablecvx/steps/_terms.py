@@ -10,7 +10,6 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.elementwise.huber import huber
 from scipy import sparse
 
 from ..common import Array
@@ -226,12 +225,16 @@ def is_smooth(expression: Node, variables: Sequence[cp.Variable]) -> bool:
     return first_kink(expression, variables) is None
 
 
+#: ``cp.huber`` is a class in CVXPY 1.9, and a function from 1.10.
+_HUBER = type(cp.huber(cp.Variable()))
+
+
 def first_kink(expression: Node, variables: Sequence[cp.Variable]) -> Node | None:
     """An atom on the given variables that has no continuous derivative, if there is one."""
     ids = {variable.id for variable in variables}
     kinks = (
         node
         for node in walk(expression)
-        if node.args and not (node.is_atom_smooth() or isinstance(node, huber))
+        if node.args and not (node.is_atom_smooth() or isinstance(node, _HUBER))
     )
     return next((node for node in kinks if ids & variable_ids(node)), None)
