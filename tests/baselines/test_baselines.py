@@ -82,6 +82,7 @@ def test_the_gradient_of_the_authors_balancing_stage():
     assert found == pytest.approx(differences(objective, W), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_the_authors_weights_steady_their_network():
     pytest.importorskip("jax")
     train = datasets.make_logistic_selection_bias(1000, 20, random_state=0)

@@ -114,6 +114,7 @@ def test_an_l1_bound_and_a_loose_total():
     assert (np.abs(model.beta_).sum(), model.weights_.sum()) == pytest.approx((5, 0.9))
 
 
+@pytest.mark.slow
 def test_a_bound_that_is_not_met_is_named_and_the_suggestion_fits():
     with pytest.raises(InfeasibleBoundsError, match="lambda2") as caught:
         small(lambda2=1e-3, lambda7=1.0).fit(X, Y)

@@ -82,6 +82,7 @@ def test_the_report_and_its_figures(dwr):
     assert all(each.with_suffix(".pdf").read_bytes().startswith(b"%PDF") for each in pictures)
 
 
+@pytest.mark.slow
 def test_the_command_prints_the_published_table(command, monkeypatch):
     monkeypatch.delenv("STABLECVX_DATA", raising=False)
     status, output, error = command("reproduce", "srdo", "--quick", "--repeats", 1)
