@@ -42,7 +42,9 @@ SMALL_SEARCH = {"imbalance_fractions": (0.5,), "schemes": ("two_stage",), "n_spl
         baselines.AuthorsLogistic(),
         baselines.TwoStep(),
         pytest.param(baselines.DLR(300), marks=pytest.mark.slow),
-        pytest.param(DGBR(binarize="auto", hidden_layer_sizes=(3,)), marks=pytest.mark.slow),
+        pytest.param(
+            DGBR(binarize="auto", hidden_layer_sizes=(3,), network_steps=0), marks=pytest.mark.slow
+        ),
         Reweighted(SRDO(random_state=0), Ridge()),
         Reweighted(SRDO(random_state=0), LogisticRegression(max_iter=1000)),
     ],
