@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.utils import check_random_state
@@ -45,6 +46,8 @@ class Evaluation:
 
 
 def take_rows(data: Any, rows: Array) -> Any:
+    if sparse.issparse(data):
+        return data.tocsr()[rows]
     return data.iloc[rows] if hasattr(data, "iloc") else np.asarray(data)[rows]
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .common import check_sample_weight
+
 __all__ = ["average_error", "effective_sample_size", "stability_error"]
 
 
@@ -28,9 +30,14 @@ def stability_error(errors: ArrayLike) -> float:
     return float(_errors(errors, 2).std(ddof=1))
 
 
-def effective_sample_size(weights: ArrayLike) -> float:
-    """Kish's (Σ W)² / Σ W²: n for uniform weights, and 1 if one row has them all."""
+def effective_sample_size(weights: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    """Kish's (Σ W)² / Σ W²: n for uniform weights, and 1 if one row has them all.
+
+    With ``sample_weight``, each weight is shared by that many copies of its row.
+    """
     w = np.asarray(weights, dtype=float)
     if w.ndim != 1 or not np.isfinite(w).all() or np.any(w < 0) or not w.any():
         raise ValueError("weights must be a vector of finite, non-negative numbers, not all zero.")
-    return float(w.sum() ** 2 / (w @ w))
+    counts = check_sample_weight(sample_weight, len(w))
+    each = w if counts is None else np.divide(w, counts, np.zeros(len(w)), where=counts > 0)
+    return float(w.sum() ** 2 / (w @ each))

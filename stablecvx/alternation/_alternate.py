@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +14,7 @@ from cvxpy.reductions.solution import Solution
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from ..common import check_finite
+from ..common import check_finite, showing_progress
 from ..solvers import DEFAULT_ACCURACY, row_threads
 from ..steps import Point, Reader, Task, write_dual
 from ._certificate import Certificate, certify, duals
@@ -111,8 +110,8 @@ def alternate(
     stated = Reader(weights).read(problem.objective, constraints)
     initial = None if start is None else _check_start(start, stated.n)
     solvers = settings.solvers(stated)
-    with row_threads(), closing(History(solvers, {}, verbose)) as history:
-        task = solvers.accelerate(stated)
+    with row_threads(), showing_progress(verbose):
+        task, history = solvers.accelerate(stated), History(solvers, {})
         runs = run_within_bounds(task, Scheme(settings, solvers, history), initial)
     best = best_of(task, runs, tol)
     descent = best.descent
@@ -139,7 +138,7 @@ def run_within_bounds(task: Task, scheme: Scheme, start: Any = None) -> list[Run
         refuse_contradictions(task, weights=False)
     if start is not None and (point := scheme.resume(task, start)):
         return scheme.joint(task, point)
-    search = Search(task, scheme.solvers, scheme.history.tick)
+    search = Search(task, scheme.solvers)
     aim = scheme.aim(search.cap)
     found = search.find(search.bounds, aim, None if start is None else search.near(Point(start)))
     if isinstance(found, Point):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,6 +27,8 @@ SUGGESTED_RATIO = 1.25
 _WAY_BACK = (0.05, 0.1, 0.2, 0.4, 0.7)
 #: The interval in which a class first keeps enough weight is halved this many times.
 _BISECTIONS = 4
+#: A trial ends once its class shares are this many times its residual away from the floor.
+_SETTLED = 4.0
 #: A bound that uniform weights are to meet exceeds their value by this fraction.
 _MARGIN = 1e-6
 #: A nearest miss whose dispersion is within this factor of the cap serves as the cap's own.
@@ -44,10 +46,19 @@ class Rule:
     dispersion_ratio: float = 1.25
     classes: Sequence[Array] = ()
     class_floor: float = CLASS_FLOOR
+    counts: Array | None = None
 
-    def keeps_classes(self, W: Array, floor: float | None = None) -> bool:
-        least = (floor or self.class_floor) * W.mean()
-        return all(W[rows].mean() >= least for rows in self.classes)
+    def margin(self, W: Array) -> float:
+        """The least fraction of its share that any class keeps, less the floor."""
+        return min(kept_shares(W, self.classes, self.counts), default=math.inf) - self.class_floor
+
+    def keeps_classes(self, W: Array) -> bool:
+        return self.margin(W) >= 0
+
+
+def kept_shares(W: Array, classes: Iterable[Array], counts: Array | None) -> list[float]:
+    """Each class's share of the weight, as a fraction of its share of the rows."""
+    return [float(W @ rows / W.sum() / np.average(rows, weights=counts)) for rows in classes]
 
 
 def check_total(program: Program, task: Task, automatic: Collection[str]) -> None:
@@ -101,13 +112,10 @@ def check_automatic(program: Program, task: Task, automatic: Collection[str]) ->
 def ridge_fit(task: Task, solvers: Solvers) -> Array:
     """θ of the unweighted ridge fit with scikit-learn's C = 1."""
     assert task.coefficients is not None
-    ridge = Ball(penalty=task.unit / 2)
+    ridge = Ball(penalty=task.total / task.counts.total / 2)
     block = replace(task.coefficients, l1=Ball(), l2=ridge, constraints={}, others={})
-    plain, uniform = (
-        replace(task.weights_only([]), coefficients=block),
-        Point(np.full(task.n, task.unit)),
-    )
-    if block.loss.smooth:
+    plain, uniform = replace(task.weights_only([]), coefficients=block), task.uniform()
+    if block.loss.smooth and block.loss is block.loss.stated:
         theta = newton(plain, uniform, exactly(tight_solver().minimise)).theta
     else:
         theta = solvers.coefficients.coefficients(plain, uniform).theta
@@ -124,7 +132,7 @@ def automatic_balance(
     with enough weight on each class.
     """
     term = next(term for limit, term in search.task.non_convex if limit.name == name)
-    uniform = Point(np.full(search.task.n, search.task.unit)).value(term)
+    uniform = search.task.uniform().value(term)
     uniform = uniform if uniform > _BALANCED * term.natural_size**2 else 0.0
     ceiling = FIRST_CEILING / (aim.ratio or 1.0)
     cap = min(aim.cap, max(ceiling, search.dispersion_of(search.plainest)))
@@ -140,8 +148,16 @@ def loosen(
     """
     term = next(term for limit, term in search.task.non_convex if limit.name == name)
 
-    def attempt(bound: float) -> Descent | Point:
-        return search.least_dispersion({**search.bounds, name: bound}, aim, highest=aim.cap)
+    def attempt(bound: float, near: Point | None = None, roughly: bool = True) -> Descent | Point:
+        """From ``near``, or else by the path that a fit under this bound would take."""
+
+        def settled(point: Point, residual: float) -> bool:
+            # That path may pass a saddle at which every class still has its weight.
+            margin = rule.margin(point.W)
+            return point is not near and _SETTLED * residual < (abs(margin) if near else -margin)
+
+        enough = settled if roughly and rule.classes else None
+        return search.least_dispersion({**search.bounds, name: bound}, aim, aim.cap, near, enough)
 
     def good(found: Descent | Point) -> bool:
         return search.accepts(found, aim.cap) and rule.keeps_classes(found.point.W)  # type: ignore[union-attr]
@@ -155,21 +171,34 @@ def loosen(
     least, most = bound, plainest.value(term)
     if not search.accepts(found, aim.cap):
         if not (isinstance(found, Point) and search.dispersion_of(found) <= aim.cap * _NEAR_CAP):
-            enough = {**search.bounds, name: 0.0}
-            found = search.least_imbalance(aim.cap, plainest, enough).point
+            found = search.least_imbalance(aim.cap, plainest, {**search.bounds, name: 0.0})[0]
         least = found.value(term)
     tried = [least + fraction * (most - least) for fraction in _WAY_BACK]
     tried = [each for each in tried if bound < each < most * (1 - _MARGIN)]
-    for looser in [*tried, max(most * (1 + _MARGIN), bound)]:
-        lacks_class = search.accepts(found, aim.cap)
-        if good(found := attempt(looser)):
-            break
-        bound = looser
-    else:
-        return looser, search.find({**search.bounds, name: looser}, aim)
-    for _ in range(_BISECTIONS if lacks_class else 0):
-        if good(between := attempt(middle := (bound + looser) / 2)):
-            looser, found = middle, between
+    tried.append(max(most * (1 + _MARGIN), bound))
+
+    def first_good(tighter: float, last: Descent | Point, warm: bool) -> float | None:
+        """``last`` is what was found under the bound ``tighter``, and is not good."""
+
+        def near() -> Point | None:
+            return last.point if warm and search.accepts(last, aim.cap) else None  # type: ignore[union-attr]
+
+        for looser in tried:
+            if good(trial := attempt(looser, near())):
+                break
+            tighter, last = looser, trial
         else:
-            bound = middle
-    return looser, found
+            return None
+        for _ in range(_BISECTIONS if search.accepts(last, aim.cap) else 0):
+            if good(trial := attempt(middle := (tighter + looser) / 2, near())):
+                looser = middle
+            else:
+                tighter, last = middle, trial
+        return looser
+
+    # Trials that start from one another are quick, but the choice must hold from a cold start.
+    for warm in (True, False):
+        looser = first_good(bound, found, warm)
+        if looser is not None and good(chosen := attempt(looser, roughly=False)):
+            return looser, chosen
+    return tried[-1], search.find({**search.bounds, name: tried[-1]}, aim)

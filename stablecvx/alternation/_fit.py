@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping
-from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..common import Array
+from ..common import Array, showing_progress
 from ..errors import InfeasibleBoundsError
 from ..programs import Program
 from ..solvers import row_threads
@@ -21,6 +20,7 @@ from ._certificate import Certificate, certify, duals
 from ._contradiction import refuse_contradictions
 from ._history import History
 from ._loop import MAX_ITER, Descent, descend
+from ._memory import Shared
 from ._refusal import refuse
 from ._schemes import Run, Scheme, best_of, restart_table
 from ._settings import Settings
@@ -68,6 +68,7 @@ def solve(
     penalties: Mapping[str, float] | None = None,
     start: Start | None = None,
     weights_only: bool = False,
+    shared: Shared | None = None,
 ) -> Solution:
     """Solve within the program's bounds, choosing by ``rule`` those named in ``automatic``.
 
@@ -77,8 +78,8 @@ def solve(
     if penalties is None:
         check_total(program, stated, automatic)
         automatic = check_automatic(program, stated, automatic)
-    fit = _Fit(program, stated, settings, penalties, start, weights_only)
-    with row_threads(), closing(fit.scheme.history):
+    fit = _Fit(program, stated, settings, penalties, start, weights_only, shared or Shared())
+    with row_threads(), showing_progress(settings.verbose):
         rule, task = rule or Rule(), fit.task()
         if task.coefficients is not None and task.coefficients.others:
             refuse_contradictions(fit.without(task, automatic), weights=False)
@@ -101,17 +102,19 @@ class _Fit:
         penalties: Mapping[str, float] | None,
         start: Start | None,
         weights_only: bool,
+        shared: Shared,
     ) -> None:
         self.program, self.settings, self._penalties = program, settings, penalties
         self._start, self._weights_only = start, weights_only
         self._first = self._posed(stated)
-        self.solvers = solvers = settings.solvers(self._first)
+        self.solvers = shared.solvers = solvers = shared.solvers or settings.solvers(self._first)
+        self._memory = shared.memory
         self._terms = {
             name: term
             for name, term in program.terms.items()
             if not weights_only or all(x is program.W for x in term.variables())
         }
-        self.scheme = Scheme(settings, solvers, History(solvers, self._terms, settings.verbose))
+        self.scheme = Scheme(settings, solvers, History(solvers, self._terms))
 
     def _posed(self, task: Task) -> Task:
         if not self._weights_only:
@@ -140,7 +143,7 @@ class _Fit:
         scheme, joint = self.scheme, self.settings.scheme == "joint"
         if joint and not automatic and (point := self._resume(task)):
             return task, scheme.joint(task, point)
-        search = Search(task, self.solvers, scheme.history.tick)
+        search = Search(task, self.solvers, self._memory)
         chosen, first = self._settle(task, search, automatic, rule)
         task = self.task(**chosen) if chosen else task
         if chosen and task.coefficients is not None and task.coefficients.others:
@@ -220,5 +223,5 @@ class _Fit:
             solver=self.solvers.name,
             rounds=max(descent.rounds, 1),
             claimed=descent.reason != MAX_ITER and not descent.failure and self.solvers.claimed,
-            determined=point.model is not None and not len(point.model.null),
+            determined=point.model is not None and point.model.determined,
         )

@@ -35,5 +35,5 @@ def least_imbalances(
                 yield 0.0 if limit is None else math.nan
                 continue
             enough = {**search.bounds, balance: _ENOUGH * search.plainest.value(limit.term)}
-            point = search.least_imbalance(cap, point, enough, _TOL).point
+            point = search.least_imbalance(cap, point, enough, _TOL)[0]
             yield point.value(limit.term) ** (0.5 if limit.rooted else 1.0)

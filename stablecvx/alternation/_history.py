@@ -1,4 +1,4 @@
-"""The record of a fit, round by round, and its progress bar."""
+"""The record of a fit, round by round."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
+from ..common import Progress
 from ..solvers import Solvers
 from ..steps import Point, SquaredNorm, Tape, Task
 from ._certificate import check
@@ -22,18 +22,11 @@ class History:
     The first round's times include the search for a feasible start.
     """
 
-    def __init__(self, solvers: Solvers, terms: Mapping[str, Any], verbose: bool) -> None:
+    def __init__(self, solvers: Solvers, terms: Mapping[str, Any]) -> None:
         self._solvers, self._terms = solvers, terms
         self._rows: list[dict[str, float]] = []
         self._tapes: dict[int, Tape] = {}
-        self._clock, self._compiled = time.perf_counter(), 0.0
-        self._bar = tqdm(desc="feasible start", unit=" rounds") if verbose else None
-
-    def tick(self, point: Point, residual: float) -> None:
-        """Show progress without recording a round."""
-        if self._bar is not None:
-            self._bar.set_postfix(kkt_residual=f"{residual:.1e}", refresh=False)
-            self._bar.update()
+        self._clock, self._compiled = time.perf_counter(), solvers.compile_time
 
     def record(self, task: Task, point: Point, residual: float) -> None:
         values = self._values(task, point)
@@ -48,9 +41,7 @@ class History:
             }
         )
         self._clock, self._compiled = now, compiled
-        if self._bar is not None:
-            self._bar.set_description("alternating", refresh=False)
-        self.tick(point, residual)
+        Progress.tick("alternating", residual)
 
     def _values(self, task: Task, point: Point) -> dict[str, float]:
         variables, inputs = task.inputs(point)
@@ -79,7 +70,3 @@ class History:
         rows[-1] |= {"objective": state.objective + task.constant, "kkt_residual": state.residual}
         index = pd.RangeIndex(1, len(rows) + 1, name="round")
         return pd.DataFrame([list(row.values()) for row in rows], index, list(rows[0]), float)
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()

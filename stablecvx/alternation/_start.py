@@ -7,17 +7,20 @@ Its path depends only on the non-convex bounds, and not on the dispersion bound.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import cvxpy as cp
 import numpy as np
 
+from ..common import Progress
 from ..errors import SolverFailure
 from ..solvers import Solvers
 from ..steps import AffineNorm, Dispersion, Limit, Point, Task
 from ._contradiction import refuse_contradictions
 from ._loop import Descent, Watcher, descend
+from ._memory import Memory
 from ._polish import is_feasible
 from ._rounds import Rounds
 
@@ -37,6 +40,8 @@ _OF_SLACK = 0.01
 _IMBALANCE_TOL, _MOST_ROUNDS = 1e-5, 100
 #: With several non-convex bounds, the penalties on those still violated grow by this factor.
 _REWEIGHTINGS, _REWEIGHTING = 6, 10.0
+#: Where the imbalance has stopped falling, no step can remove this fraction of its natural size.
+_OUT_OF_REACH = 0.1
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,9 @@ class Aim:
 
 
 class Search:
-    def __init__(self, task: Task, solvers: Solvers, watch: Watcher | None = None) -> None:
-        self.task, self.solvers, self._watch = task, solvers, watch
-        term = Dispersion(task.W, 1 / (task.n * task.unit**2), task.unit)
+    def __init__(self, task: Task, solvers: Solvers, memory: Memory | None = None) -> None:
+        self.task, self.solvers, self._memory = task, solvers, memory or Memory()
+        term = Dispersion(task.W, 1 / (task.n * task.unit**2), task.unit, task.counts)
         self.dispersion = task.dispersion or Limit("dispersion", term)
         self._uniform: float = self.dispersion.term.uniform  # type: ignore[attr-defined]
         self._convex = [
@@ -91,9 +96,12 @@ class Search:
         task = self.task
         if not is_feasible(task.weights_only(self._convex), Point(np.zeros(task.n))):
             return None
-        return AffineNorm(
-            (task.W - task.unit) * math.sqrt(self._uniform / task.n) / task.unit, task.W, task.unit
-        )
+        return self._distance_from(task.uniform(), math.sqrt(self._uniform / task.n))
+
+    def _distance_from(self, point: Point, factor: float) -> AffineNorm:
+        task = self.task
+        slopes = factor / task.unit / np.sqrt(task.counts.mass)
+        return AffineNorm(cp.multiply(slopes, task.W - point.W), task.W, task.unit)
 
     def _within(self, bounds: Bounds) -> list[Limit]:
         return [replace(limit, bound=bounds[limit.name]) for limit in self._non_convex]
@@ -101,10 +109,14 @@ class Search:
     def meets(self, bounds: Bounds, point: Point) -> bool:
         return is_feasible(self.task.weights_only([*self._within(bounds), *self._convex]), point)
 
-    @cached_property
+    @property
     def plainest(self) -> Point:
         """Uniform weights, or the least dispersed ones that the convex constraints allow."""
-        point = Point(np.full(self.task.n, self.task.unit))
+        self._memory.plainest = self._memory.plainest or self._find_plainest()
+        return self._memory.plainest
+
+    def _find_plainest(self) -> Point:
+        point = self.task.uniform()
         if is_feasible(self.task.weights_only(self._convex), point):
             return point
         refuse_contradictions(self.task.weights_only(self._convex), weights=True)
@@ -113,7 +125,7 @@ class Search:
     def near(self, point: Point) -> Point:
         """The weights nearest to the given ones that meet the convex constraints."""
         task, plainest = self.task, self.plainest
-        distance = AffineNorm((task.W - point.W) / task.unit, task.W, task.unit)
+        distance = self._distance_from(point, 1.0)
         convex = task.weights_only([Limit("distance", distance, penalty=1.0), *self._convex])
         nearest = Rounds(convex, Solvers.assign(convex)).weight_step(plainest)
         # A little of every row keeps each group's mean defined.
@@ -130,7 +142,7 @@ class Search:
 
     def least_imbalance(
         self, cap: float, start: Point, enough: Bounds, tol: float = 0.1
-    ) -> Descent:
+    ) -> tuple[Point, SolverFailure | None]:
         """Lower the non-convex terms under a cap, stopping early once they are within ``enough``.
 
         It also stops once a round gains less than ``tol`` of the gain so far and of the excess.
@@ -139,7 +151,7 @@ class Search:
         penalties = {name: term.natural_size**-2 for name, term in terms.items()}
         values: list[float] = []
 
-        def watch(point: Point, _: float) -> bool:
+        def enough_gained(point: Point) -> bool:
             over = (penalties[k] * max(point.value(t) - enough[k], 0) for k, t in terms.items())
             values.append(sum(over))
             if not values[-1] or len(values) < 3:
@@ -152,15 +164,35 @@ class Search:
             ]
             task = self._task(held, cap, _TIE_BREAK / self._uniform)
             rounds = _MOST_ROUNDS if cap > self._least_possible * (1 + SAME) else 0
-            found = descend(task, self.solvers, start, _IMBALANCE_TOL, rounds, watch)
-            start, values[:] = found.point, []
-            if found.failure is not None and not self.solvers.weights.succeeded:
-                self.failure = found.failure
+            known = self._memory.paths if start is self.plainest and len(terms) == 1 else {}
+            start, failure = self._follow(
+                task, known.setdefault(cap, [start]), enough_gained, rounds
+            )
+            values.clear()
+            if failure is not None and not self.solvers.weights.succeeded:
+                self.failure = failure
             if not (violated := [k for k, term in terms.items() if start.value(term) > enough[k]]):
                 break
             for name in violated:
                 penalties[name] *= _REWEIGHTING
-        return found
+        return start, failure
+
+    def _follow(
+        self, task: Task, path: list[Point], stop: Callable[[Point], bool], rounds: int
+    ) -> tuple[Point, SolverFailure | None]:
+        """Go along a path that is known in part, until ``stop`` says so. New points are added."""
+        if point := next(filter(stop, path), None):
+            return point, None
+
+        def watch(point: Point, residual: float) -> bool:
+            if point is path[-1]:
+                return False
+            Progress.tick("lowering the imbalance", residual)
+            path.append(point)
+            return stop(point)
+
+        found = descend(task, self.solvers, path[-1], _IMBALANCE_TOL, rounds + 1 - len(path), watch)
+        return found.point, found.failure
 
     @cached_property
     def _least_possible(self) -> float:
@@ -172,49 +204,80 @@ class Search:
         return level**2 if all(rows.equality for rows in self.task.rows) else 0.0
 
     def least_dispersion(
-        self, bounds: Bounds, aim: Aim, highest: float = math.inf, start: Point | None = None
+        self,
+        bounds: Bounds,
+        aim: Aim,
+        highest: float = math.inf,
+        start: Point | None = None,
+        enough: Watcher | None = None,
     ) -> Descent | Point:
-        """Minimise the dispersion within the bounds.
+        """Minimise the dispersion within the bounds, or only until ``enough`` says so.
 
         Where no weights with a dispersion up to ``highest`` are found to meet them, this returns
-        the least imbalanced ones instead.
+        the least imbalanced ones instead. What an earlier call has found is taken up from there.
         """
-        point = start or self.plainest
-        self.solvers.weights.reset()
-        if not self.meets(bounds, point):
-            point, found = self._enter(bounds, point, highest)
-            if not found:
+        key = *bounds.values(), max(highest, FIRST_CEILING), start
+        found, met, residual = self._memory.found.get(key, (None, None, math.inf))
+        if isinstance(found, Point) or (
+            found and (met == aim or enough and enough(found.point, residual))
+        ):
+            return found
+        point = found.point if found else start or self.plainest
+        if start is None and not found:
+            self.solvers.weights.reset()
+        if not (found or self.meets(bounds, point)):
+            point, entered = self._enter(bounds, point, highest)
+            if not entered:
+                self._memory.found[key] = point, None, math.inf
                 return point
+        early = False
 
         def watch(point: Point, residual: float) -> bool:
-            if self._watch is not None:
-                self._watch(point, residual)
+            nonlocal early
+            Progress.tick("finding a feasible start", residual)
             slack = min(aim.cap / self.dispersion_of(point), aim.ratio or math.inf) - 1
-            return aim.rough and slack > 0 and residual <= min(_ROUGH, _OF_SLACK * math.sqrt(slack))
+            if aim.rough and slack > 0 and residual <= min(_ROUGH, _OF_SLACK * math.sqrt(slack)):
+                return True
+            return (early := bool(enough and enough(point, residual)))
 
         task = self._task(self._within(bounds), math.inf, 1.0)
-        return descend(task, self.solvers, point, aim.tol, aim.max_iter, watch, not aim.rough)
+        final = not aim.rough and start is None or not (aim.rough or enough)
+        found = descend(task, self.solvers, point, aim.tol, aim.max_iter, watch, final)
+        self._memory.found[key] = found, None if early else aim, found.state.residual
+        return found
 
     def _enter(self, bounds: Bounds, point: Point, highest: float) -> tuple[Point, bool]:
         """Reach the bounds: in one step if possible, or else by lowering the imbalance."""
         ceiling, lowered = FIRST_CEILING * max(1.0, self.dispersion_of(point) / 2), False
         while True:
-            try:
-                task = self._task(self._within(bounds), ceiling, 1.0)
-                return Rounds(task, self.solvers, 1.0).weight_step(point, _ROUGH), True
-            except SolverFailure:
-                pass  # a step can be infeasible where the program is not
+            if not self._too_far(bounds, point, lowered):
+                try:
+                    task = self._task(self._within(bounds), ceiling, 1.0)
+                    return Rounds(task, self.solvers, 1.0).weight_step(point, _ROUGH), True
+                except SolverFailure:  # a step can be infeasible where the program is not
+                    if point is self.plainest:
+                        self._memory.too_far.append(dict(bounds))
             if lowered:
-                if ceiling >= min(highest, self.task.n):
+                if ceiling >= min(highest, self.task.counts.most_dispersion):
                     return point, False
                 ceiling *= FIRST_CEILING
-            found = self.least_imbalance(ceiling, point, bounds)
-            point = found.point
+            point, failure = self.least_imbalance(ceiling, point, bounds)
             if self.meets(bounds, point):
                 return point, True
-            if found.failure is not None:  # on ever fewer rows, the search grows ill-conditioned
+            if failure is not None:  # on ever fewer rows, the search grows ill-conditioned
                 return point, False
             lowered = True
+
+    def _too_far(self, bounds: Bounds, point: Point, lowered: bool) -> bool:
+        """Whether a step is known not to reach the bounds. Finding that out is slow."""
+        if not lowered:
+            failed = self._memory.too_far if point is self.plainest else []
+            return any(all(bounds[name] <= each[name] for name in bounds) for each in failed)
+        return any(
+            point.value(term) - bounds[limit.name] > _OUT_OF_REACH * term.natural_size**2
+            for limit, term in self.task.non_convex
+            if limit.name in bounds
+        )
 
     def find(self, bounds: Bounds, aim: Aim, start: Point | None = None) -> Descent | Point:
         """The least dispersed weights within the bounds and the cap, or else the nearest miss."""
@@ -227,8 +290,8 @@ class Search:
             return self.plainest
         if isinstance(found, Point) and self.dispersion_of(found) <= aim.cap:
             closest = found
-        cap = min(aim.cap, max(self.task.n, FIRST_CEILING))
-        closest = self.least_imbalance(cap, closest, bounds, _ROUGH).point
+        cap = min(aim.cap, max(self.task.counts.most_dispersion, FIRST_CEILING))
+        closest = self.least_imbalance(cap, closest, bounds, _ROUGH)[0]
         if self.meets(bounds, closest):
             return self.least_dispersion(bounds, aim, start=closest)
         return closest

@@ -107,7 +107,9 @@ def _fitted(
         return Stationarity(math.inf), 0.0
     # With a few normals and many free weights, the multipliers are nearly always unique.
     enough = tol * scale / task.total / 10 if refine or len(normals) > _FEW_NORMALS else math.inf
-    found, gradient = fit_multipliers(gradient, normals, count, below, above, enough)
+    found, gradient = fit_multipliers(
+        gradient, normals, count, below, above, enough, task.counts.mass
+    )
     del normals
     fitted = {name: found[start:end] for name, (start, end) in zip(names, pairwise(ends))}
     steps = gradient, below, above, tol if refine else math.inf
@@ -135,14 +137,16 @@ def _is_candidate(limit: Limit, point: Point, window: float) -> bool:
 
 
 def _slacks(task: Task, W: Array) -> tuple[Array, Array | None]:
-    """How far each weight may fall and rise, in uniform weights."""
+    """How far each weight may fall and rise, in mean weights."""
     lower, upper = task.box
     below = W - lower
     for _, term in task.non_convex:
-        floor = term.least_weight
+        floor = task.counts.times(term.least_weight)
         if np.any(np.abs(W - floor) < min(_AT_FLOOR, 1 / task.n) * floor):
             kept = term.kept_rows(W)[0]
-            below[kept] = np.minimum(below[kept], W[kept] - floor)
+            below[kept] = np.minimum(
+                below[kept], W[kept] - term.least_weight * task.counts.at(kept)
+            )
     above = np.maximum(upper - W, 0) / task.unit if isinstance(upper, np.ndarray) else None
     return np.maximum(below, 0, out=below) / task.unit, above
 
@@ -156,12 +160,13 @@ def _length_of_step(
     above: Array | None,
     tol: float,
 ) -> Stationarity:
-    """The root mean square of the projected step."""
+    """The root mean square of the projected step, over all copies of the rows."""
+    counts = task.counts
 
     def length(curvature: Any) -> float:
         move = np.minimum(below, gradient / curvature)
         move = move if above is None else np.maximum(move, -above)
-        return math.sqrt(float(move @ move) / task.n)
+        return math.sqrt(float(move @ counts.over(move)) / task.n)
 
     def curvature_of(limit: Limit, with_penalty: bool = True) -> Any:
         multiplier = 0.0 if limit.exact or limit.name not in fitted else fitted[limit.name][0]
@@ -171,13 +176,14 @@ def _length_of_step(
         return weight * task.unit * limit.term.curvature(point.moments(limit.term))
 
     mean_loss, convex = task.scale(point) / task.total, [x for x in task.limits if x.term.convex]
-    base = np.maximum(mean_loss, sum(map(curvature_of, convex)))
+    base = np.maximum(counts.over(mean_loss), sum(map(curvature_of, convex)))
     from_bounds = sum(curvature_of(limit, with_penalty=False) for limit in convex)
     residual = plain = length(base)
     # A row of a rare group has a steep but sharply curved term, and a step on it is short.
     if residual > tol and (sharp := [x for x, term in task.non_convex if x.term.smooth]):
-        residual = length(base + sum(map(curvature_of, sharp)))
-    amplification = max(1.0, float(np.max(from_bounds)) / mean_loss)
+        copies = 1.0 if counts.values is None else np.maximum(counts.values, 1.0)
+        residual = length(base + sum(map(curvature_of, sharp)) / copies)
+    amplification = max(1.0, float(np.max(counts.times(from_bounds))) / mean_loss)
     return Stationarity(residual, {}, amplification, sharp=residual < _SHARP * plain)
 
 

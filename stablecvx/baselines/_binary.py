@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..common import Array
-from ..estimators import one_against_rest, probabilities
+from ..estimators import classes_of, probabilities
 
 
 class BinaryClassifier(ClassifierMixin, BaseEstimator):
@@ -24,8 +24,9 @@ class BinaryClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, labels = validate_data(self, X, y, dtype=np.float64)
-        classes, (target, *more) = one_against_rest(labels)
-        if more:
+        classes = classes_of(labels)
+        target = 1.0 * (labels == classes[-1])
+        if len(classes) > 2:
             raise ValueError(
                 f"Only binary classification is supported, and y has {len(classes)} classes."
             )

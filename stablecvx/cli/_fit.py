@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import replace
 from typing import Any
 
@@ -119,7 +118,7 @@ def _model(arguments: Arguments, data: Training) -> tuple[str, Any]:
     else:
         kinds = {"dwr": (DWR, DWRCV), "crlr": (CRLR, CRLRCV)}[method]
         options = {"standardize": arguments.standardize, "balance_mask": data.encoder.balance_mask}
-        model = kinds[arguments.tune](**options, verbose=sys.stderr.isatty())
+        model = kinds[arguments.tune](**options)
     if refused := [name for name in given if name not in model.get_params()]:
         how = f"{method}{' with --tune' if arguments.tune else ''}"
         raise ValueError(f"--{refused[0].replace('_', '-')} does not apply to {how}.")

@@ -1,8 +1,24 @@
 """Small helpers that every other package may use. They are not part of the user's API."""
 
-from ._arrays import Array, is_constant, location_and_scale
-from ._checks import check_count, check_finite, check_mask, check_nonnegative
+from ._arrays import (
+    Array,
+    Matrix,
+    column_ranges,
+    dense_blocks,
+    dense_columns,
+    is_constant,
+    location_and_scale,
+)
+from ._checks import (
+    check_count,
+    check_finite,
+    check_mask,
+    check_matrix,
+    check_nonnegative,
+    check_sample_weight,
+)
 from ._files import Location, check_writable, to_csv, to_plain, write_atomically
+from ._progress import Progress, showing_progress
 from ._version import __version__
 
 __all__ = [
@@ -17,6 +33,14 @@ __all__ = [
     "is_constant",
     "location_and_scale",
     "to_csv",
+    "Matrix",
+    "Progress",
+    "column_ranges",
+    "dense_blocks",
+    "dense_columns",
+    "check_matrix",
+    "check_sample_weight",
+    "showing_progress",
     "to_plain",
     "write_atomically",
 ]

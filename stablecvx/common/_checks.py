@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
-from ._arrays import Array
+from ._arrays import Array, Matrix
 
 
 def check_count(name: str, value: object, least: int) -> None:
@@ -30,6 +31,38 @@ def check_finite(name: str, values: ArrayLike, ndim: int) -> Array:
     if not np.isfinite(array).all():
         raise ValueError(f"{name} contains NaN or infinity.")
     return array
+
+
+def check_matrix(X: Any) -> Matrix:
+    """X as a finite 2-D array or, if it is sparse, as a ``csr_array`` in canonical form."""
+    if not sparse.issparse(X):
+        return check_finite("X", X, 2)
+    if X.ndim != 2 or not min(X.shape):
+        raise ValueError(f"X must be a non-empty 2-D array; got shape {X.shape}.")
+    if not (isinstance(X, sparse.csr_array) and X.dtype == float):
+        X = sparse.csr_array(X, dtype=float)
+    if not (X.has_canonical_format and X.data.all()):
+        X = X.copy()
+        X.sum_duplicates()
+        X.eliminate_zeros()
+    if not np.isfinite(X.data).all():
+        raise ValueError("X contains NaN or infinity.")
+    return X
+
+
+def check_sample_weight(sample_weight: Any, n: int) -> Array | None:
+    """How often each of n rows counts; None if each counts once."""
+    if sample_weight is None:
+        return None
+    counts = np.array(sample_weight, dtype=float)
+    counts = np.full(n, counts) if counts.ndim == 0 else counts
+    if counts.shape != (n,):
+        raise ValueError(f"sample_weight must have shape ({n},); got {counts.shape}.")
+    if not (np.isfinite(counts).all() and counts.min() >= 0):
+        raise ValueError("sample_weight must be finite and not negative.")
+    if not counts.any():
+        raise ValueError("Every sample_weight is zero, so there are no rows to fit.")
+    return None if np.all(counts == 1) else counts
 
 
 def check_mask(mask: Any, p: int) -> Array:

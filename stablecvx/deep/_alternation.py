@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..alternation import PROVISIONAL, ConstraintCheck, Rule, Settings, Solution, Start, solve
-from ..common import Array
+from ..common import Array, Progress
 from ..errors import InfeasibleBoundsError
 from ..programs import DGBRProgram, Network
 from ..steps import FEASIBILITY
@@ -38,11 +39,16 @@ class DeepFit:
 
     X: Array
     y: Array
+    counts: Array | None
     bounds: dict[str, float]
     automatic: Collection[str]
     rule: Rule
     settings: Settings
     fit_intercept: bool
+
+    @property
+    def _copies(self) -> Array:
+        return np.ones(len(self.y)) if self.counts is None else self.counts
 
     def run(self, first: Parameters, most_rounds: int) -> tuple[Solution, Network]:
         at, W = self._start(first)
@@ -71,7 +77,11 @@ class DeepFit:
 
     def _program(self, network: Network, **changes: float) -> DGBRProgram:
         bounds = {name: self.bounds[name] for name in DGBRProgram.roles} | changes
-        return DGBRProgram(self.X, self.y, network, **bounds, fit_intercept=self.fit_intercept)
+        options: dict[str, Any] = {
+            "fit_intercept": self.fit_intercept,
+            "sample_weight": self.counts,
+        }
+        return DGBRProgram(self.X, self.y, network, **bounds, **options)
 
     def _solve(self, at: Parameters, W: Array, automatic: Collection[str] = ()) -> Solution:
         program = self._program(at.network, **dict.fromkeys(automatic, PROVISIONAL))
@@ -81,14 +91,14 @@ class DeepFit:
     def _step(self, solution: Solution, network: Network) -> NetworkStep:
         bounds = {name: self.bounds[name] for name in ("lambda1", "lambda2", "lambda7")}
         at = Parameters(network, solution.beta, solution.intercept)
-        return NetworkStep(self.X, self.y, solution.W, at, bounds)
+        return NetworkStep(self.X, self.y, solution.W, self._copies, at, bounds)
 
     def _start(self, at: Parameters) -> tuple[Parameters, Array]:
         """A network, and weights with which it meets every bound that is a number.
 
         It is trained on uniform weights, and then on weights that balance its codes.
         """
-        n, moving = len(self.X), ["beta", *["intercept"] * self.fit_intercept]
+        n, moving = self._copies.sum(), ["beta", *["intercept"] * self.fit_intercept]
         penalties = {
             name: decay * math.sqrt(_DECAY_ROWS / n)
             for name, decay in _DECAY.items()
@@ -96,8 +106,9 @@ class DeepFit:
         }
         if "lambda2" in self.automatic:
             penalties["lambda2"] = _RECONSTRUCTION * n / self.X.shape[1]
-        W, decoder = np.full(n, 1 / n), at.network.decoder
+        W, decoder = self._copies / n, at.network.decoder
         for reweighted in (False, True):
+            Progress.tick("training the network")
             if reweighted:
                 W = self._balancing_weights(at.network)
             if "lambda2" not in self.automatic:  # one that has decayed to 0 is stuck at a saddle
@@ -105,7 +116,7 @@ class DeepFit:
             # The program in W sees to the balance, unless the dispersion bound may not let it.
             left_out = not reweighted or "lambda3" in self.automatic or not self.bounds["lambda1"]
             bounds = self.bounds | {"lambda1": math.inf} if left_out else self.bounds
-            step = NetworkStep(self.X, self.y, W, at, bounds, penalties, moving)
+            step = NetworkStep(self.X, self.y, W, self._copies, at, bounds, penalties, moving)
             at, unmet = step.solve(_START_ITERATIONS)
         # The beta-step sees to the bounds on beta.
         if unmet := [name for name in unmet if name not in ("lambda4", "lambda5")]:
@@ -121,13 +132,13 @@ class DeepFit:
         """The least dispersed that the automatic rule allows, drawn in to any bound on that."""
         program = self._program(network, lambda1=PROVISIONAL, lambda2=math.inf, lambda3=math.inf)
         settings = replace(self.settings, scheme="two_stage", tol=_ROUGH, verbose=False)
-        uniform = np.full(len(self.X), 1 / len(self.X))
+        uniform = self._copies / (n := self._copies.sum())
         if self.bounds["lambda1"] == math.inf and "lambda1" not in self.automatic:
             return uniform
         W = solve(program, settings, {"lambda1"}, self.rule, weights_only=True).W
         W = W / W.sum()
-        allowed = max(self.bounds["lambda3"] / self.rule.dispersion_ratio - uniform[0], 0.0)
-        spread = float(np.sum((W - uniform) ** 2))
+        allowed = max(self.bounds["lambda3"] / self.rule.dispersion_ratio - 1 / n, 0.0)
+        spread = float(np.sum((W - uniform) ** 2 / self._copies))
         return W if spread <= allowed else uniform + math.sqrt(allowed / spread) * (W - uniform)
 
     def _conclude(self, rounds: list[tuple[Solution, Network]], gain: float) -> Solution:

@@ -12,17 +12,18 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..common import Array, check_count, check_nonnegative
+from ..common import Array, check_count, check_nonnegative, check_sample_weight
 from ..errors import InfeasibleBoundsError
 from ..estimators import (
     Arguments,
     ProgramEstimator,
+    Rows,
     about_classes,
     about_weights,
     announce,
+    classes_of,
     feature_names,
     keep_arguments,
-    one_against_rest,
     probabilities,
 )
 from ..programs import DGBRProgram, Network, check_binary, thresholds
@@ -108,40 +109,47 @@ class DGBR(ClassifierMixin, ProgramEstimator):
     ) -> None:
         keep_arguments(self, locals())
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn the network, the weights and beta from X of shape (n, p) and n labels."""
-        rows, labels = validate_data(self, X, y, dtype=np.float64)
-        classes, (target, *more) = one_against_rest(labels)
-        if more:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the network, the weights and beta from X of shape (n, p) and n labels.
+
+        ``sample_weight`` says how many times each row counts, as in `CRLR.fit`.
+        """
+        given, labels = validate_data(self, X, y, dtype=np.float64)
+        self.sample_weight_ = check_sample_weight(sample_weight, len(labels))
+        if len(classes := classes_of(labels, self.sample_weight_)) > 2:
             raise ValueError(
                 f"Only binary classification is supported, and y has {len(classes)} classes. "
                 "Wrap DGBR in scikit-learn's OneVsRestClassifier."
             )
         arguments, (bounds, automatic) = Arguments.of(self), self._bounds()
         check_count("network_steps", self.network_steps, 0)
-        cuts = None if self.binarize is None else thresholds(rows, self.binarize)
-        rows, widths = _binary(rows, cuts), self._widths()
-        members = {repr(label): labels == label for label in classes.tolist()}
-        rule, settings = arguments.rule(list(members.values())), arguments.settings()
+        if self.binarize is None:
+            check_binary(given)
+        merged = Rows.of(given, 1.0 * (labels == classes[1]), self.sample_weight_, "merge")
+        target, counts, widths = merged.y, merged.counts, self._widths()
+        cuts = None if self.binarize is None else thresholds(merged.X, self.binarize, counts)
+        rows = _binary(merged.X, cuts)
+        members = {repr(label): target == code for code, label in enumerate(classes.tolist())}
+        rule, settings = arguments.rule(list(members.values()), counts), arguments.settings()
         require_jax()
         random = check_random_state(self.random_state)
         first = Parameters(random_network(random, widths), random.normal(size=widths[-1]), 0.0)
-        fit = DeepFit(rows, target, bounds, automatic, rule, settings, self.fit_intercept)
+        fit = DeepFit(rows, target, counts, bounds, automatic, rule, settings, self.fit_intercept)
         try:
             solution, self.network_ = fit.run(first, self.network_steps)
         except InfeasibleBoundsError as error:
-            given = {k: v for k, v in error.suggested_bounds.items() if k not in automatic}
+            looser = {k: v for k, v in error.suggested_bounds.items() if k not in automatic}
             asked: dict[str, Any] = {name: getattr(self, name) for name in bounds}
-            error.suggested_bounds = asked | given if given else {}
+            error.suggested_bounds = asked | looser if looser else {}
             raise
-        self.classes_, self.thresholds_, self.weights_ = classes, cuts, solution.W
+        self.classes_, self.thresholds_, self.weights_ = classes, cuts, merged.spread(solution.W)
         self.beta_, self.intercept_ = solution.beta, solution.intercept
         self.bounds_, self.duals_ = solution.bounds, solution.duals
         self.objective_, self.certificate_ = solution.objective, solution.certificate
         self.history_, self.n_iter_ = solution.history, len(solution.history)
         self.solver_ = solution.solver
-        notes = about_weights(solution.W, rows, feature_names(self))
-        announce(self, [solution], notes + about_classes(solution.W, target, members))
+        notes = about_weights(solution.W, rows, feature_names(self), counts)
+        announce(self, [solution], notes + about_classes(solution.W, target, members, counts))
         return self
 
     def _bounds(self) -> tuple[dict[str, float], set[str]]:
@@ -183,6 +191,7 @@ class DGBR(ClassifierMixin, ProgramEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
         tags.classifier_tags.multi_class = False
         tags.classifier_tags.poor_score = True  # on continuous features, which it sees as bits
         return tags

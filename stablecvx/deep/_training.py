@@ -70,13 +70,13 @@ def _terms(jax: Any, shapes: Shapes, balanced: bool) -> Any:
     """The loss, then the `TERMS`. The balance term is costly, so it is 0 unless it is needed."""
     xp = jax.numpy
 
-    def terms(vector: Any, columns: Any, y: Any, W: Any, contrasts: Any) -> Any:
+    def terms(vector: Any, columns: Any, y: Any, W: Any, squares: Any, contrasts: Any) -> Any:
         X, at = columns.T, Parameters.of(vector, shapes)
         network, beta, balance = at.network, at.beta, 0.0
         loss = W @ xp.logaddexp(0, (1 - 2 * y) * (network.codes(X) @ beta + at.intercept))
         if balanced:
             balance = xp.sum(xp.sum(contrasts[:, None] * network.masked_codes(X).mT, axis=2) ** 2)
-        errors = W**2 @ network.errors(X)
+        errors = squares @ network.errors(X)
         return xp.array([loss, balance, errors, beta @ beta, xp.abs(beta).sum(), network.size()])
 
     return terms
@@ -104,6 +104,7 @@ class NetworkStep:
         X: Array,
         y: Array,
         W: Array,
+        counts: Array,
         start: Parameters,
         bounds: Mapping[str, float],
         penalties: Mapping[str, float] | None = None,
@@ -125,7 +126,7 @@ class NetworkStep:
             np.where(part.any(axis=1), part.sum(axis=1), np.nan) for part in (inside, outside)
         ]
         contrasts = np.nan_to_num(inside / totals[0][:, None] - outside / totals[1][:, None])
-        self._data = np.ascontiguousarray(X.T), y, W, np.ascontiguousarray(contrasts)
+        self._data = np.ascontiguousarray(X.T), y, W, W**2 / counts, np.ascontiguousarray(contrasts)
 
     def _combination(self, vector: Array, slopes: Array) -> tuple[Array, Array]:
         """The loss and the terms, and the gradient of a linear combination of them."""

@@ -3,10 +3,12 @@
 from ._core import Arguments, ProgramEstimator, ProgramMaker, Scaled, feature_names, keep_arguments
 from ._crlr import CRLR
 from ._dwr import DWR
-from ._linear import claimed, one_against_rest, probabilities
+from ._linear import SharedFits, claimed, classes_of, probabilities
 from ._penalized import PenalizedCRLR, PenalizedDWR
-from ._summary import MEANINGS, Summary, coefficient_table, number
-from ._warnings import about_balancing, about_classes, about_weights, announce, uniform_imbalance
+from ._posed import Posed, checked
+from ._rows import Rows
+from ._summary import MEANINGS, Summary, coefficient_table, ess_fraction, number
+from ._warnings import Baseline, about_classes, about_weights, announce, uniform_imbalance
 
 __all__ = [
     "CRLR",
@@ -19,7 +21,6 @@ __all__ = [
     "ProgramMaker",
     "Scaled",
     "Summary",
-    "about_balancing",
     "about_classes",
     "about_weights",
     "announce",
@@ -28,7 +29,13 @@ __all__ = [
     "feature_names",
     "keep_arguments",
     "number",
-    "one_against_rest",
+    "ess_fraction",
+    "classes_of",
+    "checked",
+    "Posed",
+    "Rows",
+    "SharedFits",
+    "Baseline",
     "probabilities",
     "uniform_imbalance",
 ]

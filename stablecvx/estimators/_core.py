@@ -9,11 +9,20 @@ from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from ..alternation import PROVISIONAL, Rule, Settings
-from ..common import Array, check_nonnegative, is_constant, location_and_scale
-from ..programs import Program
+from ..common import (
+    Array,
+    Matrix,
+    check_nonnegative,
+    column_ranges,
+    is_constant,
+    location_and_scale,
+)
+from ..programs import DWRProgram, Program, thresholds
+from ._rows import Treatment
 
 #: A subclass of the paper's program, or anything that is called like one and returns one.
 ProgramMaker = Callable[..., Program]
@@ -31,6 +40,11 @@ def keep_arguments(estimator: BaseEstimator, arguments: Mapping[str, Any]) -> No
 class ProgramEstimator(BaseEstimator):
     #: The program that it poses, unless its ``program`` argument gives a variant of that.
     paper_program: ClassVar[type[Program]]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
 
 def feature_names(estimator: Any) -> list[str]:
@@ -57,14 +71,14 @@ class Arguments:
         names = [field.name for field in fields(Settings) if field.name in self.given]
         return Settings(**{name: self.given[name] for name in names}, **fixed)
 
-    def rule(self, classes: Sequence[Array] = ()) -> Rule:
+    def rule(self, classes: Sequence[Array] = (), counts: Array | None = None) -> Rule:
         fraction = self.given.get("imbalance_fraction", Rule.imbalance_fraction)
         ratio = self.given.get("dispersion_ratio", Rule.dispersion_ratio)
         if not (isinstance(fraction, numbers.Real) and 0 < float(fraction) <= 1):
             raise ValueError(f"imbalance_fraction must be in the range (0, 1]; got {fraction!r}.")
         if not (isinstance(ratio, numbers.Real) and 1 < float(ratio) < math.inf):
             raise ValueError(f"dispersion_ratio must be a number above 1; got {ratio!r}.")
-        return Rule(float(fraction), float(ratio), classes)
+        return Rule(float(fraction), float(ratio), classes, counts=counts)
 
     def bounds(self) -> tuple[dict[str, float], frozenset[str]]:
         """The bounds, with a provisional number for each automatic one, and those ones' names."""
@@ -77,16 +91,44 @@ class Arguments:
             bounds[name] = check_nonnegative(name, value, " or 'auto'" if may else "")
         return bounds, frozenset(automatic)
 
-    def scaled(self, X: Array) -> Scaled:
+    @property
+    def _changes_only_losses(self) -> bool:
+        make = self.given.get("program") or self.paper
+        if not (isinstance(make, type) and issubclass(make, self.paper)):
+            return False
+        inherited = (name for name in dir(self.paper) if not name.startswith("_"))
+        return all(
+            getattr(make, name) == getattr(self.paper, name)
+            for name in ("__init__", *inherited)
+            if name not in ("row_losses", "bound_for")
+        )
+
+    @property
+    def terms_ignore_y(self) -> bool:
+        """Whether the terms and constraints are known to be the same for every target."""
+        return self._changes_only_losses and not self.given.get("keep_class_share")
+
+    @property
+    def treatment(self) -> Treatment:
+        """The user's own code may tell equal rows apart, and only the papers' terms take counts."""
+        if self.given.get("program") in (None, self.paper):
+            return "merge" if self.given.get("constraints") is None else "keep"
+        return "keep" if self._changes_only_losses else "repeat"
+
+    def scaled(self, X: Matrix, counts: Array | None = None) -> Scaled:
+        nothing, centred = np.zeros(X.shape[1]), self.given.get("fit_intercept", True)
         if not self.given["standardize"]:
-            return Scaled(X, np.zeros(X.shape[1]), np.ones(X.shape[1]))
-        location, scale = location_and_scale(X)
+            return Scaled(X, counts, nothing, np.ones(X.shape[1]))
+        location, scale = location_and_scale(X, counts)
+        if sparse.issparse(X):
+            rows = sparse.csr_array((X.data / scale[X.indices], X.indices, X.indptr), X.shape)
+            return Scaled(rows, counts, nothing, scale, location / scale if centred else None)
         rows = X - location
-        rows[:, is_constant(X.min(axis=0), X.max(axis=0))] = 0.0
-        if not self.given.get("fit_intercept", True):  # centring would bring an intercept back
-            rows, location = rows + location, np.zeros(X.shape[1])
+        rows[:, is_constant(*column_ranges(X))] = 0.0
+        if not centred:  # centring would bring an intercept back
+            rows, location = rows + location, nothing
         rows /= scale
-        return Scaled(rows, location, scale)
+        return Scaled(rows, counts, location, scale)
 
     def program(self, data: Scaled, y: Array, bounds: Mapping[str, float]) -> Program:
         options = {name: self.given[name] for name in _PROGRAM_OPTIONS if name in self.given}
@@ -94,17 +136,36 @@ class Arguments:
             given = np.asarray(options["binarize"], dtype=float)
             if given.shape in ((), data.location.shape):  # thresholds are in the user's units
                 options["binarize"] = (given - data.location) / data.scale
+        if data.means is not None:
+            self._as_if_centred(data, bounds, options)
+        if data.counts is not None:
+            options["sample_weight"] = data.counts
         make: Any = self.paper if self.given.get("program") is None else self.given["program"]
         wrong = not callable(make) or (isinstance(make, type) and not issubclass(make, self.paper))
         if wrong or not isinstance(program := make(data.X, y, **bounds, **options), self.paper):
             raise ValueError(f"program must be a subclass of {self.paper.__name__}; got {make!r}.")
         return program
 
+    def _as_if_centred(
+        self, data: Scaled, bounds: Mapping[str, float], options: dict[str, Any]
+    ) -> None:
+        """With an intercept, only the automatic thresholds and DWR's inexact total see the origin."""
+        if self.paper is DWRProgram and bounds["lambda4"] > 0:
+            raise ValueError(
+                "standardize=True cannot centre a sparse X, and DWR's balance term depends on the "
+                "origin unless the weights' total is exact. Use lambda4=0, or a dense X."
+            )
+        if isinstance(options.get("binarize"), str):
+            options["binarize"] = thresholds(data.X, options["binarize"], data.counts, data.means)
+
 
 @dataclass(frozen=True)
 class Scaled:
     """X as the program sees it, and the location and scale that were taken out."""
 
-    X: Array
+    X: Matrix
+    counts: Array | None
     location: Array
     scale: Array
+    #: For a sparse X, which cannot be centred: the means that would have been taken out.
+    means: Array | None = None

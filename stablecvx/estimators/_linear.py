@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ..alternation import Start, solve
-from ..common import Array
+from ..common import Array, Matrix, Progress, check_sample_weight, showing_progress
 from ..programs import CRLRProgram, DWRProgram
 from . import _warnings
-from ._core import Arguments, ProgramEstimator, Scaled, feature_names
+from ._core import Arguments, ProgramEstimator, feature_names
+from ._posed import Posed, checked
 from ._summary import Summary
 
 #: Attributes that hold one value for each binary problem, and their source in a Solution.
@@ -41,62 +42,87 @@ class LinearModel(ProgramEstimator):
         """The bounds, the names of the automatic ones, and the penalties if there are any."""
         return *arguments.bounds(), None
 
-    def _fit(
-        self, X: Array, targets: list[Array], classes: dict[str, Array]
-    ) -> tuple[Array, Array]:
-        """Solve one program for each target. Returns coefficients and intercepts in X's units.
+    def _targets(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Array, Array | None]:
+        """The checked data, with a number for each label."""
+        raise NotImplementedError
 
-        ``classes`` marks the rows of each class by its name, and is empty for a regression.
-        """
+    def _fit(self, X: Any, y: Any, sample_weight: Any, posed: Posed | None = None) -> Posed:
+        """Solve one program for each target. ``posed`` is from a like fit to the same data."""
+        X, y, self.sample_weight_ = self._targets(X, y, sample_weight)
         arguments, names = Arguments.of(self), feature_names(self)
         settings, (bounds, automatic, penalties) = arguments.settings(), self._form(arguments)
-        data, standardized = arguments.scaled(X), arguments.given["standardize"]
-        solutions, notes = [], []
-        for y, start in zip(targets, self._starts(len(targets), data)):
-            program, rule = (
-                arguments.program(data, y, bounds),
-                arguments.rule(list(classes.values())),
-            )
-            solutions.append(
-                solution := solve(program, settings, automatic, rule, penalties, start)
-            )
-            imbalance, found = _warnings.about_balancing(program, solution, names, standardized)
-            notes += found
-            if classes:
-                notes += _warnings.about_classes(solution.W, y, classes)
-            else:
-                notes += _warnings.about_outcome(solution.W, y)
+        posed = posed or Posed(arguments, X, y, self.sample_weight_)
+        rows, data, labels = posed.rows, posed.data, getattr(self, "classes_", np.empty(0))
+        classes = {repr(label): rows.y == code for code, label in enumerate(labels.tolist())}
+        targets = dict(list(classes.items())[len(classes) == 2 :]) or {"": rows.y}
+        rule, solutions, notes = arguments.rule(list(classes.values()), rows.counts), [], []
+        with showing_progress(settings.verbose):
+            for (label, target), start in zip(targets.items(), self._starts(len(targets), posed)):
+                if len(targets) > 1:
+                    Progress.begin(f"class {label}")
+                program, shared, baseline = posed.program(np.asarray(target, dtype=float), bounds)
+                solution = solve(
+                    program, settings, automatic, rule, penalties, start, shared=shared
+                )
+                solutions.append(solution)
+                notes += baseline.notes(solution, names, arguments.given["standardize"])
+                if classes:
+                    notes += _warnings.about_classes(solution.W, target, classes, rows.counts)
+                else:
+                    notes += _warnings.about_outcome(solution.W, target, rows.counts)
         if not solutions[0].determined:
-            notes += _warnings.about_columns(X, program.fit_intercept, names)
+            notes += _warnings.about_columns(rows.X, program.fit_intercept, names)
         single = len(solutions) == 1
         for attribute, source in PER_PROBLEM.items():
             values = [getattr(solution, source) for solution in solutions]
             setattr(self, attribute, values[0] if single else values)
-        self.weights_ = solutions[0].W if single else np.array([each.W for each in solutions])
+        weights = [rows.spread(solution.W) for solution in solutions]
+        self.weights_ = weights[0] if single else np.array(weights)
         self.n_iter_ = max(len(solution.history) for solution in solutions)
-        self.solver_, self.uniform_imbalance_ = solutions[0].solver, imbalance
+        self.solver_, self.uniform_imbalance_ = solutions[0].solver, baseline.imbalance
         self._claimed = all(solution.claimed for solution in solutions)
         if isinstance(program, CRLRProgram):
             self.thresholds_ = program.thresholds * data.scale + data.location
-        _warnings.announce(self, solutions, notes)
         coef = np.array([solution.beta for solution in solutions]) / data.scale
-        return coef, np.array([solution.intercept for solution in solutions]) - coef @ data.location
+        intercept = np.array([solution.intercept for solution in solutions]) - coef @ data.location
+        self.coef_, self.intercept_ = (
+            (coef, intercept) if classes else (coef[0], float(intercept[0]))
+        )
+        _warnings.announce(self, solutions, notes)
+        return posed
 
-    def _starts(self, count: int, data: Scaled) -> list[Start | None]:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the weights and the coefficients.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n, p)
+        y : array of shape (n,)
+        sample_weight : array of shape (n,), optional
+            How many times each row counts. The fit is the one for rows repeated that often, and
+            ``weights_`` has the weight of all of a row's copies together.
+        """
+        self._fit(X, y, sample_weight)
+        return self
+
+    def _starts(self, count: int, posed: Posed) -> list[Start | None]:
+        data = posed.data
         # A conversion between the constrained and the penalised form leaves a first start.
         last = self.__dict__.pop("_initial", None)
         if last is None and hasattr(self, "coef_"):
             last = self.weights_, self.coef_, self.intercept_
         if not self.warm_start or last is None or np.size(last[1]) != count * len(data.scale):
             return [None] * count
-        weights, coef = np.atleast_2d(last[0]), np.reshape(last[1], (count, -1))
+        weights, coef = (
+            map(posed.rows.gather, np.atleast_2d(last[0])),
+            np.reshape(last[1], (count, -1)),
+        )
         intercepts = last[2] + coef @ data.location
         return [Start(*start) for start in zip(weights, coef * data.scale, intercepts)]
 
     def _linear(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "coef_")
-        checked = validate_data(self, X, dtype=np.float64, reset=False)
-        return checked @ self.coef_.T + self.intercept_
+        return checked(self, X, reset=False) @ self.coef_.T + self.intercept_
 
     def summary(self) -> Summary:
         """Coefficients, bounds with duals, effective sample size and imbalance, as text or HTML."""
@@ -107,14 +133,13 @@ class LinearModel(ProgramEstimator):
 class Regressor(RegressorMixin, LinearModel):
     paper_program = DWRProgram
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn the weights and the coefficients from X of shape (n, p) and y of shape (n,)."""
-        rows, target = validate_data(
-            self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2
+    def _targets(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Array, Array | None]:
+        rows, target = checked(self, X, y, y_numeric=True, ensure_min_samples=2)
+        return (
+            rows,
+            target.astype(float, copy=False),
+            check_sample_weight(sample_weight, len(target)),
         )
-        coef, intercept = self._fit(rows, [target.astype(float, copy=False)], {})
-        self.coef_, self.intercept_ = coef[0], float(intercept[0])
-        return self
 
     def predict(self, X: ArrayLike) -> Array:
         return self._linear(X)
@@ -123,13 +148,11 @@ class Regressor(RegressorMixin, LinearModel):
 class Classifier(ClassifierMixin, LinearModel):
     paper_program = CRLRProgram
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn the weights and the coefficients from X of shape (n, p) and n labels."""
-        rows, labels = validate_data(self, X, y, dtype=np.float64)
-        self.classes_, targets = one_against_rest(labels)
-        classes = {repr(label): labels == label for label in self.classes_.tolist()}
-        self.coef_, self.intercept_ = self._fit(rows, targets, classes)
-        return self
+    def _targets(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Array, Array | None]:
+        rows, labels = checked(self, X, y)
+        counts = check_sample_weight(sample_weight, len(labels))
+        self.classes_ = classes_of(labels, counts)
+        return rows, np.searchsorted(self.classes_, labels).astype(np.int32), counts
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Log-odds: shape (n,) for ``classes_[1]``, or (n, classes) with more than two."""
@@ -156,11 +179,24 @@ def probabilities(scores: Array) -> Array:
     return softmax(log_expit(scores), axis=1)
 
 
-def one_against_rest(labels: Array) -> tuple[Array, list[Array]]:
-    """The classes, and a 0/1 target for the second of two or for each of more."""
+def classes_of(labels: Array, sample_weight: Array | None = None) -> Array:
+    """The labels of the rows that count, of which there must be two or more."""
     check_classification_targets(labels)
-    classes = np.unique(labels)
+    classes = np.unique(labels if sample_weight is None else labels[sample_weight > 0])
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; at least two are needed.")
-    positives = classes[1:] if len(classes) == 2 else classes
-    return classes, [(labels == label).astype(float) for label in positives]
+    return classes
+
+
+class SharedFits:
+    """Fits models to one set of data, with one search for their first stages.
+
+    The models may differ only in ``scheme``, ``imbalance_fraction`` and ``dispersion_ratio``.
+    """
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+        self._data = X, y, sample_weight
+        self._posed: Posed | None = None
+
+    def fit(self, model: LinearModel) -> None:
+        self._posed = model._fit(*self._data, self._posed)

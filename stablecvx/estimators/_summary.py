@@ -40,6 +40,13 @@ def _largest(dual: Any) -> float:
     return float(values[np.abs(values).argmax()])
 
 
+def ess_fraction(model: Any) -> float:
+    """A fitted model's effective sample size, as a share of the rows and their copies."""
+    counts = getattr(model, "sample_weight_", None)
+    size = effective_sample_size(model.weights_, counts)
+    return size / (len(model.weights_) if counts is None else float(counts.sum()))
+
+
 def coefficient_table(model: Any, names: Iterable[Any]) -> pd.DataFrame:
     """A row for each feature and for the intercept, and a column for each output."""
     values = np.column_stack([np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)])
@@ -65,7 +72,8 @@ class Summary:
         certificates = [model.certificate_] if single else model.certificate_
         duals = [model.duals_] if single else model.duals_
         balance = model.paper_program.bound_for("balance")
-        tables, facts = [], []
+        tables, facts, given = [], [], getattr(model, "sample_weight_", None)
+        counts = np.ones(weights.shape[1]) if given is None else given
         for label, W, certificate, values in zip(labels, weights, certificates, duals):
             rows = {
                 name: (_meaning(roles, name), check.value, check.bound, _largest(values[name]))
@@ -74,10 +82,11 @@ class Summary:
             tables.append(
                 pd.DataFrame.from_dict(rows, "index", None, ["term", "value", "bound", "dual"])
             )
-            size, prefix = effective_sample_size(W), "" if single else f"{label}: "
+            size, prefix = effective_sample_size(W, given), "" if single else f"{label}: "
+            least = NO_WEIGHT * W.sum() / counts.sum() * counts
             facts += [
-                f"{prefix}Effective sample size (ESS): {size:,.0f} of {len(W):,} rows.",
-                f"{prefix}Rows dropped: {np.sum(W < NO_WEIGHT * W.mean()):,}.",
+                f"{prefix}Effective sample size (ESS): {size:,.0f} of {counts.sum():,.0f} rows.",
+                f"{prefix}Rows dropped: {counts @ (W < least):,.0f}.",
             ]
             if balance in certificate.constraints:
                 facts.append(

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from ..alternation import CLASS_FLOOR, Solution
-from ..common import Array, is_constant
+from ..alternation import CLASS_FLOOR, Solution, kept_shares
+from ..common import Array, Matrix, column_ranges, dense_blocks, is_constant
 from ..errors import WeightWarning
 from ..metrics import effective_sample_size
 from ..programs import Covariances, MeanDifferences, Program, structure_of
@@ -35,6 +37,8 @@ _GONE = 0.01
 _SCALE_SPAN, _DOMINANT = 10, 0.99
 #: A column takes part in a dependence if it has this fraction of the null space.
 _INVOLVED = 1e-6
+#: A relative difference this small is rounding error.
+_NOISE = 1e-14
 _LISTED, _BLOCK_ROWS = 5, 4096
 
 
@@ -57,26 +61,40 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_LISTED]) + more
 
 
-def _variances(X: Array, W: Array) -> tuple[Array, Array]:
+def _variances(X: Matrix, W: Array, counts: Array | None) -> tuple[Array, Array]:
     """Each column's, without the weights and with them."""
-    first, second = np.zeros((2, 2, X.shape[1]))
-    for start in range(0, len(W), _BLOCK_ROWS):
-        block, part = X[start : start + _BLOCK_ROWS] - X[0], W[start : start + _BLOCK_ROWS]
-        both = np.array([np.ones(len(part)), part])
-        first += both @ block
-        second += both @ (block * block)
-    totals = np.array([[len(W)], [W.sum()]])
+    both, origin = (
+        np.array([np.ones(len(W)) if counts is None else counts, W]),
+        np.zeros(X.shape[1]),
+    )
+    if sparse.issparse(X):
+        first, second = both @ X, both @ (X * X)
+    else:
+        origin, (first, second) = X[0], np.zeros((2, 2, X.shape[1]))
+        for rows, block in dense_blocks(X):
+            block = block - origin
+            first += both[:, rows] @ block
+            second += both[:, rows] @ np.square(block, out=block)
+    totals = both.sum(axis=1, keepdims=True)
     before, after = second / totals - (first / totals) ** 2
-    return before * ~is_constant(X[0], X[0] + np.sqrt(np.abs(before))), after
+    varies = ~is_constant(origin, origin + np.sqrt(np.abs(before))) & (
+        before > _NOISE * second[0] / totals[0]
+    )
+    return before * varies, after
 
 
 def about_weights(
-    W: Array, X: Array, names: Sequence[str], variances: tuple[Array, Array] | None = None
+    W: Array,
+    X: Matrix,
+    names: Sequence[str],
+    counts: Array | None = None,
+    variances: tuple[Array, Array] | None = None,
 ) -> list[str]:
-    n, notes, size = len(W), [], effective_sample_size(W)
+    n, notes = len(W) if counts is None else counts.sum(), []
+    size = effective_sample_size(W, counts)
     if size < _COLLAPSED * n:
         notes.append(
-            f"The effective sample size collapsed to {size:.0f} of {n} rows, so the coefficients "
+            f"The effective sample size collapsed to {size:.0f} of {n:.0f} rows, so the coefficients "
             "are noisy. Tighten the dispersion bound or loosen the balance bound."
         )
     elif size > _UNMOVED * n:
@@ -84,7 +102,7 @@ def about_weights(
             f"The weights barely move (effective sample size {size / n:.1%} of the rows), so this "
             "is nearly the unweighted fit."
         )
-    before, after = variances or _variances(X, W)
+    before, after = variances or _variances(X, W, counts)
     if (crushed := np.flatnonzero((after < _CRUSHED * before) & (before > 0))).size:
         listed = _listed(
             [f"{names[j]} ({max(after[j] / before[j], 0):.0%})" for j in crushed.tolist()]
@@ -101,7 +119,8 @@ def _imbalance_at_uniform(program: Program) -> tuple[float, Any, Array | None]:
     term = program.terms.get(program.bound_for("balance"))
     if term is None or any(variable is not program.W for variable in term.variables()):
         return math.nan, None, None
-    uniform = [np.full(program.n, program.uniform_weight)]
+    counts = np.ones(program.n) if program.sample_weight is None else program.sample_weight
+    uniform = [program.uniform_weight * counts]
     structure = structure_of(term.args[0]) if term.args else None
     tape = Tape(term, [program.W])
     values = tape.forward(uniform)
@@ -113,22 +132,36 @@ def uniform_imbalance(program: Program) -> float:
     return _imbalance_at_uniform(program)[0]
 
 
-def about_balancing(
-    program: Program, solution: Solution, names: Sequence[str], standardized: bool
-) -> tuple[float, list[str]]:
-    """The imbalance at uniform weights, and notes on the weights that a program has found."""
-    imbalance, structure, squares = _imbalance_at_uniform(program)
-    if solution.bounds[program.bound_for("balance")] == math.inf and np.ptp(solution.W) == 0:
-        return imbalance, []  # uniform weights are what was asked for
-    variances = _variances(program.X, solution.W)
-    notes = about_weights(solution.W, program.X, names, variances)
-    if squares is not None and not standardized:
+class Baseline:
+    """A program's balance term at uniform weights, which its fits' weights are judged against."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    @cached_property
+    def _uniform(self) -> tuple[float, Array | None]:
+        """The term; and if it is the paper's, each column's part in it."""
+        imbalance, structure, squares = _imbalance_at_uniform(self._program)
+        if squares is None:
+            return imbalance, None
         assert isinstance(structure, Covariances | MeanDifferences)
-        shares = squares.sum(axis=0) + (
-            squares.sum(axis=1) if isinstance(structure, Covariances) else 0
-        )
-        notes += _about_scales(shares, np.sqrt(np.maximum(variances[0], 0)), names)
-    return imbalance, notes
+        twice = isinstance(structure, Covariances)
+        return imbalance, squares.sum(axis=0) + (squares.sum(axis=1) if twice else 0)
+
+    @property
+    def imbalance(self) -> float:
+        return self._uniform[0]
+
+    def notes(self, solution: Solution, names: Sequence[str], standardized: bool) -> list[str]:
+        program, W, counts = self._program, solution.W, self._program.sample_weight
+        uniform = np.ptp(W if counts is None else W / counts) <= _NOISE * program.uniform_weight
+        if solution.bounds[program.bound_for("balance")] == math.inf and uniform:
+            return []  # uniform weights are what was asked for
+        variances = _variances(program.X, W, counts)
+        notes = about_weights(W, program.X, names, counts, variances)
+        if (shares := self._uniform[1]) is not None and not standardized:
+            notes += _about_scales(shares, np.sqrt(np.maximum(variances[0], 0)), names)
+        return notes
 
 
 def _about_scales(shares: Array, scale: Array, names: Sequence[str]) -> list[str]:
@@ -146,9 +179,11 @@ def _about_scales(shares: Array, scale: Array, names: Sequence[str]) -> list[str
     ]
 
 
-def about_classes(W: Array, y: Array, classes: Mapping[str, Array]) -> list[str]:
+def about_classes(
+    W: Array, y: Array, classes: Mapping[str, Array], counts: Array | None
+) -> list[str]:
     """``classes`` marks the rows of each class by its name. y is this program's 0/1 target."""
-    left = {label: float(W[rows].mean() / W.mean()) for label, rows in classes.items()}
+    left = dict(zip(classes, kept_shares(W, classes.values(), counts)))
     if short := {label: kept for label, kept in left.items() if kept < CLASS_FLOOR}:
         return [
             f"The weights shift the class shares so far that class {label} "
@@ -157,7 +192,7 @@ def about_classes(W: Array, y: Array, classes: Mapping[str, Array]) -> list[str]
             "bound."
             for label, kept in short.items()
         ]
-    before, after = float(y.mean()), float(W @ y / W.sum())
+    before, after = float(np.average(y, weights=counts)), float(W @ y / W.sum())
     if abs(after - before) <= min(_SHIFT, _RELATIVE_SHIFT * min(before, 1 - before)):
         return []
     return [
@@ -166,34 +201,35 @@ def about_classes(W: Array, y: Array, classes: Mapping[str, Array]) -> list[str]
     ]
 
 
-def about_outcome(W: Array, y: Array) -> list[str]:
+def about_outcome(W: Array, y: Array, counts: Array | None) -> list[str]:
     """Whether the weights have dropped the tails of Y."""
-    (before,), (after,) = _variances(y[:, None], W)
-    kept = y[W >= NO_WEIGHT * W.mean()]
+    (before,), (after,) = _variances(y[:, None], W, counts)
+    counts = np.ones(len(y)) if counts is None else counts
+    dropped = W < NO_WEIGHT * W.sum() / counts.sum() * counts
+    kept = y[~dropped]
     lost = [end for end in (y.min(), y.max()) if not kept.min() <= end <= kept.max()]
-    level_lost = any(np.count_nonzero(y == end) >= _LEVEL for end in lost)
+    level_lost = any(counts @ (y == end) >= _LEVEL for end in lost)
     if not (before > 0 and (level_lost or after < _OUTCOME_COLLAPSED * before)):
         return []
     return [
         f"The weights collapse the spread of y: {max(after / before, 0):.0%} of its variance is "
-        f"left. They drop {len(y) - len(kept):,} rows, and those that remain run from "
+        f"left. They drop {counts @ dropped:,.0f} rows, and those that remain run from "
         f"{kept.min():.4g} to {kept.max():.4g}, against {y.min():.4g} to {y.max():.4g} in the "
         "data. The model says little about the tails. Tighten the dispersion bound, or use "
         "scheme='two_stage'."
     ]
 
 
-def about_columns(X: Array, fit_intercept: bool, names: Sequence[str]) -> list[str]:
+def about_columns(X: Matrix, fit_intercept: bool, names: Sequence[str]) -> list[str]:
     """Which columns are exact linear combinations of others. Constant ones are left out."""
-    varying = np.flatnonzero(~is_constant(X.min(axis=0), X.max(axis=0)))
+    varying = np.flatnonzero(~is_constant(*column_ranges(X)))
     free, size = int(fit_intercept), int(fit_intercept) + len(varying)
-    if len(varying) < 2 or len(X) < size:  # with too few rows every column is
+    if len(varying) < 2 or X.shape[0] < size:  # with too few rows every column is
         return []
 
     def blocks() -> Iterator[Array]:
-        for start in range(0, len(X), _BLOCK_ROWS):
-            block = X[start : start + _BLOCK_ROWS, varying]
-            yield np.column_stack([np.ones((len(block), free)), block])
+        for _, block in dense_blocks(X, _BLOCK_ROWS):
+            yield np.column_stack([np.ones((len(block), free)), block[:, varying]])
 
     gram = sum((block.T @ block for block in blocks()), np.zeros((size, size)))
     factor = triangular_factor(gram, blocks)

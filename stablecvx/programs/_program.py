@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 
-from ..common import Array, check_finite, check_mask, check_nonnegative
+from ..common import (
+    Array,
+    check_finite,
+    check_mask,
+    check_matrix,
+    check_nonnegative,
+    check_sample_weight,
+)
 from ..steps import (
     BetaProblem,
     Point,
@@ -25,7 +33,7 @@ from ..steps import (
     flatten,
     variable_ids,
 )
-from ._data import constant, near_origin
+from ._data import check_size, constant, near_origin
 from ._structure import Predictor, mark
 
 UserConstraints = Callable[[Any, Any], Sequence[cp.Constraint] | Mapping[str, cp.Constraint]]
@@ -43,6 +51,11 @@ class Program(ABC):
     Attributes
     ----------
     X, y : ndarray
+        X may be a sparse ``csr_array``.
+    sample_weight : ndarray or None
+        How many times each row counts. Wᵢ is then the weight of all of row i's copies together.
+    count : float
+        The number of rows, counting the copies.
     W, beta, intercept : cvxpy.Variable
         Shapes (n,), (p,) and (). Without an intercept the last is the constant 0.
     objective : cvxpy.Minimize
@@ -68,11 +81,19 @@ class Program(ABC):
         fit_intercept: bool,
         balance_mask: ArrayLike | None,
         constraints: UserConstraints | None,
+        sample_weight: ArrayLike | None = None,
     ) -> None:
-        self.X, self.y = check_finite("X", X, 2), check_finite("y", y, 1)
+        self.X, self.y = check_matrix(X), check_finite("y", y, 1)
         self.n, self.p = self.X.shape
         if len(self.y) != self.n:
             raise ValueError(f"X has {self.n} rows but y has {len(self.y)} values.")
+        check_size(self.n, self.p)
+        self.sample_weight = counts = check_sample_weight(sample_weight, self.n)
+        if counts is not None and not counts.all():
+            raise ValueError(
+                "A program's sample_weight must be positive; leave the other rows out."
+            )
+        self.count = self.n if counts is None else float(counts.sum())
         self.bounds = {
             name: check_nonnegative(name, bound) for name, bound in zip(self.roles, bounds)
         }
@@ -97,7 +118,22 @@ class Program(ABC):
     @property
     @abstractmethod
     def uniform_weight(self) -> float:
-        """Each row's weight when all are equal."""
+        """The weight of each row, or of each copy of one, when all are equal."""
+
+    def _squares(self, W: cp.Expression) -> cp.Expression:
+        """Σᵢ Wᵢ², over all copies of the rows."""
+        if self.sample_weight is None:
+            return cp.sum_squares(W)
+        return cp.sum_squares(cp.multiply(constant(self.sample_weight**-0.5, "per_copy"), W))
+
+    def with_target(self, y: Array, bounds: Mapping[str, float]) -> Self:
+        """A program with the very same terms. This is for the package's own use, and may change."""
+        _ = self.terms, self._reader
+        other = copy.copy(self)
+        other.y, other.bounds = y, dict(bounds)
+        for name in ("objective", "constraints"):
+            vars(other).pop(name, None)
+        return other
 
     @classmethod
     def bound_for(cls, role: str) -> str:
@@ -226,7 +262,7 @@ class Program(ABC):
 
     @cached_property
     def _reader(self) -> Reader:
-        return Reader(self.W, self.uniform_weight)
+        return Reader(self.W, self.uniform_weight * (self.count / self.n), self.sample_weight)
 
     def _all_constraints(self) -> dict[str, cp.Constraint]:
         order = {name: index for index, name in enumerate(self.bounds)}
@@ -248,7 +284,8 @@ class Program(ABC):
             raise ValueError(
                 "constraints must be a function of (W, beta) that returns constraints."
             )
-        given, named = function(self.W, self.beta), {}
+        each_copy = self.W if self.sample_weight is None else self.W / self.sample_weight
+        given, named = function(each_copy, self.beta), {}
         listed = given if isinstance(given, list | tuple) else [given]
         for key, each in given.items() if isinstance(given, Mapping) else enumerate(listed):
             if not isinstance(each, cp.Constraint):

@@ -10,29 +10,29 @@ from typing import Any
 
 import cvxpy as cp
 
-from ..common import Array
+from ..common import Array, Matrix
 
 _ATTRIBUTE = "stablecvx_structure"
 
 
 @dataclass(frozen=True, eq=False)
 class Covariances:
-    """``mask * (XᵀΣ_W X / n − (XᵀW / n)(XᵀW / n)ᵀ)``."""
+    """``mask * (XᵀΣ_W X / n − (XᵀW / n)(XᵀW / n)ᵀ)``, where n is ``total``."""
 
     W: cp.Expression
-    X: Array
+    X: Matrix
     mask: Array
+    total: float
 
 
 @dataclass(frozen=True, eq=False)
 class MeanDifferences:
-    """For each j in ``splits``, the means of X inside column j of ``groups`` less those outside."""
+    """For each j, the means of X inside column j of ``groups`` less those outside, times ``mask[j]``."""
 
     W: cp.Expression
-    X: Array
+    X: Matrix
     mask: Array
-    groups: Array
-    splits: Array
+    groups: Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class CodeDifferences:
 class Predictor:
     """``(X + origin) @ beta + intercept``."""
 
-    X: Array
+    X: Matrix
     origin: Array
     beta: cp.Variable
     intercept: cp.Variable | None

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from math import inf
 
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
-from ._binarize import thresholds
+from ..common import Matrix, dense_columns
+from ._binarize import smaller_groups, thresholds
 from ._data import constant
 from ._program import Program, UserConstraints
 from ._structure import MeanDifferences, mark
@@ -51,20 +54,30 @@ class CRLRProgram(Program):
         constraints: UserConstraints | None = None,
         binarize: str | ArrayLike = "auto",
         keep_class_share: bool = False,
+        sample_weight: ArrayLike | None = None,
     ) -> None:
         bounds = (lambda1, lambda2, lambda3, lambda4, lambda5)
-        super().__init__(X, y, bounds, fit_intercept, balance_mask, constraints)
+        super().__init__(X, y, bounds, fit_intercept, balance_mask, constraints, sample_weight)
         if not np.all((self.y == 0) | (self.y == 1)):
             raise ValueError("CRLRProgram needs y of 0s and 1s; stablecvx.CRLR takes any labels.")
-        self.thresholds = thresholds(self.X, binarize)
-        self.treated = self.thresholds < self.X
+        self.thresholds = thresholds(self.X, binarize, self.sample_weight)
         self.keep_class_share = keep_class_share
         if keep_class_share:
-            self.extra_constraints["class_share"] = (self.y - self.y.mean()) @ self.W == 0
+            share = np.average(self.y, weights=self.sample_weight)
+            self.extra_constraints["class_share"] = (self.y - share) @ self.W == 0
+
+    @cached_property
+    def treated(self) -> Matrix:
+        if not sparse.issparse(self.X):
+            return self.thresholds < self.X
+        columns = zip(dense_columns(self.X, range(self.p)), self.thresholds)
+        return sparse.vstack(
+            [sparse.csr_array([column > cut]) for column, cut in columns]
+        ).T.tocsr()
 
     @property
     def uniform_weight(self) -> float:
-        return 1 / self.n
+        return 1 / self.count
 
     def row_losses(self, eta: cp.Expression) -> cp.Expression:
         return cp.logistic(cp.multiply(constant(1 - 2 * self.y, "sign"), eta))
@@ -72,7 +85,7 @@ class CRLRProgram(Program):
     def build_terms(self, W: cp.Expression, beta: cp.Expression) -> dict[str, cp.Expression]:
         return {
             "lambda1": cp.sum_squares(self._mean_differences(W)),
-            "lambda2": cp.sum_squares(W),
+            "lambda2": self._squares(W),
             "lambda3": cp.sum_squares(beta),
             "lambda4": cp.norm1(beta),
             "lambda5": cp.square(cp.sum(W) - 1),
@@ -80,15 +93,15 @@ class CRLRProgram(Program):
 
     def _mean_differences(self, W: cp.Expression) -> cp.Expression:
         """Row j is the vector inside the paper's j-th norm, up to its sign."""
-        counts = np.count_nonzero(self.treated, axis=0)
-        splits = (counts > 0) & (counts < self.n) & self.balance_mask.any(axis=1)
+        # Summing over the smaller group keeps the matrices sparse, and the difference accurate.
+        smaller = smaller_groups(self.X, self.thresholds)
+        splits = (np.ones(self.n) @ smaller > 0) & self.balance_mask.any(axis=1)
         if not splits.any():
             return cp.Constant(np.zeros(1))
-        # Summing over the smaller group keeps the matrices sparse, and the difference accurate.
-        smaller = self.treated ^ (counts > self.n / 2)
-        X, group = constant(self._near, "X"), constant(smaller[:, splits], "I")
+        smaller, mask = smaller if splits.all() else smaller[:, splits], self.balance_mask[splits]
+        X, group = constant(self._near, "X"), constant(smaller, "I")
         sums, weights = group.T @ cp.multiply(W[:, None], X), (group.T @ W)[:, None]
         inside, outside = sums / weights, ((W @ X)[None, :] - sums) / (cp.sum(W) - weights)
         # The mask turns X into X₋ⱼ.
-        differences = cp.multiply(self.balance_mask[splits], inside - outside)
-        return mark(differences, MeanDifferences(W, self._near, self.balance_mask, smaller, splits))
+        differences = cp.multiply(mask, inside - outside)
+        return mark(differences, MeanDifferences(W, self._near, mask, smaller))

@@ -53,27 +53,30 @@ class DGBRProgram(Program):
         lambda6: float = 0.0,
         *,
         fit_intercept: bool = True,
+        sample_weight: ArrayLike | None = None,
     ) -> None:
         self.features, self.network = check_finite("X", X, 2), network
         check_binary(self.features, "Turn them into 0s and 1s first.")
         bounds = (lambda1, lambda2, lambda3, lambda4, lambda5, lambda6)
-        super().__init__(network.codes(self.features), y, bounds, fit_intercept, None, None)
+        codes = network.codes(self.features)
+        super().__init__(codes, y, bounds, fit_intercept, None, None, sample_weight)
         if not np.all((self.y == 0) | (self.y == 1)):
             raise ValueError("DGBRProgram needs y of 0s and 1s; stablecvx.DGBR takes any labels.")
 
     @property
     def uniform_weight(self) -> float:
-        return 1 / self.n
+        return 1 / self.count
 
     def row_losses(self, eta: cp.Expression) -> cp.Expression:
         return cp.logistic(cp.multiply(constant(1 - 2 * self.y, "sign"), eta))
 
     def build_terms(self, W: cp.Expression, beta: cp.Expression) -> dict[str, cp.Expression]:
-        distances = constant(np.sqrt(self.network.errors(self.features)), "distances")
+        copies = 1.0 if self.sample_weight is None else self.sample_weight
+        distances = constant(np.sqrt(self.network.errors(self.features) / copies), "distances")
         return {
             "lambda1": cp.sum_squares(self._code_differences(W)),
             "lambda2": cp.sum_squares(cp.multiply(distances, W)),
-            "lambda3": cp.sum_squares(W),
+            "lambda3": self._squares(W),
             "lambda4": cp.sum_squares(beta),
             "lambda5": cp.norm1(beta),
             "lambda6": cp.square(cp.sum(W) - 1),

@@ -27,7 +27,6 @@ class DWRProgram(Program):
     """
 
     roles = {"lambda1": "l1", "lambda2": "balance", "lambda3": "dispersion", "lambda4": "mean"}
-    uniform_weight = 1.0
 
     def __init__(
         self,
@@ -41,9 +40,14 @@ class DWRProgram(Program):
         fit_intercept: bool = True,
         balance_mask: ArrayLike | None = None,
         constraints: UserConstraints | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> None:
         bounds = (lambda1, lambda2, lambda3, lambda4)
-        super().__init__(X, y, bounds, fit_intercept, balance_mask, constraints)
+        super().__init__(X, y, bounds, fit_intercept, balance_mask, constraints, sample_weight)
+
+    @property
+    def uniform_weight(self) -> float:
+        return 1.0
 
     def row_losses(self, eta: cp.Expression) -> cp.Expression:
         return cp.square(constant(self.y, "y") - eta)
@@ -51,14 +55,14 @@ class DWRProgram(Program):
     def build_terms(self, W: cp.Expression, beta: cp.Expression) -> dict[str, cp.Expression]:
         # When W averages exactly 1, centring a column changes nothing but the rounding error.
         values = self._near if self.bounds["lambda4"] == 0 else self.X
-        X, n = constant(values, "X"), self.n
+        X, n = constant(values, "X"), self.count
         means = X.T @ W / n
         covariances = X.T @ cp.multiply(W[:, None], X) / n - cp.outer(means, means)
         # Row j is the vector inside the paper's j-th norm; the mask turns X into X₋ⱼ.
         pairs = cp.multiply(self.balance_mask, covariances)
         return {
             "lambda1": cp.norm1(beta),
-            "lambda2": cp.sum_squares(mark(pairs, Covariances(W, values, self.balance_mask))),
-            "lambda3": cp.sum_squares(W) / n,
+            "lambda2": cp.sum_squares(mark(pairs, Covariances(W, values, self.balance_mask, n))),
+            "lambda3": self._squares(W) / n,
             "lambda4": cp.square(cp.sum(W) / n - 1),
         }

@@ -80,7 +80,7 @@ class ConicSolver(StepSolver):
                 raise
             point = self._by_own_models(task, point)
         point = newton(task, point, exactly(self.minimise), precision)
-        if point.model is not None and not point.model.holds(task.scale(point)):
+        if isinstance(point.model, Model) and not point.model.holds(task.scale(point)):
             point = self._stated_coefficients(task, point, self.accuracy)
         return point
 

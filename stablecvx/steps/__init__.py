@@ -4,9 +4,10 @@ Nothing here knows about DWR or CRLR. These names are for the other packages, no
 """
 
 from ._beta_step import BetaProblem, ModelProblem
+from ._counts import Counts
 from ._family import Reader
 from ._loss import DerivedLoss, Loss
-from ._model import Model, solve_triangular, triangular_factor
+from ._model import Metric, Model, safe_cholesky, solve_triangular, triangular_factor
 from ._printing import quote
 from ._problem import Cone, StepProblem, read_dual, write_dual
 from ._residual import DerivedNorm
@@ -35,12 +36,14 @@ __all__ = [
     "Coefficients",
     "Cone",
     "ConvexTerm",
+    "Counts",
     "DerivedLoss",
     "DerivedNorm",
     "Dispersion",
     "Limit",
     "LinearTerm",
     "Loss",
+    "Metric",
     "Model",
     "ModelProblem",
     "Multipliers",
@@ -64,6 +67,7 @@ __all__ = [
     "quote",
     "read_dual",
     "relative_excess",
+    "safe_cholesky",
     "sides",
     "solve_triangular",
     "substitute",

@@ -15,7 +15,9 @@ import numpy as np
 from cvxpy.constraints import Equality, Inequality
 from scipy import sparse
 
+from ..common import Array
 from ..errors import InfeasibleBoundsError
+from ._counts import Counts
 from ._loss import DerivedLoss
 from ._norms import Norm, as_norm
 from ._printing import quote
@@ -28,19 +30,23 @@ from ._trees import Node, add_up, scalar_value, substitute, summands, variable_i
 Pieces = list[tuple[float, Node]]
 
 _NOT_CONTINUOUS = ("boolean", "integer", "complex", "imag", "hermitian")
+_ROUNDING = 1e-14
 
 
 class Reader:
     """Reads problems in one variable W. A term that it has met before is not derived again.
 
-    ``unit`` is the size of a uniform weight; by default the constraints say what it is.
+    ``unit`` is the mean of uniform weights; by default the constraints say what it is. ``counts``
+    says how many rows share each weight.
     """
 
-    def __init__(self, W: cp.Variable, unit: float | None = None) -> None:
+    def __init__(
+        self, W: cp.Variable, unit: float | None = None, counts: Array | None = None
+    ) -> None:
         if not isinstance(W, cp.Variable) or W.ndim != 1 or W.size < 2:
             found = quote(W) + f" of shape {W.shape}" if isinstance(W, cp.Expression) else repr(W)
             raise ValueError(f"The weights must be a CVXPY Variable of shape (n,); got {found}.")
-        self.W, self._unit = W, unit
+        self.W, self._unit, self._counts = W, unit, Counts(W.size, counts)
         self._terms: dict[object, tuple[Pieces, Term, bool]] = {}
         self._losses: dict[object, tuple[DerivedLoss, bool]] = {}
 
@@ -76,7 +82,8 @@ class Reader:
         others = [variable for variable in variables if variable is not W]
         block = self._coefficients(others, in_loss, on_theta, sign) if others else None
         bounded = tuple(limit for limit in limits if limit.bounded or limit.penalty)
-        task = Task(W, self._unit, bounded, tuple(rows), on_weights, block, constraints, constant)
+        parts = bounded, tuple(rows), on_weights, block, constraints, constant
+        task = Task(W, self._unit, self._counts, *parts)
         if not (W.is_nonneg() or _keeps_nonnegative(task)):
             raise ValueError(
                 f"The weights {quote(W)} may be negative. Declare them with nonneg=True, or add "
@@ -170,8 +177,8 @@ class Reader:
             if norm is not None and penalty and (norm.rooted or norm.order != 2):
                 norm = None
             term: Term
-            if norm is not None and norm.order == 2 and norm.vector is W:
-                term = Dispersion(W, norm.factor, unit)
+            if norm is not None and norm.order == 2 and (size := self._dispersion(norm.vector)):
+                term = Dispersion(W, norm.factor * size, unit, self._counts)
             elif norm is not None and norm.order == 2 and norm.inner.is_affine():
                 term = AffineNorm(norm.inner, W, unit)
             elif (expression := add_up(pieces)).is_convex():
@@ -185,9 +192,20 @@ class Reader:
                     "linearised; nor is that norm convex by the DCP rules."
                 )
             else:
-                term = DerivedNorm(norm.inner, W, unit, norm.order)
+                term = DerivedNorm(norm.inner, W, unit, self._counts, norm.order)
             self._terms[key] = pieces, term, norm is not None and norm.rooted
         return self._terms[key][1:]
+
+    def _dispersion(self, vector: Node) -> float | None:
+        """c, if the vector's squared norm is ``c * Σ W² / mass``."""
+        if self._counts.values is None:
+            return 1.0 if vector is self.W else None
+        if not (isinstance(vector, cp.multiply) and vector.args[1] is self.W):
+            return None
+        if variable_ids(vector.args[0]):
+            return None
+        sizes = self._counts.times(vector.args[0].value ** 2)
+        return float(sizes[0]) if np.ptp(sizes) <= _ROUNDING * sizes[0] else None
 
     def _coefficients(
         self,
@@ -221,7 +239,8 @@ class Reader:
         ordered = (*intercept, *rest)
         loss, nonnegative = self._loss(in_loss, ordered, len(intercept), sign)
         held_by = balls[1], balls[2], constraints, others
-        return Coefficients(ordered, len(intercept), loss, nonnegative, self._unit or 1.0, *held_by)
+        uniform = self._unit or 1.0, self._counts
+        return Coefficients(ordered, len(intercept), loss, nonnegative, *uniform, *held_by)
 
     def _loss(
         self, pieces: Pieces, variables: Sequence[cp.Variable], free: int, sign: float

@@ -13,6 +13,7 @@ from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from ..common import Array
+from ._linear_map import LinearMap
 from ._model import Model, triangular_factor
 from ._rules import is_matrix_product
 from ._tape import Tape
@@ -145,14 +146,9 @@ class DerivedLoss(Loss):
         inner = [Tape(predictor, self.variables) for predictor in predictors]
         return inner, Tape(self.expression, [self.W, *predictors])
 
-    def _columns(self) -> Array:
-        """The predictors' Jacobian in θ, transposed."""
-        inner, size = self._predictors[0], sum(variable.size for variable in self.variables)
-        columns = np.empty((size, sum(tape.nodes[tape.root].size for tape in inner)))
-        for row, direction in zip(columns, np.eye(size)):
-            inputs = unflatten(direction, self.variables)
-            row[:] = flatten(tape.forward(inputs, linear_part=True)[tape.root] for tape in inner)
-        return columns
+    @cached_property
+    def _jacobians(self) -> list[LinearMap]:
+        return [LinearMap(tape) for tape in self._predictors[0]]
 
     def model(self, W: Array, theta: Array) -> Model:
         (inner, outer), fixed = self._predictors, unflatten(theta, self.variables)
@@ -166,15 +162,26 @@ class DerivedLoss(Loss):
         first = slopes(predictors)
         second = (slopes([x + h for x, h in zip(predictors, steps)]) - first) / flatten(steps)
         del predictors, steps
-        root, columns = np.sqrt(np.maximum(np.nan_to_num(second), 0)), self._columns()
-        gradient = columns @ first
-        columns *= root
+        root, gram = np.sqrt(np.maximum(np.nan_to_num(second), 0)), np.zeros((len(theta),) * 2)
+        size, gradient = max(_BLOCK_ENTRIES // len(theta), 4 * len(theta)), np.zeros(len(theta))
+
+        def parts() -> Iterator[tuple[slice, Array]]:
+            """The predictors' Jacobian in θ, transposed, for some of their entries at a time."""
+            offset = 0
+            for jacobian in self._jacobians:
+                for start in range(0, jacobian.size, size):
+                    rows = slice(start, min(start + size, jacobian.size))
+                    yield slice(offset + rows.start, offset + rows.stop), jacobian.block(rows)
+                offset += jacobian.size
 
         def blocks() -> Iterator[Array]:
-            size = max(_BLOCK_ENTRIES // len(theta), 4 * len(theta))
-            return (columns[:, at : at + size].T for at in range(0, len(root), size))
+            return ((block * root[rows]).T[root[rows] > 0] for rows, block in parts())
 
-        return Model.of(theta, triangular_factor(columns @ columns.T, blocks), gradient, self.free)
+        for rows, block in parts():
+            gradient += block @ first[rows]
+            block *= root[rows]
+            gram += block @ block.T
+        return Model.of(theta, triangular_factor(gram, blocks), gradient, self.free)
 
 
 def _row_losses(node: Node, W: cp.Variable) -> Node | None:

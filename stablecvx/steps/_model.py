@@ -20,17 +20,25 @@ _DEPENDENT = 5e-14
 _UNEXPLAINED = 1e-6
 
 
+def safe_cholesky(gram: Array) -> Array | None:
+    """R with ``R.T @ R = gram``, or None if that is too ill-conditioned to trust."""
+    if (gram.diagonal() > 0).all():
+        size = np.sqrt(gram.diagonal())
+        factor, info = lapack.dpotrf((gram / size / size[:, None]).T, overwrite_a=True)
+        if info == 0 and lapack.dtrcon(factor)[0] > _WELL_CONDITIONED:
+            factor *= size
+            return factor
+    return None
+
+
 def triangular_factor(gram: Array, blocks: Callable[[], Iterable[Array]]) -> Array:
     """R with ``R.T @ R = gram``. If that is ill-conditioned, R comes from the rows, by QR."""
-    size = np.sqrt(gram.diagonal())
-    if size.all():
-        factor, info = lapack.dpotrf(gram / size / size[:, None])
-        if info == 0 and lapack.dtrcon(factor)[0] > _WELL_CONDITIONED:
-            return factor * size
-    factor = np.zeros(gram.shape)
-    for block in blocks():
+    if (factor := safe_cholesky(gram)) is not None:
+        return factor
+    factor = np.zeros((0, len(gram)))
+    for block in filter(len, blocks()):
         factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
-    return factor
+    return np.vstack([factor, np.zeros((len(gram) - len(factor), len(gram)))])
 
 
 def solve_triangular(factor: Array, right: Array, transposed: bool = False) -> Array:
@@ -38,21 +46,46 @@ def solve_triangular(factor: Array, right: Array, transposed: bool = False) -> A
 
 
 @dataclass(frozen=True)
-class Model:
-    """The loss changes by ``‖root @ e + target‖² / 2`` plus a constant, with ``e = β − centre``.
+class Metric:
+    """How much a change of θ matters to a loss, near ``theta``.
 
-    Any intercept has been minimised out, and `complete` puts it back. ``root`` has a row for
-    each direction that the data determine, and ``null`` one for each that they do not.
-    ``newton`` is the unconstrained minimiser's e, and ``scale`` the size of each column.
+    Any intercept has been minimised out of ``root``, and ``head`` is its own row. ``scale`` is the
+    size of each column. ``determined`` says that the data are known to fix every coefficient.
     """
 
     theta: Array
     root: Array
+    scale: Array
+    head: Array
+    determined: bool
+
+    @property
+    def centre(self) -> Array:
+        return self.theta[len(self.head) :]
+
+    @cached_property
+    def resolution(self) -> float:
+        """How far the last bit of θ moves the predictions, in this norm."""
+        sizes = np.abs(self.head) @ np.abs(self.theta), self.scale @ np.abs(self.centre)
+        return float(np.finfo(float).eps * (sizes[0].sum() + sizes[1]))
+
+    def image(self, change: Array) -> Array:
+        """A change in all the unknowns, in coordinates where its length is its effect."""
+        return np.concatenate([self.head @ change, self.root @ change[len(self.head) :]])
+
+
+@dataclass(frozen=True)
+class Model(Metric):
+    """The loss changes by ``‖root @ e + target‖² / 2`` plus a constant, with ``e = β − centre``.
+
+    `complete` puts any intercept back. ``root`` has a row for each direction that the data
+    determine, and ``null`` one for each that they do not. ``newton`` is the unconstrained
+    minimiser's e.
+    """
+
     target: Array
     null: Array
-    scale: Array
     newton: Array
-    head: Array  # the intercept's row of the whole triangular factor
     head_target: Array
     unexplained: float
 
@@ -83,24 +116,15 @@ class Model:
             null, target = root[:0], solve_triangular(root, slope, transposed=True)
             newton = -solve_triangular(root, target)
         else:
-            _, singular, vectors = np.linalg.svd(root)
+            _, singular, vectors = np.linalg.svd(root[root.any(axis=1)])
+            singular = np.append(singular, np.zeros(len(vectors) - len(singular)))
             kept = singular > np.maximum(np.linalg.norm(vectors * noise, axis=1), _DEPENDENT)
             null, root = vectors[~kept], singular[kept, None] * vectors[kept]
             target = vectors[kept] @ slope / singular[kept]
             newton = -(target / singular[kept]) @ vectors[kept]  # equal columns share equally
         unexplained = np.inf if flat and gradient[0] else math.hypot(*(null @ slope))
-        parts = root * scale, target, null * scale, scale, newton / scale
-        return cls(theta, *parts, head, head_target, unexplained)
-
-    @property
-    def centre(self) -> Array:
-        return self.theta[len(self.head) :]
-
-    @cached_property
-    def resolution(self) -> float:
-        """How far the last bit of θ moves the predictions, in the model's norm."""
-        sizes = np.abs(self.head) @ np.abs(self.theta), self.scale @ np.abs(self.centre)
-        return float(np.finfo(float).eps * (sizes[0].sum() + sizes[1]))
+        metric = theta, root * scale, scale, head, not len(null)
+        return cls(*metric, target, null * scale, newton / scale, head_target, unexplained)
 
     def holds(self, objective: float) -> bool:
         """Whether the curvature accounts for the gradient, as it may not for a Huber loss."""
@@ -111,7 +135,3 @@ class Model:
         free = len(self.head)
         right = self.head_target + self.head[:, free:] @ (beta - self.centre)
         return np.concatenate([self.theta[:free] - right / self.head.diagonal(), beta])
-
-    def image(self, change: Array) -> Array:
-        """A change in all the unknowns, in coordinates where its length is its effect."""
-        return np.concatenate([self.head @ change, self.root @ change[len(self.head) :]])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from cvxpy.atoms.affine.sum import Sum
 from scipy import sparse
 
 from ..common import Array
+from ._counts import Counts
 from ._drift import Drift, distinct, row_spread
 from ._rules import is_matrix_product
 from ._tape import Tape, Values, affine_matrix
@@ -47,7 +48,10 @@ class DerivedNorm(NonConvexNorm):
     The last moment is the weights' total.
     """
 
-    def __init__(self, inner: Node, W: cp.Variable, unit: float, order: float = 2) -> None:
+    def __init__(
+        self, inner: Node, W: cp.Variable, unit: float, counts: Counts, order: float = 2
+    ) -> None:
+        self.counts = counts
         self.inner, self.W, self.unit, self.order, self.smooth = inner, W, unit, order, order == 2
         self.sources = [*largest(inner, _is_moment), cp.sum(W)]
         self._source_tapes = [Tape(source, [W]) for source in self.sources]
@@ -55,7 +59,7 @@ class DerivedNorm(NonConvexNorm):
 
     @cached_property
     def squared(self) -> DerivedNorm:
-        return self if self.order == 2 else DerivedNorm(self.inner, self.W, self.unit)
+        return self if self.order == 2 else DerivedNorm(self.inner, self.W, self.unit, self.counts)
 
     def moments(self, W: Array) -> Array:
         return flatten(tape.value([W]) for tape in self._source_tapes)
@@ -82,8 +86,9 @@ class DerivedNorm(NonConvexNorm):
 
     def curvature(self, moments: Array) -> Array:
         values, size = self._forward(moments), self.inner.size
-        probes = np.eye(min(size, _CURVATURE_PROBES))
-        if size > _CURVATURE_PROBES:
+        if size <= _CURVATURE_PROBES:
+            probes = np.eye(size)
+        else:
             signs = np.random.default_rng(0).choice([-1.0, 1.0], (_CURVATURE_PROBES, size))
             probes = signs / np.sqrt(_CURVATURE_PROBES)
         squares = (self._to_weights(values, probe) ** 2 for probe in probes)
@@ -93,13 +98,15 @@ class DerivedNorm(NonConvexNorm):
 
     @cached_property
     def _probe(self) -> Array:
-        return self.moments(self.unit * np.random.default_rng(0).exponential(size=self.W.size))
+        draws = np.random.default_rng(0).exponential(size=self.W.size)
+        return self.moments(self.unit * self.counts.times(draws))
 
     @cached_property
     def natural_size(self) -> float:
-        uniform = self._entries(self.moments(np.full(self.W.size, self.unit)))
+        uniform = self._entries(self.moments(self.counts.uniform(self.unit)))
         # Sampling noise sets the size for data that happen to be balanced already.
         noise = self._entries(self._probe) - uniform
+        noise *= min(math.sqrt(self.counts.n / self.counts.total), 1.0)
         return float(max(np.linalg.norm(uniform), np.linalg.norm(noise))) or 1.0
 
     @cached_property
@@ -166,14 +173,18 @@ class DerivedNorm(NonConvexNorm):
         return self.reduction @ entries, self.reduction @ jacobians[self._outer.root], drift
 
     @cached_property
+    def _in_moments(self) -> Any:
+        """Where the residual's Jacobian in the moments can be other than 0."""
+        return abs(self.reduction @ self._at_probe[self._outer.root])
+
+    @cached_property
     def _coordinates(self) -> tuple[Any, Any]:
         """``basis`` and ``change``, with ``matrix = change @ basis`` for the moments in use.
 
         Solvers need rows of like length, and not all nearly parallel to the row of the total.
         """
         matrix, n = self.matrix, self.W.size
-        jacobian = self.reduction @ self._at_probe[self._outer.root]
-        used = (abs(jacobian).sum(axis=0) + self._drift.moments_used()) > 0
+        used = (self._in_moments.sum(axis=0) + self._drift.moments_used()) > 0
         means = np.where(np.diff(matrix.indptr) >= _DENSE * n, matrix.sum(axis=1) / n, 0.0)
         used[-1], means[-1] = True, 0.0
         rows = np.flatnonzero(used)
@@ -194,9 +205,8 @@ class DerivedNorm(NonConvexNorm):
     @cached_property
     def patterns(self) -> tuple[Any, Any]:
         """Where a linearisation's Jacobian and its drift can be other than 0."""
-        jacobian = self.reduction @ self._at_probe[self._outer.root]
         change = abs(self._coordinates[1])
-        return (abs(jacobian) @ change).tocoo(), (self._drift.pattern @ change).tocoo()
+        return (self._in_moments @ change).tocoo(), (self._drift.pattern @ change).tocoo()
 
     def linearise(self, moments: Array, W: Array, direction: Array | None = None) -> Linearisation:
         """At ``moments``. The error is estimated along ``direction``, by default the residual."""
@@ -256,12 +266,13 @@ class DerivedNorm(NonConvexNorm):
                 entries = flatten([values[at]])
                 for entry in distinct(entries)[0]:
                     row = self._to_weights(values, 1.0 * (np.arange(len(entries)) == entry), at)
-                    if row.min() >= 0:
-                        members.append(row > 0)
+                    if row.min() >= 0 < row.max():
+                        members.append(np.flatnonzero(row).astype(np.int32))
         return members
 
-    def groups(self, W: Array) -> Iterator[Array]:
-        return ((inside * W)[None] for inside in self._members)
+    def groups(self, W: Array) -> tuple[Array, Array]:
+        heaviest = [rows[W[rows].argmax()] for rows in self._members]
+        return np.array(heaviest, dtype=int), np.array([W[rows].sum() for rows in self._members])
 
 
 def _is_moment(node: Node) -> bool:

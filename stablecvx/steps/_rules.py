@@ -23,7 +23,7 @@ from cvxpy.atoms.elementwise.power import Power
 from scipy import sparse
 from scipy.special import expit
 
-from ..common import Array
+from ..common import Array, Matrix, dense_columns
 from ._trees import Node, variable_ids
 
 #: Atoms that only move or repeat entries.
@@ -46,10 +46,13 @@ class CrossProduct:
     Evaluated as written, that product needs two temporaries as large as B.
     """
 
-    def __init__(self, node: Node, column: Node, A: Array, B: Array) -> None:
-        self.shape, self.size, self.args, self.A, self.B = node.shape, node.size, [column], A, B
+    def __init__(self, node: Node, column: Node, A: Matrix, B: Matrix) -> None:
+        self.shape, self.size, self.args = node.shape, node.size, [column]
+        self.sparse = sparse.issparse(A) or sparse.issparse(B)
+        #: The transpose of A, which has the same rows as B.
+        self.T, self.B = (sparse.csr_array(x) if self.sparse else x for x in (A.T, B))
         rows = max(_BLOCK_ENTRIES // max(node.shape), 500)
-        self.blocks = [slice(start, start + rows) for start in range(0, len(B), rows)]
+        self.blocks = [slice(start, start + rows) for start in range(0, B.shape[0], rows)]
 
     @classmethod
     def match(cls, node: Node) -> CrossProduct | None:
@@ -61,21 +64,37 @@ class CrossProduct:
             if column is None or column.shape != (B.shape[0], 1) or A.ndim != 2:
                 continue
             if not (variable_ids(A) or variable_ids(B)):
-                values = A.value, B.value
-                return None if any(map(sparse.issparse, values)) else cls(node, column, *values)
+                return cls(node, column, constant_value(A), constant_value(B))
         return None
 
     def numeric(self, values: Sequence[Array]) -> Any:
-        return sum(self.A[:, rows] @ (values[0][rows] * self.B[rows]) for rows in self.blocks)
+        if self.sparse:
+            return self.T.T @ (sparse.diags_array(values[0][:, 0]) @ self.B)
+        return sum(
+            np.einsum("ij,i->ij", self.T[rows], values[0][rows, 0]).T @ self.B[rows]
+            for rows in self.blocks
+        )
 
     def pull_back(self, cotangent: Array) -> Array:
-        gradient = np.empty((len(self.B), 1))
+        gradient, cotangent = np.empty((self.B.shape[0], 1)), np.ascontiguousarray(cotangent)
         for rows in self.blocks:
-            gradient[rows, 0] = np.einsum("ij,ij->i", self.A[:, rows].T @ cotangent, self.B[rows])
+            left, right = self.T[rows] @ cotangent, self.B[rows]
+            if self.sparse:
+                gradient[rows, 0] = right.multiply(left).sum(axis=1)
+            else:
+                gradient[rows, 0] = np.einsum("ij,ij->i", left, right)
         return gradient
 
     def jacobian(self) -> Any:
-        return sparse.vstack([sparse.csr_array(self.A * column) for column in self.B.T], "csr")
+        A, columns = sparse.csr_array(self.T.T), dense_columns(self.B, range(self.shape[1]))
+        return sparse.vstack([A @ sparse.diags_array(column) for column in columns], "csr")
+
+
+def constant_value(node: Node) -> Any:
+    """The value of a subtree that has no variables. A sparse matrix stays sparse."""
+    if isinstance(node, transpose) and node.ndim == 2 and sparse.issparse(node.args[0].value):
+        return node.args[0].value.T
+    return node.value
 
 
 def is_matrix_product(node: Node) -> bool:

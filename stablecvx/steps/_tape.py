@@ -43,7 +43,7 @@ class Tape:
         if id(node) in self._positions:
             return self._positions[id(node)]
         if not variable_ids(node):
-            value = node.value
+            value = _rules.constant_value(node)
             if not (keep_sparse and sparse.issparse(value)):
                 value = _dense(value, node.shape)
             self._constants[len(self.nodes)], operation, arguments = value, node, []

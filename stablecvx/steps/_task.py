@@ -14,8 +14,9 @@ from scipy import sparse
 from scipy.optimize import minimize_scalar
 
 from ..common import Array
+from ._counts import Counts
 from ._loss import Loss
-from ._model import Model
+from ._model import Metric
 from ._terms import Dispersion, LinearTerm, NonConvexNorm, SquaredNorm, Term
 from ._trees import Node, unflatten
 
@@ -99,7 +100,7 @@ class Coefficients:
     """The block of all variables but W. As one vector θ, it is ``free`` intercepts and then β.
 
     ``constraints`` has all of the block's, and ``others`` those that are not one of the two balls.
-    ``unit`` is the size of a uniform weight.
+    ``unit`` is the mean of uniform weights.
     """
 
     variables: tuple[cp.Variable, ...]
@@ -107,6 +108,7 @@ class Coefficients:
     loss: Loss
     nonnegative: bool
     unit: float
+    counts: Counts
     l1: Ball = Ball()
     l2: Ball = Ball()
     constraints: Mapping[str, cp.Constraint] = field(default_factory=dict)
@@ -128,7 +130,7 @@ class Coefficients:
 
     def _unweighted(self, intercept: float) -> float:
         theta = np.r_[[intercept] * self.free, np.zeros(self.size - self.free)]
-        return self.loss.at(theta).value(np.full(self.loss.stated.W.size, self.unit))
+        return self.loss.at(theta).value(self.counts.uniform(self.unit))
 
     @cached_property
     def _loss_at_zero(self) -> float:
@@ -157,7 +159,7 @@ class Point:
     theta: Array | None = None
     loss: Term | None = None
     multipliers: Multipliers = field(default_factory=dict)  # of the steps that led here
-    model: Model | None = None  # the last that the β-step used
+    model: Metric | None = None  # the last that the β-step used
     known: dict[Term, Array] = field(default_factory=dict)  # the moments computed so far
     values: dict[Term, float] = field(default_factory=dict)
     #: Each task's objective and scale here. A changed copy of the point starts without them.
@@ -195,12 +197,13 @@ class Task:
     The program itself is one task. The searches for a feasible start are others, with the same
     terms held by other ``limits``, and without ``coefficients``.
 
-    ``unit`` is the size of a uniform weight. ``others`` has the convex constraints on W that are
+    ``unit`` is the mean of uniform weights. ``others`` has the convex constraints on W that are
     neither a limit nor linear. ``source`` is set while the task is that program's own.
     """
 
     W: cp.Variable
     unit: float
+    counts: Counts
     limits: tuple[Limit, ...]
     rows: tuple[Rows, ...] = ()
     others: Mapping[str, cp.Constraint] = field(default_factory=dict)
@@ -216,6 +219,9 @@ class Task:
     @cached_property
     def total(self) -> float:
         return self.n * self.unit
+
+    def uniform(self) -> Point:
+        return Point(self.counts.uniform(self.unit))
 
     def limit(self, name: str) -> Limit | None:
         return next((limit for limit in self.limits if limit.name == name), None)

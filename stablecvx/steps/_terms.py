@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from ..common import Array
+from ._counts import Counts
 from ._tape import Tape, affine_matrix
 from ._trees import Node, flatten, variable_ids, walk
 
@@ -103,31 +104,37 @@ class SquaredNorm(Term):
 
 
 class Dispersion(SquaredNorm):
-    """``factor * ‖W‖²``."""
+    """``factor * Σ W² / mass``, which is a multiple of the sum of squares over all copies."""
 
-    def __init__(self, W: cp.Variable, factor: float, unit: float) -> None:
-        self.W, self.factor = W, factor
-        #: The value for equal weights of the usual total.
+    def __init__(self, W: cp.Variable, factor: float, unit: float, counts: Counts) -> None:
+        self.W, self.factor, self.counts = W, factor, counts
+        #: The value for uniform weights of the usual total.
         self.uniform = factor * W.size * unit**2
 
     @cached_property
+    def _slopes(self) -> Any:
+        return np.sqrt(self.counts.over(self.factor))
+
+    @cached_property
     def inner(self) -> Node:
+        if self.counts.values is not None:
+            return cp.multiply(self._slopes, self.W)
         return self.W if self.factor == 1 else math.sqrt(self.factor) * self.W
 
     def value(self, moments: Array) -> float:
-        return self.factor * float(moments @ moments)
+        return self.factor * float(moments @ self.counts.over(moments))
 
     def gradient(self, moments: Array) -> Array:
-        return 2 * self.factor * moments
+        return self.counts.over(2 * self.factor) * moments
 
     def residual(self, moments: Array) -> Array:
-        return math.sqrt(self.factor) * moments
+        return self._slopes * moments
 
     def jacobian(self, moments: Array) -> Array:
-        return math.sqrt(self.factor) * np.eye(len(moments))
+        return self._slopes * np.eye(len(moments))
 
-    def curvature(self, moments: Array) -> float:
-        return 2 * self.factor
+    def curvature(self, moments: Array) -> Array | float:
+        return self.counts.over(2 * self.factor)
 
     @property
     def natural_size(self) -> float:
@@ -166,7 +173,8 @@ class NonConvexNorm(SquaredNorm):
     """The squared norm of a smooth residual that is not affine. A step linearises it."""
 
     convex = False
-    unit: float  # a uniform weight
+    unit: float  # the mean of uniform weights
+    counts: Counts
 
     @abstractmethod
     def pull_back(self, moments: Array, multipliers: Array) -> Array:
@@ -181,8 +189,8 @@ class NonConvexNorm(SquaredNorm):
         """The values that the residual divides by."""
 
     @abstractmethod
-    def groups(self, W: Array) -> Iterable[Array]:
-        """In blocks, the weights of the rows that make up each denominator, and 0 elsewhere."""
+    def groups(self, W: Array) -> tuple[Array, Array]:
+        """For each group of rows that makes up a denominator: its heaviest row, and its weight."""
 
     @property
     def squared(self) -> NonConvexNorm:
@@ -191,6 +199,7 @@ class NonConvexNorm(SquaredNorm):
 
     @property
     def least_weight(self) -> float:
+        """Of a row of mass 1."""
         return _GROUP_FLOOR * self.unit
 
     def kept_rows(self, W: Array) -> tuple[Array, Array]:
@@ -198,13 +207,18 @@ class NonConvexNorm(SquaredNorm):
 
         The heaviest row of each group keeps ``least_weight``, and a dominant row at most halves.
         """
-        minima = np.zeros(len(W))
-        for block in self.groups(W):
-            rows = block.argmax(axis=1)
-            halves = np.where(W[rows] > _DOMINANT * block.sum(axis=1), W[rows] / 2, 0.0)
-            np.maximum.at(minima, rows, np.maximum(halves, self.least_weight))
-        rows = np.flatnonzero(minima)
-        return rows, minima[rows]
+        rows, totals = self.groups(W)
+        halves = np.where(W[rows] > _DOMINANT * totals, W[rows] / 2, 0.0)
+        return highest_minima(rows, np.maximum(halves, self.least_weight * self.counts.at(rows)))
+
+
+def highest_minima(rows: Array, minima: Array) -> tuple[Array, Array]:
+    """Each of the rows once, in order, with the highest of its minima."""
+    if not rows.size:
+        return rows, minima
+    order = np.lexsort((minima, rows))
+    order = order[np.append(rows[order[1:]] != rows[order[:-1]], True)]
+    return rows[order], minima[order]
 
 
 def affine_map(expression: Node, W: cp.Variable) -> tuple[Any, Array]:

@@ -18,7 +18,7 @@ from ..common import Array
 from ._problem import Cone, Scaling, StepProblem, read_dual
 from ._residual import DerivedNorm
 from ._task import Limit, Multipliers, Point, Task
-from ._terms import ConvexTerm, LinearTerm, SquaredNorm, Term
+from ._terms import ConvexTerm, LinearTerm, SquaredNorm, Term, highest_minima
 from ._trees import Node
 
 #: The least damping, relative to the objective, and the least ‖R‖ that it is reckoned for.
@@ -42,6 +42,7 @@ class WeightStep:
     centre: Array
     loss: Term | None
     moments: dict[str, Array]
+    own_moments: dict[str, Array]  # of the centre
     scale: float
     proximal: float
     damping: dict[str, float]
@@ -62,8 +63,9 @@ class WeightStep:
         if isinstance(loss, LinearTerm):  # the weights may have found rows with next to no loss
             typical = np.sort(np.abs(loss.losses[:: task.n // _SAMPLED_ROWS + 1]))
             scale = max(scale, _LEAST_SCALE * task.total * float(typical[len(typical) // 2]))
-        moments = moments or {limit.name: point.moments(term) for limit, term in task.non_convex}
-        damping, directions, least = {}, {}, np.zeros(task.n if task.non_convex else 0)
+        own = {limit.name: point.moments(term) for limit, term in task.non_convex}
+        moments = moments or own
+        damping, directions = {}, {}
         for limit, term in task.non_convex:
             name, usual = limit.name, scale / term.natural_size
             if limit.exact:
@@ -74,11 +76,12 @@ class WeightStep:
             elif limit.penalty:
                 size = max(math.sqrt(term.value(moments[name])), _LEAST_DAMPING * term.natural_size)
                 damping[name] = 2 * limit.penalty * size
-            rows, minima = term.kept_rows(point.W)
-            least[rows] = np.maximum(least[rows], minima)
-        kept = np.flatnonzero(least)
-        minima = least[kept]
-        return cls(task, point.W, loss, moments, scale, proximal, damping, directions, kept, minima)
+        held = [term.kept_rows(point.W) for _, term in task.non_convex]
+        kept, minima = held.pop() if held else (np.empty(0, dtype=int), np.empty(0))
+        for rows, least in held:
+            kept, minima = highest_minima(np.r_[kept, rows], np.r_[minima, least])
+        numbers = scale, proximal, damping, directions
+        return cls(task, point.W, loss, moments, own, *numbers, kept, minima)
 
     @property
     def lower(self) -> Any:

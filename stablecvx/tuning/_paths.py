@@ -14,8 +14,7 @@ from sklearn.base import clone
 
 from ..alternation import least_imbalances
 from ..errors import InfeasibleBoundsError, WeightWarning
-from ..estimators import Arguments, feature_names, uniform_imbalance
-from ..metrics import effective_sample_size
+from ..estimators import Arguments, ess_fraction, feature_names, uniform_imbalance
 from ._units import program_of, uniform_dispersion
 
 _FRACTIONS = (1.0, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2)
@@ -55,7 +54,12 @@ class BoundPath:
 
 
 def bound_path(
-    estimator: Any, X: ArrayLike, y: ArrayLike, bound: str, values: Sequence[float]
+    estimator: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    bound: str,
+    values: Sequence[float],
+    sample_weight: ArrayLike | None = None,
 ) -> BoundPath:
     """Solve at each value of one bound, tightest first, each fit starting from the one before.
 
@@ -73,7 +77,7 @@ def bound_path(
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", WeightWarning)  # a path goes to extremes on purpose
             try:
-                model.set_params(**{bound: value}).fit(X, y)
+                model.set_params(**{bound: value}).fit(X, y, sample_weight)
             except InfeasibleBoundsError as error:
                 problem = error
                 continue
@@ -84,7 +88,7 @@ def bound_path(
         duals[value] = {name: d for name, d in model.duals_.items() if isinstance(d, float)}
         fits[value] = {
             "objective": model.objective_,
-            "ess_fraction": effective_sample_size(model.weights_) / len(model.weights_),
+            "ess_fraction": ess_fraction(model),
             "n_iter": model.n_iter_,
             "converged": model.certificate_.converged,
         }

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.stats import rankdata
 
-from ..common import Array
-from ..diagnostics import correlations
+from ..common import Array, Matrix, dense_columns
+from ._splits import ranks
 
 #: A feature looks noisy if it loses at least this share of the largest loss of correlation.
 _NOISY = 0.5
@@ -15,20 +14,29 @@ _NOISY = 0.5
 _TILTS = (-8.0, 2.0)
 
 
-def noisy_features(X: Array, y: Array, weights: Array) -> Array:
+def noisy_features(X: Matrix, y: Array, counts: Array, weights: Array) -> Array:
     """Those whose correlation with y shrinks most under weights that balance the features."""
-    table = np.column_stack([y, X])
-    before, after = (np.nan_to_num(correlations(table, w).iloc[0, 1:]) for w in (None, weights))
-    lost = np.abs(before) - np.abs(after)
+    columns = dense_columns(X, range(X.shape[1]))
+    sizes = np.abs([[_correlation(x, y, w) for w in (counts, weights)] for x in columns])
+    lost = sizes[:, 0] - sizes[:, 1]
     return (lost >= _NOISY * lost.max()) & (lost > 0)
 
 
+def _correlation(x: Array, y: Array, weights: Array) -> float:
+    """0 if the weights leave either one constant."""
+    row = weights.argmax()
+    (of_x, both), (_, of_y) = np.cov(x - x[row], y - y[row], aweights=weights, ddof=0)
+    return float(both / np.sqrt(of_x * of_y)) if of_x * of_y > 0 else 0.0
+
+
 def resampled(
-    X: Array, y: Array, noisy: Array, count: int, random: np.random.RandomState
+    X: Matrix, y: Array, counts: Array, noisy: Array, count: int, random: np.random.RandomState
 ) -> list[Array]:
     """Sets of n rows. The noisy features contradict y in the first, and agree in the last."""
-    features, target = X[:, noisy] - X[:, noisy].mean(axis=0), y - y.mean()
-    agreement = np.sign(features) @ np.sign(target @ features) * np.sign(target)
-    ranks = rankdata(agreement) / len(X)
-    chances = [np.exp(tilt * ranks) for tilt in np.linspace(*_TILTS, count)]
-    return [random.choice(len(X), len(X), p=each / each.sum()) for each in chances]
+    target, agreement = y - np.average(y, weights=counts), np.zeros(len(y))
+    for column in dense_columns(X, np.flatnonzero(noisy)):
+        feature = column - np.average(column, weights=counts)
+        agreement += np.sign(feature) * np.sign((counts * target) @ feature)
+    places = ranks(agreement * np.sign(target), counts)
+    chances = [counts * np.exp(tilt * places) for tilt in np.linspace(*_TILTS, count)]
+    return [random.choice(len(y), len(y), p=each / each.sum()) for each in chances]

@@ -6,7 +6,6 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,15 +15,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
-from tqdm import tqdm
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
-from ..common import Array, check_count
+from ..common import Array, Matrix, Progress, check_count, check_sample_weight, showing_progress
 from ..errors import StableCVXError
-from ..estimators import Summary, one_against_rest
+from ..estimators import SharedFits, Summary, checked, classes_of
 from ..evaluation import row_errors
-from . import _splits
 from ._resampling import noisy_features, resampled
+from ._splits import Split, by_group, shifted
 
 _SCORES = {
     "average": lambda errors: errors.mean(axis=-1),
@@ -45,7 +43,7 @@ _PASSED_ON = (
 )
 _ADOPTED = (
     *("coef_", "intercept_", "weights_", "bounds_", "duals_", "certificate_", "objective_"),
-    *("history_", "solver_", "n_iter_", "warnings_", "uniform_imbalance_"),
+    *("history_", "solver_", "n_iter_", "warnings_", "uniform_imbalance_", "sample_weight_"),
 )
 
 
@@ -87,28 +85,38 @@ class Search(BaseEstimator):
     random_state: Any
     verbose: bool
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Search, then fit the choice to all rows. ``groups`` names each row's environment."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Search, then fit the choice to all rows. ``groups`` names each row's environment.
+
+        ``sample_weight`` says how many times each row counts: in the splits, the fits and the errors.
+        """
         numeric = not is_classifier(self)
-        rows, target = validate_data(
-            self, X, y, dtype=np.float64, y_numeric=numeric, ensure_min_samples=4
-        )
+        rows, target = checked(self, X, y, y_numeric=numeric, ensure_min_samples=4)
+        given = check_sample_weight(sample_weight, len(target))
+        counts = np.ones(len(target)) if given is None else given
         if not numeric:
-            self.classes_ = one_against_rest(target)[0]
+            self.classes_ = classes_of(target, given)
         candidates = self._candidates()
         if self.validation == "resampled":
             if groups is not None:
                 raise ValueError("validation='resampled' makes its own sets, and takes no groups.")
-            splits, sets = self._resample(rows, target)
+            splits, sets = self._resample(rows, target, counts)
         else:
-            splits = self._hold_out(rows, target, groups)
-            sets = [test for _, test in splits]
-        errors, failures = self._validate(candidates, rows, target, splits, sets)
+            splits, sets = self._hold_out(rows, target, counts, groups), None
+        with showing_progress(self.verbose):
+            errors, failures = self._validate(candidates, rows, target, splits, sets)
         relative = groups is None and self.validation == "held_out"
         self.best_index_ = self._choose(candidates, errors, failures, relative)
         self.reweighted_ = self.best_index_ > 0
         best = self._build(candidates[self.best_index_])
-        self.best_estimator_ = best.fit(X, y)
+        with showing_progress(self.verbose):
+            self.best_estimator_ = best.fit(X, y, given)
         if isinstance(best.bounds_, dict):
             best.set_params(**best.bounds_)
         self.best_params_ = {
@@ -155,21 +163,26 @@ class Search(BaseEstimator):
             scheme=candidate.scheme, imbalance_fraction=candidate.imbalance_fraction
         )
 
-    def _hold_out(self, X: Array, y: Array, groups: ArrayLike | None) -> list[_splits.Split]:
+    def _hold_out(
+        self, X: Matrix, y: Array, counts: Array, groups: ArrayLike | None
+    ) -> list[Split]:
         if groups is None:
-            splits = _splits.shifted(X, self.n_splits, check_random_state(self.random_state))
+            splits = shifted(X, counts, self.n_splits, check_random_state(self.random_state))
         else:
             check_consistent_length(X, groups)
-            splits = _splits.by_group(groups)
+            splits = by_group(groups, counts)
         if is_classifier(self):  # a model cannot be scored on a class that it never saw
-            return [split for split in splits if len(np.unique(y[split[0]])) == len(self.classes_)]
-        return splits
+            return [
+                split for split in splits if len(np.unique(y[split.train])) == len(self.classes_)
+            ]
+        return [split for split in splits if len(split.train) > 1]
 
-    def _resample(self, X: Array, y: Array) -> tuple[list[_splits.Split], list[Array]]:
+    def _resample(self, X: Matrix, y: Array, counts: Array) -> tuple[list[Split], list[Array]]:
         """Folds, which give each row an error, and the validation sets."""
+        used = np.flatnonzero(counts)
         given, random, target = self.get_params(), check_random_state(self.random_state), y
         if is_classifier(self):
-            if len(self.classes_) > 2 or min(np.sum(y == c) for c in self.classes_) < _FOLDS:
+            if len(self.classes_) > 2 or min(np.sum(y[used] == c) for c in self.classes_) < _FOLDS:
                 raise ValueError(
                     f"validation='resampled' needs two classes, each with at least {_FOLDS} rows."
                 )
@@ -178,35 +191,41 @@ class Search(BaseEstimator):
         shared = set(_PASSED_ON) & set(balancer.get_params())
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # only the final fit's warnings concern the user
-            balancer.set_params(**{name: given[name] for name in shared}).fit(X)
-        self.noisy_features_ = noisy_features(X, target, balancer.weights_)
-        folds = StratifiedKFold if is_classifier(self) else KFold
-        splits = list(folds(_FOLDS, shuffle=True, random_state=random).split(X, y))
-        return splits, resampled(X, target, self.noisy_features_, self.n_splits, random)
+            balancer.set_params(**{name: given[name] for name in shared}).fit(X, None, counts)
+        self.noisy_features_ = noisy = noisy_features(X, target, counts, balancer.weights_)
+        kind = StratifiedKFold if is_classifier(self) else KFold
+        folds = kind(_FOLDS, shuffle=True, random_state=random).split(used, y[used])
+        held = (np.bincount(used[test], counts[used[test]], len(y)) for _, test in folds)
+        splits = [Split.holding_out(each, counts) for each in held]
+        return splits, resampled(X, target, counts, noisy, self.n_splits, random)
 
     def _validate(
         self,
         candidates: list[_Candidate],
-        X: Array,
+        X: Matrix,
         y: Array,
-        splits: list[_splits.Split],
-        sets: list[Array],
+        splits: list[Split],
+        sets: list[Array] | None,
     ) -> tuple[Array, list[str]]:
-        """Each candidate's RMSE on each set of rows, and why any of its fits failed."""
-        pairs = list(product(range(len(candidates)), range(len(splits))))
-        jobs = [
-            delayed(_squared_errors)(self._build(candidates[i]), X, y, splits[k]) for i, k in pairs
-        ]
-        results = Parallel(self.n_jobs, return_as="generator")(jobs)
-        errors, failures = np.empty((len(candidates), len(sets))), [""] * len(candidates)
-        by_row = np.empty(len(X))
-        done = tqdm(results, "validating", len(jobs), disable=not self.verbose)
-        for (squared, why), (i, k) in zip(done, pairs):
-            by_row[splits[k][1]], failures[i] = squared, failures[i] or why
-            if self.validation == "held_out":
-                errors[i, k] = np.sqrt(np.mean(squared))
-            elif k == len(splits) - 1:
-                errors[i] = [np.sqrt(by_row[rows].mean()) for rows in sets]
+        """Each candidate's RMSE on each split or set of rows, and why any of its fits failed."""
+        jobs = (
+            delayed(_squared_errors)([*map(self._build, candidates)], X, y, split)
+            for split in splits
+        )
+        errors, by_row = (
+            np.empty((len(candidates), len(splits))),
+            np.empty((len(candidates), len(y))),
+        )
+        failures, results = (
+            [""] * len(candidates),
+            Parallel(self.n_jobs, return_as="generator")(jobs),
+        )
+        for index, ((squared, reasons), split) in enumerate(zip(results, splits)):
+            errors[:, index] = np.sqrt(np.average(squared, 1, split.test_counts))
+            by_row[:, split.test], failures = squared, [a or b for a, b in zip(failures, reasons)]
+            Progress.begin(f"{index + 1} of {len(splits)} splits done")
+        if sets is not None:
+            errors = np.sqrt(np.column_stack([by_row[:, rows].mean(axis=1) for rows in sets]))
         return errors, failures
 
     def _choose(
@@ -242,6 +261,11 @@ class Search(BaseEstimator):
             )
         return 0
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def _best(self) -> Any:
         check_is_fitted(self, "best_estimator_")
         return self.best_estimator_
@@ -256,12 +280,23 @@ class Search(BaseEstimator):
         return summary
 
 
-def _squared_errors(model: Any, X: Array, y: Array, split: _splits.Split) -> tuple[Array, str]:
-    train, test = split
+def _squared_errors(
+    models: list[Any], X: Matrix, y: Array, split: Split
+) -> tuple[Array, list[str]]:
+    """For each model, its error on each row that is held out, and why it failed if it did.
+
+    The first is the unweighted one. The others share their first stages.
+    """
+    training, test = (X[split.train], y[split.train], split.train_counts), X[split.test]
+    squared, reasons = np.full((len(models), len(split.test)), np.nan), [""] * len(models)
+    shared = SharedFits(*training)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # only the final fit's warnings concern the user
-        try:
-            model.fit(X[train], y[train])
-        except StableCVXError as error:
-            return np.full(len(test), np.nan), str(error)
-    return row_errors(model, X[test], y[test])["squared"], ""
+        for index, model in enumerate(models):
+            try:
+                (shared if index else SharedFits(*training)).fit(model)
+            except StableCVXError as error:
+                reasons[index] = str(error)
+            else:
+                squared[index] = row_errors(model, test, y[split.test])["squared"]
+    return squared, reasons

@@ -10,21 +10,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array
 
-from ..estimators import Arguments, ProgramEstimator, uniform_imbalance
+from ..common import check_matrix, check_sample_weight
+from ..estimators import Arguments, Posed, ProgramEstimator, uniform_imbalance
 from ..programs import Program
 from ..steps import Dispersion
 
 
 def program_of(estimator: Any, X: ArrayLike, nominal_total: bool = False) -> Program:
-    """The program that an estimator or weighter would pose for X, with a blank target."""
+    """The program that an estimator or weighter would pose for X, with a blank target.
+
+    If it was fitted with ``sample_weight``, X must be those rows, and they count as they did.
+    """
     if not isinstance(estimator, ProgramEstimator) or "mu1" in estimator.get_params():
         raise ValueError("Expected a DWR, CRLR, Decorrelator or GlobalBalancer.")
     arguments = Arguments.of(estimator)
-    data = arguments.scaled(check_array(X, dtype=np.float64))
+    rows = check_matrix(check_array(X, accept_sparse="csr", dtype=np.float64))
+    counts = check_sample_weight(getattr(estimator, "sample_weight_", None), rows.shape[0])
+    data = Posed(arguments, rows, np.zeros(rows.shape[0]), counts).data
     bounds = arguments.bounds()[0]
     if nominal_total:
         bounds[estimator.paper_program.bound_for("mean")] = 0.0
-    return arguments.program(data, np.zeros(len(data.X)), bounds)
+    return arguments.program(data, np.zeros(data.X.shape[0]), bounds)
 
 
 def uniform_dispersion(program: Program) -> float:

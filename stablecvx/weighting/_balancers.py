@@ -9,18 +9,21 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from ..alternation import solve
-from ..common import Array
+from ..common import Array, Matrix, check_sample_weight, dense_columns
 from ..errors import InfeasibleBoundsError
 from ..estimators import (
     Arguments,
+    Baseline,
+    Posed,
     ProgramEstimator,
     ProgramMaker,
+    Rows,
     Scaled,
-    about_balancing,
     announce,
+    checked,
     feature_names,
     keep_arguments,
 )
@@ -32,13 +35,17 @@ class _Balancer(ProgramEstimator):
 
     standardize: bool
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Learn ``weights_`` for the rows of X. y is ignored."""
-        rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn ``weights_`` for the rows of X, which may be sparse. y is ignored.
+
+        ``sample_weight`` says how many times each row counts, as in `stablecvx.DWR.fit`.
+        """
+        given = checked(self, X, ensure_min_samples=2)
+        self.sample_weight_ = check_sample_weight(sample_weight, given.shape[0])
         arguments = Arguments.of(self)
         settings, (bounds, automatic) = arguments.settings(scheme="two_stage"), arguments.bounds()
-        data = arguments.scaled(rows)
-        program = self._pose(arguments, data, bounds)
+        posed = Posed(arguments, given, np.zeros(given.shape[0]), self.sample_weight_)
+        data, program = posed.data, self._pose(arguments, posed.data, bounds)
         added = program.extra_constraints.values()
         if any(x is not program.W for constraint in added for x in constraint.variables()):
             raise ValueError(f"{type(self).__name__} has no beta to constrain.")
@@ -52,17 +59,23 @@ class _Balancer(ProgramEstimator):
         except InfeasibleBoundsError as error:
             error.suggested_bounds = offered(error.suggested_bounds)
             raise
-        self.weights_, self.solver_, self.n_iter_ = solution.W, solution.solver, solution.rounds
+        self.weights_ = posed.rows.spread(solution.W)
+        self.solver_, self.n_iter_ = solution.solver, solution.rounds
         self.bounds_, self.duals_ = offered(solution.bounds), offered(solution.duals)
         self.certificate_, names = solution.certificate, feature_names(self)
-        self.uniform_imbalance_, notes = about_balancing(program, solution, names, self.standardize)
+        baseline = Baseline(program)
+        self.uniform_imbalance_ = baseline.imbalance
         if isinstance(program, CRLRProgram):
             self.thresholds_ = program.thresholds * data.scale + data.location
-        announce(self, [solution], notes)
+        self._describe(given, posed.rows, program)
+        announce(self, [solution], baseline.notes(solution, names, self.standardize))
         return self
 
+    def _describe(self, X: Matrix, rows: Rows, program: Program) -> None:
+        """Set any further attributes."""
+
     def _pose(self, arguments: Arguments, data: Scaled, bounds: dict[str, float]) -> Program:
-        return arguments.program(data, np.zeros(len(data.X)), bounds)
+        return arguments.program(data, np.zeros(data.X.shape[0]), bounds)
 
 
 class Decorrelator(_Balancer):
@@ -171,20 +184,28 @@ class ConfounderBalancer(_Balancer):
         bounds = {**bounds, "lambda5": 0.0}
         plain = super()._pose(arguments, data, bounds)
         assert isinstance(plain, CRLRProgram)
-        self.treated_ = plain.treated[:, j]
-        if not self.treated_.any():
+        treated = next(dense_columns(plain.X, [j])) > plain.thresholds[j]
+        if not treated.any():
             raise ValueError(f"The treatment {self.treatment!r} is constant: it has one group.")
         mask = np.zeros_like(plain.balance_mask)
         mask[j] = True
         return CRLRProgram(
             data.X,
-            self.treated_,
+            treated,
             bounds["lambda1"],
             bounds["lambda2"],
             balance_mask=mask,
             binarize=plain.thresholds,
             keep_class_share=True,
+            sample_weight=data.counts,
         )
+
+    def _describe(self, X: Matrix, rows: Rows, program: Program) -> None:
+        (j,) = column_positions(self, [self.treatment], "treatment")
+        self.treated_ = rows.spread(program.y) > 0
+        if self.sample_weight_ is not None:  # the program never saw a row that does not count
+            unseen = self.sample_weight_ == 0
+            self.treated_[unseen] = next(dense_columns(X, [j]))[unseen] > self.thresholds_[j]
 
     def effect(self, y: ArrayLike) -> float:
         """The treated rows' weighted mean of y, minus the control rows'."""

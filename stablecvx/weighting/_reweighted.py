@@ -24,7 +24,8 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
     """Learn weights from X, then fit ``estimator`` with them.
 
     Both happen in ``fit``, so cross-validation learns the weights again inside each fold. They are
-    scaled to mean 1, which leaves the strength of the estimator's own penalty as it was.
+    scaled to mean 1, or to the mean of any ``sample_weight``, which leaves the strength of the
+    estimator's own penalty as it was.
 
     Parameters
     ----------
@@ -42,7 +43,8 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
         self.weighter = weighter
         self.estimator = estimator
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """``sample_weight`` goes to the weighter, whose ``weights_`` must then include it."""
         final, argument = self.estimator, ""
         while isinstance(final, Pipeline):
             name, final = final.steps[-1]
@@ -51,8 +53,12 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
             raise ValueError(f"{type(final).__name__}.fit does not take sample_weight.")
         weighter = clone(self.weighter)
         needs_y = isinstance(weighter, BaseEstimator) and get_tags(weighter).target_tags.required
-        self.weighter_ = weighter.fit(X, y) if needs_y else weighter.fit(X)
-        self.weights_ = self.weighter_.weights_ / np.mean(self.weighter_.weights_)
+        given = {} if sample_weight is None else {"sample_weight": sample_weight}
+        if given and not has_fit_parameter(weighter, "sample_weight"):
+            raise ValueError(f"{type(weighter).__name__}.fit does not take sample_weight.")
+        self.weighter_ = weighter.fit(X, y, **given) if needs_y else weighter.fit(X, **given)
+        mean = np.mean(np.asarray(given.get("sample_weight", 1.0), dtype=float))
+        self.weights_ = self.weighter_.weights_ / np.mean(self.weighter_.weights_) * mean
         self.estimator_ = clone(self.estimator)
         self.estimator_.fit(X, y, **{f"{argument}sample_weight": self.weights_})
         for name in ("classes_", "coef_", "intercept_", "n_features_in_", "feature_names_in_"):
@@ -83,4 +89,8 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
         for name in ("estimator_type", "target_tags", "classifier_tags", "regressor_tags"):
             setattr(tags, name, getattr(inner, name))
+        takes = (
+            isinstance(self.weighter, BaseEstimator) and get_tags(self.weighter).input_tags.sparse
+        )
+        tags.input_tags.sparse = takes and inner.input_tags.sparse
         return tags

@@ -13,12 +13,17 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.utils import ClassifierTags, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    has_fit_parameter,
+    validate_data,
+)
 
-from ..common import Array, check_count
+from ..common import Array, check_count, check_sample_weight
 from ..errors import WeightWarning
 from ..estimators import about_weights
 from ._balancers import column_positions
@@ -26,6 +31,7 @@ from ._balancers import column_positions
 _CERTAINTY = 1e-6  # probabilities are kept this far from 0 and 1, so that odds stay finite
 _PRIOR = 12.0  # C times n, for the default classifier
 _MOST_PRODUCTS = 2e8
+_MOST_COPIES = 100_000  # rows that sample_weight may add by repeating them
 
 
 class SRDO(BaseEstimator):
@@ -58,7 +64,7 @@ class SRDO(BaseEstimator):
     Attributes
     ----------
     weights_ : ndarray of shape (n,)
-        With mean 1.
+        With mean 1, or with the mean of any ``sample_weight``.
     classifiers_ : list
     first_fit_ : classifier or None
         What gives p̃.
@@ -88,9 +94,22 @@ class SRDO(BaseEstimator):
         self.task = task
         self.max_confidence = max_confidence
 
-    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
-        """Learn ``weights_`` for the rows of X. y is used only for classification."""
-        rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+    def fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn ``weights_`` for the rows of X. y is used only for classification.
+
+        ``sample_weight`` says how many times each row counts, and ``weights_`` then has the weight
+        of all of a row's copies together. Small whole numbers really repeat the rows. Any others
+        weight the draws and the classifier, which must then take ``sample_weight``.
+        """
+        given = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        self.sample_weight_ = check_sample_weight(sample_weight, len(given))
+        source, counts = _copies(self.sample_weight_, len(given))
+        rows = given if self.sample_weight_ is None else given[source]
+        if y is not None and self.task == "classification":
+            check_consistent_length(given, y := np.asarray(y))
+            y = y[source]
         (n, p), random, limits = rows.shape, check_random_state(self.random_state), self._limits()
         check_count("n_resamples", self.n_resamples, 1)
         if self.cv is not None:
@@ -100,7 +119,7 @@ class SRDO(BaseEstimator):
         )
         if not columns:
             raise ValueError("columns is empty, so there is nothing to decorrelate.")
-        self.first_fit_ = self._first_fit(rows, y)
+        self.first_fit_ = self._first_fit(rows, y, counts)
         permute, everything = self._permutes(), np.arange(n)
         self.classifiers_, odds = [], np.zeros(n)
         for _ in range(self.n_resamples):
@@ -109,10 +128,15 @@ class SRDO(BaseEstimator):
                 folds = list(KFold(self.cv, shuffle=True, random_state=random).split(rows))
             for train, test in folds:
                 real, shuffled = rows[train], rows[train]
+                size, chances, both = len(train), None, None
+                if counts is not None:
+                    chances = counts[train] / (total := counts[train].sum())
+                    both = np.append(counts[train], np.full(size, total / size))
                 for j in columns:
-                    shuffled[:, j] = random.choice(real[:, j], len(train), replace=not permute)
-                classifier = self._classifier(len(train), p, random)
-                classifier.fit(np.vstack([real, shuffled]), np.repeat([0, 1], len(train)))
+                    replace = chances is not None or not permute
+                    shuffled[:, j] = random.choice(real[:, j], size, replace, chances)
+                classifier = self._classifier(size, p, random, size if counts is None else total)
+                _fit(classifier, np.vstack([real, shuffled]), np.repeat([0, 1], size), both)
                 self.classifiers_.append(classifier)
                 odds[test] += _odds(classifier, rows[test]) / self.n_resamples
         odds *= self._for_labels(rows)
@@ -121,12 +145,13 @@ class SRDO(BaseEstimator):
                 f"max_confidence={self.max_confidence:g} drops every row: the first logistic fit "
                 "is more confident than that about all of them."
             )
-        self._first_scale = odds.mean()
+        self._first_scale = np.average(odds, weights=counts)
         clipped = np.clip(odds / self._first_scale, *limits) * (odds > 0)
-        self._second_scale = clipped.mean()
-        self.weights_ = clipped / self._second_scale
+        self._second_scale = np.average(clipped, weights=counts)
+        weights = clipped / self._second_scale * (1.0 if counts is None else counts)
+        self.weights_ = np.bincount(source, weights, len(given))
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(p)])
-        self.warnings_ = about_weights(self.weights_, rows, names)
+        self.warnings_ = about_weights(weights, rows, names, counts)
         for note in self.warnings_:
             warnings.warn(note, WeightWarning, stacklevel=2)
         return self
@@ -139,7 +164,7 @@ class SRDO(BaseEstimator):
         odds *= self._for_labels(rows)
         return np.clip(odds / self._first_scale, *self._limits()) * (odds > 0) / self._second_scale
 
-    def _first_fit(self, X: Array, y: ArrayLike | None) -> Any:
+    def _first_fit(self, X: Array, y: ArrayLike | None, counts: Array | None) -> Any:
         if self.task not in ("regression", "classification"):
             raise ValueError(f"task must be 'regression' or 'classification'; got {self.task!r}.")
         most = self.max_confidence
@@ -153,7 +178,9 @@ class SRDO(BaseEstimator):
             raise ValueError(
                 "SRDO for classification requires y to be passed, but the target y is None."
             )
-        fitted = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(X, y)
+        fitted = _fit(
+            make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)), X, y, counts
+        )
         if len(fitted.classes_) > 2:
             raise ValueError(f"SRDO takes two classes, and y has {len(fitted.classes_)}.")
         return fitted
@@ -192,14 +219,14 @@ class SRDO(BaseEstimator):
             return clip[0], clip[1]
         raise ValueError(f"clip must be a number above 1, or a pair (low, high); got {clip!r}.")
 
-    def _classifier(self, n: int, p: int, random: np.random.RandomState) -> Any:
+    def _classifier(self, n: int, p: int, random: np.random.RandomState, count: float) -> Any:
         if self.classifier == "quadratic":
             if n * p * p > _MOST_PRODUCTS * 2:
                 raise ValueError(
                     f"The products of {p} features on {n:,} rows would take about "
                     f"{8e-9 * n * p * p:.0f} GB. Pass another classifier."
                 )
-            logistic = LogisticRegression(C=_PRIOR / n, max_iter=1000)
+            logistic = LogisticRegression(C=_PRIOR / count, max_iter=1000)
             return make_pipeline(
                 StandardScaler(), PolynomialFeatures(2, include_bias=False), logistic
             )
@@ -218,6 +245,26 @@ class SRDO(BaseEstimator):
             if name.rpartition("__")[2] == "random_state" and value is None
         ]
         return classifier.set_params(**{name: random.randint(2**31 - 1) for name in unseeded})
+
+
+def _copies(sample_weight: Array | None, n: int) -> tuple[Array, Array | None]:
+    """The rows to learn from, and their counts unless each counts once."""
+    if sample_weight is None:
+        return np.arange(n), None
+    if not np.any(sample_weight % 1) and sample_weight.sum() <= n + _MOST_COPIES:
+        return np.repeat(np.arange(n), sample_weight.astype(int)), None
+    return np.flatnonzero(sample_weight), sample_weight[sample_weight > 0]
+
+
+def _fit(classifier: Any, X: Array, y: Any, counts: Array | None) -> Any:
+    """In a pipeline, the counts go to every step that takes them."""
+    if counts is None:
+        return classifier.fit(X, y)
+    named = classifier.steps if isinstance(classifier, Pipeline) else [("", classifier)]
+    if not has_fit_parameter(named[-1][1], "sample_weight"):
+        raise ValueError(f"{type(named[-1][1]).__name__}.fit does not take sample_weight.")
+    takers = (name for name, step in named if has_fit_parameter(step, "sample_weight"))
+    return classifier.fit(X, y, **{f"{x}__" * bool(x) + "sample_weight": counts for x in takers})
 
 
 def _odds(classifier: Any, X: Array) -> Array:

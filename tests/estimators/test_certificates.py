@@ -36,9 +36,9 @@ def test_a_slack_constraint_does_not_certify_a_stall(slack):
 @both
 def test_a_twin_that_is_wrong_is_not_certified(kind, monkeypatch):
     X, y = uncentred(kind)
-    design = DualSolver._design
+    design = DualSolver._products
     shifted = X + 0.01 * np.random.default_rng(0).normal(size=X.shape)
-    monkeypatch.setattr(DualSolver, "_design", lambda self, _: design(self, shifted))
+    monkeypatch.setattr(DualSolver, "_products", lambda self, _: design(self, shifted))
     with pytest.warns(ConvergenceWarning, match="NOT certified"):
         assert not ESTIMATOR[kind]().fit(X, y).certificate_.converged
 

@@ -52,11 +52,17 @@ def _fit(gradient: Array, normals: Array, weights: Array, least: Array) -> Array
 
 
 def fit_multipliers(
-    gradient: Array, normals: Array, signed: int, below: Array, above: Array | None, enough: float
+    gradient: Array,
+    normals: Array,
+    signed: int,
+    below: Array,
+    above: Array | None,
+    enough: float,
+    mass: Any = 1.0,
 ) -> tuple[Array, Array]:
     """The multipliers, and the gradient of the Lagrangian. The first ``signed`` are not negative.
 
-    ``below`` and ``above`` say how far each weight may fall and rise, in uniform weights. The
+    ``below`` and ``above`` say how far each weight may fall and rise, in mean weights. The
     gradient must vanish between the bounds, and point inwards on them. Where the first condition
     leaves a choice, the second decides it, unless its error is already ``enough`` or less.
     """
@@ -68,10 +74,10 @@ def fit_multipliers(
     gradient = gradient + multipliers @ normals
     if enough == np.inf:
         return multipliers, gradient
-    at_lower, at_upper = below < _ON_BOUND, above is not None and above < _ON_BOUND
+    at_lower, at_upper = below < _ON_BOUND * mass, above is not None and above < _ON_BOUND * mass
 
     def weights_for(gradient: Array) -> Array:
-        return slack + ((at_lower & (gradient < 0)) ^ (at_upper & (gradient > 0)))
+        return slack + mass * ((at_lower & (gradient < 0)) ^ (at_upper & (gradient > 0)))
 
     inside, error = slack @ gradient**2, weights_for(gradient) @ gradient**2
     for _ in range(_MOST_ROUNDS):

@@ -122,7 +122,7 @@ def refuse_separable(task: Task, point: Point) -> None:
     ):
         return
     assert point.theta is not None and point.loss is not None
-    W = np.where(point.W > _NO_WEIGHT * task.unit, point.W, 0.0)
+    W = np.where(point.W > task.counts.times(_NO_WEIGHT * task.unit), point.W, 0.0)
     if block.nonnegative and block.loss.smooth and (value := point.loss.value(W)) > 0:
         doubled, zero = (block.loss.at(factor * point.theta).value(W) for factor in (2, 0))
         if doubled < (1 - _FALLS) * value and value < _VANISHING * zero:

@@ -41,7 +41,13 @@ def record_weights(problem: WeightProblem, W: Array, statistics: SolverStats) ->
     below = np.maximum(W - step.lower, 0) / step.task.unit
     stacked = np.vstack([*normals.values()])
     found, reduced = fit_multipliers(
-        gradient(problem.objective.expr), stacked, len(signed), below, None, 0.0
+        gradient(problem.objective.expr),
+        stacked,
+        len(signed),
+        below,
+        None,
+        0.0,
+        step.task.counts.mass,
     )
     ends = np.cumsum([len(rows) for rows in normals.values()])
     duals |= dict(zip(normals, np.split(found, ends[:-1])))

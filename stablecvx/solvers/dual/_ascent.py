@@ -73,12 +73,9 @@ class DualAscent:
     def solve(self, step: ScaledStep, tolerance: float, exact: bool) -> ScaledSolution:
         dual = DualFunction(step)
         if self._curvature is None or self._curvature.balance is not dual.balance:
-            if (
-                self._curvature is None
-                or self._curvature.balance.columns is not dual.balance.columns
-            ):
-                self._direction = None  # it is not even the same balance, stretched
-            self._curvature = Curvature(dual.balance)
+            self._curvature, self._direction = Curvature(dual.balance, step.counts), None
+        elif self._curvature.counts is not step.counts:
+            self._curvature = Curvature(dual.balance, step.counts)
         self._curvature.begin_step()
         self._budget, self._tolerance = self.max_iter, tolerance
         try:
@@ -104,8 +101,7 @@ class DualAscent:
 
     def _start(self, dual: DualFunction, cold: bool = False) -> Array:
         step, mean_row = dual.step, dual.balance.mean_row
-        key = (step.limits, step.loss is None)
-        changed, self._key = key != self._key, key
+        changed, self._key = step.kind != self._key, step.kind
         if self._direction is not None and not (changed or cold):
             return self._direction * (self._mu / step.scale)
         self._forget()
@@ -118,7 +114,9 @@ class DualAscent:
             # Spend the slack under the dispersion bound on tilting the weights against the loss.
             mean_loss = float(w @ step.loss) / dual.n / step.scale
             spread = min(float(np.std(step.loss)) / step.scale, 2.0)
-            slack = min(max(dual.dispersion - float(w @ w) / dual.n, _COLD_SLACK), 1.0)
+            slack = min(
+                max(dual.dispersion - float(w @ step.counts.over(w)) / dual.n, _COLD_SLACK), 1.0
+            )
             mu = max(mu, spread / math.sqrt(slack))
         mu = max(mu, _COLD_MU)
         y = np.zeros(len(dual.free))
@@ -156,7 +154,7 @@ class DualAscent:
                 if rest > max(dual.proximal, _FLAT)
                 else max(dual.proximal / _PROXIMAL_DECAY, _LEAST_PROXIMAL)
             )
-            moved = math.sqrt(float(np.mean((point.w - dual.anchor) ** 2)))
+            moved = math.sqrt(float(np.mean(dual.step.counts.over((point.w - dual.anchor) ** 2))))
             if not exact or dual.proximal * moved <= self._tolerance:
                 return point, moments
             self._spend()
@@ -213,7 +211,7 @@ class DualAscent:
         edge[dual.balance.residuals] = residual / max(length, 1e-300)
         edge[dual.balance.drifts] = 2 * drift
         change = dual.linearisation.pull_back(-edge)
-        size = excess * point.mu / max(float(np.mean(change**2)), 1e-300)
+        size = excess * point.mu / max(float(np.mean(dual.step.counts.times(change**2))), 1e-300)
         point = line_search(dual, point, size * edge, size * change, -size * excess)[0]
         self._forget()
         return self._minimise(dual, point)
@@ -230,9 +228,11 @@ class DualAscent:
                 return point, balance.moments(point.w)
             free = point.gain > 0
             free[dual.step.kept] = point.w[dual.step.kept] > dual.step.minima
-            hessian, moving = (normals * free) @ normals.T / dual.n, point.w * free
+            counts, moving = dual.step.counts, point.w * free
+            hessian = (normals * counts.times(free)) @ normals.T / dual.n
             if dual.binds(point) and free.any():
-                hessian -= np.outer(normals @ moving, normals @ moving) / (dual.n * moving @ moving)
+                along = normals @ moving
+                hessian -= np.outer(along, along) / (dual.n * moving @ counts.over(moving))
             hessian = hessian / max(point.mu, _LEAST_MU) + np.diag(
                 dual.compliance[tail] + _TINY_PROBLEM
             )
@@ -293,7 +293,8 @@ class DualAscent:
 
     def _check(self, dual: DualFunction, point: DualPoint, flat_matters: bool = True) -> None:
         self._spend()
-        if not -point.value <= dual.ceiling() or not np.abs(point.y).max() < _DIVERGED:
+        ceiling = math.inf if dual.proximal else dual.ceiling
+        if not -point.value <= ceiling or not np.abs(point.y).max() < _DIVERGED:
             raise _failure("infeasible")
         if flat_matters and not dual.proximal and point.mu < _FLAT:
             raise _Flat

@@ -1,4 +1,4 @@
-"""What the two balance measures share: both are functions of a few weighted moments.
+"""What the balance measures share: all are functions of a few weighted moments.
 
 With f a row's standardised features, and z those again for DWR or the groups that it is in for
 CRLR, the moment vector is
@@ -13,19 +13,23 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 from ...common import Array
-from ._design import Design
+from ...steps import Counts
+from ._jacobian import Jacobian
+from ._products import Products, products_of
 
 #: Rows e, and the values that ``mean(w * e)`` must take.
 Equalities = tuple[Array, Array]
+
+#: Up to this many moments, a dense matrix is the quicker way to apply a linearisation.
+FEW_MOMENTS = 130
 
 
 @dataclass(frozen=True)
@@ -37,77 +41,77 @@ class Linearisation:
     """
 
     balance: Balance
+    derivative: Jacobian
     coefficients: Array  # four for each row, on the moments named in balance.columns
     offset: Array
 
     @cached_property
-    def jacobian(self) -> sparse.csr_array:
-        return self.balance.sparse(self.coefficients)
+    def jacobian(self) -> Array | sparse.csr_array:
+        return self.balance.matrix(self.coefficients)
 
     @cached_property
-    def dense_jacobian(self) -> Array:
-        """For a few rows, this is quicker to build and to use."""
-        count, size = len(self.coefficients), self.balance.size
-        cells = self.balance.columns + size * np.arange(count)[:, None]
-        return np.bincount(cells.ravel(), self.coefficients.ravel(), count * size).reshape(-1, size)
+    def _transposed(self) -> Array | sparse.csc_array:
+        return self.jacobian.T
 
     def at(self, moments: Array) -> Array:
-        return _rowwise(self.coefficients, moments[self.balance.columns]) + self.offset
+        return self.jacobian @ moments + self.offset
 
     def pull_back(self, multipliers: Array) -> Array:
         """n times the gradient in w of ``multipliers @ rows``."""
-        return self.balance.pull_back(self.coefficients, multipliers)
-
-
-def _rowwise(a: Array, b: Array) -> Array:
-    return np.einsum("ij,ij->i", a, b)
+        return self.balance.pull_back(self._transposed @ multipliers)
 
 
 class Balance(ABC):
-    """A residual vector whose squared norm, times ``unit**2``, is a printed balance term."""
+    """Residuals whose sum of squares, times ``unit**2``, is a printed balance term.
 
-    #: Whether z is f, so that the moments of the pairs form a symmetric matrix.
-    symmetric: bool
+    They are held as a matrix, with a row for each z and a column for each f. ``scales`` has the
+    size of each in printed units, were it 1 on standardised data, and 0 if it is not balanced.
+    """
+
     #: Whether the rows' moments are stored, and are not a product of z and f.
     stored = False
 
     def __init__(
-        self, design: Design, Z: Array, pairs: tuple[Array, ...], equalities: Equalities
+        self, products: Products, scales: Array, equalities: Equalities, counts: Counts
     ) -> None:
-        self.design, self.Z = design, Z
+        self.products, self.design, self.n = products, products.f, products.f.n
+        #: Whether z is f, so that the moments of the pairs form a symmetric matrix.
+        self.symmetric = products.z is products.f
         self.equalities, self.targets = equalities
-        self.unit = 1.0
-        self._index(*pairs)
-        printed = float(np.sum(self.residual(self.moments(np.ones(design.n))) ** 2))
-        # Sampling noise sets the unit for data that happen to be balanced already.
-        noise = float(np.sum(self.pair_scale**2)) / design.n
-        self.unit = float(np.sqrt(max(printed, noise))) or 1.0
-
-    def _index(self, j: Array, k: Array) -> None:
-        p, extra = len(self.Z) - 1, len(self.equalities)
-        self.j, self.k, self.m = j, k, len(j)
-        m = self.m
-        self.z_at, self.f_at = m, m if self.symmetric else m + p
+        self.pairs, self.factor = scales > 0, scales
+        self.m, p = int(np.count_nonzero(self.pairs)), len(scales)
+        self.z_at, self.f_at = self.m, self.m if self.symmetric else self.m + p
         self.total_at = self.f_at + self.design.p
-        self.size = self.total_at + 1 + extra
-        self.residuals, self.drifts, self.mean_row = slice(0, m), slice(m, m + p), m + p
-        self.columns = np.full((m + p + 1 + extra, 4), self.total_at)
-        self.columns[:m, :3] = np.column_stack([np.arange(m), self.z_at + j, self.f_at + k])
-        self.columns[m : m + p, 1] = self.z_at + np.arange(p)
-        self.columns[m + p :, 3] += np.arange(1 + extra)
-        self._flat = j * (p + 1) + k
+        self.size = self.total_at + 1 + len(self.equalities)
+        self.residuals, self.drifts = slice(0, self.m), slice(self.m, self.m + p)
+        self.mean_row = self.m + p
+        printed = self.residual(self.moments(counts.uniform()))
+        # Sampling noise sets the unit for data that happen to be balanced already.
+        noise = np.vdot(scales, scales) / max(counts.total, self.n)
+        self.unit = float(np.sqrt(max(np.vdot(printed, printed), noise))) or 1.0
+        self.factor = scales / self.unit
+        self._last: tuple[Array | None, Array, Jacobian | None] = None, printed, None
 
-    @property
-    @abstractmethod
-    def pair_scale(self) -> Array:
-        """The size of each residual in printed units, were it 1 on standardised data."""
+    @cached_property
+    def indices(self) -> tuple[Array, ...]:
+        """j and k of each balanced pair."""
+        return np.nonzero(self.pairs)
+
+    @cached_property
+    def columns(self) -> Array:
+        """The four moments that each row of a linearisation depends on."""
+        (j, k), m, p, extra = self.indices, self.m, len(self.pairs), len(self.equalities)
+        columns = np.full((m + p + 1 + extra, 4), self.total_at, dtype=np.int32)
+        columns[:m, :3] = np.column_stack([np.arange(m), self.z_at + j, self.f_at + k])
+        columns[m : m + p, 1] = self.z_at + np.arange(p)
+        columns[m + p :, 3] += np.arange(1 + extra)
+        return columns
 
     @abstractmethod
-    def residual(self, moments: Any) -> Array: ...
+    def residual(self, moments: Array) -> Array: ...
 
     @abstractmethod
-    def slopes(self, moments: Array) -> Array:
-        """The residual's derivatives in the four moments that it depends on, shape (m, 4)."""
+    def derivative(self, moments: Array, residual: Array) -> Jacobian: ...
 
     @abstractmethod
     def drift_slopes(self, moments: Array, w: Array, direction: Array) -> tuple[Array, Array]:
@@ -117,108 +121,114 @@ class Balance(ABC):
     def nonlinear(self, moments: Array) -> Array:
         """The moments on which a linearisation depends."""
 
+    @abstractmethod
+    def factors(self) -> tuple[Array, Array]:
+        """Vectors whose outer product is ``factor²``, made symmetric if z is f, for most pairs."""
+
+    def residual_at(self, moments: Array) -> Array:
+        """`residual`, which is kept for the last moments that were asked about."""
+        if moments is not self._last[0]:
+            self._last = moments, self.residual(moments), None
+        return self._last[1]
+
+    def derivative_at(self, moments: Array) -> Jacobian:
+        residual = self.residual_at(moments)
+        derivative = self._last[2] or self.derivative(moments, residual)
+        self._last = moments, residual, derivative
+        return derivative
+
     def reset(self) -> None:  # noqa: B027
         """Forget whatever is kept from one linearisation to the next."""
 
     def denominators(self, moments: Array) -> Array:
         return np.empty(0)
 
-    def groups(self, w: Array) -> Iterator[Array]:
-        """In blocks, the weights of the rows that make up each denominator, and 0 elsewhere."""
-        return iter(())
+    def groups(self, w: Array) -> tuple[Array, Array]:
+        """For the group of each denominator: its heaviest row, and its weight."""
+        return np.empty(0, dtype=int), np.empty(0)
 
     def moments(self, w: Array) -> Array:
-        gram = self.design.gram(w, self.Z)
+        gram = self.products.gram(w)
         first = [gram[-1]] if self.symmetric else [gram[:-1, -1], gram[-1]]
-        return np.concatenate([gram.ravel()[self._flat], *first, self.equalities @ w / len(w)])
+        return np.concatenate([gram[:-1, :-1][self.pairs], *first, self.equalities @ w / len(w)])
+
+    def gram(self, moments: Array) -> Array:
+        """The moments laid out as `Products.gram` is, with 0 for pairs that are not balanced."""
+        gram = np.zeros((len(self.pairs) + 1, self.design.p + 1))
+        gram[:-1, :-1][self.pairs] = moments[: self.m]
+        gram[:-1, -1] = moments[self.z_at : self.z_at + len(self.pairs)]
+        gram[-1] = moments[self.f_at : self.total_at + 1]
+        return gram
+
+    def pull_back(self, multipliers: Array) -> Array:
+        """n times the gradient in w of ``multipliers @ moments``."""
+        matrix = self.gram(multipliers)
+        if self.symmetric:
+            matrix[:-1, -1] = 0.0
+        values = self.forms(matrix)
+        if len(self.equalities):
+            values += multipliers[self.total_at + 1 :] @ self.equalities
+        return values
+
+    def forms(self, matrix: Array) -> Array:
+        return self.products.forms(matrix)
+
+    def lengths(self, derivative: Jacobian) -> Array:
+        """For each row, n² times the sum of the residuals' squared derivatives in its weight."""
+        return derivative.lengths(self.products)
 
     def lift(self, rows: slice | Array) -> Array:
         """The given rows' contributions to the moments, shape (size, number of rows)."""
-        products = self.Z[:, rows][self.j] * self.design.F[:, rows][self.k]
-        return np.concatenate([products, self.first_moments(rows)])
+        (j, k), first = self.indices, self.first_moments(rows)
+        return np.concatenate([first[j] * first[self.f_at - self.m + k], first])
 
-    def first_moments(self, rows: slice | Array) -> Array:
+    def first_moments(self, rows: slice | Array = slice(None)) -> Array:
         """The part of ``lift`` that follows the pairs."""
-        of_z = [] if self.symmetric else [self.Z[:-1, rows]]
-        return np.concatenate([*of_z, self.design.F[:, rows], self.equalities[:, rows]])
+        of_z = [] if self.symmetric else [self.products.z.block(rows)[:-1]]
+        return np.concatenate([*of_z, self.design.block(rows), self.equalities[:, rows]])
 
     def linear_rows(self) -> Array:
         """The last part of ``lift``, for the total and the equalities."""
-        return np.vstack([np.ones(self.design.n), self.equalities])
+        return np.vstack([np.ones(self.n), self.equalities])
 
     def of_rows(self, rows: Array) -> Self:
         """The same moments, averaged over only some of the rows."""
         part = copy.copy(self)
-        part.design = copy.copy(self.design)
-        part.design.F, part.design.n = self.design.F.take(rows, axis=1), len(rows)
-        part.Z = part.design.F if self.symmetric else self.Z.take(rows, axis=1)
-        part.equalities = self.equalities[:, rows]
+        part.design, part.n = self.design.take(rows), len(rows)
+        z = part.design if self.symmetric else self.products.z.take(rows)
+        part.products, part.equalities = products_of(z, part.design), self.equalities[:, rows]
         return part
 
-    def _on_moments(self, coefficients: Array, multipliers: Array) -> Array:
-        weighted = coefficients * multipliers[:, None]
-        return np.bincount(self.columns[: len(coefficients)].ravel(), weighted.ravel(), self.size)
-
-    def pull_back(self, coefficients: Array, multipliers: Array) -> Array:
-        p, theta = self.design.p, self._on_moments(coefficients, multipliers)
-        matrix = np.zeros((p + 1, p + 1))
-        matrix.ravel()[self._flat] = theta[: self.m]
-        matrix[-1] = theta[self.f_at : self.total_at + 1]
-        if not self.symmetric:
-            matrix[:-1, -1] = theta[self.z_at : self.f_at]
-        values = self.design.forms(matrix, self.Z)
-        if len(self.equalities):
-            values += theta[self.total_at + 1 :] @ self.equalities
-        return values
-
-    def curvature(self, slopes: Array) -> Array:
-        """n times the Gauss-Newton second derivative of the term in each weight alone."""
-        design, p = self.design, self.design.p
-        both, on_z, on_f, constant = (self.square(column) for column in slopes.T)
-        # The squared slope is (z (both f + on_z) + on_f f + constant)^2, a polynomial in z and f.
-        polynomials = [
-            np.column_stack([a * c, a * d + b * c, (b * d).sum(axis=1)])
-            for a, b, c, d in (
-                (both, on_z, both, on_z),
-                (2 * both, 2 * on_z, on_f, constant),
-                (on_f, constant, on_f, constant),
-            )
-        ]
-        out = np.empty(design.n)
-
-        def fill(rows: slice) -> None:
-            z, f = self.Z[:p, rows], design.F[:, rows]
-            powers = np.concatenate([f[:p] ** 2, f])
-            inner = z * (polynomials[0] @ powers) + polynomials[1] @ powers
-            out[rows] = (z * inner).sum(axis=0) + polynomials[2].sum(axis=0) @ powers
-
-        design.each(fill)
-        return 2 * np.maximum(out, 0) / design.n
-
     def square(self, values: Array) -> Array:
-        """One value for each pair, as a p x p matrix."""
-        matrix = np.zeros((self.design.p, self.design.p))
-        matrix[self.j, self.k] = values
+        """One value for each pair, as a matrix."""
+        matrix = np.zeros(self.pairs.shape)
+        matrix[self.pairs] = values
         return matrix
 
-    def sparse(self, coefficients: Array) -> sparse.csr_array:
-        count = len(coefficients)
-        structure = self.columns[:count].flatten(), np.arange(0, 4 * count + 1, 4)
+    def matrix(self, coefficients: Array) -> Array | sparse.csr_array:
+        """The map from the moments to the first rows of a linearisation."""
+        count, columns = len(coefficients), self.columns[: len(coefficients)]
+        if self.size <= FEW_MOMENTS:
+            cells = (columns + self.size * np.arange(count)[:, None]).ravel()
+            dense = np.bincount(cells, coefficients.ravel(), count * self.size)
+            return dense.reshape(count, self.size)
+        structure = columns.flatten(), np.arange(0, 4 * count + 1, 4, dtype=np.int32)
         return sparse.csr_array((coefficients.flatten(), *structure), shape=(count, self.size))
 
     def linearise(
         self, moments: Array, w: Array, proximal: float = 1.0, direction: Array | None = None
     ) -> Linearisation:
         """Linearise at ``moments``. ``proximal`` multiplies the squared drift."""
-        residual = self.residual(moments)
+        residual, derivative = self.residual_at(moments), self.derivative_at(moments)
         coefficients = np.zeros(self.columns.shape)
-        coefficients[self.residuals] = self.slopes(moments)
+        coefficients[self.residuals] = derivative.slopes(*self.indices)
         coefficients[self.mean_row :, 3] = 1.0
         if self.m:
-            slopes = self.drift_slopes(moments, w, residual if direction is None else direction)
+            along = residual if direction is None else self.square(direction)
+            slopes = self.drift_slopes(moments, w, along)
             coefficients[self.drifts, 1], coefficients[self.drifts, 3] = slopes
             coefficients[self.drifts] *= np.sqrt(proximal)
-        offset = -_rowwise(coefficients, moments[self.columns])
-        offset[self.residuals] += residual
+        offset = -np.einsum("ij,ij->i", coefficients, moments[self.columns])
+        offset[self.residuals] += residual[self.pairs]
         offset[self.mean_row], offset[self.mean_row + 1 :] = -1.0, -self.targets
-        return Linearisation(self, coefficients, offset)
+        return Linearisation(self, derivative, coefficients, offset)

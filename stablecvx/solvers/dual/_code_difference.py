@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import copy
-from typing import Self
+from functools import cached_property
 
 import numpy as np
 
 from ...common import Array
+from ...steps import Counts
 from ._balance import Equalities
 from ._design import Design
+from ._jacobian import Jacobian
 from ._mean_difference import MeanDifference
+from ._products import products_of
 
 
 class CodeDifference(MeanDifference):
@@ -18,35 +20,30 @@ class CodeDifference(MeanDifference):
 
     stored = True
 
-    def __init__(self, codes: Array, treated: Array, equalities: Equalities) -> None:
+    def __init__(
+        self, codes: Array, treated: Array, equalities: Equalities, counts: Counts
+    ) -> None:
         count, h, n = codes.shape
-        self._lifted: Array | None = None
         own = np.repeat(np.eye(count, dtype=bool), h, axis=1)
-        super().__init__(Design(codes.reshape(count * h, n).T), treated.T, own, equalities)
+        designs = Design(treated.T, standardise=False), Design(codes.reshape(count * h, n).T)
+        super().__init__(products_of(*designs), own, equalities, counts)
 
-    @property
-    def lifted(self) -> Array:
-        if self._lifted is None:
-            self._lifted = super().lift(slice(None))
-        return self._lifted
-
-    def stretched(self, factors: Array) -> Self:
-        """The same moments, as a function of ``factors * w``."""
-        other = copy.copy(self)
-        other._lifted = self.lifted / factors
-        return other
+    @cached_property
+    def _lifted(self) -> Array:
+        return super().lift(slice(None))
 
     def moments(self, w: Array) -> Array:
-        return self.lifted @ w / len(w)
+        return self._lifted @ w / len(w)
 
     def lift(self, rows: slice | Array) -> Array:
-        return self.lifted[:, rows]
+        return self._lifted[:, rows]
 
-    def linear_rows(self) -> Array:
-        return self.lifted[self.total_at :]
+    def pull_back(self, multipliers: Array) -> Array:
+        return multipliers @ self._lifted
 
-    def pull_back(self, coefficients: Array, multipliers: Array) -> Array:
-        return self._on_moments(coefficients, multipliers) @ self.lifted
+    def forms(self, matrix: Array) -> Array:
+        on_moments = np.concatenate([matrix[:-1, :-1][self.pairs], matrix[:-1, -1], matrix[-1]])
+        return on_moments @ self._lifted[: self.total_at + 1]
 
-    def curvature(self, slopes: Array) -> Array:
-        return 2 * np.square(self.sparse(slopes) @ self.lifted).sum(axis=0) / self.design.n
+    def lengths(self, derivative: Jacobian) -> Array:
+        return np.square(self.matrix(derivative.slopes(*self.indices)) @ self._lifted).sum(axis=0)

@@ -13,21 +13,18 @@ from collections import deque
 import numpy as np
 
 from ...common import Array
-from ._balance import Balance
+from ...steps import Counts
+from ._balance import FEW_MOMENTS, Balance
+from ._cholesky import Solve, cholesky
 from ._dual_function import DualFunction, DualPoint
-from ._row_space import RowSpace
-from ._sketch import HeavyRows, Solve, cholesky, heaviest_rows, hessian_diagonal
+from ._sketch import HeavyRows, heaviest_rows, hessian_diagonal
 from ._threads import sum_over_blocks
 
-_DIAGONAL, _HEAVY, _DENSE, _ROWS = range(4)
-_MOST_ROWS = 2500  # for which a matrix with a row and a column for each is affordable
-_ROWS_LIFE, _HEAVY_LIFE = 4, 40  # the slow iterations that a factorisation of each kind may last
-_ALWAYS_DENSE, _EASILY_DENSE, _MOST_DENSE = 260, 700, 3000  # unknowns
-_ALWAYS_FRESH = 130  # unknowns up to which a factorisation costs no more than an iteration
-#: The iterations that a step may spend on the diagonal: usually, and with many rows.
-_ON_DIAGONAL, _ON_DIAGONAL_IF_TALL = 20.0, 30.0
-#: The multipliers are the cheaper side while they number less than this fraction of the rows.
-_FEWER = 0.6
+_DIAGONAL, _HEAVY, _DENSE = range(3)
+_HEAVY_LIFE = 40  # the slow iterations that a choice of heavy rows may last
+ALWAYS_DENSE, _EASILY_DENSE, _MOST_DENSE = 260, 1500, 3000  # unknowns
+#: The iterations that a step may spend on the diagonal.
+_ON_DIAGONAL = 30.0
 #: The diagonal is worked out again once mu has changed by this factor.
 _STALE_MU = 3.0
 #: Relative regularisations: of the diagonal alone; of the dense matrix's two parts; and the least
@@ -41,39 +38,30 @@ _OVERHEAD_FLOPS = 5e6  # what the interpreter adds to an iteration
 class Curvature:
     """L-BFGS on top of the Hessian's diagonal, that and its heaviest rows, or all of it.
 
-    All of it is factorised on the side of the multipliers or of the rows, whichever is smaller.
-
     It starts with the cheapest that is likely to do, and moves to the next once a single step has
     spent about as much on iterations as that would cost to build.
     """
 
-    def __init__(self, balance: Balance) -> None:
-        self.balance = balance
-        n, p, size = balance.design.n, len(balance.Z) - 1, balance.size
-        iteration = 6.0 * n * (p + 6) ** 2 + _OVERHEAD_FLOPS
+    def __init__(self, balance: Balance, counts: Counts) -> None:
+        self.balance, self.counts = balance, counts
+        n, size = balance.n, balance.size
+        iteration = 6.0 * n * (len(balance.pairs) + 6) ** 2 + _OVERHEAD_FLOPS
         factor_cost = (size**3 / 3 + 100.0 * size**2) / iteration
         dense_cost = 20 + n * size**2 / iteration / 2 + factor_cost
-        #: The slow iterations that a dense factorisation may last.
-        self._life = 0 if size <= _ALWAYS_FRESH else max(factor_cost // 2, 2)
+        #: The slow iterations that a dense factorisation may last. A small one costs no more.
+        self._life = 0 if size <= FEW_MOMENTS else max(factor_cost // 2, 2)
         #: Each kind in turn, with the iterations that one step may spend on it.
         self._ladder = [(_DIAGONAL, _ON_DIAGONAL), (_HEAVY, math.inf)]
-        small = size <= _ALWAYS_DENSE and (n <= 10_000 or size <= _ALWAYS_FRESH)
+        small = size <= ALWAYS_DENSE and (n <= 10_000 or size <= FEW_MOMENTS)
         if small or balance.stored or not balance.m:
             self._ladder = [(_DENSE, math.inf)]
-        elif size <= max(_EASILY_DENSE, _FEWER * min(n, _MOST_ROWS)):
+        elif size <= _EASILY_DENSE:
             self._ladder = [(_DIAGONAL, dense_cost), (_DENSE, math.inf)]
-        elif n <= _MOST_ROWS:
-            self._ladder, self._life = [(_DIAGONAL, _ON_DIAGONAL), (_ROWS, math.inf)], _ROWS_LIFE
         elif size <= _MOST_DENSE:
-            self._ladder = [
-                (_DIAGONAL, _ON_DIAGONAL_IF_TALL),
-                (_HEAVY, dense_cost),
-                (_DENSE, math.inf),
-            ]
+            self._ladder[1:] = [(_HEAVY, dense_cost), (_DENSE, math.inf)]
         self._active = np.zeros(n, dtype=bool)
         self._fourth: Array | None = None
         self._heavy: HeavyRows | None = None
-        self._row_space: RowSpace | None = None
         self._solve: Solve | None = None
         self._exact = False
         self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=20)
@@ -114,12 +102,11 @@ class Curvature:
 
     def _refresh(self, dual: DualFunction, point: DualPoint, rows: Array, slow: bool) -> Solve:
         kind = self._ladder[0][0]
-        self._exact = kind in (_DENSE, _ROWS)
+        self._exact = kind == _DENSE
         if self._exact:
             if self._solve is None or self._slow > self._life:
                 self.forget()
-                factorise = self._factorise if kind == _DENSE else self._factorise_rows
-                self._solve, self._slow = factorise(dual, point, rows), 0
+                self._solve, self._slow = self._factorise(dual, point, rows), 0
         elif kind == _DIAGONAL:
             if self._solve is None or not 1 / _STALE_MU < point.mu / self._mu < _STALE_MU:
                 inverse = self._inverse_diagonal(dual, point, self._support(dual, point))
@@ -132,14 +119,14 @@ class Curvature:
         linearisation = dual.linearisation
         diagonal = _DIAGONAL_FLOOR * (linearisation.coefficients**2).sum(axis=1)
         if active.any():
-            diagonal += hessian_diagonal(linearisation, active)
+            diagonal += hessian_diagonal(linearisation, self.counts.times(1.0 * active))
         diagonal = diagonal / point.mu + dual.support_curvature(point)[0]
         return np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=dual.free & (diagonal > 0))
 
     def _with_heavy_rows(self, dual: DualFunction, point: DualPoint) -> Solve:
         active = self._support(dual, point)
         if self._heavy is None or self._spent == 1 or self._slow > _HEAVY_LIFE:
-            heavy, light = heaviest_rows(dual.linearisation), active.copy()
+            heavy, light = heaviest_rows(dual.linearisation, self.counts), active.copy()
             light[heavy] = False
             self._heavy = None  # frees its memory first
             inverse = self._inverse_diagonal(dual, point, light)
@@ -147,15 +134,7 @@ class Curvature:
         elif self._solve and not np.any((active != self._active)[self._heavy.rows]):
             return self._solve
         self._active = active
-        return self._heavy.solver(active, point.mu)
-
-    def _factorise_rows(self, dual: DualFunction, point: DualPoint, rows: Array) -> Solve:
-        if self._row_space is None or self._row_space.linearisation is not dual.linearisation:
-            self._row_space = None  # frees its memory first
-            self._row_space = RowSpace(dual.linearisation)
-        diagonal, terms = dual.support_curvature(point)[0], self._rank_ones(dual, point, rows)
-        active = self._support(dual, point)
-        return self._row_space.solver(active, point.mu, diagonal, dual.free, terms)
+        return self._heavy.solver(self.counts.times(1.0 * active), point.mu)
 
     def _rank_ones(
         self, dual: DualFunction, point: DualPoint, rows: Array
@@ -166,7 +145,7 @@ class Curvature:
             if (held := step.kept[point.w[step.kept] <= step.minima]).size:
                 fixed = self.balance.lift(held) @ point.w[held] / dual.n
                 moving = moving - dual.linearisation.jacobian @ fixed
-                budget -= point.w[held] @ point.w[held] / dual.n
+                budget -= point.w[held] ** 2 @ (1 / self.counts.at(held)) / dual.n
             terms.append((-1 / (point.mu * budget), moving))
         return terms
 
@@ -190,8 +169,7 @@ class Curvature:
             self._fourth += self._outer_products(changed[active[changed]])
             self._fourth -= self._outer_products(changed[~active[changed]])
         self._active = active
-        small = self.balance.size <= _ALWAYS_FRESH
-        jacobian = dual.linearisation.dense_jacobian if small else dual.linearisation.jacobian
+        jacobian = dual.linearisation.jacobian
         hessian = jacobian @ (jacobian @ self._fourth).T / (dual.n * point.mu)
         diagonal, terms = dual.support_curvature(point)[0], self._rank_ones(dual, point, rows)
         # The size of an entry before cancellation tells what is only rounding error.
@@ -203,11 +181,13 @@ class Curvature:
         if not dual.free.all():
             hessian *= np.outer(dual.free, dual.free)
             hessian[~dual.free, ~dual.free] = 1.0
-        return cholesky(hessian, np.abs(hessian.diagonal()) + _LEAST_SHIFTED * size)
+        return cholesky(hessian.copy, np.abs(hessian.diagonal()) + _LEAST_SHIFTED * size)
 
     def _outer_products(self, rows: Array) -> Array:
         def block(part: slice) -> Array:
             lifted = self.balance.lift(rows[part])
+            if self.counts.values is not None:
+                lifted *= np.sqrt(self.counts.mass[rows[part]])
             return lifted @ lifted.T
 
         size = self.balance.size

@@ -1,37 +1,62 @@
-"""The data matrix, laid out for fast passes over its rows."""
+"""A data matrix with standardised columns, which is copied only if it is small."""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
-from ...common import Array
+from ...common import Array, Matrix
 from ._threads import sum_over_blocks
 
 _BLOCK_ENTRIES = 2**16  # a block and its temporaries stay in cache
-# From this many features, leaving out rows of weight 0 repays the copying: with a symmetric
-# product, which takes half the work, and without.
-_SYMMETRIC, _SKIP_ZEROS = 16, 60
-_MOSTLY_KEPT = 0.6  # with this fraction of the rows left, the second does not repay it
+_MOST_COPIED = 2_500_000  # entries
+#: A column whose mean is this many standard deviations from 0 must be centred before any product.
+_FAR = 200.0
+#: A dense matrix is held as a sparse one if it has this many entries and columns, and at most this
+#: fraction of the entries differ from their column's commonest value.
+_MANY_ENTRIES, _MANY_COLUMNS, _FEW_DIFFER = 100_000, 30, 0.13
+_SAMPLED_ROWS = 500
 
 
 class Design:
-    """``X = mean + scale * F[:p].T``, where ``F`` has shape (p + 1, n) and a last row of ones."""
+    """``X = mean + scale * F[:p].T``, where F has shape (p + 1, n) and a last row of ones.
 
-    def __init__(self, X: Array) -> None:
+    If ``F`` is None, it is ``(raw - offset) / scale``, and is never formed. ``raw`` is X, or a
+    sparse matrix that differs from X by a constant in each column.
+    """
+
+    def __init__(self, X: Matrix, standardise: bool = True) -> None:
         self.n, self.p = X.shape
         self.block_rows = max(_BLOCK_ENTRIES // (self.p + 1), 500)
-        self.F = np.ones((self.p + 1, self.n))
-        columns = self.F[: self.p]
-        self.each(lambda rows: np.copyto(columns[:, rows], X[rows].T))
-        self.varies = np.ptp(columns, axis=1) > 0
-        self.mean = np.where(self.varies, columns.mean(axis=1), X[0])
-        columns -= self.mean[:, None]
-        spread = np.sqrt(np.einsum("ij,ij->i", columns, columns) / self.n)
-        self.scale = np.where(self.varies, spread, np.where(self.mean, np.abs(self.mean), 1.0))
-        columns /= self.scale[:, None]
+        self.raw, base = _without_commonest(X)
+        self.F: Array | None = None
+        self._identity = not (standardise or base.any())
+        self.offset, self.mean, self.scale = -base, np.zeros(self.p), np.ones(self.p)
+        if standardise:
+            self.offset, spread = self._moments()
+            self.mean, self.varies = base + self.offset, spread > 0
+            self.scale = np.where(self.varies, spread, np.where(self.mean, np.abs(self.mean), 1.0))
+        far = np.any(np.abs(self.offset) > _FAR * self.scale)
+        if not self.sparse and (X.size <= _MOST_COPIED or far):
+            self.F = self.block(slice(None))
+
+    @property
+    def sparse(self) -> bool:
+        return sparse.issparse(self.raw)
+
+    def _moments(self) -> tuple[Array, Array]:
+        first = self.dense(slice(1))[0]
+
+        def sums(rows: slice) -> Array:
+            block = self.dense(rows) - first
+            return np.array([np.ones(len(block)) @ block, np.einsum("ij,ij->j", block, block)])
+
+        mean, square = self.total(sums) / self.n
+        return first + mean, np.sqrt(np.maximum(square - mean**2, 0))
 
     def total(self, function: Callable[[slice], Any]) -> Any:
         return sum_over_blocks(function, self.n, self.block_rows)
@@ -39,33 +64,66 @@ class Design:
     def each(self, function: Callable[[slice], object]) -> None:
         self.total(lambda rows: function(rows) is None)
 
-    def gram(self, w: Array, Z: Array | None = None) -> Array:
-        """``Z @ diag(w) @ F.T / n``, with ``Z = F`` by default."""
-        F, Z = self.F, self.F if Z is None else Z
-        if Z is F and self.p >= _SYMMETRIC and w.min() >= 0:
+    def dense(self, rows: slice | Array) -> Array:
+        """Some rows of ``raw``."""
+        return self.raw[rows].toarray() if self.sparse else self.raw[rows]
 
-            def half(rows: slice) -> Array:
-                at = np.flatnonzero(w[rows]) + rows.start
-                root = F.take(at, axis=1)
-                root *= np.sqrt(w[at])
-                return root @ root.T
+    def block(self, rows: slice | Array) -> Array:
+        """``F[:, rows]``."""
+        if self.F is not None:
+            return self.F[:, rows]
+        raw = self.dense(rows)
+        block = np.empty((self.p + 1, len(raw)))
+        block[:-1], block[-1] = raw.T, 1.0
+        return self.standardised(block)
 
-            return self.total(half) / self.n
-        if self.p >= _SKIP_ZEROS and np.count_nonzero(w) < _MOSTLY_KEPT * self.n:
+    def standardised(self, sums: Array) -> Array:
+        """In place, turn products with ``raw`` and ones into products with F, along axis 0."""
+        if not self._identity:
+            sums[:-1] -= np.multiply.outer(self.offset, sums[-1])
+            np.divide(sums[:-1].T, self.scale, out=sums[:-1].T)
+        return sums
 
-            def kept(rows: slice) -> Array:
-                at = np.flatnonzero(w[rows]) + rows.start
-                return (Z.take(at, axis=1) * w[at]) @ F.take(at, axis=1).T
+    def on_raw(self, factors: Array) -> Array:
+        """The adjoint of `standardised`, also in place."""
+        if not self._identity:
+            np.divide(factors[:-1].T, self.scale, out=factors[:-1].T)
+            factors[-1] -= self.offset @ factors[:-1]
+        return factors
 
-            return self.total(kept) / self.n
-        return self.total(lambda rows: (Z[:, rows] * w[rows]) @ F[:, rows].T) / self.n
+    def times(self, factors: Array) -> Array:
+        """``factors @ F``."""
+        if self.F is not None:
+            return factors @ self.F
+        factors = self.on_raw(factors.copy())
+        values = self.raw @ factors[:-1]
+        values += factors[-1]
+        return values
 
-    def forms(self, matrix: Array, Z: Array) -> Array:
-        """``Z[:, i] @ matrix @ F[:, i]`` for each row i: n times the adjoint of ``gram``."""
-        out = np.empty(self.n)
+    def sums(self, w: Array) -> Array:
+        """``F @ w``."""
+        if self.F is not None:
+            return self.F @ w
+        return self.standardised(np.append(w @ self.raw, w.sum()))
 
-        def fill(rows: slice) -> None:
-            np.einsum("ij,ij->j", matrix @ self.F[:, rows], Z[:, rows], out=out[rows])
+    def take(self, rows: Array) -> Self:
+        """Some rows, under the same standardisation."""
+        part = copy.copy(self)
+        part.n, part.raw = len(rows), self.raw[rows]
+        part.F = None if self.F is None else self.F.take(rows, axis=1)
+        return part
 
-        self.each(fill)
-        return out
+
+def _without_commonest(X: Matrix) -> tuple[Matrix, Array]:
+    """X less each column's commonest value, if that leaves it sparse, as for one-hot columns."""
+    n, p = X.shape
+    if not sparse.issparse(X) and X.size >= _MANY_ENTRIES and p >= _MANY_COLUMNS:
+        sample = np.sort(X[:: n // _SAMPLED_ROWS + 1], axis=0)
+        same = sample == sample[len(sample) // 2]
+        common = same.mean(axis=0) > 0.5
+        if np.mean(same & common) >= 1 - _FEW_DIFFER:
+            # A column that has no common value is centred by this too.
+            base, size = sample[len(sample) // 2], max(_BLOCK_ENTRIES // p, _SAMPLED_ROWS)
+            blocks = [sparse.csr_array(X[at : at + size] - base) for at in range(0, n, size)]
+            return sparse.vstack(blocks, "csr"), base
+    return X, np.zeros(p)

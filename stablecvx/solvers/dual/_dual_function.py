@@ -2,7 +2,7 @@
 
 With multipliers y on the linearisation's rows, row i of the data has the reduced cost
 ``g_i = loss_i + (rows' gradient)_i @ y``, and the Lagrangian's minimiser is
-``w = max(-g, 0) / mu``, where mu is as small as the dispersion bound allows.
+``w = mass * max(-g, 0) / mu``, where mu is as small as the dispersion bound allows.
 """
 
 from __future__ import annotations
@@ -17,8 +17,6 @@ from ._units import ScaledStep
 
 #: The cone's curvature is reckoned as if the residual had at least this fraction of its radius.
 _LEAST_RESIDUAL = 1e-3
-#: A dual value must exceed the ceiling by this fraction, for rounding, to prove infeasibility.
-_MARGIN = 1e-9
 
 
 @dataclass
@@ -39,8 +37,9 @@ class DualFunction:
 
     def __init__(self, step: ScaledStep) -> None:
         self.step, self.linearisation = step, step.linearisation
-        self.balance = balance = step.linearisation.balance
-        self.n, limits = balance.design.n, step.limits
+        self.balance = balance = step.balance
+        self.n, limits = balance.n, step.limits
+        self.ceiling = step.ceiling()
         self.ridge = 2 * limits.dispersion.penalty / step.scale
         self.dispersion = limits.dispersion.bound
         self.radius = math.sqrt(limits.balance.bound)
@@ -66,7 +65,7 @@ class DualFunction:
         if self.step.loss is not None:
             gain -= self.step.loss / self.step.scale
         if self.proximal:
-            gain += self.proximal * self.anchor
+            gain += self.proximal * self.step.counts.over(self.anchor)
         return self.evaluate(y, gain)
 
     def evaluate(self, y: Array, gain: Array) -> DualPoint:
@@ -87,22 +86,24 @@ class DualFunction:
         return DualPoint(y, gain, w, mu, value, target, t)
 
     def _best_weights(self, gain: Array) -> tuple[Array, float, float]:
-        w = np.maximum(gain, 0)
-        least, total = self.ridge + self.proximal, float(w @ w)
+        counts, w = self.step.counts, np.maximum(gain, 0)
+        if counts.values is not None:
+            w *= counts.mass
+        least, total = self.ridge + self.proximal, float(w @ (w if counts.values is None else gain))
         budget = self.n * self.dispersion
         mu = max(least, math.sqrt(total / budget), 1e-150)
         rows, minima = self.step.kept, self.step.minima
-        if not (rows.size and np.any(w[rows] < mu * minima)):
+        if not (rows.size and (w[rows] < mu * minima).any()):
             w *= 1 / mu
             return w, mu, total / self.n * (least / (2 * mu * mu) - 1 / mu)
-        kept = w[rows]
+        kept, mass = w[rows], counts.at(rows)
         for _ in range(5):
-            held = kept < mu * minima
-            rest = max(total - kept[held] @ kept[held], 0.0)
-            mu = max(least, math.sqrt(rest / (budget - minima[held] @ minima[held])), 1e-150)
+            held = (kept < mu * minima) / mass
+            rest = max(total - held @ kept**2, 0.0)
+            mu = max(least, math.sqrt(rest / (budget - held @ minima**2)), 1e-150)
         w *= 1 / mu
         w[rows] = np.maximum(w[rows], minima)
-        return w, mu, float(least / 2 * (w @ w) - gain @ w) / self.n
+        return w, mu, float(least / 2 * (w @ counts.over(w)) - gain @ w) / self.n
 
     def binds(self, point: DualPoint) -> bool:
         """Whether the dispersion bound, and not a penalty, sets mu."""
@@ -125,16 +126,3 @@ class DualFunction:
         terms = [(2 * squared / t - stiffness, radial)]
         terms += [(-0.5 / t, radial + turning), (0.5 / t, radial - turning)]
         return diagonal, terms
-
-    def ceiling(self) -> float:
-        """An upper bound on the step's optimum. A dual value above it proves infeasibility."""
-        limits, loss = self.step.limits, self.step.loss
-        if limits.balance.penalty or limits.mean.penalty or self.proximal:
-            return math.inf
-        dispersion = min(self.dispersion, 4.0 * self.n)
-        ceiling = self.ridge * dispersion / 2
-        if loss is not None:
-            ceiling += math.sqrt(float(loss @ loss) / self.n * dispersion) / self.step.scale
-        if self.step.damping:
-            ceiling += 100 * self.step.damping / self.step.scale
-        return ceiling * (1 + _MARGIN)

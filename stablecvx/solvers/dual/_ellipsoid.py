@@ -1,7 +1,7 @@
 """A weight step with a second bound on the weights, ``mean(e * w²) <= 1``.
 
 The step is convex, so it keeps its answer if that bound and the dispersion bound are replaced by
-the right mixture of the two. A mixture is a plain dispersion bound on stretched weights.
+the right mixture of the two. A mixture is a plain dispersion bound under other counts.
 """
 
 from __future__ import annotations
@@ -14,11 +14,10 @@ import numpy as np
 from scipy.optimize import brentq
 
 from ...common import Array
-from ._balance import Linearisation
-from ._code_difference import CodeDifference
+from ...steps import Counts
 from ._units import Held, ScaledSolution, ScaledStep
 
-#: The most of the mixture that is the second bound, so that no stretch is 0.
+#: The most of the mixture that is the second bound, so that no count is infinite.
 _MOST = 1 - 1e-9
 #: With no dispersion bound, this one is mixed in. Weights that average 1 cannot reach it.
 _UNREACHED = 4.0
@@ -30,39 +29,26 @@ def solve_within_ellipsoid(
     plain = solve(step)
     if e @ plain.w**2 <= len(e) * (1 + tolerance):
         return plain
-    held, size, line = step.limits.dispersion, float(e.mean()), step.linearisation
-    bound, balance = min(held.bound, _UNREACHED * len(e)), line.balance
-    assert isinstance(balance, CodeDifference)
+    held, size, counts = step.limits.dispersion, float(step.counts.times(e).mean()), step.counts
+    bound = min(held.bound, _UNREACHED * counts.most_dispersion)
 
     @cache
     def mixed(part: float) -> ScaledSolution:
         if not part:
             return plain
-        stretch = np.sqrt(1 - part + part * e / size)
-        mixture = Held((1 - part) * bound + part / size, held.penalty / (1 - part))
-        found = solve(
-            replace(
-                step,
-                loss=None if step.loss is None else step.loss / stretch,
-                limits=replace(step.limits, dispersion=mixture),
-                linearisation=Linearisation(
-                    balance.stretched(stretch), line.coefficients, line.offset
-                ),
-                centre=step.centre * stretch,
-                minima=step.minima * stretch[step.kept],
-            )
-        )
-        both = found.multipliers["dispersion"]
-        multipliers = {
-            "dispersion": both * (1 - part),
-            "ellipsoid": (both + mixture.penalty) * part / size,
-        }
-        w, multipliers = found.w / stretch, found.multipliers | multipliers
-        return replace(found, w=w, multipliers=multipliers, lower_bound=plain.lower_bound)
+        shares = Counts(len(e), 1 / (counts.over(1 - part) + part * e / size))
+        unit = shares.total / len(e)
+        penalty = held.penalty / (1 - part)
+        mixture = Held(((1 - part) * bound + part / size) * unit, penalty / unit)
+        found = solve(replace(step, limits=replace(step.limits, dispersion=mixture), counts=shares))
+        both = found.multipliers["dispersion"] * unit
+        multipliers = {"dispersion": both * (1 - part), "ellipsoid": (both + penalty) * part / size}
+        multipliers = found.multipliers | multipliers
+        return replace(found, multipliers=multipliers, lower_bound=plain.lower_bound)
 
     def excess(part: float) -> float:
         squares = mixed(part).w ** 2
-        over = float(np.mean(e * squares)) - max(float(squares.mean()) / bound, 1.0)
+        over = float(np.mean(e * squares)) - max(float(counts.over(squares).mean()) / bound, 1.0)
         return 0.0 if abs(over) <= tolerance else over
 
     high = next((part for part in (0.1, 0.5, 0.9, 0.999) if excess(part) <= 0), _MOST)

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from ...common import Array
+from ...common import Array, Matrix
 from ...programs import Predictor, structure_of
 from ...steps import DerivedLoss, LinearTerm, Loss, Model, summands, triangular_factor
-from ._design import Design
+from ._products import Products
 
 #: Beyond this, the exponential function overflows.
 _LARGEST_EXPONENT = 700
 
 
-def loss_twin(loss: DerivedLoss, atom: Any, design_of: Callable[[Array], Design]) -> Loss:
+def loss_twin(loss: DerivedLoss, atom: Any, products_of: Callable[[Matrix], Products]) -> Loss:
     """A twin if the loss is written as one of the papers' is, and else the loss itself."""
     inner, data = atom.args[0], None
-    kind: type[_LossTwin] | None = None
+    kind: type[LossTwin] | None = None
     if isinstance(atom, cp.logistic) and isinstance(inner, cp.multiply):
         kind, (data, inner) = _Logistic, inner.args
     elif not isinstance(atom, cp.logistic):
@@ -35,21 +36,17 @@ def loss_twin(loss: DerivedLoss, atom: Any, design_of: Callable[[Array], Design]
     same = [x.id for x in loss.variables] == expected and loss.free == len(expected) - 1
     if not (same and loss.rows and loss.rows[0][0] == 1):
         return loss
-    return kind(loss, design_of(predictor.X), predictor.origin, data.value)
+    return kind(loss, products_of(predictor.X), predictor.origin, data.value)
 
 
-class _LossTwin(Loss):
+class LossTwin(Loss):
+    """The predictor is ``intercept + (mean + scale * design.F[:-1].T) @ beta``."""
+
     smooth = True
 
-    def __init__(self, loss: DerivedLoss, design: Design, origin: Array, data: Array) -> None:
-        self._loss, self._design, self._data = loss, design, data
-        # The predictor is `(change @ theta) @ design.F`.
-        change = np.zeros((design.p + 1, design.p + 1))
-        change[:-1, 1:] = np.diag(design.scale * design.varies)
-        change[-1] = 1.0, *(design.mean + origin)
-        self._change = change[:, 1 - loss.free :]
-        # With the row of ones first, that change of variables keeps a factor triangular.
-        self._order = np.r_[design.p, np.flatnonzero(design.varies)]
+    def __init__(self, loss: DerivedLoss, products: Products, origin: Array, data: Array) -> None:
+        self._loss, self.products, self.design, self._data = loss, products, products.f, data
+        self.scale, self.mean = self.design.scale * self.design.varies, self.design.mean + origin
         self._last: tuple[Array | None, Array] = None, np.empty(0)
 
     @property
@@ -58,8 +55,28 @@ class _LossTwin(Loss):
 
     def _predictor(self, theta: Array) -> Array:
         if theta is not self._last[0]:
-            self._last = theta, (self._change @ theta) @ self._design.F
+            free, beta = self._loss.free, theta[self._loss.free :]
+            factors = np.empty(len(beta) + 1)
+            factors[:-1], factors[-1] = self.scale * beta, self.mean @ beta + theta[:free].sum()
+            self._last = theta, self.design.times(factors)
         return self._last[1]
+
+    @cached_property
+    def _change(self) -> tuple[Array, Array]:
+        """The rows of F that vary, with the row of ones first, and the map from θ to their factors.
+
+        In that order the map keeps a factor triangular.
+        """
+        change = np.zeros((self.design.p + 1, self.design.p + 1))
+        change[:-1, 1:], change[-1] = np.diag(self.scale), np.append(1.0, self.mean)
+        order = np.r_[self.design.p, np.flatnonzero(self.design.varies)]
+        return order, change[order, 1 - self._loss.free :]
+
+    def derivatives(self, W: Array, theta: Array) -> tuple[Array, Array]:
+        """The weighted loss's first and second derivative in each row's predictor."""
+        first, second = self._derivatives(self._predictor(theta))
+        first *= W
+        return first, W * second
 
     @abstractmethod
     def _values(self, eta: Array) -> Array: ...
@@ -72,25 +89,25 @@ class _LossTwin(Loss):
         return LinearTerm(self._values(self._predictor(theta)))
 
     def model(self, W: Array, theta: Array) -> Model:
-        design, (first, second) = self._design, self._derivatives(self._predictor(theta))
-        curvature, order = W * second, self._order
-        gram = design.gram(curvature)[order][:, order] * design.n
+        design, (order, change) = self.design, self._change
+        first, curvature = self.derivatives(W, theta)
+        gram = self.products.gram(curvature)[order][:, order] * design.n
 
         def blocks() -> Iterator[Array]:
-            for start in range(0, design.n, design.block_rows):
-                rows = slice(start, start + design.block_rows)
-                yield (design.F[order, rows] * np.sqrt(curvature[rows])).T
+            rows, size = np.flatnonzero(curvature), max(design.block_rows, 4 * design.p)
+            for some in np.split(rows, range(size, len(rows), size)):
+                yield (design.block(some)[order] * np.sqrt(curvature[some])).T
 
-        factor = triangular_factor(gram, blocks) @ self._change[order]
+        factor = triangular_factor(gram, blocks) @ change
         if not self._loss.free or len(factor) < len(theta):
             padded: Array = np.vstack([factor, np.zeros((len(theta), len(theta)))])
             factor = np.asarray(np.linalg.qr(padded, mode="r"))
-        sizes = np.sqrt(gram.diagonal()) @ np.abs(self._change[order, self._loss.free :])
-        gradient = design.F @ (W * first) @ self._change
+        sizes = np.sqrt(gram.diagonal()) @ np.abs(change[:, self._loss.free :])
+        gradient = design.sums(first)[order] @ change
         return Model.of(theta, factor, gradient, self._loss.free, sizes)
 
 
-class _Squared(_LossTwin):
+class _Squared(LossTwin):
     quadratic = True
 
     def _values(self, eta: Array) -> Array:
@@ -100,7 +117,7 @@ class _Squared(_LossTwin):
         return 2 * (eta - self._data), 2.0
 
 
-class _Logistic(_LossTwin):
+class _Logistic(LossTwin):
     quadratic = False
 
     def _values(self, eta: Array) -> Array:

@@ -2,74 +2,73 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ...common import Array
+from ...steps import Counts
 from ._balance import Balance, Equalities
-from ._design import Design
+from ._jacobian import Jacobian
+from ._products import Products
 
-_BLOCK_ENTRIES = 2**17  # a block and its temporaries stay in cache
 #: The drift's scale is kept until its direction or a group's weight changes by this fraction.
 _SIMILAR = 0.05
-_FLOAT_ENTRIES = 2_000_000  # larger indicator matrices are kept as bytes
+#: The search for each group's heaviest row starts among this many of the heaviest.
+_FIRST_ROWS = 32
 
 
 class MeanDifference(Balance):
-    """One residual for each treatment j and other feature k."""
+    """One residual for each treatment j and other feature k. z marks each treatment's group."""
 
-    symmetric = False
-
-    def __init__(self, design: Design, groups: Array, mask: Array, equalities: Equalities) -> None:
-        n, p = groups.shape
-        Z = np.ones((p + 1, n), dtype=float if groups.size < _FLOAT_ENTRIES else bool)
-        Z[:p] = groups.T
-        pairs = mask & design.varies
-        self.treatments = np.flatnonzero(mask.any(axis=1))
+    def __init__(
+        self, products: Products, mask: Array, equalities: Equalities, counts: Counts
+    ) -> None:
+        self._used = mask.any(axis=1)
+        self.treatments = np.flatnonzero(self._used)
         self.reset()
-        super().__init__(design, Z, np.nonzero(pairs), equalities)
+        design = products.f
+        super().__init__(products, mask * (design.scale * design.varies), equalities, counts)
 
     def reset(self) -> None:
         self._last_drift: tuple[Any, Any, Any] = None, None, None
 
-    @cached_property
-    def pair_scale(self) -> Array:
-        return self.design.scale[self.k]
-
-    def _groups(self, moments: Any) -> tuple[Any, ...]:
-        """For each pair: both groups' mean weight, then both groups' mean of feature k."""
-        weight = moments[self.z_at + self.j]
-        rest = moments[self.total_at] - weight
-        inside = moments[: self.m]
-        return weight, rest, inside / weight, (moments[self.f_at + self.k] - inside) / rest
+    def _weights(self, moments: Array) -> tuple[Array, Array, float]:
+        """The mean weight inside each group, outside it, and in all."""
+        total = moments[self.total_at]
+        inside = np.where(self._used, moments[self.z_at : self.f_at], total / 2)
+        return inside, total - inside, total
 
     def residual(self, moments: Array) -> Array:
-        _, _, inside, outside = self._groups(moments)
-        return self.pair_scale / self.unit * (inside - outside)
+        # The difference of the two means is the covariance of z and f, over the variance of z.
+        inside, outside, total = self._weights(moments)
+        residual = self.square(moments[: self.m])
+        residual -= (inside / total)[:, None] * moments[self.f_at : self.total_at]
+        residual *= (total / (inside * outside))[:, None]
+        residual *= self.factor
+        return residual
 
-    def slopes(self, moments: Array) -> Array:
-        weight, rest, inside, outside = self._groups(moments)
-        slopes = np.empty((self.m, 4))
-        slopes[:, 0] = 1 / weight + 1 / rest
-        slopes[:, 3] = outside / rest
-        slopes[:, 1] = -inside / weight - slopes[:, 3]
-        slopes[:, 2] = -1 / rest
-        return slopes * (self.pair_scale / self.unit)[:, None]
+    def derivative(self, moments: Array, residual: Array) -> Jacobian:
+        inside, outside, total = self._weights(moments)
+        means, h0 = moments[self.f_at : self.total_at] / total, inside / (outside * total)
+        differences = np.divide(residual, self.factor, np.zeros(residual.shape), where=self.pairs)
+        slope, h1 = total / (inside * outside), outside / (inside * total) - h0
+        return Jacobian(self.factor, slope, inside / total, means, h0, h1, differences)
+
+    def factors(self) -> tuple[Array, Array]:
+        return 1.0 * self._used, self.factor.max(axis=0) ** 2
 
     def drift_slopes(self, moments: Array, w: Array, direction: Array) -> tuple[Array, Array]:
         # The remainder of a group's mean is (its linear change) x (the group's relative change in
         # weight). Along `direction` the first factor is of the order of the group's own spread,
         # so a group that cannot move its mean, such as a single row, is not slowed down.
         length = np.linalg.norm(direction)
-        along = direction / length if length > 0 else np.full(self.m, self.m**-0.5)
+        along = direction / length if length > 0 else self.pairs * self.m**-0.5
         weight, total = moments[self.z_at : self.f_at], moments[self.total_at]
         sizes, (last_along, last_sizes, slope) = self.denominators(moments), self._last_drift
         if (
             slope is None
-            or along @ last_along < 1 - _SIMILAR
+            or np.vdot(along, last_along) < 1 - _SIMILAR
             or np.any(abs(sizes / last_sizes - 1) > _SIMILAR)
         ):
             slope = np.sqrt(self._group_curvatures(along, w, weight, total) / 2)
@@ -77,19 +76,17 @@ class MeanDifference(Balance):
         return slope, -slope * weight / total
 
     def _group_curvatures(self, along: Array, w: Array, weight: Array, total: float) -> Array:
-        design, p = self.design, len(self.Z) - 1
-        matrix = np.zeros((p, design.p + 1))
-        matrix[self.j, self.k] = along * self.pair_scale / self.unit
+        matrix, used = along * self.factor, self.treatments
 
         def sums(rows: slice) -> Array:
-            projected, weights = matrix @ design.F[:, rows], w[rows]
-            inside = projected * self.Z[:p, rows]
-            powers = (self.Z[:p, rows], inside, inside * projected, projected, projected**2)
+            z, weights = self.products.z.block(rows)[:-1], w[rows]
+            projected = matrix @ self.design.block(rows)[:-1]
+            inside = projected * z
+            powers = (z, inside, inside * projected, projected, projected**2)
             return np.array([power @ weights for power in powers])
 
-        mass, first, second, all_first, all_second = design.total(sums)
-        used = self.treatments
-        curvature = np.zeros(p)
+        mass, first, second, all_first, all_second = self.design.total(sums)
+        curvature = np.zeros(len(matrix))
         for size, one, two, part in (
             (mass, first, second, weight),
             (w.sum() - mass, all_first - first, all_second - second, total - weight),
@@ -105,9 +102,21 @@ class MeanDifference(Balance):
         inside = moments[self.z_at + self.treatments]
         return np.concatenate([inside, moments[self.total_at] - inside])
 
-    def groups(self, w: Array) -> Iterator[Array]:
-        count = max(1, _BLOCK_ENTRIES // len(w))
-        for start in range(0, len(self.treatments), count):
-            inside = self.Z[self.treatments[start : start + count]] * w
-            yield inside
-            yield w - inside
+    def groups(self, w: Array) -> tuple[Array, Array]:
+        design, used = self.products.z, self.treatments
+        heaviest, count = np.full(2 * len(used), -1), _FIRST_ROWS
+        while (heaviest < 0).any():
+            least = np.partition(w, -count)[-count] if count < len(w) else -np.inf
+            rows = np.flatnonzero(w >= least)
+            rows = rows[np.argsort(-w[rows], kind="stable")]
+            for start in range(0, len(rows), design.block_rows):
+                part = rows[start : start + design.block_rows]
+                inside = design.block(part)[used] > 0.5
+                members = np.concatenate([inside, ~inside])
+                found = (heaviest < 0) & members.any(axis=1)
+                heaviest[found] = part[members[found].argmax(axis=1)]
+                if (heaviest >= 0).all():
+                    break
+            count *= _FIRST_ROWS
+        sums = design.sums(w)
+        return heaviest, np.concatenate([sums[used], sums[-1] - sums[used]])

@@ -106,11 +106,11 @@ def balance_structure(task: Task, term: DerivedNorm) -> tuple[float, Any] | None
     """A factor and a mark, if the term's residual is that multiple of a marked expression."""
     pieces = summands(term.inner, lambda node: structure_of(node) is not None)
     structure = structure_of(pieces[0][1]) if len(pieces) == 1 and term.order == 2 else None
-    # The printed covariance divides by n, so it is a covariance only if the weights average 1.
+    # The printed covariance divides by n, so it is a covariance only if the weights add up to n.
     if (
         isinstance(structure, MeanDifferences | CodeDifferences)
         or isinstance(structure, Covariances)
-        and task.unit == 1
+        and math.isclose(task.total, structure.total, rel_tol=_SAME_TOTAL)
     ):
         return (abs(pieces[0][0]), structure) if structure.W is task.W else None
     return None

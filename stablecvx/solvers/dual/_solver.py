@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from cvxpy.problems.problem import SolverStats
 
-from ...common import Array, check_count
+from ...common import Array, Matrix, check_count
 from ...programs import CodeDifferences, Covariances
 from ...steps import (
     DerivedNorm,
@@ -29,7 +29,6 @@ from ...steps import (
     dense,
 )
 from ..core import StepSolver, newton, record_newton, record_weights, solve_within_balls
-from ._ascent import DualAscent
 from ._balance import Balance, Equalities
 from ._code_difference import CodeDifference
 from ._covariance import Covariance
@@ -37,7 +36,10 @@ from ._design import Design
 from ._ellipsoid import solve_within_ellipsoid
 from ._losses import loss_twin
 from ._mean_difference import MeanDifference
+from ._products import Products, products_of
 from ._recognition import Roles, Unrecognised, balance_structure, loss_atom, roles_of
+from ._ridge import ridge_newton
+from ._sides import Sides
 from ._twin import BalanceTwin
 from ._units import Held, Limits, ScaledSolution, ScaledStep
 
@@ -54,8 +56,8 @@ class DualSolver(StepSolver):
         if unknown := sorted(set(options) - set(self.OPTIONS)):
             raise ValueError(f"DUAL has no option {unknown[0]!r}; it takes max_iter.")
         check_count("max_iter", options.get("max_iter", _MAX_ITER), 0)
-        self._ascent = DualAscent(options.get("max_iter", _MAX_ITER))
-        self._designs: dict[int, tuple[Array, Design]] = {}
+        self._sides = Sides(options.get("max_iter", _MAX_ITER))
+        self._designs: dict[int, tuple[Matrix, Products]] = {}
         self._twins: dict[object, Any] = {}
         self._roles: tuple[Task | None, Any] = None, None
 
@@ -72,14 +74,15 @@ class DualSolver(StepSolver):
         return None
 
     def reset(self) -> None:
-        self._ascent = DualAscent(self._ascent.max_iter)
+        self._sides = Sides(self._sides.max_iter)
         for twin in self._twins.values():
             if isinstance(twin, BalanceTwin):
                 twin.balance.reset()
 
-    def _design(self, X: Array) -> Design:
+    def _products(self, X: Matrix) -> Products:
+        """Of X's columns with one another."""
         if id(X) not in self._designs:
-            self._designs[id(X)] = X, Design(X)
+            self._designs[id(X)] = X, products_of(design := Design(X), design)
         return self._designs[id(X)][1]
 
     def for_weights(self, task: Task) -> Task:
@@ -92,16 +95,17 @@ class DualSolver(StepSolver):
             found = balance_structure(task, term)
             assert found is not None
             factor, marked = found
-            equalities = _equalities(task, roles)
+            rest = _equalities(task, roles), task.counts
             balance: Balance
             if isinstance(marked, CodeDifferences):
-                balance = CodeDifference(marked.codes, marked.treated, equalities)
+                balance = CodeDifference(marked.codes, marked.treated, *rest)
             elif isinstance(marked, Covariances):
                 fixed = isinstance(roles.total, Rows) or roles.total.exact
-                balance = Covariance(self._design(marked.X), marked.mask, fixed, equalities)
+                balance = Covariance(self._products(marked.X), marked.mask, fixed, *rest)
             else:
-                mask = marked.mask & marked.splits[:, None]
-                balance = MeanDifference(self._design(marked.X), marked.groups, mask, equalities)
+                groups = Design(marked.groups, standardise=False)
+                products = products_of(groups, self._products(marked.X).f)
+                balance = MeanDifference(products, marked.mask, *rest)
             self._twins[term] = BalanceTwin(term, balance, factor)
         twin = replace(roles.balance, term=self._twins[term])
         return replace(task, limits=tuple(twin if x is roles.balance else x for x in task.limits))
@@ -110,11 +114,11 @@ class DualSolver(StepSolver):
         if (block := task.coefficients) is None:
             return task
         if (loss := block.loss.stated) not in self._twins:
-            self._twins[loss] = loss_twin(loss, loss_atom(block), self._design)
+            self._twins[loss] = loss_twin(loss, loss_atom(block), self._products)
         return replace(task, coefficients=replace(block, loss=self._twins[loss]))
 
     def coefficients(self, task: Task, point: Point, precision: float = 0.0) -> Point:
-        return newton(
+        return ridge_newton(task, point, precision) or newton(
             task, point, lambda block, model, _: solve_within_balls(block, model), precision
         )
 
@@ -126,20 +130,25 @@ class DualSolver(StepSolver):
         centre = step.centre if task.unit == 1 else step.centre / task.unit
         twin = roles.balance and roles.balance.term
         balance = twin.balance if twin else self._no_balance(task, roles)
-        moments = step.moments[name] if twin else balance.moments(centre)
+        own = step.own_moments[name] if twin else balance.moments(centre)
         units = _units(roles)
         scaled = ScaledStep(
             step.loss.losses if isinstance(step.loss, LinearTerm) else None,
             _limits(task, roles, units),
-            balance.linearise(moments, centre, step.proximal, step.directions.get(name)),
+            task.counts,
+            balance,
             centre,
+            own,
+            step.moments[name] if twin else own,
+            step.proximal,
+            step.directions.get(name),
             step.kept,
             step.minima / task.unit,
             step.scale / task.total,
             step.damping[name] * twin.natural_size / task.total if name in step.damping else 0.0,
         )
         tolerance = max(self.accuracy / 10, precision)
-        solve = partial(self._ascent.solve, tolerance=tolerance, exact=precision == 0)
+        solve = partial(self._sides.solve, tolerance=tolerance, exact=precision == 0)
         if (second := roles.ellipsoid) is None:
             found = solve(scaled)
         else:
@@ -156,15 +165,11 @@ class DualSolver(StepSolver):
 
     def _no_balance(self, task: Task, roles: Roles) -> Balance:
         """A measure with no pairs, which leaves the moments of the total and the equalities."""
-        if (plain := roles.ellipsoid is None) not in self._twins:
-            equalities, none = _equalities(task, roles), np.empty((0, 0, task.n))
+        if None not in self._twins:
             design, mask = Design(np.empty((task.n, 0))), np.empty((0, 0), dtype=bool)
-            self._twins[plain] = (
-                Covariance(design, mask, True, equalities)
-                if plain
-                else CodeDifference(none, none.reshape(0, task.n), equalities)
-            )
-        return self._twins[plain]
+            rest = _equalities(task, roles), task.counts
+            self._twins[None] = Covariance(products_of(design, design), mask, True, *rest)
+        return self._twins[None]
 
     def solve(self, problem: StepProblem) -> None:
         if not isinstance(problem, WeightProblem):
@@ -172,9 +177,9 @@ class DualSolver(StepSolver):
             return
         step, task = problem.step, self.for_weights(problem.step.task)
         moments = {limit.name: term.moments(step.centre) for limit, term in task.non_convex}
-        found = self.weights(replace(step, task=task, moments=moments))
+        found = self.weights(replace(step, task=task, moments=moments, own_moments=moments))
         problem.lower_bound = found.lower_bound
-        record_weights(problem, found.x, SolverStats(self.name, num_iters=self._ascent.iterations))
+        record_weights(problem, found.x, SolverStats(self.name, num_iters=self._sides.iterations))
 
 
 def _equalities(task: Task, roles: Roles) -> Equalities:

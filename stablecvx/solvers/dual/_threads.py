@@ -15,6 +15,8 @@ from threadpoolctl import ThreadpoolController
 _BATCHES = 16
 #: Fewer blocks than this do not repay handing them to threads.
 _FEWEST_BLOCKS = 4
+_LARGE_ORDER = 600
+_count: ContextVar[int] = ContextVar("count")
 _workers: ContextVar[ThreadPoolExecutor | None] = ContextVar("workers", default=None)
 
 
@@ -35,6 +37,7 @@ def row_threads() -> Iterator[None]:
         yield
         return
     with _blas().limit(limits=1), ThreadPoolExecutor(count) as pool:
+        _count.set(count)
         token = _workers.set(pool)
         try:
             yield
@@ -42,7 +45,23 @@ def row_threads() -> Iterator[None]:
             _workers.reset(token)
 
 
-def sum_over_blocks(function: Callable[[slice], Any], n: int, size: int) -> Any:
+@contextmanager
+def blas_threads(order: int) -> Iterator[None]:
+    """Within `row_threads`, give them back to the BLAS for work on matrices of this order."""
+    if _workers.get() is None or order < _LARGE_ORDER:
+        yield
+        return
+    token = _workers.set(None)
+    try:
+        with _blas().limit(limits=_count.get()):
+            yield
+    finally:
+        _workers.reset(token)
+
+
+def sum_over_blocks(
+    function: Callable[[slice], Any], n: int, size: int, fewest: int = _FEWEST_BLOCKS
+) -> Any:
     """Sum ``function`` over consecutive slices of ``range(n)``, on several threads if allowed.
 
     The order of the additions does not depend on the number of threads, so nor does the result.
@@ -53,5 +72,5 @@ def sum_over_blocks(function: Callable[[slice], Any], n: int, size: int) -> Any:
     each = -(-len(blocks) // _BATCHES)
     batches = [blocks[start : start + each] for start in range(0, len(blocks), each)]
     pool = _workers.get()
-    run = map if pool is None or len(blocks) < _FEWEST_BLOCKS else pool.map
+    run = map if pool is None or len(blocks) < fewest else pool.map
     return sum(run(lambda batch: sum(map(function, batch)), batches))

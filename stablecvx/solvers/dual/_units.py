@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from ...common import Array
-from ._balance import Linearisation
+from ...steps import Counts
+from ._balance import Balance, Linearisation
+
+#: A dual value must exceed the ceiling by this fraction, for rounding, to prove infeasibility.
+_MARGIN = 1e-9
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Held:
 @dataclass(frozen=True)
 class Limits:
     balance: Held  # ||residual||^2
-    dispersion: Held  # mean(w^2)
+    dispersion: Held  # mean(w^2 / mass)
     mean: Held  # (mean(w) - 1)^2
 
 
@@ -38,12 +43,37 @@ class ScaledStep:
 
     loss: Array | None
     limits: Limits
-    linearisation: Linearisation
+    counts: Counts
+    balance: Balance
     centre: Array
+    moments: Array  # of the centre
+    at: Array  # the moments at which the residual is linearised
+    proximal: float  # which multiplies the squared drift
+    direction: Array | None  # along which the linearisation's error is estimated
     kept: Array
     minima: Array
     scale: float  # the objective's order of magnitude
     damping: float
+
+    @cached_property
+    def linearisation(self) -> Linearisation:
+        return self.balance.linearise(self.at, self.centre, self.proximal, self.direction)
+
+    @property
+    def kind(self) -> object:
+        """The multipliers of one step are a good start for the next of the same kind."""
+        return self.limits, self.loss is None
+
+    def ceiling(self) -> float:
+        """An upper bound on the optimum over the scale. A dual value above it proves infeasibility."""
+        limits, loss = self.limits, self.loss
+        if limits.balance.penalty or limits.mean.penalty:
+            return math.inf
+        dispersion = min(limits.dispersion.bound, 4.0 * self.counts.most_dispersion)
+        ceiling = limits.dispersion.penalty * dispersion + 100 * self.damping
+        if loss is not None:
+            ceiling += math.sqrt(float(loss @ self.counts.times(loss)) / len(loss) * dispersion)
+        return ceiling / self.scale * (1 + _MARGIN)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,30 @@
+"""What fits of the same terms keep for one another."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..solvers import Solvers
+from ..steps import Point
+
+
+@dataclass
+class Memory:
+    """What the search for a start has found. None of it depends on the loss."""
+
+    plainest: Point | None = None
+    #: By bounds: the least dispersed weights so far with the aim that they met, or the nearest miss.
+    found: dict[Any, Any] = field(default_factory=dict)
+    #: By cap: the points on the way from the plainest weights to less imbalance.
+    paths: dict[float, list[Point]] = field(default_factory=dict)
+    #: Bounds that a single step from the plainest weights could not reach.
+    too_far: list[Any] = field(default_factory=list)
+
+
+@dataclass
+class Shared:
+    """For programs with the very same terms and constraints, under the same solver settings."""
+
+    solvers: Solvers | None = None
+    memory: Memory = field(default_factory=Memory)

@@ -1,0 +1,45 @@
+"""One set of data as the programs see it, and the work that all fits to it share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from ..alternation import Shared
+from ..common import Array, Matrix, check_matrix
+from ..programs import Program
+from ._core import Arguments
+from ._rows import Rows
+from ._warnings import Baseline
+
+
+def checked(estimator: Any, X: Any, y: Any = "no_validation", **options: Any) -> Any:
+    """scikit-learn's ``validate_data``, for X that is dense or sparse."""
+    found = validate_data(estimator, X, y, accept_sparse="csr", dtype=np.float64, **options)
+    rows, *rest = found if isinstance(found, tuple) else (found,)
+    rows = check_matrix(rows) if sparse.issparse(rows) else rows
+    return (rows, *rest) if rest else rows
+
+
+class Posed:
+    """It serves fits whose arguments differ only in the scheme and in the rule for ``"auto"``."""
+
+    def __init__(
+        self, arguments: Arguments, X: Matrix, y: Array, sample_weight: Array | None
+    ) -> None:
+        self._arguments, self.rows = arguments, Rows.of(X, y, sample_weight, arguments.treatment)
+        self.data = arguments.scaled(self.rows.X, self.rows.counts)
+        self._first: tuple[Program, Shared, Baseline] | None = None
+
+    def program(self, y: Array, bounds: Mapping[str, float]) -> tuple[Program, Shared, Baseline]:
+        """The program for a target, with what it shares: its first stage, and facts for warnings."""
+        if self._first is None or not self._arguments.terms_ignore_y:
+            program = self._arguments.program(self.data, y, bounds)
+            self._first = program, Shared(), Baseline(program)
+            return self._first
+        program, shared, baseline = self._first
+        return program.with_target(y, bounds), shared, baseline
