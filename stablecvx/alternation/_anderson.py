@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..common import Array
 
@@ -21,30 +21,40 @@ class Anderson:
 
     def __init__(self, image: Callable[[Array], Array]) -> None:
         self._image = image
-        self._outputs: deque[Array] = deque(maxlen=_DEPTH + 1)
-        self._residuals: deque[Array] = deque(maxlen=_DEPTH + 1)
+        self._last: tuple[Array, Array] | None = None  # an output and its residual
+        #: The differences between successive outputs and residuals, and the latter's inner products.
+        self._moves, self._changes, self._gram = np.empty(0), np.empty(0), np.zeros((_DEPTH,) * 2)
+        self._count, self._before = 0, 0.0
 
     def clear(self) -> None:
-        self._outputs.clear()
-        self._residuals.clear()
+        self._last, self._count = None, 0
 
     def record(self, source: Array, output: Array) -> None:
-        self._outputs.append(output)
-        self._residuals.append(self._image(output - source))
+        residual = self._image(output - source)
+        if self._last is not None:
+            if not self._moves.size:
+                self._moves, self._changes = (np.empty((_DEPTH, len(x))) for x in (output, residual))
+            at, self._count = self._count % _DEPTH, self._count + 1
+            np.subtract(output, self._last[0], out=self._moves[at])
+            change = np.subtract(residual, self._last[1], out=self._changes[at])
+            products = self._changes[: self._count] @ change
+            self._gram[at, : self._count] = self._gram[: self._count, at] = products
+            self._before = float(self._last[1] @ self._last[1])
+        self._last = output, residual
 
     def propose(self) -> Array | None:
         """The mixture of past outputs whose residual is least, once there are two."""
-        if len(self._outputs) < 2:
+        if self._last is None or not self._count:
             return None
-        changes, moves = (
-            np.diff(np.array(past), axis=0) for past in (self._residuals, self._outputs)
-        )
-        residual = self._residuals[-1]
-        jump = -np.linalg.lstsq(changes.T, residual, rcond=_RCOND)[0] @ moves
+        (output, residual), used = self._last, slice(self._count)
+        values, vectors, _ = lapack.dsyevd(self._gram[used, used])
+        kept = values > _RCOND**2 * values[-1]
+        along = (self._changes[used] @ residual) @ vectors[:, kept]
+        jump = -(vectors[:, kept] @ (along / values[kept])) @ self._moves[used]
         # Where the iteration moves away from a saddle, the mixture points back at it. Momentum
         # speeds it on its way instead.
-        if self._image(jump) @ residual < 0 < self._image(moves[-1]) @ residual:
-            before = self._residuals[-2]
-            if residual @ residual > _NO_CONTRACTION * (before @ before):
-                jump = moves[-1]
-        return self._outputs[-1] + jump
+        if residual @ residual > _NO_CONTRACTION * self._before:
+            move = self._moves[(self._count - 1) % _DEPTH]
+            if self._image(jump) @ residual < 0 < self._image(move) @ residual:
+                jump = move
+        return output + jump

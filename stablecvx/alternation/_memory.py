@@ -8,6 +8,9 @@ from typing import Any
 from ..solvers import Solvers
 from ..steps import Point
 
+#: The points of a descent, each with its residual.
+Path = list[tuple[Point, float]]
+
 
 @dataclass
 class Memory:
@@ -17,9 +20,7 @@ class Memory:
     #: By bounds: the least dispersed weights so far with the aim that they met, or the nearest miss.
     found: dict[Any, Any] = field(default_factory=dict)
     #: By cap: the points on the way from the plainest weights to less imbalance.
-    paths: dict[float, list[Point]] = field(default_factory=dict)
-    #: Bounds that a single step from the plainest weights could not reach.
-    too_far: list[Any] = field(default_factory=list)
+    paths: dict[float, Path] = field(default_factory=dict)
 
 
 @dataclass

@@ -7,7 +7,8 @@ Its path depends only on the non-convex bounds, and not on the dispersion bound.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,7 +21,7 @@ from ..solvers import Solvers
 from ..steps import AffineNorm, Dispersion, Limit, Point, Task
 from ._contradiction import refuse_contradictions
 from ._loop import Descent, Watcher, descend
-from ._memory import Memory
+from ._memory import Memory, Path
 from ._polish import is_feasible
 from ._rounds import Rounds
 
@@ -42,6 +43,8 @@ _IMBALANCE_TOL, _MOST_ROUNDS = 1e-5, 100
 _REWEIGHTINGS, _REWEIGHTING = 6, 10.0
 #: Where the imbalance has stopped falling, no step can remove this fraction of its natural size.
 _OUT_OF_REACH = 0.1
+#: A residual that is large.
+_FAR = 0.1
 
 
 @dataclass(frozen=True)
@@ -145,18 +148,20 @@ class Search:
     ) -> tuple[Point, SolverFailure | None]:
         """Lower the non-convex terms under a cap, stopping early once they are within ``enough``.
 
-        It also stops once a round gains less than ``tol`` of the gain so far and of the excess.
+        It also stops once a round gains less than ``tol`` of the gain so far and of the excess,
+        or two together do where the residual is still large, as it is on the way out of a saddle.
         """
         terms = {x.name: term for x, term in self.task.non_convex if x.name in self.bounds}
         penalties = {name: term.natural_size**-2 for name, term in terms.items()}
         values: list[float] = []
 
-        def enough_gained(point: Point) -> bool:
+        def enough_gained(point: Point, residual: float) -> bool:
             over = (penalties[k] * max(point.value(t) - enough[k], 0) for k, t in terms.items())
             values.append(sum(over))
             if not values[-1] or len(values) < 3:
                 return not values[-1]
-            return values[-2] - values[-1] < tol * min(values[0] - values[-1], 2 * values[-1])
+            gain = values[-3 if residual > _FAR else -2] - values[-1]
+            return gain < tol * min(values[0] - values[-1], 2 * values[-1])
 
         for _ in range(_REWEIGHTINGS if len(terms) > 1 else 1):
             held = [
@@ -166,7 +171,7 @@ class Search:
             rounds = _MOST_ROUNDS if cap > self._least_possible * (1 + SAME) else 0
             known = self._memory.paths if start is self.plainest and len(terms) == 1 else {}
             start, failure = self._follow(
-                task, known.setdefault(cap, [start]), enough_gained, rounds
+                task, known.setdefault(cap, [(start, math.inf)]), enough_gained, rounds
             )
             values.clear()
             if failure is not None and not self.solvers.weights.succeeded:
@@ -178,20 +183,21 @@ class Search:
         return start, failure
 
     def _follow(
-        self, task: Task, path: list[Point], stop: Callable[[Point], bool], rounds: int
+        self, task: Task, path: Path, stop: Watcher, rounds: int
     ) -> tuple[Point, SolverFailure | None]:
         """Go along a path that is known in part, until ``stop`` says so. New points are added."""
-        if point := next(filter(stop, path), None):
+        if point := next((point for point, residual in path if stop(point, residual)), None):
             return point, None
+        start = path[-1][0]
 
         def watch(point: Point, residual: float) -> bool:
-            if point is path[-1]:
+            if point is start:
                 return False
             Progress.tick("lowering the imbalance", residual)
-            path.append(point)
-            return stop(point)
+            path.append((point, residual))
+            return bool(stop(point, residual))
 
-        found = descend(task, self.solvers, path[-1], _IMBALANCE_TOL, rounds + 1 - len(path), watch)
+        found = descend(task, self.solvers, start, _IMBALANCE_TOL, rounds + 1 - len(path), watch)
         return found.point, found.failure
 
     @cached_property
@@ -250,13 +256,12 @@ class Search:
         """Reach the bounds: in one step if possible, or else by lowering the imbalance."""
         ceiling, lowered = FIRST_CEILING * max(1.0, self.dispersion_of(point) / 2), False
         while True:
-            if not self._too_far(bounds, point, lowered):
-                try:
+            # Proving that a step is infeasible is slow, so one that is hopeless is not tried.
+            known = self._memory.paths.get(ceiling, [])[1:2] if point is self.plainest else []
+            if not any(self._too_far(bounds, x) for x, _ in ([(point, 0)] if lowered else known)):
+                with suppress(SolverFailure):  # a step can be infeasible where the program is not
                     task = self._task(self._within(bounds), ceiling, 1.0)
                     return Rounds(task, self.solvers, 1.0).weight_step(point, _ROUGH), True
-                except SolverFailure:  # a step can be infeasible where the program is not
-                    if point is self.plainest:
-                        self._memory.too_far.append(dict(bounds))
             if lowered:
                 if ceiling >= min(highest, self.task.counts.most_dispersion):
                     return point, False
@@ -268,11 +273,8 @@ class Search:
                 return point, False
             lowered = True
 
-    def _too_far(self, bounds: Bounds, point: Point, lowered: bool) -> bool:
-        """Whether a step is known not to reach the bounds. Finding that out is slow."""
-        if not lowered:
-            failed = self._memory.too_far if point is self.plainest else []
-            return any(all(bounds[name] <= each[name] for name in bounds) for each in failed)
+    def _too_far(self, bounds: Bounds, point: Point) -> bool:
+        """Whether steps that did nothing but lower the imbalance ended far from the bounds."""
         return any(
             point.value(term) - bounds[limit.name] > _OUT_OF_REACH * term.natural_size**2
             for limit, term in self.task.non_convex

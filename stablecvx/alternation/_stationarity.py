@@ -168,21 +168,25 @@ def _length_of_step(
         move = move if above is None else np.maximum(move, -above)
         return math.sqrt(float(move @ counts.over(move)) / task.n)
 
-    def curvature_of(limit: Limit, with_penalty: bool = True) -> Any:
+    def weight_of(limit: Limit, with_penalty: bool = True) -> float:
         multiplier = 0.0 if limit.exact or limit.name not in fitted else fitted[limit.name][0]
-        weight = multiplier + with_penalty * limit.penalty
-        if not (weight and isinstance(limit.term, SquaredNorm)):
-            return 0.0
-        return weight * task.unit * limit.term.curvature(point.moments(limit.term))
+        return (multiplier + with_penalty * limit.penalty) * task.unit
 
-    mean_loss, convex = task.scale(point) / task.total, [x for x in task.limits if x.term.convex]
-    base = np.maximum(counts.over(mean_loss), sum(map(curvature_of, convex)))
-    from_bounds = sum(curvature_of(limit, with_penalty=False) for limit in convex)
+    mean_loss, convex, from_bounds = task.scale(point) / task.total, 0.0, 0.0
+    for limit in task.limits:
+        if limit.term.convex and isinstance(limit.term, SquaredNorm) and weight_of(limit):
+            own: Any = limit.term.curvature(point.moments(limit.term))
+            convex, from_bounds = convex + weight_of(limit) * own, from_bounds + weight_of(limit, False) * own
+    base = np.maximum(counts.over(mean_loss), convex)
     residual = plain = length(base)
     # A row of a rare group has a steep but sharply curved term, and a step on it is short.
-    if residual > tol and (sharp := [x for x, term in task.non_convex if x.term.smooth]):
-        copies = 1.0 if counts.values is None else np.maximum(counts.values, 1.0)
-        residual = length(base + sum(map(curvature_of, sharp)) / copies)
+    for limit, term in task.non_convex:
+        if residual > tol and term.smooth and weight_of(limit):
+            copies = 1.0 if counts.values is None else np.maximum(counts.values, 1.0)
+            for own in term.curvatures(point.moments(term)):
+                if (residual := length(curved := base + weight_of(limit) * own / copies)) <= tol:
+                    break
+            base = curved
     amplification = max(1.0, float(np.max(counts.times(from_bounds))) / mean_loss)
     return Stationarity(residual, {}, amplification, sharp=residual < _SHARP * plain)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from ..common import location_and_scale, to_csv, to_plain, write_atomically
+from ..common import location_and_scale, showing_progress, to_csv, to_plain, write_atomically
 from ..estimators import CRLR, DWR, coefficient_table, number, probabilities
 from ..evaluation import evaluate
 from ..io import TableModel, dumps
@@ -22,6 +23,8 @@ from ._shared import Arguments, Parser
 from ._training import Training, add_column_flags, prepare
 
 NOT_CERTIFIED = 3
+#: Seconds before a fit shows its progress, by whether that goes to a terminal.
+_PATIENCE = {True: 1.0, False: 15.0}
 _BOUNDS = [f"lambda{k}" for k in range(1, 6)]
 
 
@@ -70,10 +73,11 @@ def run(arguments: Arguments, notes: list[str]) -> int:
     X, y = data.X[data.train], data.y[data.train]
     method, model = _model(arguments, data)
     groups = None if data.environment is None else data.environment[data.train]
-    if arguments.tune and groups is not None and len(set(groups)) > 1:
-        model.fit(X, y, groups)
-    else:
-        model.fit(X, y)
+    with showing_progress(delay=_PATIENCE[sys.stderr.isatty()]):
+        if arguments.tune and groups is not None and len(set(groups)) > 1:
+            model.fit(X, y, groups)
+        else:
+            model.fit(X, y)
     if data.classes not in ([], ["0", "1"]):
         coded = ", ".join(f"{index} = {label}" for index, label in enumerate(data.classes))
         notes.append(

@@ -123,12 +123,12 @@ class DGBR(ClassifierMixin, ProgramEstimator):
             )
         arguments, (bounds, automatic) = Arguments.of(self), self._bounds()
         check_count("network_steps", self.network_steps, 0)
-        if self.binarize is None:
-            check_binary(given)
-        merged = Rows.of(given, 1.0 * (labels == classes[1]), self.sample_weight_, "merge")
-        target, counts, widths = merged.y, merged.counts, self._widths()
-        cuts = None if self.binarize is None else thresholds(merged.X, self.binarize, counts)
-        rows = _binary(merged.X, cuts)
+        target, widths, cuts = 1.0 * (labels == classes[1]), self._widths(), None
+        if self.binarize is not None:
+            counted = Rows.of(given, target, self.sample_weight_, "keep")
+            cuts = thresholds(counted.X, self.binarize, counted.counts)
+        merged = Rows.of(_binary(given, cuts), target, self.sample_weight_, "merge")
+        rows, target, counts = merged.X, merged.y, merged.counts
         members = {repr(label): target == code for code, label in enumerate(classes.tolist())}
         rule, settings = arguments.rule(list(members.values()), counts), arguments.settings()
         require_jax()

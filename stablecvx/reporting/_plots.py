@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..diagnostics import correlations, worst_pairs
 from ..estimators import MEANINGS
+from ..estimators import ess_fraction
 from ..metrics import effective_sample_size
 from ._style import BLUE, GREY, RED, axes, label, runs, series
 
@@ -136,7 +137,7 @@ def plot_frontier(frontier: pd.DataFrame, model: Any = None, ax: Axes | None = N
     if model is not None:
         model = _single(model)
         name = model.paper_program.bound_for("balance")
-        size = 100 * effective_sample_size(model.weights_) / len(model.weights_)
+        size = 100 * ess_fraction(model)
         left = 100 * model.certificate_[name].value / (model.uniform_imbalance_ or 1)
         ax.plot(size, left, "*", color=RED, markersize=14, label="this fit", clip_on=False)
     ax.set(xlabel="effective sample size (% of the rows)", ylabel="imbalance left (%)")

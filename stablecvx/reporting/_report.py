@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -60,6 +61,12 @@ def without_weights(model: Any, X: Any, y: Any) -> Any:
 def render(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[str] = ()) -> str:
     check_is_fitted(model, "coef_")
     weights = np.atleast_2d(model.weights_)
+    counted = getattr(getattr(model, "weighter_", model), "sample_weight_", None) is not None
+    if counted or sparse.issparse(X):
+        raise ValueError(
+            "A report needs a dense X, and a model that was fitted without sample_weight. "
+            "summary() and evaluate() take any fit."
+        )
     if weights.shape[1] != len(X):
         raise ValueError(f"The model was fitted to {weights.shape[1]} rows, but X has {len(X)}.")
     page, plain = Page(title), without_weights(model, X, y)

@@ -54,6 +54,8 @@ class _Sequence:
         self._W: Any = step.task.W if isinstance(step, WeightProblem) else None
         self._unit = step.task.unit if isinstance(step, WeightProblem) else 1.0
         self._w: Any = cp.Variable(self._W.size, nonneg=True) if self._W is not None else None
+        self._counted = step.counted if isinstance(step, WeightProblem) else None
+        self._roots = 1.0 if self._counted is None else np.sqrt(self._counted.counts.mass)
         self._total = step.total if isinstance(step, WeightProblem) else None
         self._stand_ins: list[tuple[cp.Variable, Any]] = []
         kept = {name: each for name, each in step.named.items() if name not in step.cones}
@@ -101,19 +103,25 @@ class _Sequence:
 
     def _scaled(self, root: Any) -> Any:
         def replacement(node: Any) -> Any:
-            if isinstance(node, cp.quad_over_lin) and node.args[0] is self._W:
-                return self._unit**2 * node.copy([self._w, node.args[1]])
+            if isinstance(node, cp.quad_over_lin) and (factor := self._factor(node.args[0])):
+                return factor**2 * node.copy([self._w, node.args[1]])
             if self._total is not None and isinstance(node, Sum) and node.args[0] is self._W:
                 return self._total
-            return self._unit * self._w if node is self._W else None
+            return cp.multiply(self._unit * self._roots, self._w) if node is self._W else None
 
         return substitute(root, replacement)
 
+    def _factor(self, vector: Any) -> float | None:
+        """c, if the vector has the norm of ``c * w``."""
+        if self._counted is not None:
+            known = vector is self._counted.inner
+            return math.sqrt(self._counted.factor) * self._unit if known else None
+        (factor, node), *more = summands(vector)
+        return abs(factor) * self._unit if node is self._W and not more else None
+
     def _tangent(self, cone: Cone) -> Tangent:
-        (factor, vector), *more = summands(cone.vector)
-        if vector is self._W and not more:
-            factor = abs(factor) * self._unit
-            return Tangent(cone, [self._w], factor, factor * math.sqrt(vector.size))
+        if factor := self._factor(cone.vector):
+            return Tangent(cone, [self._w], factor, factor * math.sqrt(cone.vector.size))
         parts = [cone.vector] if cone.drift is None else [cone.vector, cone.drift]
         variables = [cp.Variable(part.size) for part in parts]
         self._stand_ins += zip(variables, parts)
@@ -121,7 +129,10 @@ class _Sequence:
 
     def begin(self) -> None:
         if isinstance(self.step, WeightProblem):
-            self._W.value, self._w.value = self.step.step.centre, self.step.step.centre / self._unit
+            self._W.value, self._w.value = (
+                (centre := self.step.step.centre),
+                centre / (self._unit * self._roots),
+            )
         for variable, meaning in self._stand_ins:
             variable.value = np.zeros(variable.size) if meaning.value is None else meaning.value
         for tangent in self.tangents.values():
@@ -164,7 +175,7 @@ class _Sequence:
         for name, tangent in self.tangents.items():
             duals[name] = tangent.found / tangent.size * tangent.cone.rate
         if self._w is not None:
-            self._W.save_value(self._unit * self._w.value)
+            self._W.save_value(self._unit * self._roots * self._w.value)
         self.step.record(self.problem.status, duals, statistics)
 
 

@@ -11,7 +11,7 @@ import cvxpy as cp
 import psutil
 from cvxpy.settings import SOLVERS as _KNOWN
 
-from ..steps import DerivedNorm, Task
+from ..steps import DerivedNorm, Task, on_weights
 from ._conic import ConicSolver
 from ._gradient import GradientSolver
 from ._ipopt import IpoptSolver
@@ -29,6 +29,7 @@ _EXTRAS = {"ECOS": "solvers", "PIQP": "solvers", "IPOPT": "ipopt"}
 #: Up to this many rows times residuals, a bare ``max_iter`` under "auto" is taken to be Clarabel's.
 _CLARABEL_ENTRIES = 25_000
 _BYTES_PER_ENTRY = 400  # of the matrix of moments, through CVXPY's copies and a factorisation
+_BYTES_TO_FACTOR = 50  # the same, where the solver gets only an n x n factor of it
 _ALWAYS_FITS = 1e8  # bytes
 #: The accuracy of the solves that a certificate or a refusal rests on, whatever the user asked.
 _TIGHT = 1e-10
@@ -116,15 +117,19 @@ def choose(name: object, task: Task, weights: bool, bare: Options, edited: bool 
 
 
 def _check_memory(name: str, task: Task) -> None:
-    most = sum(term.inner.size for _, term in task.non_convex)
-    if task.n * most * _BYTES_PER_ENTRY > _ALWAYS_FITS:
-        pairs, present = _residuals(task), psutil.virtual_memory().total
-        if (needed := task.n * pairs * _BYTES_PER_ENTRY) > present:
-            raise ValueError(
-                f"{name} needs the lifted matrix of {pairs:,} pairs x {task.n:,} rows, about "
-                f"{needed / 1e9:,.0f} GB to solve with, and this machine has {present / 1e9:.0f} "
-                "GB. Use solver='DUAL', which never forms it but takes no extra constraints."
-            )
+    n, most = task.n, sum(term.inner.size for _, term in task.non_convex)
+    if n * most * _BYTES_PER_ENTRY <= _ALWAYS_FITS:
+        return
+    pairs, present = _residuals(task), psutil.virtual_memory().total
+    needed = n * pairs * _BYTES_PER_ENTRY
+    if takes_steps(name) and all(on_weights(limit) for limit, _ in task.non_convex):
+        needed = n * pairs * _BYTES_TO_FACTOR + n * n * _BYTES_PER_ENTRY
+    if needed > present:
+        raise ValueError(
+            f"{name} needs the lifted matrix of {pairs:,} pairs x {n:,} rows, about "
+            f"{needed / 1e9:,.0f} GB to solve with, and this machine has {present / 1e9:.0f} "
+            "GB. Use solver='DUAL', which never forms it but takes no extra constraints."
+        )
 
 
 def make_solver(name: str, accuracy: float, options: Options) -> StepSolver:

@@ -26,7 +26,7 @@ from ._terms import (
 )
 from ._trees import flatten, largest, substitute, summands, swap, unflatten, variable_ids
 from ._violation import FEASIBILITY, excess, relative_excess, sides, violation_of
-from ._weight_step import StepSolution, WeightProblem, WeightStep
+from ._weight_step import StepSolution, WeightProblem, WeightStep, on_weights
 
 __all__ = [
     "FEASIBILITY",
@@ -64,6 +64,7 @@ __all__ = [
     "excess",
     "flatten",
     "largest",
+    "on_weights",
     "quote",
     "read_dual",
     "relative_excess",

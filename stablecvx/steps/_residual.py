@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -27,6 +29,7 @@ _CURVATURE_PROBES = 16
 _DENSE = 0.9
 #: A moment that varies this little over the rows, relatively, is a multiple of the total.
 _FLAT = 1e-13
+_BLOCK_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -49,13 +52,19 @@ class DerivedNorm(NonConvexNorm):
     """
 
     def __init__(
-        self, inner: Node, W: cp.Variable, unit: float, counts: Counts, order: float = 2
+        self,
+        inner: Node,
+        W: cp.Variable,
+        unit: float,
+        counts: Counts | None = None,
+        order: float = 2,
     ) -> None:
-        self.counts = counts
+        self.counts = counts or Counts(W.size)
         self.inner, self.W, self.unit, self.order, self.smooth = inner, W, unit, order, order == 2
         self.sources = [*largest(inner, _is_moment), cp.sum(W)]
         self._source_tapes = [Tape(source, [W]) for source in self.sources]
         self._outer = Tape(inner, self.sources)
+        self._last: tuple[Array | None, Values] = None, []
 
     @cached_property
     def squared(self) -> DerivedNorm:
@@ -65,7 +74,9 @@ class DerivedNorm(NonConvexNorm):
         return flatten(tape.value([W]) for tape in self._source_tapes)
 
     def _forward(self, moments: Array) -> Values:
-        return self._outer.forward(unflatten(moments, self.sources))
+        if moments is not self._last[0]:
+            self._last = moments, self._outer.forward(unflatten(moments, self.sources))
+        return self._last[1]
 
     def _entries(self, moments: Array) -> Array:
         return flatten([self._forward(moments)[self._outer.root]])
@@ -85,14 +96,15 @@ class DerivedNorm(NonConvexNorm):
         return gradient
 
     def curvature(self, moments: Array) -> Array:
-        values, size = self._forward(moments), self.inner.size
-        if size <= _CURVATURE_PROBES:
-            probes = np.eye(size)
-        else:
-            signs = np.random.default_rng(0).choice([-1.0, 1.0], (_CURVATURE_PROBES, size))
-            probes = signs / np.sqrt(_CURVATURE_PROBES)
-        squares = (self._to_weights(values, probe) ** 2 for probe in probes)
-        return 2 * sum(squares, np.zeros(self.W.size))
+        return deque(self.curvatures(moments), maxlen=1)[0]
+
+    def curvatures(self, moments: Array) -> Iterator[Array]:
+        values, size, total = self._forward(moments), self.inner.size, np.zeros(self.W.size)
+        random, few = np.random.default_rng(0), size <= _CURVATURE_PROBES
+        for index in range(min(size, _CURVATURE_PROBES)):
+            probe = 1.0 * (np.arange(size) == index) if few else 2.0 * random.integers(2, size=size, dtype=bool) - 1
+            total = total + self._to_weights(values, probe) ** 2 * (2 if few else 2 / _CURVATURE_PROBES)
+            yield total
 
     # What is special about the expression shows at weights that are in no way special.
 
@@ -216,6 +228,23 @@ class DerivedNorm(NonConvexNorm):
             jacobian @ change, residual + jacobian @ shift, drift @ change, drift @ shift
         )
 
+    @cached_property
+    def wide(self) -> bool:
+        """Whether the weights are fewer than the residuals, so that `factors` is the smaller form."""
+        return self.order == 2 and self.W.size + 1 < self.reduction.shape[0]
+
+    @property
+    def drift_size(self) -> int:
+        return self._drift.pattern.shape[0]
+
+    def factors(self, moments: Array, W: Array) -> tuple[Array, Array]:
+        """Triangular matrices T, with ``‖T @ (*W, 1)‖`` the linearised residual's norm and the drift's."""
+        residual, jacobian, drift = self._rows(moments, W, None)
+        shift = self._at_zero - moments
+        maps = (jacobian, residual + jacobian @ shift), (drift, drift @ shift)
+        first, second = (_factor(rows.tocsr(), self.matrix, offset) for rows, offset in maps)
+        return first, second
+
     def residual_in(self, z: cp.Variable, W: Array) -> Node:
         """The residual as an expression in ``z = basis @ W``. Unused moments are those of W."""
         change = self._coordinates[1]
@@ -273,6 +302,16 @@ class DerivedNorm(NonConvexNorm):
     def groups(self, W: Array) -> tuple[Array, Array]:
         heaviest = [rows[W[rows].argmax()] for rows in self._members]
         return np.array(heaviest, dtype=int), np.array([W[rows].sum() for rows in self._members])
+
+
+def _factor(rows: Any, matrix: Any, offset: Array) -> Array:
+    """The R of the QR decomposition of ``[rows @ matrix, offset]``, which is never formed whole."""
+    factor, size = np.empty((0, matrix.shape[1] + 1)), max(8 * matrix.shape[1], _BLOCK_ROWS)
+    for start in range(0, len(offset), size):
+        part = slice(start, start + size)
+        block = np.column_stack([(rows[part] @ matrix).toarray(), offset[part]])
+        factor = np.asarray(np.linalg.qr(np.vstack([factor, block]), mode="r"))
+    return factor
 
 
 def _is_moment(node: Node) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -92,6 +92,10 @@ class SquaredNorm(Term):
     @abstractmethod
     def curvature(self, moments: Array) -> Array | float:
         """The Gauss-Newton estimate of the second derivative in each weight alone."""
+
+    def curvatures(self, moments: Array) -> Iterator[Array | float]:
+        """Lower estimates that rise to `curvature`, for a caller that may not need all of it."""
+        yield self.curvature(moments)
 
     @property
     @abstractmethod

@@ -18,7 +18,7 @@ from ..common import Array
 from ._problem import Cone, Scaling, StepProblem, read_dual
 from ._residual import DerivedNorm
 from ._task import Limit, Multipliers, Point, Task
-from ._terms import ConvexTerm, LinearTerm, SquaredNorm, Term, highest_minima
+from ._terms import ConvexTerm, Dispersion, LinearTerm, SquaredNorm, Term, highest_minima
 from ._trees import Node
 
 #: The least damping, relative to the objective, and the least ‖R‖ that it is reckoned for.
@@ -125,7 +125,9 @@ class Moments(cp.Variable):
 class _AffineParameter:
     """``matrix @ moments + offset``, with parameters for the offset and the entries in use."""
 
-    def __init__(self, pattern: Any, moments: Moments, matrix_name: str, offset_name: str) -> None:
+    def __init__(
+        self, pattern: Any, moments: cp.Variable, matrix_name: str, offset_name: str
+    ) -> None:
         self._rows, self._columns = np.r_[pattern.row, 0], np.r_[pattern.col, 0]
         count = len(self._rows)  # one spare entry, as CVXPY has no empty parameters
         self.entries = cp.Parameter(count, name=matrix_name)
@@ -137,7 +139,8 @@ class _AffineParameter:
         self.names = {id(product): f"{matrix_name} @ {moments.name()}"}
 
     def load(self, matrix: Any, offset: Array, factor: float) -> None:
-        self.entries.value = factor * matrix.tocsr()[self._rows, self._columns]
+        matrix = matrix.tocsr() if sparse.issparse(matrix) else matrix
+        self.entries.value = factor * matrix[self._rows, self._columns]
         self.offset.value = factor * offset
 
     def scaled(self, power: float) -> list[tuple[cp.Parameter, float]]:
@@ -182,6 +185,12 @@ class WeightProblem(StepProblem):
     @property
     def bounds(self) -> dict[str, cp.Constraint]:
         return {name: each for name, each in self.named.items() if name not in self.links}
+
+    @property
+    def counted(self) -> Dispersion | None:
+        """The dispersion, if the rows have counts. It is then a plain norm of ``W / sqrt(mass)``."""
+        limit = self.task.dispersion
+        return limit.term if limit and self.task.counts.values is not None else None  # type: ignore[return-value]
 
     @staticmethod
     def form_of(step: WeightStep) -> tuple[Any, ...]:
@@ -234,12 +243,18 @@ class WeightProblem(StepProblem):
 
     def _linearise(self, limit: Limit, term: DerivedNorm) -> tuple[Node, Node]:
         tag = f"_{limit.name}" if len(self.task.non_convex) > 1 else ""
-        moments = Moments(term.basis, self.task.W, f"moments{tag}")
-        self.total = moments[-1] / term.basis[-1, 0]
-        basis = cp.Constant(term.basis, name=f"moment_matrix{tag}")
-        self.links[f"moments{tag}"] = moments == basis @ self.task.W
-        residual = _AffineParameter(term.patterns[0], moments, f"jacobian{tag}", f"offset{tag}")
-        drift = _AffineParameter(term.patterns[1], moments, f"drift{tag}", f"drift_offset{tag}")
+        W = self.task.W
+        if on_weights(limit):
+            sizes = W.size + 1, min(term.drift_size, W.size + 1)
+            variable, patterns = W, [sparse.coo_array(np.triu(np.ones((x, W.size)))) for x in sizes]
+        else:
+            variable, patterns = Moments(term.basis, W, f"moments{tag}"), list(term.patterns)
+            self.total = variable[-1] / term.basis[-1, 0]
+            basis = cp.Constant(term.basis, name=f"moment_matrix{tag}")
+            self.links[f"moments{tag}"] = variable == basis @ W
+        name = "factor" if variable is W else "jacobian"
+        residual = _AffineParameter(patterns[0], variable, f"{name}{tag}", f"offset{tag}")
+        drift = _AffineParameter(patterns[1], variable, f"drift{tag}", f"drift_offset{tag}")
         self._maps[limit.name] = residual, drift
         self._labels |= residual.names | drift.names
         objective = self._scales[None].parameters
@@ -272,11 +287,11 @@ class WeightProblem(StepProblem):
             if name in self._penalties:
                 self._penalties[name].value = limit.penalty
             if isinstance(term, DerivedNorm):
-                local = term.linearise(step.moments[name], step.centre, step.directions.get(name))
-                residual, drift = self._maps[name]
-                residual.load(local.jacobian, local.offset, math.sqrt(limit.penalty or 1.0))
-                weight = step.proximal * step.damping.get(name, 1.0)
-                drift.load(local.drift, local.drift_offset, math.sqrt(weight))
+                weights = limit.penalty or 1.0, step.proximal * step.damping.get(name, 1.0)
+                for each, numbers, weight in zip(
+                    self._maps[name], _maps(step, limit, term), weights
+                ):
+                    each.load(*numbers, math.sqrt(weight))
         if self._minima is not None:
             least = np.full(step.task.n, -step.task.unit)  # no bound, since W is not negative
             least[step.kept] = step.minima
@@ -293,6 +308,21 @@ class WeightProblem(StepProblem):
             elif limit.bounded and isinstance(limit.term, SquaredNorm):
                 multipliers[limit.name] /= 2 * math.sqrt(limit.bound)
         return StepSolution(np.clip(step.task.W.value, step.lower, step.task.box[1]), multipliers)
+
+
+def on_weights(limit: Limit) -> bool:
+    """Whether a step states this limit by n x n factors. A bound of 0 needs each pair's multiplier."""
+    term = limit.term.stated
+    return isinstance(term, DerivedNorm) and not limit.exact and term.wide
+
+
+def _maps(step: WeightStep, limit: Limit, term: DerivedNorm) -> list[tuple[Any, Array]]:
+    """The matrix and the offset of the linearised residual, and of the drift."""
+    at = step.moments[limit.name], step.centre
+    if on_weights(limit):
+        return [(factor[:, :-1], factor[:, -1]) for factor in term.factors(*at)]
+    local = term.linearise(*at, step.directions.get(limit.name))
+    return [(local.jacobian, local.offset), (local.drift, local.drift_offset)]
 
 
 def _flat(vector: Node) -> Node:

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, check_cv
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
-from sklearn.utils import ClassifierTags, check_random_state
+from sklearn.utils import ClassifierTags, check_random_state, column_or_1d
 from sklearn.utils.validation import (
     check_consistent_length,
     check_is_fitted,
@@ -25,7 +25,7 @@ from sklearn.utils.validation import (
 
 from ..common import Array, check_count, check_sample_weight
 from ..errors import WeightWarning
-from ..estimators import about_weights
+from ..estimators import Rows, about_weights
 from ._balancers import column_positions
 
 _CERTAINTY = 1e-6  # probabilities are kept this far from 0 and 1, so that odds stay finite
@@ -48,7 +48,7 @@ class SRDO(BaseEstimator):
         ``"auto"`` draws with replacement as printed, but permutes for ``"authors"``, as they do.
     columns : sequence of int or str, optional
         The columns to make independent. The others stay together, as they are.
-    cv : int, optional
+    cv : int, splitter or list of splits, optional
         Cross-fit: each row's weight comes from a classifier that did not see it.
     clip : float or (float, float), optional
         Keep the weights within ``[1 / clip, clip]``, or the pair, before scaling them to mean 1.
@@ -77,7 +77,7 @@ class SRDO(BaseEstimator):
         *,
         resampling: str = "auto",
         columns: Sequence[int | str] | None = None,
-        cv: int | None = None,
+        cv: Any = None,
         clip: float | tuple[float, float] | None = None,
         n_resamples: int = 1,
         random_state: Any = None,
@@ -105,14 +105,25 @@ class SRDO(BaseEstimator):
         """
         given = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
         self.sample_weight_ = check_sample_weight(sample_weight, len(given))
-        source, counts = _copies(self.sample_weight_, len(given))
-        rows = given if self.sample_weight_ is None else given[source]
-        if y is not None and self.task == "classification":
-            check_consistent_length(given, y := np.asarray(y))
-            y = y[source]
+        labelled = y is not None and self.task == "classification"
+        labels, codes = (
+            np.unique(column_or_1d(y), return_inverse=True)
+            if labelled
+            else (None, np.zeros(len(given)))
+        )
+        check_consistent_length(given, codes)
+        # Given folds number the user's rows. Otherwise the draws must not depend on their order.
+        folds = (
+            None
+            if self.cv is None or isinstance(self.cv, numbers.Number | str)
+            else check_cv(self.cv)
+        )
+        merged = Rows.of(given, codes, self.sample_weight_, "keep" if folds else "merge")
+        source, counts = _copies(merged.counts, len(merged.y), len(given) + _MOST_COPIES)
+        rows, y = merged.X[source], None if labels is None else labels[merged.y[source]]
         (n, p), random, limits = rows.shape, check_random_state(self.random_state), self._limits()
         check_count("n_resamples", self.n_resamples, 1)
-        if self.cv is not None:
+        if self.cv is not None and folds is None:
             check_count("cv", self.cv, 2)
         columns = (
             range(p) if self.columns is None else column_positions(self, self.columns, "columns")
@@ -123,10 +134,12 @@ class SRDO(BaseEstimator):
         permute, everything = self._permutes(), np.arange(n)
         self.classifiers_, odds = [], np.zeros(n)
         for _ in range(self.n_resamples):
-            folds = [(everything, everything)]
-            if self.cv is not None:
-                folds = list(KFold(self.cv, shuffle=True, random_state=random).split(rows))
-            for train, test in folds:
+            splits = [(everything, everything)]
+            if folds is not None:
+                splits = _in_copies(folds.split(given), merged, source)
+            elif self.cv is not None:
+                splits = list(KFold(self.cv, shuffle=True, random_state=random).split(rows))
+            for train, test in splits:
                 real, shuffled = rows[train], rows[train]
                 size, chances, both = len(train), None, None
                 if counts is not None:
@@ -149,7 +162,7 @@ class SRDO(BaseEstimator):
         clipped = np.clip(odds / self._first_scale, *limits) * (odds > 0)
         self._second_scale = np.average(clipped, weights=counts)
         weights = clipped / self._second_scale * (1.0 if counts is None else counts)
-        self.weights_ = np.bincount(source, weights, len(given))
+        self.weights_ = merged.spread(np.bincount(source, weights))
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(p)])
         self.warnings_ = about_weights(weights, rows, names, counts)
         for note in self.warnings_:
@@ -247,13 +260,21 @@ class SRDO(BaseEstimator):
         return classifier.set_params(**{name: random.randint(2**31 - 1) for name in unseeded})
 
 
-def _copies(sample_weight: Array | None, n: int) -> tuple[Array, Array | None]:
+def _copies(counts: Array | None, n: int, most: int) -> tuple[Array, Array | None]:
     """The rows to learn from, and their counts unless each counts once."""
-    if sample_weight is None:
-        return np.arange(n), None
-    if not np.any(sample_weight % 1) and sample_weight.sum() <= n + _MOST_COPIES:
-        return np.repeat(np.arange(n), sample_weight.astype(int)), None
-    return np.flatnonzero(sample_weight), sample_weight[sample_weight > 0]
+    if counts is not None and not np.any(counts % 1) and counts.sum() <= most:
+        return np.repeat(np.arange(n), counts.astype(int)), None
+    return np.arange(n), counts
+
+
+def _in_copies(splits: Any, rows: Rows, source: Array) -> list[tuple[Array, Array]]:
+    """Splits of the user's rows, as splits of the rows that are learned from."""
+    origin = rows.gather(np.arange(len(rows.spread(rows.y))))[source]
+    found = [tuple(np.flatnonzero(np.isin(origin, part)) for part in split) for split in splits]
+    tested = np.sort(np.concatenate([test for _, test in found]))
+    if not np.array_equal(tested, np.arange(len(source))):
+        raise ValueError("cv must hold out every row exactly once, so that each gets a weight.")
+    return [(train, test) for train, test in found]
 
 
 def _fit(classifier: Any, X: Array, y: Any, counts: Array | None) -> Any:

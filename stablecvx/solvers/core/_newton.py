@@ -26,6 +26,8 @@ _SETTLED = 1e-7
 _ON_BALL = 1e-7
 #: A model's minimiser that violates a constraint by less than this meets it.
 _FEASIBLE = 1e-12
+#: A violation above this is more than a solver leaves in a model's minimiser.
+_OUTSIDE = 1e-9
 #: Weights below this fraction of a uniform one are an interior-point solver's zeros.
 _NO_WEIGHT = 1e-6
 #: If doubling θ removes more than this fraction of a loss this small, the loss has no minimum.
@@ -33,9 +35,11 @@ _FALLS, _VANISHING = 0.1, 1e-4
 
 
 def newton(task: Task, point: Point, solve_model: ModelSolver, precision: float = 0.0) -> Point:
-    """The point with the best θ for its weights. Its θ, if it has one, is feasible."""
-    block, cold = task.coefficients, point.theta is None
+    """The point with the best θ for its weights."""
+    block = task.coefficients
     assert block is not None
+    # A θ just outside the constraints may be lower than any inside, so it is no start to improve on.
+    cold = point.theta is None or _violation(block, point.theta) > _OUTSIDE
     if point.theta is None or point.loss is None:
         point = with_theta(
             task, point, np.zeros(block.size) if point.theta is None else point.theta
@@ -87,14 +91,17 @@ def exactly(otherwise: ModelSolver) -> ModelSolver:
 
     def solve(block: Coefficients, model: Model, scale: float) -> StepSolution:
         found = solve_within_balls(block, model)
-        values = unflatten(model.complete(found.x), block.variables) if block.others else []
-        if all(
-            excess(each, block.variables, values) <= _FEASIBLE for each in block.others.values()
-        ):
+        if not block.others or _violation(block, model.complete(found.x)) <= _FEASIBLE:
             return replace(found, multipliers=dict.fromkeys(block.others, 0.0) | found.multipliers)
         return otherwise(block, model, scale)
 
     return solve
+
+
+def _violation(block: Coefficients, theta: Array) -> float:
+    """Of the constraints other than the balls."""
+    values = unflatten(theta, block.variables) if block.others else []
+    return max((excess(each, block.variables, values) for each in block.others.values()), default=0)
 
 
 def with_theta(task: Task, point: Point, theta: Array) -> Point:

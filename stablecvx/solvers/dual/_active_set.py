@@ -63,9 +63,12 @@ class ActiveSet:
         self.at, self.factorisations, self.lower_bound = self._penalties, 0, -math.inf
 
     def solve(
-        self, start: Multipliers | None, tolerance: float, exact: bool, max_iter: int
+        self, start: tuple[float, float] | None, tolerance: float, exact: bool, max_iter: int
     ) -> Array | None:
-        step, lower, self.at = self._step, self._lower, start or self._first_multipliers()
+        step, lower, (mu, rho) = self._step, self._lower, start or self._first_multipliers()
+        self.at = Multipliers(mu, rho, 2 * step.proximal * rho * self._radius)
+        if self._radius == math.inf:
+            self.at = Multipliers(mu, *self._penalties[1:])
         free, tolerance, hopeless = step.centre > lower, max(tolerance, _FINEST), 0
         while self.factorisations < min(max_iter, _MOST_FACTORISATIONS) and free.any():
             newton, w = self._factorise(free), np.where(free, step.centre, lower)
@@ -110,17 +113,16 @@ class ActiveSet:
     def _on_cone(self) -> float:
         return self.at.sigma / (2 * self._step.proximal)
 
-    def _first_multipliers(self) -> Multipliers:
+    def _first_multipliers(self) -> tuple[float, float]:
         """Those that make the centre most nearly the least dispersed, of a size to suit the loss."""
-        step, w = self._step, self._step.centre
+        w = self._step.centre
         mu = max(self._least.mu, float(np.std(self._loss)))
         if self._radius == math.inf:
-            return self._penalties._replace(mu=max(mu, self._penalties.rho / self._usual / 10))
+            return max(mu, self._penalties.rho / self._usual / 10), self._penalties.rho
         free = w > self._lower
         columns = np.vstack([self._quadratics[0].slope, self._normals])[:, free]
         ratio = -np.linalg.lstsq(columns.T, (w / self._mass)[free])[0][0]
-        rho = mu * (ratio if ratio > self._usual / 1000 else self._usual)
-        return Multipliers(mu, rho, 2 * step.proximal * rho * self._radius)
+        return mu, mu * (ratio if ratio > self._usual / 1000 else self._usual)
 
     def _diagonal(self) -> Array:
         residual, drift = (each.hessian.diagonal() for each in self._quadratics)

@@ -10,7 +10,7 @@ from ...common import Array
 from ...errors import SolverFailure
 from ._curvature import Curvature
 from ._dual_function import DualFunction, DualPoint
-from ._line_search import line_search
+from ._line_search import line_search, rescaled
 from ._units import ScaledSolution, ScaledStep
 
 _FLAT = 3e-3  # a mu below this suggests that the dispersion bound is slack
@@ -36,6 +36,8 @@ _POLISHABLE = 1e-6
 _NEAR_APEX = 0.02
 #: Multipliers this large are running away, as they do for an infeasible step.
 _DIVERGED = 1e30
+#: A mu above this says that the bounds leave the weights little room.
+_THIN = 5.0
 
 
 class _Flat(Exception):
@@ -256,8 +258,10 @@ class DualAscent:
         if dual.cone:
             weights[balance.residuals] = 1 / max(dual.radius, _LEAST_RADIUS)
         first_t, last_error, best, stuck = point.t, math.inf, math.inf, 0
-        previous: tuple[Array, Array] | None = None
+        previous: tuple[DualPoint, Array] | None = None
         while True:
+            if dual.cone and point.mu > _THIN and dual.binds(point) and curvature.rough and last_error < math.inf:
+                point = rescaled(dual, point)
             moments = balance.moments(point.w)
             rows = dual.linearisation.at(moments)
             gradient = (point.target - rows) * dual.free
@@ -270,8 +274,8 @@ class DualAscent:
             if stuck >= _PATIENCE:
                 raise _Stalled(best)
             if previous is not None:
-                curvature.learn(point.y - previous[0], gradient - previous[1])
-            previous = point.y, gradient
+                curvature.learn(previous[0], point, gradient - previous[1])
+            previous = point, gradient
             for _ in range(2):
                 slow = error > _SLOW * last_error
                 direction = curvature.direction(dual, point, gradient, rows, slow)

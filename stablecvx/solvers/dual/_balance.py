@@ -22,7 +22,7 @@ from scipy import sparse
 
 from ...common import Array
 from ...steps import Counts
-from ._jacobian import Jacobian
+from ._jacobian import Jacobian, KernelPlan
 from ._products import Products, products_of
 
 #: Rows e, and the values that ``mean(w * e)`` must take.
@@ -106,6 +106,10 @@ class Balance(ABC):
         columns[m : m + p, 1] = self.z_at + np.arange(p)
         columns[m + p :, 3] += np.arange(1 + extra)
         return columns
+
+    @cached_property
+    def plan(self) -> KernelPlan:
+        return KernelPlan.of(self.factor**2, *self.factors(), self.symmetric)
 
     @abstractmethod
     def residual(self, moments: Array) -> Array: ...

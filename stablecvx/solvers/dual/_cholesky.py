@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...common import Array
+from ._threads import blas_threads
 
 Solve = Callable[[Array], Array]
 
@@ -24,7 +25,8 @@ def cholesky(build: Callable[[], Array], size: Array) -> Solve:
     for shift in _SHIFTS:
         shifted = build()
         shifted.flat[:: len(size) + 1] += shift * size
-        factor, info = lapack.dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)
+        with blas_threads(len(size)):
+            factor, info = lapack.dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)
         if info == 0:
             break
     else:

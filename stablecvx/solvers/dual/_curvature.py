@@ -14,14 +14,16 @@ import numpy as np
 
 from ...common import Array
 from ...steps import Counts
-from ._balance import FEW_MOMENTS, Balance
+from ._balance import FEW_MOMENTS, Balance, Linearisation
 from ._cholesky import Solve, cholesky
 from ._dual_function import DualFunction, DualPoint
-from ._sketch import HeavyRows, heaviest_rows, hessian_diagonal
+from ._heavy_rows import HeavyRows, Secant, heaviest_rows
 from ._threads import sum_over_blocks
 
 _DIAGONAL, _HEAVY, _DENSE = range(3)
-_HEAVY_LIFE = 40  # the slow iterations that a choice of heavy rows may last
+#: The slow iterations that the heavy rows' inner products may last, and how often they are worked
+#: out before the rows are chosen again.
+_HEAVY_LIFE, _HEAVY_STEPS = 40, 5
 ALWAYS_DENSE, _EASILY_DENSE, _MOST_DENSE = 260, 1500, 3000  # unknowns
 #: The iterations that a step may spend on the diagonal.
 _ON_DIAGONAL = 30.0
@@ -64,8 +66,13 @@ class Curvature:
         self._heavy: HeavyRows | None = None
         self._solve: Solve | None = None
         self._exact = False
-        self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=20)
-        self._slow, self._spent, self._mu = 0, 0, 0.0
+        self._pairs: deque[Secant] = deque(maxlen=20)
+        self._slow, self._spent, self._heavy_age, self._mu = 0, 0, 0, 0.0
+
+    @property
+    def rough(self) -> bool:
+        """Whether the curvature along y itself is left out."""
+        return self._ladder[0][0] != _DENSE
 
     def forget(self) -> None:
         self._solve = self._heavy = None
@@ -87,7 +94,9 @@ class Curvature:
         if self._spent > self._ladder[0][1]:
             self._ladder, self._spent = self._ladder[1:], 0
             self.forget()
-        solve = self._refresh(dual, point, rows, slow)
+        if self._ladder[0][0] == _HEAVY:
+            return self._heavy_rows(dual, point).direction(point, gradient, self._pairs) * dual.free
+        solve = self._refresh(dual, point, rows)
         q, alphas = gradient.copy(), []
         for s, change, rho in reversed(self._pairs):
             alphas.append(rho * (s @ q))
@@ -100,41 +109,36 @@ class Curvature:
             q += (alpha - rho * (change @ q)) * s
         return -q * dual.free
 
-    def _refresh(self, dual: DualFunction, point: DualPoint, rows: Array, slow: bool) -> Solve:
-        kind = self._ladder[0][0]
-        self._exact = kind == _DENSE
+    def _refresh(self, dual: DualFunction, point: DualPoint, rows: Array) -> Solve:
+        self._exact = self._ladder[0][0] == _DENSE
         if self._exact:
             if self._solve is None or self._slow > self._life:
                 self.forget()
                 self._solve, self._slow = self._factorise(dual, point, rows), 0
-        elif kind == _DIAGONAL:
-            if self._solve is None or not 1 / _STALE_MU < point.mu / self._mu < _STALE_MU:
-                inverse = self._inverse_diagonal(dual, point, self._support(dual, point))
-                self._solve, self._mu = (lambda vector: vector * inverse), point.mu
-        elif self._solve is None or slow or self._spent == 1:
-            self._solve = self._with_heavy_rows(dual, point)
+        elif self._solve is None or not 1 / _STALE_MU < point.mu / self._mu < _STALE_MU:
+            inverse = self._inverse_diagonal(dual, point, self._support(dual, point))
+            self._solve, self._mu = (lambda vector: vector * inverse), point.mu
         return self._solve
 
     def _inverse_diagonal(self, dual: DualFunction, point: DualPoint, active: Array) -> Array:
         linearisation = dual.linearisation
         diagonal = _DIAGONAL_FLOOR * (linearisation.coefficients**2).sum(axis=1)
         if active.any():
-            diagonal += hessian_diagonal(linearisation, self.counts.times(1.0 * active))
+            diagonal += _hessian_diagonal(linearisation, self.counts.times(1.0 * active))
         diagonal = diagonal / point.mu + dual.support_curvature(point)[0]
         return np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=dual.free & (diagonal > 0))
 
-    def _with_heavy_rows(self, dual: DualFunction, point: DualPoint) -> Solve:
-        active = self._support(dual, point)
+    def _heavy_rows(self, dual: DualFunction, point: DualPoint) -> HeavyRows:
         if self._heavy is None or self._spent == 1 or self._slow > _HEAVY_LIFE:
-            heavy, light = heaviest_rows(dual.linearisation, self.counts), active.copy()
-            light[heavy] = False
-            self._heavy = None  # frees its memory first
-            inverse = self._inverse_diagonal(dual, point, light)
-            self._heavy, self._slow = HeavyRows(dual.linearisation, heavy, inverse), 0
-        elif self._solve and not np.any((active != self._active)[self._heavy.rows]):
-            return self._solve
-        self._active = active
-        return self._heavy.solver(self.counts.times(1.0 * active), point.mu)
+            if self._heavy is None or self._heavy_age >= _HEAVY_STEPS:
+                rows, self._heavy_age = heaviest_rows(dual.linearisation, self.counts), 0
+            else:
+                rows = self._heavy.rows
+            light = self._support(dual, point)
+            light[rows], self._heavy_age = False, self._heavy_age + 1
+            self._heavy = HeavyRows(dual, rows, self._inverse_diagonal(dual, point, light))
+            self._slow = 0
+        return self._heavy
 
     def _rank_ones(
         self, dual: DualFunction, point: DualPoint, rows: Array
@@ -149,7 +153,12 @@ class Curvature:
             terms.append((-1 / (point.mu * budget), moving))
         return terms
 
-    def learn(self, s: Array, change: Array) -> None:
+    def learn(self, before: DualPoint, after: DualPoint, change: Array) -> None:
+        """From a step, and the change in the gradient."""
+        s = after.y - before.y
+        if self._heavy is not None:
+            rows = self._heavy.rows
+            change = change + self._heavy.effect(after.w[rows] - before.w[rows]) * (s != 0)
         product = float(s @ change)
         if product > 0:
             self._pairs.append((s, change, 1 / product))
@@ -194,3 +203,20 @@ class Curvature:
         if not rows.size:
             return np.zeros((size, size))
         return sum_over_blocks(block, len(rows), max(2**16 // size, 400))
+
+
+def _hessian_diagonal(linearisation: Linearisation, masses: Array) -> Array:
+    """The diagonal of J K J' / n, from the moments of z and f up to their squares."""
+    balance, coefficients = linearisation.balance, linearisation.coefficients
+    gram, p, q = balance.products.squares(masses), len(balance.pairs), balance.design.p
+    j, k = np.full(len(coefficients), p), np.full(len(coefficients), q)
+    (j[: balance.m], k[: balance.m]), j[balance.drifts] = balance.indices, np.arange(p)
+    z_power, f_power = [p, j, p + 1 + j], [q, k, q + 1 + k]
+    powers = ((1, 1), (1, 0), (0, 1), (0, 0))  # of z and f, in each of the four moments
+    total = np.zeros(len(coefficients))
+    for a, (za, fa) in enumerate(powers):
+        for b, (zb, fb) in enumerate(powers):
+            total += (
+                coefficients[:, a] * coefficients[:, b] * gram[z_power[za + zb], f_power[fa + fb]]
+            )
+    return np.maximum(total, 0)

@@ -60,12 +60,14 @@ class DualFunction:
         if limits.mean.penalty:
             self.compliance[balance.mean_row] = step.scale / (2 * limits.mean.penalty)
 
+    def base_gain(self) -> Array | float:
+        """The gains at y = 0."""
+        gain = 0.0 if self.step.loss is None else self.step.loss / -self.step.scale
+        return gain + self.proximal * self.step.counts.over(self.anchor) if self.proximal else gain
+
     def at(self, y: Array) -> DualPoint:
         gain = self.linearisation.pull_back(-y)
-        if self.step.loss is not None:
-            gain -= self.step.loss / self.step.scale
-        if self.proximal:
-            gain += self.proximal * self.step.counts.over(self.anchor)
+        gain += self.base_gain()
         return self.evaluate(y, gain)
 
     def evaluate(self, y: Array, gain: Array) -> DualPoint:

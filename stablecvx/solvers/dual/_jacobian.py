@@ -4,18 +4,47 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas
 
 from ...common import Array
 from ._products import Products
+from ._threads import blas_threads
 
 #: A pair's weight this close to the product of its two factors, relatively, needs no correction.
 _FACTORED = 1e-12
 #: Corrections may remove all but one part in this many, before rounding error takes over.
 _MOST_CANCELLED = 1e7
 _PAIRS_AT_ONCE = 2000
+
+
+class KernelPlan(NamedTuple):
+    """How to sum over the pairs with the weights ``squares``.
+
+    If ``factored``, the sum starts as if the weights were ``outer(u, v)``, which makes it the
+    entrywise product of two Gram matrices. Then each pair (j, k) is added with the weight ``left``.
+    """
+
+    squares: Array
+    u: Array
+    v: Array
+    factored: bool
+    j: Array
+    k: Array
+    left: Array
+
+    @classmethod
+    def of(cls, squares: Array, u: Array, v: Array, symmetric: bool) -> KernelPlan:
+        product = np.multiply.outer(u, v)
+        if symmetric:
+            product = np.triu(product) + np.triu(product, 1)
+        j, k = np.nonzero(np.abs(product - squares) > _FACTORED * product)
+        if len(j) < np.count_nonzero(squares) and product.sum() < _MOST_CANCELLED * squares.sum():
+            return cls(squares, u, v, True, j, k, squares[j, k] - product[j, k])
+        j, k = np.nonzero(squares)
+        return cls(squares, u, v, False, j, k, squares[j, k])
 
 
 @dataclass(frozen=True)
@@ -88,44 +117,27 @@ class Jacobian:
         products.f.each(fill)
         return np.maximum(out, 0)
 
-    def kernel(self, products: Products, squares: Array, u: Array, v: Array) -> Array:
-        """The rows' inner products, with ``squares`` for ``factor²``; the lower triangle only.
-
-        It is quick to the extent that ``squares`` is ``outer(u, v)``. The sum over all pairs is
-        then the entrywise product of two Gram matrices, and each other pair corrects it.
-        """
+    def kernel(self, products: Products, plan: KernelPlan) -> Array:
+        """The rows' inner products, with the plan's weights for ``factor²``; the lower triangle."""
         symmetric, (g, f, h) = products.z is products.f, self._parts(products, slice(None))
-        factored, j, k, left = kernel_plan(squares, u, v, symmetric)
-        if factored:
-            kernel = _gram(g * np.sqrt(u)[:, None])
-            kernel *= kernel if symmetric else _gram(f * np.sqrt(v)[:, None])
-        else:
-            kernel = np.zeros((products.f.n,) * 2, order="F")
-        for sign in (1.0, -1.0):
-            pairs = np.flatnonzero(sign * left > 0)
-            for at in np.split(pairs, range(_PAIRS_AT_ONCE, len(pairs), _PAIRS_AT_ONCE)):
-                lifted = g[j[at]] * f[k[at]] * np.sqrt(sign * left[at])[:, None]
-                if len(lifted):
-                    blas.dsyrk(sign, lifted.T, 1.0, kernel, lower=True, overwrite_c=True)
+        squares, u, v, factored, j, k, left = plan
         weighted = squares * self.C
         cross = np.einsum("ij,ij->i", weighted, self.C)[:, None] / 2 * h - g * (weighted @ f)
         if not self.h1.any():
             h, cross = np.ones((1, products.f.n)), self.h0[None] @ cross
-        return blas.dsyr2k(1.0, h.T, cross.T, 1.0, kernel, lower=True, overwrite_c=True)
-
-
-def kernel_plan(
-    squares: Array, u: Array, v: Array, symmetric: bool
-) -> tuple[bool, Array, Array, Array]:
-    """Whether to start from the sum over all pairs; and j, k and the weight of each pair to add."""
-    product = np.multiply.outer(u, v)
-    if symmetric:
-        product = np.triu(product) + np.triu(product, 1)
-    j, k = np.nonzero(np.abs(product - squares) > _FACTORED * product)
-    if len(j) < np.count_nonzero(squares) and product.sum() < _MOST_CANCELLED * squares.sum():
-        return True, j, k, squares[j, k] - product[j, k]
-    j, k = np.nonzero(squares)
-    return False, j, k, squares[j, k]
+        with blas_threads(products.f.n):
+            if factored:
+                kernel = _gram(g * np.sqrt(u)[:, None])
+                kernel *= kernel if symmetric else _gram(f * np.sqrt(v)[:, None])
+            else:
+                kernel = np.zeros((products.f.n,) * 2, order="F")
+            for sign in (1.0, -1.0):
+                pairs = np.flatnonzero(sign * left > 0)
+                for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+                    at = pairs[start : start + _PAIRS_AT_ONCE]
+                    lifted = g[j[at]] * f[k[at]] * np.sqrt(sign * left[at])[:, None]
+                    blas.dsyrk(sign, lifted.T, 1.0, kernel, lower=True, overwrite_c=True)
+            return blas.dsyr2k(1.0, h.T, cross.T, 1.0, kernel, lower=True, overwrite_c=True)
 
 
 def _gram(matrix: Array) -> Array:

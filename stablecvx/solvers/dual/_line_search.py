@@ -1,4 +1,4 @@
-"""The search along one direction of the dual function."""
+"""Searches along one direction of the dual function."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ _SHORT, _LONG = 0.6, 0.3
 _SAFEGUARD = 0.1, 0.7
 #: The search gives up at this step size, at a bracket this narrow, or after this many trials.
 _LONGEST, _NARROWEST, _MOST_TRIALS = 1e5, 1e-6, 60
+#: All the multipliers are scaled by the first to learn the curvature, and by at most the second.
+_PROBE, _MOST_SCALED = 1.05, 3.0
 
 
 def line_search(
@@ -50,3 +52,25 @@ def line_search(
             secant = low_slope / (low_slope - high_slope) if high_slope > 0 else 0.5
             size = low + min(max(secant, _SAFEGUARD[0]), _SAFEGUARD[1]) * (high - low)
     return best, low
+
+
+def rescaled(dual: DualFunction, start: DualPoint) -> DualPoint:
+    """The point with all its multipliers scaled by about the best factor s.
+
+    Where the bounds leave little room, the dual function is nearly flat along y, like ``a s + b / s``.
+    Curvature that is learned from the other directions is no guide to that.
+    """
+    change, offset = start.gain - dual.base_gain(), float(start.y @ dual.linearisation.offset)
+
+    def at(s: float) -> tuple[DualPoint, float]:
+        point = start if s == 1 else dual.evaluate(s * start.y, start.gain + (s - 1) * change)
+        return point, float(start.y @ point.target) - offset + float(change @ point.w) / dual.n
+
+    slope = at(1.0)[1]
+    b = (at(_PROBE)[1] - slope) / (1 - _PROBE**-2)
+    if not b > 0:
+        return start
+    squared = b / (slope + b) if slope + b > 0 else math.inf
+    point, now = at(min(max(math.sqrt(squared), 1 / _MOST_SCALED), _MOST_SCALED))
+    noise = _NOISE * (abs(start.value) + start.mu + float(np.abs(start.y).max()))
+    return point if abs(now) < abs(slope) and point.value <= start.value + noise else start

@@ -16,13 +16,11 @@ from scipy.linalg import blas
 from ...common import Array
 from ._active_set import ActiveSet, Quadratic
 from ._balance import Balance
-from ._jacobian import kernel_plan
-from ._subspace import Multipliers
 from ._threads import blas_threads
 from ._units import ScaledSolution, ScaledStep
 
-#: Hessians serve for later rough steps while the weights have moved less than this, in root mean
-#: square, and no group's weight has changed by this fraction. The gradients are always exact.
+#: Hessians serve for later rough steps while no group's weight has changed by this fraction, nor
+#: the weights by three times as much in root mean square. The gradients are always exact.
 _NEAR = 0.1
 _BYTES = 5 * 8  # for each pair of rows
 
@@ -43,7 +41,7 @@ def row_side_cost(balance: Balance) -> float:
     n = balance.n
     if balance.m <= n or _BYTES * n * n > psutil.virtual_memory().total / 2:
         return math.inf
-    corrections = len(kernel_plan(balance.factor**2, *balance.factors(), balance.symmetric)[1])
+    corrections = len(balance.plan.j)
     return n * n * (4.0 * balance.design.p + corrections + n + 1500) + 3e8
 
 
@@ -51,13 +49,13 @@ class RowSide:
     def __init__(self, balance: Balance) -> None:
         self.balance, self.iterations = balance, 0
         self._hessians: _Hessians | None = None
-        self._last: tuple[object, Multipliers | None] = None, None
+        self._last: tuple[object, tuple[float, float] | None] = None, None
 
     def solve(
         self, step: ScaledStep, tolerance: float, exact: bool, max_iter: int
     ) -> ScaledSolution | None:
         """None if the method does not settle."""
-        with blas_threads(self.balance.n), np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             method = ActiveSet(step, *self._quadratics(step, exact))
             start = self._last[1] if self._last[0] == step.kind else None
             self._last = None, None
@@ -67,7 +65,7 @@ class RowSide:
                 self.iterations = method.factorisations
             if w is None:
                 return None
-            self._last = step.kind, method.at
+            self._last = step.kind, method.at[:2]
             multipliers = {role: value * step.scale for role, value in method.by_role().items()}
             bound = method.lower_bound * step.scale if exact else -math.inf
             return ScaledSolution(w, multipliers, np.empty(0), self.balance.moments(w), bound)
@@ -95,14 +93,14 @@ class RowSide:
         if last is not None:
             moved, near = step.centre - last.w, 0.0 if exact else _NEAR
             same = np.all(np.abs(denominators / last.denominators - 1) <= near)
-            if same and moved @ step.counts.over(moved) <= balance.n * near**2:
+            if same and moved @ step.counts.over(moved) <= balance.n * (3 * near) ** 2:
                 return last
         self._hessians = last = None  # frees their memory first
-        u, v = balance.factors()
-        residual = balance.derivative_at(at).kernel(balance.products, balance.factor**2, u, v)
+        residual = balance.derivative_at(at).kernel(balance.products, balance.plan)
         residual *= 1 / balance.n
         on_z, on_total = slopes = balance.drift_slopes(at, step.centre, balance.residual_at(at))
         rows = on_z[:, None] * balance.products.z.block(slice(None))[:-1] + on_total[:, None]
-        drift = blas.dsyrk(1 / balance.n, rows.T, lower=True)
+        with blas_threads(balance.n):
+            drift = blas.dsyrk(1 / balance.n, rows.T, lower=True)
         self._hessians = _Hessians(residual, drift, slopes, step.centre, denominators)
         return self._hessians

@@ -56,7 +56,7 @@ class Subspace:
         @cache
         def balanced(mu: float) -> tuple[Multipliers, bool]:
             if self._radius == math.inf:
-                return at._replace(mu=mu), True
+                return Multipliers(mu, at.rho, at.sigma), True
 
             def excess(rho: float) -> float:
                 return self.excesses(self._minimiser(Multipliers(mu, rho, ratio * rho)))[1]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -45,18 +45,11 @@ def row_threads() -> Iterator[None]:
             _workers.reset(token)
 
 
-@contextmanager
-def blas_threads(order: int) -> Iterator[None]:
-    """Within `row_threads`, give them back to the BLAS for work on matrices of this order."""
+def blas_threads(order: int) -> AbstractContextManager[Any]:
+    """Within `row_threads`, lend them to the BLAS for SciPy's work on matrices of this order."""
     if _workers.get() is None or order < _LARGE_ORDER:
-        yield
-        return
-    token = _workers.set(None)
-    try:
-        with _blas().limit(limits=_count.get()):
-            yield
-    finally:
-        _workers.reset(token)
+        return nullcontext()
+    return _blas().limit(limits=_count.get())
 
 
 def sum_over_blocks(

@@ -1,0 +1,142 @@
+"""Directions for the dual that treat its heaviest rows exactly, kinks and all.
+
+A row of a rare group adds far more curvature than a diagonal can describe, and that curvature
+switches on and off as its weight leaves and reaches 0. So the direction minimises an L-BFGS model of
+the rest of the dual function, plus those rows' own terms. The dual of that problem is a small
+non-negative least-squares problem in their weights, which needs only their inner products.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import blas, solve_triangular
+
+from ...common import Array
+from ...steps import Counts
+from ._balance import Balance, Linearisation
+from ._cholesky import cholesky
+from ._dual_function import DualFunction, DualPoint
+from ._jacobian import KernelPlan
+
+_SOME_HEAVY = 1200  # rows
+_MOST_PIVOTS = 8
+#: The pivots end once the signs that are wrong amount to this fraction of the move.
+_ROUGH = 0.05
+
+#: A step in the multipliers, the change in the gradient, and one over their product.
+Secant = tuple[Array, Array, float]
+
+
+def heaviest_rows(linearisation: Linearisation, counts: Counts) -> Array:
+    balance, count = linearisation.balance, min(_SOME_HEAVY, linearisation.balance.n)
+    leverage = counts.times(balance.lengths(linearisation.derivative))
+    return np.sort(np.argpartition(leverage, -count)[-count:])
+
+
+class HeavyRows:
+    """``inverse`` is that of the diagonal of the Hessian without these rows.
+
+    It is replaced by the nearest that lets the rows' inner products factor.
+    """
+
+    def __init__(self, dual: DualFunction, rows: Array, inverse: Array) -> None:
+        line, step = dual.linearisation, dual.step
+        balance, m, part = line.balance, line.balance.m, line.balance.of_rows(rows)
+        self.rows, self._n, self._mass = rows, balance.n, step.counts.at(rows)
+        self._lower = np.bincount(step.kept, step.minima, balance.n)[rows]
+        self._part = replace(line, balance=part, offset=0 * line.offset)
+        (j, k), squares = balance.indices, balance.factor[balance.pairs] ** 2
+        u, v = _rank_one(balance, squares * inverse[:m])
+        self._inverse = np.concatenate([u[j] * v[k] / squares, inverse[m:]])
+        u, v = (u / np.sqrt(2),) * 2 if balance.symmetric else (u, v)
+        plan = KernelPlan.of(balance.square(squares * self._inverse[:m]), u, v, balance.symmetric)
+        rest = line.jacobian[m:, m:] @ part.first_moments() * np.sqrt(inverse[m:, None])
+        kernel = line.derivative.kernel(part.products, plan)
+        kernel = blas.dsyrk(1.0, rest.T, 1.0, kernel, lower=True, overwrite_c=True)
+        self._kernel = np.tril(kernel).T + np.tril(kernel, -1)
+        self._images: dict[int, tuple[Secant, Array, Array]] = {}
+        self._free: Array | None = None
+
+    def effect(self, change: Array) -> Array:
+        """Of a change in these rows' weights, on the linearisation."""
+        return self._part.at(self._part.balance.moments(change * (len(change) / self._n)))
+
+    def direction(self, point: DualPoint, gradient: Array, secants: Sequence[Secant]) -> Array:
+        """The ``secants`` are of the dual function without these rows."""
+        size, vectors, images, middle = self._model(secants)
+
+        def inverse(vector: Array) -> Array:
+            return size * self._inverse * vector + (middle @ (vectors @ vector)) @ vectors
+
+        plain, w = inverse(gradient), point.w[self.rows]
+        slope = point.mu * w / self._mass - point.gain[self.rows] - self._part.pull_back(plain)
+        move = self._best_move(w, self._n * slope, self._n * point.mu, size, images, middle)
+        return inverse(self.effect(move)) - plain
+
+    def _model(self, secants: Sequence[Secant]) -> tuple[float, Array, Array, Array]:
+        """L-BFGS's inverse Hessian as ``size * diagonal + vectors.T @ middle @ vectors``.
+
+        The third result has the vectors' effects on the rows' reduced costs.
+        """
+        if not secants:
+            return 1.0, np.empty((0, len(self._inverse))), np.empty((0, len(self.rows))), np.eye(0)
+        pull_back, known = self._part.pull_back, self._images
+        self._images = {
+            id(x): known.get(id(x)) or (x, pull_back(x[0]), pull_back(self._inverse * x[1]))
+            for x in secants
+        }
+        steps, changes = (np.array([secant[side] for secant in secants]) for side in (0, 1))
+        products, scaled = steps @ changes.T, changes * self._inverse
+        squares = scaled @ changes.T
+        size = products[-1, -1] / squares[-1, -1]
+        mixing = solve_triangular(np.triu(products), np.eye(len(secants)), check_finite=False)
+        corner = mixing.T @ (np.diag(products.diagonal()) + size * squares) @ mixing
+        middle = np.block([[corner, -size * mixing.T], [-size * mixing, 0 * mixing]])
+        images = np.array([each[side] for side in (1, 2) for each in self._images.values()])
+        return size, np.vstack([steps, scaled]), images, middle
+
+    def _best_move(
+        self, w: Array, slope: Array, ridge: float, size: float, images: Array, middle: Array
+    ) -> Array:
+        """Minimise ``slope @ e + e @ H @ e / 2`` over ``w + e >= lower``, by block pivots."""
+        least, added, mixed = self._lower - w, ridge / self._mass, middle @ images
+        diagonal = size * self._kernel.diagonal() + added
+        free = (least < 0) if self._free is None else self._free
+
+        def gradient(move: Array) -> Array:
+            return slope + size * (self._kernel @ move) + added * move + (images @ move) @ mixed
+
+        for _ in range(_MOST_PIVOTS):
+            at, move = np.flatnonzero(free), np.where(free, 0.0, least)
+
+            def build(at: Array = at) -> Array:
+                matrix = self._kernel.take(at, axis=0).take(at, axis=1)
+                if len(images):
+                    left, right = images[:, at], mixed[:, at]
+                    blas.dgemm(1.0, left, right, size, matrix.T, trans_a=True, overwrite_c=True)
+                matrix.flat[:: len(at) + 1] += added[at]
+                return matrix
+
+            if at.size:
+                move[at] = -cholesky(build, diagonal[at])(gradient(move)[at])
+            wrong = np.where(free, move - least, gradient(move) / diagonal).clip(max=0)
+            self._free = free = free ^ (wrong < 0)
+            if wrong**2 @ diagonal <= _ROUGH**2 * abs(move @ (gradient(move) - slope)):
+                break
+        return move
+
+
+def _rank_one(balance: Balance, values: Array) -> tuple[Array, Array]:
+    """Vectors with ``u[j] * v[k]`` near each pair's value, on the log scale."""
+    logs, present = balance.square(np.log(values)), 1.0 * balance.pairs
+    if balance.symmetric:
+        logs, present = logs + logs.T, present + present.T
+    half = logs.sum() / present.sum() / 2
+    u, v = (
+        np.exp(logs.sum(axis) / np.maximum(present.sum(axis), 1) - half) * present.any(axis)
+        for axis in (1, 0)
+    )
+    return u, v
