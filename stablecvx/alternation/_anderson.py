@@ -52,9 +52,10 @@ class Anderson:
         along = (self._changes[used] @ residual) @ vectors[:, kept]
         jump = -(vectors[:, kept] @ (along / values[kept])) @ self._moves[used]
         # Where the iteration moves away from a saddle, the mixture points back at it. Momentum
-        # speeds it on its way instead.
-        if residual @ residual > _NO_CONTRACTION * self._before:
-            move = self._moves[(self._count - 1) % _DEPTH]
+        # speeds it on its way instead, unless it is only swinging from side to side.
+        last, squared = (self._count - 1) % _DEPTH, residual @ residual
+        if squared > max(_NO_CONTRACTION * self._before, self._changes[last] @ residual):
+            move = self._moves[last]
             if self._image(jump) @ residual < 0 < self._image(move) @ residual:
                 jump = move
         return output + jump

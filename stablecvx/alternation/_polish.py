@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,9 @@ from ..steps import AffineNorm, Limit, Point, Rows, SquaredNorm, Task, dense, ex
 #: The relative error that is aimed for, the least that can be asked, and the most that may be left
 #: once rounding stops Newton's method from making progress.
 _EXACT, _FINEST, _ROUNDING = 1e-11, 2e-15, 1e-8
-#: A bound with a multiplier that is slack by less than this is meant to be active.
-_SNAP = 1e-5
+#: A bound with a multiplier that is slack by less than this is meant to be active. After a rough
+#: step, so is one that is slack by this multiple of its precision, which the next would not see.
+_SNAP, _UNSEEN = 1e-5, 2.0
 #: The violation allowed where there is no normal to polish along, a tenth of the certificate's.
 _UNPOLISHED = 1e-7
 #: An error in the weights' total reaches every other term, so it is held this much more tightly.
@@ -31,6 +33,8 @@ _TOTAL = 1e-2
 _SMALL_RESIDUAL = 1e-3
 #: A move that takes this fraction of the slack of a weight that matters is not a small correction.
 _TOO_FAR, _MATTERS = 0.9, 1e-6
+#: Among very many rows a few are always extreme. Up to this share of the weight may move that far.
+_OUTLIERS = 1e-4
 #: After correcting an error this small, the normals are as good as unchanged.
 _SAME_NORMALS = 1e-4
 _MOST_ITERATIONS = 8
@@ -58,8 +62,9 @@ def polish(task: Task, point: Point, lower: Any = None, precision: float = 0.0) 
     worst, target, normals = math.inf, _target(task, point, precision), np.empty(0)
     exact = any(limit.exact for limit, _ in task.non_convex)
     reach, iterations = _EXACT_BALANCE if exact else (_TOO_FAR, _MOST_ITERATIONS)
+    snap = max(_SNAP, _UNSEEN * precision)
     for _ in range(iterations):
-        found = [_of_limit(limit, point, held) for limit in task.limits if limit.bounded]
+        found = [_of_limit(limit, point, held, snap) for limit in task.limits if limit.bounded]
         found += [_of_rows(task, rows, point, held) for rows in task.rows if not rows.box]
         gaps = [gap for gap in found if gap is not None and gap.distance.size]
         error = sum(float((np.abs(gap.distance) / gap.size).max()) for gap in gaps)
@@ -69,18 +74,24 @@ def polish(task: Task, point: Point, lower: Any = None, precision: float = 0.0) 
             return None
         distances = np.concatenate([gap.distance for gap in gaps])
         if len(normals) != len(distances) or worst > _SAME_NORMALS or error > worst / 100:
-            normals = np.vstack([gap.normals() for gap in gaps])
+            normals = np.empty((len(distances), task.n))
+            for gap, end in zip(gaps, accumulate(len(gap.distance) for gap in gaps)):
+                normals[end - len(gap.distance) : end] = gap.normals()
+            if not math.isfinite(normals.sum()):
+                return None
         worst, W = error, point.W
-        slack = W - lower
+        slack = W - lower if np.ndim(lower) or lower else W
         if isinstance(upper, np.ndarray):
             slack = np.minimum(slack, upper - W)
-        if not np.isfinite(normals).all():
-            return None
         # Each weight moves in proportion to its slack, so zeros stay zeros.
         factor = solve_normal_equations(normals, slack, distances) @ normals
-        if not np.abs(factor[slack > _MATTERS * task.unit]).max(initial=0) < reach:
-            return None
-        point = point.at(W - slack * factor.clip(-1.0, 1.0))
+        if not max(factor.max(), -factor.min()) < min(reach, 1.0):
+            far = ~(np.abs(factor) < reach) & (slack > _MATTERS * task.unit)
+            if far.any() and not slack @ far < _OUTLIERS * task.total * (task.n > 1 / _OUTLIERS):
+                return None
+            factor = factor.clip(-1.0, 1.0)
+        factor *= slack
+        point = point.at(np.subtract(W, factor, out=factor))
     return None
 
 
@@ -114,13 +125,13 @@ def size_of(limit: Limit, point: Point) -> float:
     return max(abs(limit.bound), float(np.abs(limit.term.gradient(point.W)) @ point.W)) or 1.0
 
 
-def _of_limit(limit: Limit, point: Point, held: dict[str, Any]) -> _Gap | None:
+def _of_limit(limit: Limit, point: Point, held: dict[str, Any], snap: float = _SNAP) -> _Gap | None:
     term, name = limit.term, limit.name
     if not (term.smooth or limit.exact):
         return None
     moments, size = point.moments(term), size_of(limit, point)
     if not (limit.exact or name in held):
-        margin = -_SNAP if point.multipliers.get(name, 0.0) > 0 else _EXACT
+        margin = -snap if point.multipliers.get(name, 0.0) > 0 else _EXACT
         if point.value(term) <= limit.bound + margin * size:
             return None
         held[name] = True

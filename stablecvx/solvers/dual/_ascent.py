@@ -36,8 +36,6 @@ _POLISHABLE = 1e-6
 _NEAR_APEX = 0.02
 #: Multipliers this large are running away, as they do for an infeasible step.
 _DIVERGED = 1e30
-#: A mu above this says that the bounds leave the weights little room.
-_THIN = 5.0
 
 
 class _Flat(Exception):
@@ -258,9 +256,9 @@ class DualAscent:
         if dual.cone:
             weights[balance.residuals] = 1 / max(dual.radius, _LEAST_RADIUS)
         first_t, last_error, best, stuck = point.t, math.inf, math.inf, 0
-        previous: tuple[DualPoint, Array] | None = None
+        previous: tuple[Array, Array, Array] | None = None
         while True:
-            if dual.cone and point.mu > _THIN and dual.binds(point) and curvature.rough and last_error < math.inf:
+            if curvature.rough and dual.is_thin(point) and last_error < math.inf:
                 point = rescaled(dual, point)
             moments = balance.moments(point.w)
             rows = dual.linearisation.at(moments)
@@ -274,8 +272,8 @@ class DualAscent:
             if stuck >= _PATIENCE:
                 raise _Stalled(best)
             if previous is not None:
-                curvature.learn(previous[0], point, gradient - previous[1])
-            previous = point, gradient
+                curvature.learn(point.y - previous[0], gradient - previous[1], previous[2], point.w)
+            previous = point.y, gradient, point.w
             for _ in range(2):
                 slow = error > _SLOW * last_error
                 direction = curvature.direction(dual, point, gradient, rows, slow)

@@ -23,13 +23,16 @@ from scipy import sparse
 from ...common import Array
 from ...steps import Counts
 from ._jacobian import Jacobian, KernelPlan
-from ._products import Products, products_of
+from ._passes import products_of
+from ._products import Products
 
 #: Rows e, and the values that ``mean(w * e)`` must take.
 Equalities = tuple[Array, Array]
 
 #: Up to this many moments, a dense matrix is the quicker way to apply a linearisation.
 FEW_MOMENTS = 130
+#: The rows' lengths take about the first number of dense passes, or are estimated from the second.
+_DENSE_PASSES, _PROBES = 5, 16
 
 
 @dataclass(frozen=True)
@@ -179,7 +182,11 @@ class Balance(ABC):
 
     def lengths(self, derivative: Jacobian) -> Array:
         """For each row, n² times the sum of the residuals' squared derivatives in its weight."""
-        return derivative.lengths(self.products)
+        if _PROBES * self.products.cost > self.pairs.size * _DENSE_PASSES:
+            return derivative.lengths(self.products)
+        random = np.random.default_rng(0)  # on very sparse data, random sums are far quicker
+        signs = (2.0 * random.integers(2, size=self.pairs.shape, dtype=bool) - 1 for _ in range(_PROBES))
+        return sum((self.forms(derivative.adjoint(x)) ** 2 for x in signs), np.zeros(self.n)) / _PROBES
 
     def lift(self, rows: slice | Array) -> Array:
         """The given rows' contributions to the moments, shape (size, number of rows)."""

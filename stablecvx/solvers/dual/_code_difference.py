@@ -12,7 +12,7 @@ from ._balance import Equalities
 from ._design import Design
 from ._jacobian import Jacobian
 from ._mean_difference import MeanDifference
-from ._products import products_of
+from ._passes import products_of
 
 
 class CodeDifference(MeanDifference):

@@ -29,11 +29,15 @@ ALWAYS_DENSE, _EASILY_DENSE, _MOST_DENSE = 260, 1500, 3000  # unknowns
 _ON_DIAGONAL = 30.0
 #: The diagonal is worked out again once mu has changed by this factor.
 _STALE_MU = 3.0
+#: Its moments are, once this fraction of the rows have entered or left.
+_STALE_ROWS = 0.2
 #: Relative regularisations: of the diagonal alone; of the dense matrix's two parts; and the least
 #: size that its Cholesky shifts are reckoned from.
 _DIAGONAL_FLOOR, _CONE_SHIFT, _DATA_SHIFT, _LEAST_SHIFTED = 1e-10, 1e-11, 1e-13, 1e-6
 #: After a step of at most this many iterations, a small dense factorisation serves the next too.
 _FEW_ITERATIONS = 6
+#: On large and regular data, this many rows for each unknown are a good enough sample for K.
+_AMPLE = 2000
 _OVERHEAD_FLOPS = 5e6  # what the interpreter adds to an iteration
 
 
@@ -63,6 +67,12 @@ class Curvature:
             self._ladder[1:] = [(_HEAVY, dense_cost), (_DENSE, math.inf)]
         self._active = np.zeros(n, dtype=bool)
         self._fourth: Array | None = None
+        self._squared = self._active, np.empty(0)  # some rows, and their `Products.squares`
+        self._sampled: Array | None = None
+        self._count = n
+        if n > _AMPLE * size and counts.values is None and balance.products.regular:
+            self._sampled = np.random.default_rng(0).random(n) < _AMPLE * size / n
+            self._count = int(self._sampled.sum())
         self._heavy: HeavyRows | None = None
         self._solve: Solve | None = None
         self._exact = False
@@ -124,7 +134,9 @@ class Curvature:
         linearisation = dual.linearisation
         diagonal = _DIAGONAL_FLOOR * (linearisation.coefficients**2).sum(axis=1)
         if active.any():
-            diagonal += _hessian_diagonal(linearisation, self.counts.times(1.0 * active))
+            if np.count_nonzero(active != self._squared[0]) > _STALE_ROWS * np.count_nonzero(active):
+                self._squared = active, self.balance.products.squares(self.counts.times(1.0 * active))
+            diagonal += _hessian_diagonal(linearisation, self._squared[1])
         diagonal = diagonal / point.mu + dual.support_curvature(point)[0]
         return np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=dual.free & (diagonal > 0))
 
@@ -135,6 +147,8 @@ class Curvature:
             else:
                 rows = self._heavy.rows
             light = self._support(dual, point)
+            if not self._heavy_age:  # one heavy row among the light ones would swamp them
+                self._squared = np.zeros(dual.n, dtype=bool), np.empty(0)
             light[rows], self._heavy_age = False, self._heavy_age + 1
             self._heavy = HeavyRows(dual, rows, self._inverse_diagonal(dual, point, light))
             self._slow = 0
@@ -153,12 +167,11 @@ class Curvature:
             terms.append((-1 / (point.mu * budget), moving))
         return terms
 
-    def learn(self, before: DualPoint, after: DualPoint, change: Array) -> None:
-        """From a step, and the change in the gradient."""
-        s = after.y - before.y
+    def learn(self, s: Array, change: Array, before: Array, after: Array) -> None:
+        """From a step, the change in the gradient, and the weights at its two ends."""
         if self._heavy is not None:
             rows = self._heavy.rows
-            change = change + self._heavy.effect(after.w[rows] - before.w[rows]) * (s != 0)
+            change = change + self._heavy.effect(after[rows] - before[rows]) * (s != 0)
         product = float(s @ change)
         if product > 0:
             self._pairs.append((s, change, 1 / product))
@@ -171,6 +184,10 @@ class Curvature:
 
     def _factorise(self, dual: DualFunction, point: DualPoint, rows: Array) -> Solve:
         active = self._support(dual, point)
+        if self._sampled is not None and dual.is_thin(point):  # a sample would hide the flat direction
+            self._sampled, self._fourth, self._count = None, None, dual.n
+        if self._sampled is not None:
+            active &= self._sampled
         changed = np.flatnonzero(active != self._active)
         if self._fourth is None or len(changed) > np.count_nonzero(active):
             self._fourth = self._outer_products(np.flatnonzero(active))
@@ -179,7 +196,7 @@ class Curvature:
             self._fourth -= self._outer_products(changed[~active[changed]])
         self._active = active
         jacobian = dual.linearisation.jacobian
-        hessian = jacobian @ (jacobian @ self._fourth).T / (dual.n * point.mu)
+        hessian = jacobian @ (jacobian @ self._fourth).T / (self._count * point.mu)
         diagonal, terms = dual.support_curvature(point)[0], self._rank_ones(dual, point, rows)
         # The size of an entry before cancellation tells what is only rounding error.
         size = np.einsum("ij,ij->i", *[dual.linearisation.coefficients] * 2) / point.mu
@@ -205,10 +222,10 @@ class Curvature:
         return sum_over_blocks(block, len(rows), max(2**16 // size, 400))
 
 
-def _hessian_diagonal(linearisation: Linearisation, masses: Array) -> Array:
+def _hessian_diagonal(linearisation: Linearisation, gram: Array) -> Array:
     """The diagonal of J K J' / n, from the moments of z and f up to their squares."""
     balance, coefficients = linearisation.balance, linearisation.coefficients
-    gram, p, q = balance.products.squares(masses), len(balance.pairs), balance.design.p
+    p, q = len(balance.pairs), balance.design.p
     j, k = np.full(len(coefficients), p), np.full(len(coefficients), q)
     (j[: balance.m], k[: balance.m]), j[balance.drifts] = balance.indices, np.arange(p)
     z_power, f_power = [p, j, p + 1 + j], [q, k, q + 1 + k]

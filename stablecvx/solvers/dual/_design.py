@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +35,7 @@ class Design:
         self.block_rows = max(_BLOCK_ENTRIES // (self.p + 1), 500)
         self.raw, base = _without_commonest(X)
         self.F: Array | None = None
+        self._marks = not standardise
         self._identity = not (standardise or base.any())
         self.offset, self.mean, self.scale = -base, np.zeros(self.p), np.ones(self.p)
         if standardise:
@@ -77,6 +79,13 @@ class Design:
         block[:-1], block[-1] = raw.T, 1.0
         return self.standardised(block)
 
+    @cached_property
+    def small(self) -> dict[int, Array]:
+        """Each block of F by its first row: in single precision, or as bytes if it marks groups."""
+        blocks, kind = {}, bool if self._marks else np.float32
+        self.each(lambda rows: blocks.update({rows.start: self.block(rows).astype(kind)}))
+        return blocks
+
     def standardised(self, sums: Array) -> Array:
         """In place, turn products with ``raw`` and ones into products with F, along axis 0."""
         if not self._identity:
@@ -96,8 +105,10 @@ class Design:
         if self.F is not None:
             return factors @ self.F
         factors = self.on_raw(factors.copy())
-        values = self.raw @ factors[:-1]
-        values += factors[-1]
+        if self.sparse:
+            return self.raw @ factors[:-1] + factors[-1]
+        values = np.empty(self.n)
+        self.each(lambda rows: np.add(self.raw[rows] @ factors[:-1], factors[-1], out=values[rows]))
         return values
 
     def sums(self, w: Array) -> Array:
@@ -110,7 +121,7 @@ class Design:
         """Some rows, under the same standardisation."""
         part = copy.copy(self)
         part.n, part.raw = len(rows), self.raw[rows]
-        part.F = None if self.F is None else self.F.take(rows, axis=1)
+        part.F = None if self.sparse else np.ascontiguousarray(self.block(rows))
         return part
 
 

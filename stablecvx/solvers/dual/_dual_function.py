@@ -17,6 +17,7 @@ from ._units import ScaledStep
 
 #: The cone's curvature is reckoned as if the residual had at least this fraction of its radius.
 _LEAST_RESIDUAL = 1e-3
+_THIN = 5.0  # the least mu that is large
 
 
 @dataclass
@@ -110,6 +111,10 @@ class DualFunction:
     def binds(self, point: DualPoint) -> bool:
         """Whether the dispersion bound, and not a penalty, sets mu."""
         return point.mu > self.ridge + self.proximal
+
+    def is_thin(self, point: DualPoint) -> bool:
+        """Whether the two bounds leave the weights little room."""
+        return self.cone and point.mu > _THIN and self.binds(point)
 
     def support_curvature(self, point: DualPoint) -> tuple[Array, list[tuple[float, Array]]]:
         """The derivative of ``target`` in y: a diagonal, and terms ``c * outer(v, v)``."""

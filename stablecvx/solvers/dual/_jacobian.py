@@ -99,8 +99,9 @@ class Jacobian:
     def squares(self) -> Array:
         return self.factor**2
 
-    def _parts(self, products: Products, rows: slice) -> tuple[Array, Array, Array]:
-        z, f = products.z.block(rows)[:-1], products.f.block(rows)[:-1]
+    def _parts(self, z: Array, f: Array) -> tuple[Array, Array, Array]:
+        """From blocks of Z and F: the two centred factors, and the multiple of C."""
+        z, f = z[:-1], f[:-1]
         g = (z - self.z0[:, None]) * self.slope[:, None]
         return g, f - self.f0[:, None], self.h0[:, None] + self.h1[:, None] * z
 
@@ -110,7 +111,7 @@ class Jacobian:
         sizes = np.einsum("ij,ij->i", weighted, self.C)
 
         def fill(rows: slice) -> None:
-            g, f, h = self._parts(products, rows)
+            g, f, h = self._parts(*products.rough_blocks(rows))
             inner = g * (self.squares @ (f * f)) - 2 * h * (weighted @ f)
             out[rows] = np.einsum("ij,ij->j", g, inner) + sizes @ (h * h)
 
@@ -119,7 +120,8 @@ class Jacobian:
 
     def kernel(self, products: Products, plan: KernelPlan) -> Array:
         """The rows' inner products, with the plan's weights for ``factor²``; the lower triangle."""
-        symmetric, (g, f, h) = products.z is products.f, self._parts(products, slice(None))
+        symmetric, blocks = products.z is products.f, (x.block(slice(None)) for x in (products.z, products.f))
+        g, f, h = self._parts(*blocks)
         squares, u, v, factored, j, k, left = plan
         weighted = squares * self.C
         cross = np.einsum("ij,ij->i", weighted, self.C)[:, None] / 2 * h - g * (weighted @ f)

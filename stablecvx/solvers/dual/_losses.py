@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
@@ -47,19 +48,20 @@ class LossTwin(Loss):
     def __init__(self, loss: DerivedLoss, products: Products, origin: Array, data: Array) -> None:
         self._loss, self.products, self.design, self._data = loss, products, products.f, data
         self.scale, self.mean = self.design.scale * self.design.varies, self.design.mean + origin
-        self._last: tuple[Array | None, Array] = None, np.empty(0)
+        self._last: deque[tuple[Array, Array]] = deque(maxlen=2)
 
     @property
     def stated(self) -> DerivedLoss:
         return self._loss
 
     def _predictor(self, theta: Array) -> Array:
-        if theta is not self._last[0]:
+        known = next((each for each in self._last if each[0] is theta), None)
+        if known is None:
             free, beta = self._loss.free, theta[self._loss.free :]
             factors = np.empty(len(beta) + 1)
             factors[:-1], factors[-1] = self.scale * beta, self.mean @ beta + theta[:free].sum()
-            self._last = theta, self.design.times(factors)
-        return self._last[1]
+            self._last.append(known := (theta, self.design.times(factors)))
+        return known[1]
 
     @cached_property
     def _change(self) -> tuple[Array, Array]:
@@ -91,7 +93,9 @@ class LossTwin(Loss):
     def model(self, W: Array, theta: Array) -> Model:
         design, (order, change) = self.design, self._change
         first, curvature = self.derivatives(W, theta)
-        gram = self.products.gram(curvature)[order][:, order] * design.n
+        # For DWR, the weight step has just asked for the Gram matrix of these very weights.
+        gram = 2 * self.products.gram(W) if self.quadratic else self.products.rough_gram(curvature)
+        gram = gram[order][:, order] * design.n
 
         def blocks() -> Iterator[Array]:
             rows, size = np.flatnonzero(curvature), max(design.block_rows, 4 * design.p)

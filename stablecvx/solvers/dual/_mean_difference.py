@@ -79,11 +79,11 @@ class MeanDifference(Balance):
         matrix, used = along * self.factor, self.treatments
 
         def sums(rows: slice) -> Array:
-            z, weights = self.products.z.block(rows)[:-1], w[rows]
-            projected = matrix @ self.design.block(rows)[:-1]
+            z, f = (block[:-1] for block in self.products.rough_blocks(rows))
+            projected, weights = matrix.astype(f.dtype) @ f, w[rows].astype(f.dtype)
             inside = projected * z
             powers = (z, inside, inside * projected, projected, projected**2)
-            return np.array([power @ weights for power in powers])
+            return np.array([power @ weights for power in powers], dtype=float)
 
         mass, first, second, all_first, all_second = self.design.total(sums)
         curvature = np.zeros(len(matrix))

@@ -17,23 +17,13 @@ from ._threads import sum_over_blocks
 #: contiguous or the product is symmetric, and otherwise.
 _SKIP_ZEROS, _SKIP_ZEROS_IN_COLUMNS = 16, 60
 _MOSTLY_KEPT = 0.6  # with this fraction of the rows left, the second does not repay it
-#: A stored product of two entries costs as much time as this many in a dense pass.
-_SPARSE_COST = 25
-_MOST_STORED, _STORED_AT_ONCE = 1e8, 1e6  # products, at 12 bytes each
-
-
-def products_of(z: Design, f: Design) -> Products:
-    if z.F is not None and f.F is not None:
-        return _Copied(z, f)
-    if z.sparse and f.sparse:
-        count = (np.diff(z.raw.indptr) + 1.0) @ (np.diff(f.raw.indptr) + 1.0) / (1 + (z is f))
-        if count <= min(z.n * (z.p + 1) * (f.p + 1) / _SPARSE_COST, _MOST_STORED):
-            return _Sparse(z, f, count)
-    return _Streamed(z, f)
 
 
 class Products(ABC):
     """Z and F are the designs' standardised matrices, with their rows of ones."""
+
+    #: Whether the data are large, with no rare groups or nearly dependent columns.
+    regular = False
 
     def __init__(self, z: Design, f: Design) -> None:
         self.z, self.f = z, f
@@ -48,15 +38,30 @@ class Products(ABC):
     def forms(self, matrix: Array) -> Array:
         """``Z[:, i] @ matrix @ F[:, i]`` for each row i. It may overwrite the matrix."""
 
+    def insist(self) -> None:  # noqa: B027
+        """From now on, give up no precision for speed."""
+
+    def rough_gram(self, w: Array) -> Array:
+        """`gram` to about seven digits, which is enough for a Hessian."""
+        return self.gram(w)
+
+    def rough_blocks(self, rows: slice) -> tuple[Array, Array]:
+        """Z and F to about seven digits, for one of the blocks of `Design.total`."""
+        f = self.f.block(rows)
+        return f if self.z is self.f else self.z.block(rows), f
+
     def squares(self, w: Array) -> Array:
         """`gram` for Z and F with their squares stacked beneath them."""
 
         def block(rows: slice) -> Array:
-            at = np.flatnonzero(w[rows] > 0) + rows.start
-            root = np.sqrt(w[at])
-            z, f = (_with_squares(x.block(at)) for x in (self.z, self.f))
-            z *= root
-            return z @ z.T if self.z is self.f else z @ (f * root).T
+            z, f = self.rough_blocks(rows)
+            at = np.flatnonzero(w[rows] > 0)
+            root = np.sqrt(w[rows][at]).astype(f.dtype)
+            powers = _with_squares(f.take(at, axis=1)) * root
+            if self.z is self.f:
+                return (powers @ powers.T).astype(float)
+            # A group's mark is its own square.
+            return np.tile(z.take(at, axis=1) * root @ powers.T, (2, 1)).astype(float)
 
         return self.f.total(block) / self.f.n
 
@@ -65,7 +70,7 @@ def _with_squares(block: Array) -> Array:
     return np.concatenate([block, block * block])
 
 
-class _Copied(Products):
+class Copied(Products):
     def gram(self, w: Array) -> Array:
         Z, F, design = self.z.F, self.f.F, self.f
         assert Z is not None and F is not None
@@ -97,7 +102,7 @@ class _Copied(Products):
         return out
 
 
-class _OnRaw(Products):
+class OnRaw(Products):
     """Works on the raw columns, and standardises only the small matrices."""
 
     def _standardised(self, gram: Array) -> Array:
@@ -107,7 +112,7 @@ class _OnRaw(Products):
         return self.f.on_raw(self.z.on_raw(matrix).T).T
 
 
-class _Streamed(_OnRaw):
+class Streamed(OnRaw):
     def _blocks(self, rows: slice | Array) -> tuple[Array, Array]:
         f = self.f.dense(rows)
         return f if self.z is self.f else self.z.dense(rows), f
@@ -138,64 +143,3 @@ class _Streamed(_OnRaw):
 
         self.f.each(fill)
         return out
-
-
-class _Sparse(_OnRaw):
-    """Stores each row's products of non-zero entries. Symmetric ones are stored once."""
-
-    def __init__(self, z: Design, f: Design, count: float) -> None:
-        super().__init__(z, f)
-        self.cost = _SPARSE_COST * count / f.n
-        self._rows = -(-f.n // max(int(count / _STORED_AT_ONCE), 1))
-
-    @cached_property
-    def _lifted(self) -> dict[int, Any]:
-        """For each block of rows, by its first."""
-        Z, F, width, lifted = _with_ones(self.z), _with_ones(self.f), self.f.p + 1, {}
-        for start in range(0, self.f.n, self._rows):
-            z, f = Z[start : start + self._rows], F[start : start + self._rows]
-            spread = f[np.repeat(np.arange(z.shape[0]), np.diff(z.indptr))]
-            j, factors = (np.repeat(x, np.diff(spread.indptr)) for x in (z.indices, z.data))
-            spread.data *= factors * (j <= spread.indices) if self.z is self.f else factors
-            parts = spread.data, j * width + spread.indices, spread.indptr[z.indptr]
-            block = sparse.csr_array(parts, (z.shape[0], (self.z.p + 1) * width))
-            block.eliminate_zeros()
-            lifted[start] = block.copy()  # which frees the room of those zeros
-        return lifted
-
-    def gram(self, w: Array) -> Array:
-        lifted = self._lifted
-        flat = sum_over_blocks(lambda rows: w[rows] @ lifted[rows.start], self.f.n, self._rows, 2)
-        gram = flat.reshape(self.z.p + 1, self.f.p + 1)
-        return self._standardised(gram + np.triu(gram, 1).T if self.z is self.f else gram)
-
-    def forms(self, matrix: Array) -> Array:
-        matrix, lifted, out = self._on_raw(matrix), self._lifted, np.empty(self.f.n)
-        flat = (matrix + np.tril(matrix, -1).T if self.z is self.f else matrix).ravel()
-
-        def fill(rows: slice) -> int:
-            out[rows] = lifted[rows.start] @ flat
-            return 0
-
-        sum_over_blocks(fill, self.f.n, self._rows, 2)
-        return out
-
-    def squares(self, w: Array) -> Array:
-        rows = np.flatnonzero(w)
-        Z, F = (_with_ones(x)[rows] for x in (self.z, self.f))
-        Z, F = (sparse.hstack([x, x * x], "csr") for x in (Z, F))
-        gram = (Z.T @ (sparse.diags_array(w[rows] / self.f.n) @ F)).toarray()
-        return _squares_standardised(self.f, _squares_standardised(self.z, gram).T).T
-
-
-def _with_ones(design: Design) -> Any:
-    return sparse.hstack([design.raw, sparse.csr_array(np.ones((design.n, 1)))], "csr")
-
-
-def _squares_standardised(design: Design, sums: Array) -> Array:
-    """`Design.standardised` for the raw columns and ones, with their squares beneath."""
-    first, second = np.split(sums, 2)
-    offset, scale = design.offset[:, None], design.scale[:, None]
-    second[:-1] = (second[:-1] - 2 * offset * first[:-1] + offset**2 * first[-1]) / scale**2
-    design.standardised(first)
-    return sums

@@ -74,7 +74,7 @@ class _System:
             block = design.block(rows)[:-1]
             centre = block @ second[rows] / self._total
         else:
-            gram = loss.products.gram(second) * design.n
+            gram = loss.products.rough_gram(second) * design.n
             centre = gram[-1, :-1] / self._total
         # Without an intercept to take it up, the columns' mean stays in the predictor.
         self._means = loss.scale * centre + loss.mean

@@ -36,7 +36,8 @@ from ._design import Design
 from ._ellipsoid import solve_within_ellipsoid
 from ._losses import loss_twin
 from ._mean_difference import MeanDifference
-from ._products import Products, products_of
+from ._passes import products_of
+from ._products import Products
 from ._recognition import Roles, Unrecognised, balance_structure, loss_atom, roles_of
 from ._ridge import ridge_newton
 from ._sides import Sides
@@ -44,6 +45,10 @@ from ._twin import BalanceTwin
 from ._units import Held, Limits, ScaledSolution, ScaledStep
 
 _MAX_ITER = 3000
+#: The loop asks for this precision only if it is stuck, or for a step on its own.
+_DOUBLE = 1e-15
+#: The means of a group with less of the weight than this need double precision too.
+_SMALL_GROUP = 0.02
 
 
 class DualSolver(StepSolver):
@@ -131,6 +136,8 @@ class DualSolver(StepSolver):
         twin = roles.balance and roles.balance.term
         balance = twin.balance if twin else self._no_balance(task, roles)
         own = step.own_moments[name] if twin else balance.moments(centre)
+        if precision < _DOUBLE or balance.denominators(own).min(initial=1.0) < _SMALL_GROUP:
+            balance.products.insist()
         units = _units(roles)
         scaled = ScaledStep(
             step.loss.losses if isinstance(step.loss, LinearTerm) else None,
