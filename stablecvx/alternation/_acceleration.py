@@ -48,6 +48,8 @@ class Accelerated:
         )
 
     def take(self, point: Point, precision: float) -> Point | None:
+        if self._past.swinging:
+            self._plain.steady()
         source = None if self._resting else self._past.propose()
         better = None if source is None else self._extrapolated(point, source, precision)
         self._resting = source is not None and better is None

@@ -33,7 +33,9 @@ class Anderson:
         residual = self._image(output - source)
         if self._last is not None:
             if not self._moves.size:
-                self._moves, self._changes = (np.empty((_DEPTH, len(x))) for x in (output, residual))
+                self._moves, self._changes = (
+                    np.empty((_DEPTH, len(x))) for x in (output, residual)
+                )
             at, self._count = self._count % _DEPTH, self._count + 1
             np.subtract(output, self._last[0], out=self._moves[at])
             change = np.subtract(residual, self._last[1], out=self._changes[at])
@@ -41,6 +43,15 @@ class Anderson:
             self._gram[at, : self._count] = self._gram[: self._count, at] = products
             self._before = float(self._last[1] @ self._last[1])
         self._last = output, residual
+
+    @property
+    def swinging(self) -> bool:
+        """Whether the last round went back on the one before, and about as far."""
+        if self._last is None or not self._count:
+            return False
+        residual = self._last[1]
+        squared, along = residual @ residual, self._changes[(self._count - 1) % _DEPTH] @ residual
+        return bool(along > squared > _NO_CONTRACTION * self._before)
 
     def propose(self) -> Array | None:
         """The mixture of past outputs whose residual is least, once there are two."""
@@ -53,9 +64,8 @@ class Anderson:
         jump = -(vectors[:, kept] @ (along / values[kept])) @ self._moves[used]
         # Where the iteration moves away from a saddle, the mixture points back at it. Momentum
         # speeds it on its way instead, unless it is only swinging from side to side.
-        last, squared = (self._count - 1) % _DEPTH, residual @ residual
-        if squared > max(_NO_CONTRACTION * self._before, self._changes[last] @ residual):
-            move = self._moves[last]
+        if residual @ residual > _NO_CONTRACTION * self._before and not self.swinging:
+            move = self._moves[(self._count - 1) % _DEPTH]
             if self._image(jump) @ residual < 0 < self._image(move) @ residual:
                 jump = move
         return output + jump

@@ -33,8 +33,6 @@ _TOTAL = 1e-2
 _SMALL_RESIDUAL = 1e-3
 #: A move that takes this fraction of the slack of a weight that matters is not a small correction.
 _TOO_FAR, _MATTERS = 0.9, 1e-6
-#: Among very many rows a few are always extreme. Up to this share of the weight may move that far.
-_OUTLIERS = 1e-4
 #: After correcting an error this small, the normals are as good as unchanged.
 _SAME_NORMALS = 1e-4
 _MOST_ITERATIONS = 8
@@ -86,8 +84,7 @@ def polish(task: Task, point: Point, lower: Any = None, precision: float = 0.0) 
         # Each weight moves in proportion to its slack, so zeros stay zeros.
         factor = solve_normal_equations(normals, slack, distances) @ normals
         if not max(factor.max(), -factor.min()) < min(reach, 1.0):
-            far = ~(np.abs(factor) < reach) & (slack > _MATTERS * task.unit)
-            if far.any() and not slack @ far < _OUTLIERS * task.total * (task.n > 1 / _OUTLIERS):
+            if not np.abs(factor[slack > _MATTERS * task.unit]).max(initial=0) < reach:
                 return None
             factor = factor.clip(-1.0, 1.0)
         factor *= slack

@@ -20,7 +20,12 @@ class Rounds:
     def __init__(self, task: Task, solvers: Solvers, proximal: float = _LEAST_PROXIMAL) -> None:
         self.task, self.solvers = task, solvers
         #: κ in the step's constraint. It grows when a round fails, and then shrinks back.
-        self.proximal = proximal
+        self.proximal, self._least = proximal, _LEAST_PROXIMAL
+
+    def steady(self) -> None:
+        """Keep κ higher from now on, since the rounds overshoot and swing from side to side."""
+        self._least = min(2 * self._least, 1.0)
+        self.proximal = max(self.proximal, self._least)
 
     def beta_step(self, point: Point, precision: float = 0.0) -> Point:
         if self.task.coefficients is None:
@@ -70,7 +75,7 @@ class Rounds:
             else:
                 if self.improves(moved, point):
                     self.proximal = (
-                        self.proximal if attempt else max(self.proximal / 2, _LEAST_PROXIMAL)
+                        self.proximal if attempt else max(self.proximal / 2, self._least)
                     )
                     return moved
             self.proximal *= _PROXIMAL_GROWTH

@@ -176,7 +176,10 @@ def _length_of_step(
     for limit in task.limits:
         if limit.term.convex and isinstance(limit.term, SquaredNorm) and weight_of(limit):
             own: Any = limit.term.curvature(point.moments(limit.term))
-            convex, from_bounds = convex + weight_of(limit) * own, from_bounds + weight_of(limit, False) * own
+            convex, from_bounds = (
+                convex + weight_of(limit) * own,
+                from_bounds + weight_of(limit, False) * own,
+            )
     base = np.maximum(counts.over(mean_loss), convex)
     residual = plain = length(base)
     # A row of a rare group has a steep but sharply curved term, and a step on it is short.

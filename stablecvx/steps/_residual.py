@@ -102,8 +102,14 @@ class DerivedNorm(NonConvexNorm):
         values, size, total = self._forward(moments), self.inner.size, np.zeros(self.W.size)
         random, few = np.random.default_rng(0), size <= _CURVATURE_PROBES
         for index in range(min(size, _CURVATURE_PROBES)):
-            probe = 1.0 * (np.arange(size) == index) if few else 2.0 * random.integers(2, size=size, dtype=bool) - 1
-            total = total + self._to_weights(values, probe) ** 2 * (2 if few else 2 / _CURVATURE_PROBES)
+            probe = (
+                1.0 * (np.arange(size) == index)
+                if few
+                else 2.0 * random.integers(2, size=size, dtype=bool) - 1
+            )
+            total = total + self._to_weights(values, probe) ** 2 * (
+                2 if few else 2 / _CURVATURE_PROBES
+            )
             yield total
 
     # What is special about the expression shows at weights that are in no way special.

@@ -185,8 +185,12 @@ class Balance(ABC):
         if _PROBES * self.products.cost > self.pairs.size * _DENSE_PASSES:
             return derivative.lengths(self.products)
         random = np.random.default_rng(0)  # on very sparse data, random sums are far quicker
-        signs = (2.0 * random.integers(2, size=self.pairs.shape, dtype=bool) - 1 for _ in range(_PROBES))
-        return sum((self.forms(derivative.adjoint(x)) ** 2 for x in signs), np.zeros(self.n)) / _PROBES
+        signs = (
+            2.0 * random.integers(2, size=self.pairs.shape, dtype=bool) - 1 for _ in range(_PROBES)
+        )
+        return (
+            sum((self.forms(derivative.adjoint(x)) ** 2 for x in signs), np.zeros(self.n)) / _PROBES
+        )
 
     def lift(self, rows: slice | Array) -> Array:
         """The given rows' contributions to the moments, shape (size, number of rows)."""

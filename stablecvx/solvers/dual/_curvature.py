@@ -134,8 +134,13 @@ class Curvature:
         linearisation = dual.linearisation
         diagonal = _DIAGONAL_FLOOR * (linearisation.coefficients**2).sum(axis=1)
         if active.any():
-            if np.count_nonzero(active != self._squared[0]) > _STALE_ROWS * np.count_nonzero(active):
-                self._squared = active, self.balance.products.squares(self.counts.times(1.0 * active))
+            if np.count_nonzero(active != self._squared[0]) > _STALE_ROWS * np.count_nonzero(
+                active
+            ):
+                self._squared = (
+                    active,
+                    self.balance.products.squares(self.counts.times(1.0 * active)),
+                )
             diagonal += _hessian_diagonal(linearisation, self._squared[1])
         diagonal = diagonal / point.mu + dual.support_curvature(point)[0]
         return np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=dual.free & (diagonal > 0))
@@ -184,7 +189,9 @@ class Curvature:
 
     def _factorise(self, dual: DualFunction, point: DualPoint, rows: Array) -> Solve:
         active = self._support(dual, point)
-        if self._sampled is not None and dual.is_thin(point):  # a sample would hide the flat direction
+        if self._sampled is not None and dual.is_thin(
+            point
+        ):  # a sample would hide the flat direction
             self._sampled, self._fourth, self._count = None, None, dual.n
         if self._sampled is not None:
             active &= self._sampled

@@ -18,6 +18,8 @@ from ._products import Streamed
 #: Once the weights have moved the first distance in all, relatively, the moments are worked out
 #: afresh at the next move that is shorter than the second.
 _DRIFTED, _SETTLING = 0.02, 1e-3
+#: They are also after a move this long, whose error would be large beside the new moments.
+_UNRELATED = 3.0
 #: Features whose correlation matrix has a smaller eigenvalue than this need double precision,
 #: and so do those with a higher kurtosis than this, such as rare flags.
 _INDEPENDENT, _KURTOSIS = 1e-3, 200.0
@@ -65,7 +67,7 @@ class SinglePrecision(Streamed):
                 return self._last[1]
             change = w - self._last[0]
             move = float(np.linalg.norm(change) / np.linalg.norm(w))
-            if np.isfinite(move) and not (self._drift > _DRIFTED and move < _SETTLING):
+            if move < _UNRELATED and not (self._drift > _DRIFTED and move < _SETTLING):
                 self._last = w, self._last[1] + (self.rough_gram(change) if move else 0.0)
                 self._drift += move
                 return self._last[1]

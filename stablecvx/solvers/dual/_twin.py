@@ -27,7 +27,7 @@ class BalanceTwin(NonConvexNorm):
         return self._size
 
     def moments(self, W: Array) -> Array:
-        return self.balance.moments(W) / self.unit
+        return self.balance.moments(W if self.unit == 1 else W / self.unit)
 
     def value(self, moments: Array) -> float:
         residual = self.balance.residual_at(moments)
