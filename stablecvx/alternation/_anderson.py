@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -22,7 +23,7 @@ class Anderson:
     def __init__(self, image: Callable[[Array], Array]) -> None:
         self._image = image
         self._last: tuple[Array, Array] | None = None  # an output and its residual
-        #: The differences between successive outputs and residuals, and the latter's inner products.
+        #: The differences between successive outputs and residuals, and the latter's products.
         self._moves, self._changes, self._gram = np.empty(0), np.empty(0), np.zeros((_DEPTH,) * 2)
         self._count, self._before = 0, 0.0
 
@@ -43,6 +44,11 @@ class Anderson:
             self._gram[at, : self._count] = self._gram[: self._count, at] = products
             self._before = float(self._last[1] @ self._last[1])
         self._last = output, residual
+
+    @property
+    def residual(self) -> float:
+        """How far the last round moved."""
+        return 0.0 if self._last is None else math.sqrt(self._last[1] @ self._last[1])
 
     @property
     def swinging(self) -> bool:

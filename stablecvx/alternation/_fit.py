@@ -30,6 +30,8 @@ from ._start import Search
 _CLASS_FLOORS = (CLASS_FLOOR, 0.3, 0.4, 0.6, 0.9)
 #: Up to this dispersion ratio the joint steps move the weights too little to undo that.
 _THIN = 1.001
+#: With more rows than this, the weights that led to the start take too much memory to keep.
+_MANY_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,8 @@ class _Fit:
             return task, scheme.joint(task, point)
         search = Search(task, self.solvers, self._memory)
         chosen, first = self._settle(task, search, automatic, rule)
+        if task.n > _MANY_ROWS:
+            self._memory.paths.clear()
         task = self.task(**chosen) if chosen else task
         if chosen and task.coefficients is not None and task.coefficients.others:
             refuse_contradictions(task, weights=False)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ..errors import SolverFailure
 from ..solvers import Solvers
 from ..steps import Point, Task
-from ._acceleration import Accelerated
+from ._acceleration import Accelerated, Pace
 from ._optimality import GAP_WEIGHT, judge
 from ._rounds import Rounds
 from ._stationarity import Stationarity, has_kink, stationarity
@@ -57,10 +57,12 @@ def descend(
     max_iter: int,
     watch: Watcher | None = None,
     final: bool = False,
+    goal: float = 0.0,
 ) -> Descent:
     """Alternate from a feasible point. Only a round that lowers the objective is kept.
 
-    If the result is ``final``, its state is the one that `judge` gives.
+    If the result is ``final``, its state is the one that `judge` gives. ``goal`` is a residual
+    above ``tol`` at which ``watch`` may end the descent.
     """
     plain = Rounds(task, solvers)
     rounds, progress = Accelerated(plain, point), Progress(task, tol, final)
@@ -71,7 +73,8 @@ def descend(
         if state.residual <= tol or progress.rounds >= max_iter or progress.stalled:
             return progress.end(point, STALLED if progress.stalled else MAX_ITER)
         try:
-            better = rounds.take(point, progress.precision()) or plain.settle(point)
+            pace = Pace(state.residual, max(goal, tol), progress.precision)
+            better = rounds.take(point, pace) or plain.settle(point)
         except SolverFailure as failure:
             if solvers.weights.options and not solvers.weights.succeeded:
                 raise  # with these options it cannot solve any step
@@ -128,9 +131,9 @@ class Progress:
             reason, failure = CONVERGED, None
         return Descent(point, state, reason, self.rounds, failure)
 
-    def precision(self) -> float:
+    def precision(self, residual: float) -> float:
         """Early steps may be rough, but less so where a thin feasible set magnifies errors."""
-        task, residual = self._task, self._state.residual
+        task = self._task
         if task.coefficients is None and any(limit.penalty for limit, _ in task.non_convex):
             return min(_ROUGH_SEARCH * residual, _ROUGHEST_SEARCH) / self._tightening
         factor = self._state.amplification

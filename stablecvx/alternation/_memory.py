@@ -17,7 +17,7 @@ class Memory:
     """What the search for a start has found. None of it depends on the loss."""
 
     plainest: Point | None = None
-    #: By bounds: the least dispersed weights so far with the aim that they met, or the nearest miss.
+    #: By bounds: the least dispersed weights so far, their aim and their residual; or a miss.
     found: dict[Any, Any] = field(default_factory=dict)
     #: By cap: the points on the way from the plainest weights to less imbalance.
     paths: dict[float, Path] = field(default_factory=dict)

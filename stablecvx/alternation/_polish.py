@@ -88,6 +88,7 @@ def polish(task: Task, point: Point, lower: Any = None, precision: float = 0.0) 
                 return None
             factor = factor.clip(-1.0, 1.0)
         factor *= slack
+        del slack
         point = point.at(np.subtract(W, factor, out=factor))
     return None
 

@@ -197,7 +197,9 @@ class Search:
             path.append((point, residual))
             return bool(stop(point, residual))
 
-        found = descend(task, self.solvers, start, _IMBALANCE_TOL, rounds + 1 - len(path), watch)
+        found = descend(
+            task, self.solvers, start, _IMBALANCE_TOL, rounds + 1 - len(path), watch, goal=math.inf
+        )
         return found.point, found.failure
 
     @cached_property
@@ -238,17 +240,21 @@ class Search:
                 return point
         early = False
 
+        def rough_enough(point: Point) -> float:
+            slack = min(aim.cap / self.dispersion_of(point), aim.ratio or math.inf) - 1
+            return min(_ROUGH, _OF_SLACK * math.sqrt(slack)) if aim.rough and slack > 0 else -1.0
+
         def watch(point: Point, residual: float) -> bool:
             nonlocal early
             Progress.tick("finding a feasible start", residual)
-            slack = min(aim.cap / self.dispersion_of(point), aim.ratio or math.inf) - 1
-            if aim.rough and slack > 0 and residual <= min(_ROUGH, _OF_SLACK * math.sqrt(slack)):
+            if residual <= rough_enough(point):
                 return True
             return (early := bool(enough and enough(point, residual)))
 
         task = self._task(self._within(bounds), math.inf, 1.0)
         final = not aim.rough and start is None or not (aim.rough or enough)
-        found = descend(task, self.solvers, point, aim.tol, aim.max_iter, watch, final)
+        goal = math.inf if enough and start else rough_enough(point)
+        found = descend(task, self.solvers, point, aim.tol, aim.max_iter, watch, final, goal)
         self._memory.found[key] = found, None if early else aim, found.state.residual
         return found
 

@@ -70,7 +70,7 @@ class Progress:
 
 @contextmanager
 def showing_progress(wanted: bool = True, delay: float = 0.0) -> Iterator[None]:
-    """Show the progress of all fits within. With a ``delay`` in seconds, short work shows nothing."""
+    """Show the progress of all fits within. Work shorter than ``delay`` seconds shows none."""
     if not wanted or _current.get() is not None:
         yield
         return

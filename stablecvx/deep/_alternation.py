@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -77,11 +76,14 @@ class DeepFit:
 
     def _program(self, network: Network, **changes: float) -> DGBRProgram:
         bounds = {name: self.bounds[name] for name in DGBRProgram.roles} | changes
-        options: dict[str, Any] = {
-            "fit_intercept": self.fit_intercept,
-            "sample_weight": self.counts,
-        }
-        return DGBRProgram(self.X, self.y, network, **bounds, **options)
+        return DGBRProgram(
+            self.X,
+            self.y,
+            network,
+            **bounds,
+            fit_intercept=self.fit_intercept,
+            sample_weight=self.counts,
+        )
 
     def _solve(self, at: Parameters, W: Array, automatic: Collection[str] = ()) -> Solution:
         program = self._program(at.network, **dict.fromkeys(automatic, PROVISIONAL))

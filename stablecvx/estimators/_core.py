@@ -149,7 +149,7 @@ class Arguments:
     def _as_if_centred(
         self, data: Scaled, bounds: Mapping[str, float], options: dict[str, Any]
     ) -> None:
-        """With an intercept, only the automatic thresholds and DWR's inexact total see the origin."""
+        """With an intercept, only automatic thresholds and DWR's inexact total see the origin."""
         if self.paper is DWRProgram and bounds["lambda4"] > 0:
             raise ValueError(
                 "standardize=True cannot centre a sparse X, and DWR's balance term depends on the "

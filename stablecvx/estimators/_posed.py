@@ -36,7 +36,7 @@ class Posed:
         self._first: tuple[Program, Shared, Baseline] | None = None
 
     def program(self, y: Array, bounds: Mapping[str, float]) -> tuple[Program, Shared, Baseline]:
-        """The program for a target, with what it shares: its first stage, and facts for warnings."""
+        """The program for a target, and what it shares: the first stage, and the baseline."""
         if self._first is None or not self._arguments.terms_ignore_y:
             program = self._arguments.program(self.data, y, bounds)
             self._first = program, Shared(), Baseline(program)

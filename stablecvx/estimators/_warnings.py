@@ -94,8 +94,8 @@ def about_weights(
     size = effective_sample_size(W, counts)
     if size < _COLLAPSED * n:
         notes.append(
-            f"The effective sample size collapsed to {size:.0f} of {n:.0f} rows, so the coefficients "
-            "are noisy. Tighten the dispersion bound or loosen the balance bound."
+            f"The effective sample size collapsed to {size:.0f} of {n:.0f} rows, so the "
+            "coefficients are noisy. Tighten the dispersion bound or loosen the balance bound."
         )
     elif size > _UNMOVED * n:
         notes.append(

@@ -65,15 +65,15 @@ def _median(column: Array, counts: Array) -> float:
 
 
 def smaller_groups(X: Matrix, cuts: Array) -> Matrix:
-    """0s and 1s that mark the treated or the control rows of each column, whichever are fewer.
+    """Marks the treated or the control rows of each column, whichever are fewer.
 
     For a sparse X the result is sparse too, with no more entries than X has.
     """
     n = X.shape[0]
     if not sparse.issparse(X):
-        groups = cuts < X
+        groups = np.less(cuts, X, order="F")
         treated = np.count_nonzero(groups, axis=0) <= n / 2
-        return np.equal(groups, treated, out=groups).astype(float)
+        return np.equal(groups, treated, out=groups)
     members = []
     for column, cut in zip(dense_columns(X, range(len(cuts))), cuts):
         above = column > cut

@@ -8,7 +8,7 @@ import psutil
 from scipy import sparse
 
 from ..common import Array, Matrix, dense_columns, is_constant
-from ..steps import dense
+from ..steps import Flags, dense
 
 #: A column whose mean is this many standard deviations from 0 loses four digits in a covariance.
 _FAR = 100.0
@@ -22,18 +22,20 @@ def constant(values: Matrix, name: str) -> cp.Constant:
     """CVXPY copies an array, but it shares a buffer, which matters for a large X."""
     if sparse.issparse(values):
         return cp.Constant(values, name=name)
+    if values.dtype == bool:
+        return Flags(values, name)
     return cp.Constant(np.asarray(values, dtype=float).data, name=name)
 
 
 def check_size(n: int, p: int) -> None:
     """Refuse at once what no solver could hold. Both sides of a step need the pairs' moments."""
-    if (needed := _BYTES_PER_PAIR * p * p) > _ALWAYS_FITS:
-        if needed > (present := psutil.virtual_memory().total):
-            raise ValueError(
-                f"X is too large: its {n:,} rows have {p:,} features, and so {p * (p - 1):,} pairs "
-                f"to balance. That needs about {needed / 1e9:,.0f} GB, and this machine has "
-                f"{present / 1e9:.0f} GB. Select fewer features, or pool rare categories."
-            )
+    needed = _BYTES_PER_PAIR * p * p
+    if needed > _ALWAYS_FITS and needed > (present := psutil.virtual_memory().total):
+        raise ValueError(
+            f"X is too large: its {n:,} rows have {p:,} features, and so {p * (p - 1):,} pairs "
+            f"to balance. That needs about {needed / 1e9:,.0f} GB, and this machine has "
+            f"{present / 1e9:.0f} GB. Select fewer features, or pool rare categories."
+        )
 
 
 def near_origin(X: Matrix) -> tuple[Matrix, Array]:

@@ -27,7 +27,7 @@ class Covariances:
 
 @dataclass(frozen=True, eq=False)
 class MeanDifferences:
-    """For each j, the means of X inside column j of ``groups`` less those outside, times ``mask[j]``."""
+    """For each j, ``mask[j]`` times X's means inside column j of ``groups`` less outside it."""
 
     W: cp.Expression
     X: Matrix

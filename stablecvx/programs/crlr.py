@@ -95,12 +95,12 @@ class CRLRProgram(Program):
         """Row j is the vector inside the paper's j-th norm, up to its sign."""
         # Summing over the smaller group keeps the matrices sparse, and the difference accurate.
         smaller = smaller_groups(self.X, self.thresholds)
-        splits = (np.ones(self.n) @ smaller > 0) & self.balance_mask.any(axis=1)
+        splits = (smaller.sum(axis=0) > 0) & self.balance_mask.any(axis=1)
         if not splits.any():
             return cp.Constant(np.zeros(1))
         smaller, mask = smaller if splits.all() else smaller[:, splits], self.balance_mask[splits]
         X, group = constant(self._near, "X"), constant(smaller, "I")
-        sums, weights = group.T @ cp.multiply(W[:, None], X), (group.T @ W)[:, None]
+        sums, weights = group.T @ cp.multiply(W.reshape((-1, 1), "F"), X), (group.T @ W)[:, None]
         inside, outside = sums / weights, ((W @ X)[None, :] - sums) / (cp.sum(W) - weights)
         # The mask turns X into X₋ⱼ.
         differences = cp.multiply(mask, inside - outside)

@@ -57,7 +57,7 @@ class DWRProgram(Program):
         values = self._near if self.bounds["lambda4"] == 0 else self.X
         X, n = constant(values, "X"), self.count
         means = X.T @ W / n
-        covariances = X.T @ cp.multiply(W[:, None], X) / n - cp.outer(means, means)
+        covariances = X.T @ cp.multiply(W.reshape((-1, 1), "F"), X) / n - cp.outer(means, means)
         # Row j is the vector inside the paper's j-th norm; the mask turns X into X₋ⱼ.
         pairs = cp.multiply(self.balance_mask, covariances)
         return {

@@ -10,8 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..diagnostics import correlations, worst_pairs
-from ..estimators import MEANINGS
-from ..estimators import ess_fraction
+from ..estimators import MEANINGS, ess_fraction
 from ..metrics import effective_sample_size
 from ._style import BLUE, GREY, RED, axes, label, runs, series
 

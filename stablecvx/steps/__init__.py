@@ -6,6 +6,7 @@ Nothing here knows about DWR or CRLR. These names are for the other packages, no
 from ._beta_step import BetaProblem, ModelProblem
 from ._counts import Counts
 from ._family import Reader
+from ._flags import Flags
 from ._loss import DerivedLoss, Loss
 from ._model import Metric, Model, safe_cholesky, solve_triangular, triangular_factor
 from ._printing import quote
@@ -40,6 +41,7 @@ __all__ = [
     "DerivedLoss",
     "DerivedNorm",
     "Dispersion",
+    "Flags",
     "Limit",
     "LinearTerm",
     "Loss",

@@ -13,7 +13,7 @@ from ..common import Array
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """Weight i is shared equally by ``values[i]`` copies of its row; by one, if there are no values.
+    """Weight i is shared equally by ``values[i]`` copies of its row, or by one if that is None.
 
     Uniform weights are then in proportion to the counts, and so are all measures of distance.
     """

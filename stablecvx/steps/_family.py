@@ -239,8 +239,8 @@ class Reader:
         ordered = (*intercept, *rest)
         loss, nonnegative = self._loss(in_loss, ordered, len(intercept), sign)
         held_by = balls[1], balls[2], constraints, others
-        uniform = self._unit or 1.0, self._counts
-        return Coefficients(ordered, len(intercept), loss, nonnegative, *uniform, *held_by)
+        free, unit = len(intercept), self._unit or 1.0
+        return Coefficients(ordered, free, loss, nonnegative, unit, self._counts, *held_by)
 
     def _loss(
         self, pieces: Pieces, variables: Sequence[cp.Variable], free: int, sign: float

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import accumulate
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.promote import Promote
+from scipy import sparse
 
 from ..common import Array
 from ._rules import constant_value, is_matrix_product
@@ -19,7 +21,7 @@ from ._tape import Tape
 from ._terms import dense
 from ._trees import Node, flatten, summands, unflatten, variable_ids
 
-#: Adds its part of the Jacobian's given rows, transposed and times a factor, to a block.
+#: Adds its part of the Jacobian's given rows, transposed, to a block.
 _Part = Callable[[slice, Array], None]
 
 
@@ -56,10 +58,10 @@ class LinearMap:
         return parts
 
     def _part(self, node: Node, scale: Array) -> _Part:
-        place = slice(None)
+        place: Any = slice(None)
         if is_matrix_product(node) and node.ndim == 1 and _is_vector(node.args[1]):
             matrix, place = constant_value(node.args[0]), self._places[node.args[1].id]
-            matrix = matrix.tocsr() if hasattr(matrix, "tocsr") else matrix
+            matrix = matrix.tocsr() if sparse.issparse(matrix) else matrix
         else:
             node = node.args[0] if isinstance(node, Promote) else node
             matrix = np.broadcast_to(self._whole(node), (self.size, self._width))

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -33,9 +34,9 @@ def safe_cholesky(gram: Array) -> Array | None:
 
 def triangular_factor(gram: Array, blocks: Callable[[], Iterable[Array]]) -> Array:
     """R with ``R.T @ R = gram``. If that is ill-conditioned, R comes from the rows, by QR."""
-    if (factor := safe_cholesky(gram)) is not None:
-        return factor
-    factor = np.zeros((0, len(gram)))
+    if (quick := safe_cholesky(gram)) is not None:
+        return quick
+    factor: Any = np.zeros((0, len(gram)))
     for block in filter(len, blocks()):
         factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
     return np.vstack([factor, np.zeros((len(gram) - len(factor), len(gram)))])

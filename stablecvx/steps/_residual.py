@@ -236,7 +236,7 @@ class DerivedNorm(NonConvexNorm):
 
     @cached_property
     def wide(self) -> bool:
-        """Whether the weights are fewer than the residuals, so that `factors` is the smaller form."""
+        """Whether the weights are fewer than the residuals, which makes `factors` smaller."""
         return self.order == 2 and self.W.size + 1 < self.reduction.shape[0]
 
     @property
@@ -244,7 +244,7 @@ class DerivedNorm(NonConvexNorm):
         return self._drift.pattern.shape[0]
 
     def factors(self, moments: Array, W: Array) -> tuple[Array, Array]:
-        """Triangular matrices T, with ``‖T @ (*W, 1)‖`` the linearised residual's norm and the drift's."""
+        """Triangular T, where ``‖T @ (*W, 1)‖`` is the linearised residual's or drift's norm."""
         residual, jacobian, drift = self._rows(moments, W, None)
         shift = self._at_zero - moments
         maps = (jacobian, residual + jacobian @ shift), (drift, drift @ shift)

@@ -24,6 +24,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from ..common import Array, Matrix, dense_columns
+from ._flags import Flags
 from ._trees import Node, variable_ids
 
 #: Atoms that only move or repeat entries.
@@ -43,7 +44,8 @@ _BLOCK_ENTRIES = 2**16  # a block of rows and its temporaries stay in cache
 class CrossProduct:
     """Stands in for ``A @ multiply(column, B)``, with A and B constant and the column broadcast.
 
-    Evaluated as written, that product needs two temporaries as large as B.
+    Evaluated as written, that product needs two temporaries as large as B. ``Flags.T @ vector`` is
+    taken to be one too, which spares a copy of the flags in floating point.
     """
 
     def __init__(self, node: Node, column: Node, A: Matrix, B: Matrix) -> None:
@@ -56,9 +58,13 @@ class CrossProduct:
 
     @classmethod
     def match(cls, node: Node) -> CrossProduct | None:
-        if not (is_matrix_product(node) and isinstance(node.args[1], cp.multiply)):
+        if not is_matrix_product(node):
             return None
         A, product = node.args
+        if isinstance(A, transpose) and isinstance(A.args[0], Flags) and product.ndim == 1:
+            return cls(node, product, constant_value(A), np.broadcast_to(1.0, (product.size, 1)))
+        if not isinstance(product, cp.multiply):
+            return None
         for spread, B in (product.args, product.args[::-1]):
             column = broadcast_source(spread)
             if column is None or column.shape != (B.shape[0], 1) or A.ndim != 2:
@@ -69,32 +75,38 @@ class CrossProduct:
 
     def numeric(self, values: Sequence[Array]) -> Any:
         if self.sparse:
-            return self.T.T @ (sparse.diags_array(values[0][:, 0]) @ self.B)
+            return self.T.T @ (sparse.diags_array(values[0].ravel()) @ self.B)
         return sum(
-            np.einsum("ij,i->ij", self.T[rows], values[0][rows, 0]).T @ self.B[rows]
+            np.einsum("ij,i->ij", self.T[rows], values[0][rows].ravel()).T @ self.B[rows]
             for rows in self.blocks
         )
 
     def pull_back(self, cotangent: Array) -> Array:
-        gradient, cotangent = np.empty((self.B.shape[0], 1)), np.ascontiguousarray(cotangent)
+        gradient, cotangent = (
+            np.empty(self.B.shape[0]),
+            np.ascontiguousarray(cotangent).reshape(-1, self.B.shape[1]),
+        )
         for rows in self.blocks:
             left, right = self.T[rows] @ cotangent, self.B[rows]
             if self.sparse:
-                gradient[rows, 0] = right.multiply(left).sum(axis=1)
+                gradient[rows] = right.multiply(left).sum(axis=1)
             else:
-                gradient[rows, 0] = np.einsum("ij,ij->i", left, right)
-        return gradient
+                gradient[rows] = np.einsum("ij,ij->i", left, right)
+        return gradient.reshape(self.args[0].shape)
 
     def jacobian(self) -> Any:
-        A, columns = sparse.csr_array(self.T.T), dense_columns(self.B, range(self.shape[1]))
+        A, columns = (
+            sparse.csr_array(self.T.T, dtype=float),
+            dense_columns(self.B, range(self.B.shape[1])),
+        )
         return sparse.vstack([A @ sparse.diags_array(column) for column in columns], "csr")
 
 
 def constant_value(node: Node) -> Any:
-    """The value of a subtree that has no variables. A sparse matrix stays sparse."""
-    if isinstance(node, transpose) and node.ndim == 2 and sparse.issparse(node.args[0].value):
-        return node.args[0].value.T
-    return node.value
+    """The value of a subtree that has no variables. A sparse matrix or `Flags` stay as they are."""
+    if isinstance(node, transpose) and node.ndim == 2 and node.axes is None:
+        return constant_value(node.args[0]).T
+    return node.flags if isinstance(node, Flags) else node.value
 
 
 def is_matrix_product(node: Node) -> bool:
@@ -124,6 +136,8 @@ def pull_back(node: Node, values: Sequence[Any], which: int, cotangent: Array) -
         return np.asarray(left.T @ cotangent if which else cotangent @ right.T).reshape(shape)
     if isinstance(node, Promote | cp.broadcast_to):
         return _sum_to(cotangent, shape)
+    if isinstance(node, cp.reshape):
+        return cotangent.reshape(shape, order=node.order)
     if isinstance(node, REARRANGEMENTS):
         sources = _sources(node, which)
         return np.bincount(sources, cotangent.ravel("F"), node.args[which].size + 1)[1:].reshape(

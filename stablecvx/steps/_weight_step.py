@@ -101,6 +101,7 @@ class StepSolution:
     multipliers: Multipliers = field(default_factory=dict)
     moments: dict[Term, Array] = field(default_factory=dict)  # of x, if the solver has them anyway
     lower_bound: float = -math.inf  # on the optimum, by weak duality
+    equalities: float = 0.0  # their errors times their multipliers
 
 
 class Moments(cp.Variable):
@@ -188,7 +189,7 @@ class WeightProblem(StepProblem):
 
     @property
     def counted(self) -> Dispersion | None:
-        """The dispersion, if the rows have counts. It is then a plain norm of ``W / sqrt(mass)``."""
+        """The dispersion, if the rows have counts. It is then a norm of ``W / sqrt(mass)``."""
         limit = self.task.dispersion
         return limit.term if limit and self.task.counts.values is not None else None  # type: ignore[return-value]
 
@@ -311,7 +312,7 @@ class WeightProblem(StepProblem):
 
 
 def on_weights(limit: Limit) -> bool:
-    """Whether a step states this limit by n x n factors. A bound of 0 needs each pair's multiplier."""
+    """Whether a step states this limit by n x n factors. A bound of 0 needs all pairs."""
     term = limit.term.stated
     return isinstance(term, DerivedNorm) and not limit.exact and term.wide
 

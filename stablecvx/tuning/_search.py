@@ -94,7 +94,7 @@ class Search(BaseEstimator):
     ) -> Self:
         """Search, then fit the choice to all rows. ``groups`` names each row's environment.
 
-        ``sample_weight`` says how many times each row counts: in the splits, the fits and the errors.
+        ``sample_weight`` says how many times each row counts, in splits, fits and errors.
         """
         numeric = not is_classifier(self)
         rows, target = checked(self, X, y, y_numeric=numeric, ensure_min_samples=4)

@@ -27,6 +27,9 @@ class Solver:
 class StepSolver(Solver, ABC):
     """Solves the convex steps."""
 
+    #: Whether a weight step costs no more than checking its answer does.
+    cheap = False
+
     @staticmethod
     def objection(task: Task, weights: bool) -> str | None:
         """Why it cannot take the task's weight step, or else its β-step; None if it can try."""

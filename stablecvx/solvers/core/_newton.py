@@ -38,7 +38,7 @@ def newton(task: Task, point: Point, solve_model: ModelSolver, precision: float 
     """The point with the best θ for its weights."""
     block = task.coefficients
     assert block is not None
-    # A θ just outside the constraints may be lower than any inside, so it is no start to improve on.
+    # A θ just outside the constraints may be lower than any inside, so it is not to be kept.
     cold = point.theta is None or _violation(block, point.theta) > _OUTSIDE
     if point.theta is None or point.loss is None:
         point = with_theta(

@@ -114,7 +114,7 @@ class ActiveSet:
         return self.at.sigma / (2 * self._step.proximal)
 
     def _first_multipliers(self) -> tuple[float, float]:
-        """Those that make the centre most nearly the least dispersed, of a size to suit the loss."""
+        """Those that make the centre most nearly the least dispersed, sized for the loss."""
         w = self._step.centre
         mu = max(self._least.mu, float(np.std(self._loss)))
         if self._radius == math.inf:
@@ -177,8 +177,8 @@ class ActiveSet:
     def _directions(self, newton: _Newton, w: Array) -> Array:
         """Orthonormal rows, which span the moves that a change in the multipliers would cause."""
         pushes = [w / self._mass, self._loss, self._normals[0] * bool(self._stiffness)]
-        pushes = np.column_stack([push for push in pushes if push.any()])
-        moves = newton(pushes, np.zeros((len(self._targets), 1)))[0]
+        stacked = np.column_stack([push for push in pushes if push.any()])
+        moves = newton(stacked, np.zeros((len(self._targets), 1)))[0]
         moves /= np.maximum(np.linalg.norm(moves, axis=0), 1e-300)
         vectors, singular, _ = np.linalg.svd(moves, full_matrices=False)
         basis = vectors[:, singular > _DEPENDENT]
@@ -189,7 +189,7 @@ class ActiveSet:
         return basis.T[np.linalg.norm(basis, axis=0) > 0.5]
 
     def _restricted(self, w: Array, basis: Array) -> tuple[Array, Array]:
-        """At ``w + z @ basis``: the quadratics' gradients as maps of (1, z), and `Subspace` forms."""
+        """At ``w + z @ basis``: the quadratics' gradients as maps of (1, z), and the forms."""
         n, size, move = self._n, len(basis) + 1, w - self._step.centre
         slopes, forms = np.empty((2, n, size)), np.zeros((4, size, size))
         points = np.vstack([w, basis])

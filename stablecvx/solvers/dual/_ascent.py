@@ -36,6 +36,7 @@ _POLISHABLE = 1e-6
 _NEAR_APEX = 0.02
 #: Multipliers this large are running away, as they do for an infeasible step.
 _DIVERGED = 1e30
+_MOST_EASED = 100.0
 
 
 class _Flat(Exception):
@@ -77,7 +78,7 @@ class DualAscent:
         elif self._curvature.counts is not step.counts:
             self._curvature = Curvature(dual.balance, step.counts)
         self._curvature.begin_step()
-        self._budget, self._tolerance = self.max_iter, tolerance
+        self._budget, self._tolerance, self._exact = self.max_iter, tolerance, exact
         try:
             with np.errstate(all="ignore"):  # a diverging dual is caught by its value
                 point, moments = self._solve(dual, exact)
@@ -263,7 +264,10 @@ class DualAscent:
             moments = balance.moments(point.w)
             rows = dual.linearisation.at(moments)
             gradient = (point.target - rows) * dual.free
-            error = float(np.linalg.norm(gradient * weights))
+            error = math.sqrt((gradient * weights) @ (gradient * weights))
+            if not self._exact and dual.is_thin(point):
+                # Little room magnifies only the error along y, so the rest may be larger.
+                error = error / min(point.mu, _MOST_EASED) + abs(gradient @ point.y) / point.mu
             stuck = 0 if error < _PROGRESS * best else stuck + 1
             best = min(best, error)
             # Rounding error sets a floor under the gradient, which the loop's polish removes.

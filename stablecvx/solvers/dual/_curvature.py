@@ -23,7 +23,9 @@ from ._threads import sum_over_blocks
 _DIAGONAL, _HEAVY, _DENSE = range(3)
 #: The slow iterations that the heavy rows' inner products may last, and how often they are worked
 #: out before the rows are chosen again.
-_HEAVY_LIFE, _HEAVY_STEPS = 40, 5
+_HEAVY_LIFE, _HEAVY_STEPS = 20, 5
+#: They serve the next step too, unless a group's weight has changed by this fraction.
+_SAME_GROUPS = 0.05
 ALWAYS_DENSE, _EASILY_DENSE, _MOST_DENSE = 260, 1500, 3000  # unknowns
 #: The iterations that a step may spend on the diagonal.
 _ON_DIAGONAL = 30.0
@@ -38,6 +40,8 @@ _DIAGONAL_FLOOR, _CONE_SHIFT, _DATA_SHIFT, _LEAST_SHIFTED = 1e-10, 1e-11, 1e-13,
 _FEW_ITERATIONS = 6
 #: On large and regular data, this many rows for each unknown are a good enough sample for K.
 _AMPLE = 2000
+_MIRRORED = 0.98  # the most that a group's mark is taken to correlate with its feature
+_RECENT = 8  # secants that are used, except beside the heavy rows
 _OVERHEAD_FLOPS = 5e6  # what the interpreter adds to an iteration
 
 
@@ -75,7 +79,7 @@ class Curvature:
             self._count = int(self._sampled.sum())
         self._heavy: HeavyRows | None = None
         self._solve: Solve | None = None
-        self._exact = False
+        self._exact, self._sizes = False, np.empty(0)
         self._pairs: deque[Secant] = deque(maxlen=20)
         self._slow, self._spent, self._heavy_age, self._mu = 0, 0, 0, 0.0
 
@@ -105,17 +109,20 @@ class Curvature:
             self._ladder, self._spent = self._ladder[1:], 0
             self.forget()
         if self._ladder[0][0] == _HEAVY:
-            return self._heavy_rows(dual, point).direction(point, gradient, self._pairs) * dual.free
+            return (
+                self._heavy_rows(dual, point).direction(dual, point, gradient, self._pairs)
+                * dual.free
+            )
         solve = self._refresh(dual, point, rows)
-        q, alphas = gradient.copy(), []
-        for s, change, rho in reversed(self._pairs):
+        q, alphas, pairs = gradient.copy(), [], list(self._pairs)[-_RECENT:]
+        for s, change, rho in reversed(pairs):
             alphas.append(rho * (s @ q))
             q -= alphas[-1] * change
         q = solve(q)
         if self._pairs and not self._exact:  # the usual scaling, to the latest curvature
             _, change, rho = self._pairs[-1]
             q /= rho * (change @ solve(change))
-        for (s, change, rho), alpha in zip(self._pairs, reversed(alphas)):
+        for (s, change, rho), alpha in zip(pairs, reversed(alphas)):
             q += (alpha - rho * (change @ q)) * s
         return -q * dual.free
 
@@ -127,8 +134,29 @@ class Curvature:
                 self._solve, self._slow = self._factorise(dual, point, rows), 0
         elif self._solve is None or not 1 / _STALE_MU < point.mu / self._mu < _STALE_MU:
             inverse = self._inverse_diagonal(dual, point, self._support(dual, point))
-            self._solve, self._mu = (lambda vector: vector * inverse), point.mu
+            self._solve, self._mu = self._with_mirrors(dual, point, inverse), point.mu
         return self._solve
+
+    def _with_mirrors(self, dual: DualFunction, point: DualPoint, inverse: Array) -> Solve:
+        """CRLR's pairs (j, k) and (k, j) move together, as far as each z follows its own feature."""
+        balance, gram, p = self.balance, self._squared[1], self.balance.design.p
+        if balance.symmetric or len(balance.pairs) != p or not gram.size:
+            return lambda vector: vector * inverse
+        gram = gram / gram[p, p]
+        z, f = gram[:p, p], gram[p, :p]
+        spreads = np.sqrt(np.maximum(z * (1 - z) * (gram[p, p + 1 : -1] - f * f), 1e-300))
+        follows = ((gram.diagonal()[:p] - z * f) / spreads).clip(-_MIRRORED, _MIRRORED)
+        (j, k), mirror = balance.indices, np.arange(len(inverse))
+        places = balance.square(np.arange(balance.m)).astype(int)
+        mirror[: balance.m] = np.where(balance.pairs[k, j], places[k, j], places[j, k])
+        of_data = np.sqrt((1 - inverse * dual.support_curvature(point)[0]).clip(0))
+        link = of_data * of_data[mirror] * (mirror != np.arange(len(mirror)))
+        link[: balance.m] *= follows[j] * follows[k]
+        own, other = (
+            inverse / (1 - link**2),
+            np.sqrt(inverse * inverse[mirror]) * link / (1 - link**2),
+        )
+        return lambda vector: vector * own - vector[mirror] * other
 
     def _inverse_diagonal(self, dual: DualFunction, point: DualPoint, active: Array) -> Array:
         linearisation = dual.linearisation
@@ -146,7 +174,13 @@ class Curvature:
         return np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=dual.free & (diagonal > 0))
 
     def _heavy_rows(self, dual: DualFunction, point: DualPoint) -> HeavyRows:
-        if self._heavy is None or self._spent == 1 or self._slow > _HEAVY_LIFE:
+        sizes = self.balance.denominators(dual.step.at)
+        if self._heavy is not None and self._spent == 1:
+            self._slow += _HEAVY_LIFE * np.any(np.abs(sizes / self._sizes - 1) > _SAME_GROUPS)
+        stale = (
+            self._slow >= _HEAVY_LIFE or not 1 / _STALE_MU < point.mu / (self._mu or 1) < _STALE_MU
+        )
+        if self._heavy is None or stale:
             if self._heavy is None or self._heavy_age >= _HEAVY_STEPS:
                 rows, self._heavy_age = heaviest_rows(dual.linearisation, self.counts), 0
             else:
@@ -156,7 +190,7 @@ class Curvature:
                 self._squared = np.zeros(dual.n, dtype=bool), np.empty(0)
             light[rows], self._heavy_age = False, self._heavy_age + 1
             self._heavy = HeavyRows(dual, rows, self._inverse_diagonal(dual, point, light))
-            self._slow = 0
+            self._slow, self._mu, self._sizes = 0, point.mu, sizes
         return self._heavy
 
     def _rank_ones(
@@ -235,7 +269,7 @@ def _hessian_diagonal(linearisation: Linearisation, gram: Array) -> Array:
     p, q = len(balance.pairs), balance.design.p
     j, k = np.full(len(coefficients), p), np.full(len(coefficients), q)
     (j[: balance.m], k[: balance.m]), j[balance.drifts] = balance.indices, np.arange(p)
-    z_power, f_power = [p, j, p + 1 + j], [q, k, q + 1 + k]
+    z_power, f_power = (p, j, p + 1 + j), (q, k, q + 1 + k)
     powers = ((1, 1), (1, 0), (0, 1), (0, 0))  # of z and f, in each of the four moments
     total = np.zeros(len(coefficients))
     for a, (za, fa) in enumerate(powers):

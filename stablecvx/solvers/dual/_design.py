@@ -35,7 +35,6 @@ class Design:
         self.block_rows = max(_BLOCK_ENTRIES // (self.p + 1), 500)
         self.raw, base = _without_commonest(X)
         self.F: Array | None = None
-        self._marks = not standardise
         self._identity = not (standardise or base.any())
         self.offset, self.mean, self.scale = -base, np.zeros(self.p), np.ones(self.p)
         if standardise:
@@ -68,7 +67,7 @@ class Design:
 
     def dense(self, rows: slice | Array) -> Array:
         """Some rows of ``raw``."""
-        return self.raw[rows].toarray() if self.sparse else self.raw[rows]
+        return self.raw[rows].toarray() if self.sparse else self.raw[rows].astype(float, copy=False)
 
     def block(self, rows: slice | Array) -> Array:
         """``F[:, rows]``."""
@@ -81,9 +80,9 @@ class Design:
 
     @cached_property
     def small(self) -> dict[int, Array]:
-        """Each block of F by its first row: in single precision, or as bytes if it marks groups."""
-        blocks, kind = {}, bool if self._marks else np.float32
-        self.each(lambda rows: blocks.update({rows.start: self.block(rows).astype(kind)}))
+        """Each block of F by its first row, in single precision."""
+        blocks = {}
+        self.each(lambda rows: blocks.update({rows.start: self.block(rows).astype(np.float32)}))
         return blocks
 
     def standardised(self, sums: Array) -> Array:
@@ -108,14 +107,17 @@ class Design:
         if self.sparse:
             return self.raw @ factors[:-1] + factors[-1]
         values = np.empty(self.n)
-        self.each(lambda rows: np.add(self.raw[rows] @ factors[:-1], factors[-1], out=values[rows]))
+        self.each(
+            lambda rows: np.add(self.dense(rows) @ factors[:-1], factors[-1], out=values[rows])
+        )
         return values
 
     def sums(self, w: Array) -> Array:
         """``F @ w``."""
         if self.F is not None:
             return self.F @ w
-        return self.standardised(np.append(w @ self.raw, w.sum()))
+        sums = w @ self.raw if self.sparse else self.total(lambda rows: w[rows] @ self.dense(rows))
+        return self.standardised(np.append(sums, w.sum()))
 
     def take(self, rows: Array) -> Self:
         """Some rows, under the same standardisation."""
@@ -134,7 +136,7 @@ def _without_commonest(X: Matrix) -> tuple[Matrix, Array]:
         common = same.mean(axis=0) > 0.5
         if np.mean(same & common) >= 1 - _FEW_DIFFER:
             # A column that has no common value is centred by this too.
-            base, size = sample[len(sample) // 2], max(_BLOCK_ENTRIES // p, _SAMPLED_ROWS)
+            base, size = 1.0 * sample[len(sample) // 2], max(_BLOCK_ENTRIES // p, _SAMPLED_ROWS)
             blocks = [sparse.csr_array(X[at : at + size] - base) for at in range(0, n, size)]
             return sparse.vstack(blocks, "csr"), base
     return X, np.zeros(p)

@@ -1,8 +1,8 @@
 """Directions for the dual that treat its heaviest rows exactly, kinks and all.
 
 A row of a rare group adds far more curvature than a diagonal can describe, and that curvature
-switches on and off as its weight leaves and reaches 0. So the direction minimises an L-BFGS model of
-the rest of the dual function, plus those rows' own terms. The dual of that problem is a small
+switches on and off as its weight leaves and reaches 0. So the direction minimises an L-BFGS model
+of the rest of the dual function, plus those rows' own terms. The dual of that problem is a small
 non-negative least-squares problem in their weights, which needs only their inner products.
 """
 
@@ -46,7 +46,6 @@ class HeavyRows:
         line, step = dual.linearisation, dual.step
         balance, m, part = line.balance, line.balance.m, line.balance.of_rows(rows)
         self.rows, self._n, self._mass = rows, balance.n, step.counts.at(rows)
-        self._lower = np.bincount(step.kept, step.minima, balance.n)[rows]
         self._part = replace(line, balance=part, offset=0 * line.offset)
         (j, k), squares = balance.indices, balance.factor[balance.pairs] ** 2
         u, v = _rank_one(balance, squares * inverse[:m])
@@ -64,7 +63,9 @@ class HeavyRows:
         """Of a change in these rows' weights, on the linearisation."""
         return self._part.at(self._part.balance.moments(change * (len(change) / self._n)))
 
-    def direction(self, point: DualPoint, gradient: Array, secants: Sequence[Secant]) -> Array:
+    def direction(
+        self, dual: DualFunction, point: DualPoint, gradient: Array, secants: Sequence[Secant]
+    ) -> Array:
         """The ``secants`` are of the dual function without these rows."""
         size, vectors, images, middle = self._model(secants)
 
@@ -73,7 +74,8 @@ class HeavyRows:
 
         plain, w = inverse(gradient), point.w[self.rows]
         slope = point.mu * w / self._mass - point.gain[self.rows] - self._part.pull_back(plain)
-        move = self._best_move(w, self._n * slope, self._n * point.mu, size, images, middle)
+        least = np.bincount(dual.step.kept, dual.step.minima, self._n)[self.rows] - w
+        move = self._best_move(least, self._n * slope, self._n * point.mu, size, images, middle)
         return inverse(self.effect(move)) - plain
 
     def _model(self, secants: Sequence[Secant]) -> tuple[float, Array, Array, Array]:
@@ -99,10 +101,10 @@ class HeavyRows:
         return size, np.vstack([steps, scaled]), images, middle
 
     def _best_move(
-        self, w: Array, slope: Array, ridge: float, size: float, images: Array, middle: Array
+        self, least: Array, slope: Array, ridge: float, size: float, images: Array, middle: Array
     ) -> Array:
-        """Minimise ``slope @ e + e @ H @ e / 2`` over ``w + e >= lower``, by block pivots."""
-        least, added, mixed = self._lower - w, ridge / self._mass, middle @ images
+        """Minimise ``slope @ e + e @ H @ e / 2`` over ``e >= least``, by block pivots."""
+        added, mixed = ridge / self._mass, middle @ images
         diagonal = size * self._kernel.diagonal() + added
         free = (least < 0) if self._free is None else self._free
 

@@ -57,8 +57,8 @@ def line_search(
 def rescaled(dual: DualFunction, start: DualPoint) -> DualPoint:
     """The point with all its multipliers scaled by about the best factor s.
 
-    Where the bounds leave little room, the dual function is nearly flat along y, like ``a s + b / s``.
-    Curvature that is learned from the other directions is no guide to that.
+    Where the bounds leave little room, the dual function is nearly flat along y, like
+    ``a s + b / s``. Curvature that is learned from the other directions is no guide to that.
     """
     change, offset = start.gain - dual.base_gain(), float(start.y @ dual.linearisation.offset)
 

@@ -56,7 +56,7 @@ class MeanDifference(Balance):
         return Jacobian(self.factor, slope, inside / total, means, h0, h1, differences)
 
     def factors(self) -> tuple[Array, Array]:
-        return 1.0 * self._used, self.factor.max(axis=0) ** 2
+        return self._used.astype(float), self.factor.max(axis=0) ** 2
 
     def drift_slopes(self, moments: Array, w: Array, direction: Array) -> tuple[Array, Array]:
         # The remainder of a group's mean is (its linear change) x (the group's relative change in

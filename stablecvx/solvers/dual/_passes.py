@@ -19,6 +19,6 @@ def products_of(z: Design, f: Design) -> Products:
         count = (np.diff(z.raw.indptr) + 1.0) @ (np.diff(f.raw.indptr) + 1.0) / (1 + (z is f))
         if count <= min(z.n * (z.p + 1) * (f.p + 1) / SPARSE_COST, _MOST_STORED):
             return SparseProducts(z, f, count)
-    if z.block_rows == f.block_rows and suits_single_precision(f):
+    if not z.sparse and suits_single_precision(f):
         return SinglePrecision(z, f)
     return Streamed(z, f)

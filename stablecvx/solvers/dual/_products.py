@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from ...common import Array
 from ._design import Design
-from ._threads import sum_over_blocks
 
 #: From this many features, leaving out rows of weight 0 repays the copying: where the rows are
 #: contiguous or the product is symmetric, and otherwise.

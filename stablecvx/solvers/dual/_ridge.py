@@ -47,12 +47,12 @@ def ridge_newton(task: Task, point: Point, precision: float) -> Point | None:
         for size in 0.5 ** np.arange(30):
             moved = beta + size * step
             moved *= math.sqrt(l2.bound / (moved @ moved)) if l2.bounded else 1.0
-            trial = with_theta(task, point, system.complete(moved, size))
+            trial = with_theta(task, point, following := system.complete(moved, size))
             if (gained := task.objective(point) - task.objective(trial)) >= -task.noise(point):
                 break
         else:
             return None
-        point, theta = trial, trial.theta
+        point, theta = trial, following
         if size == 1 and gained <= max(_SETTLED, precision) * scale:
             found = {l2.name: ridge * l2.rate} if l2.bounded else {}
             return replace(point, model=system.metric(), multipliers=point.multipliers | found)
@@ -64,14 +64,12 @@ class _System:
 
     def __init__(self, loss: LossTwin, W: Array, theta: Array, free: int) -> None:
         design, (first, second) = loss.design, loss.derivatives(W, theta)
-        self._theta, self._free, self._total = theta, free, float(second.sum())
-        sums, rows = (
-            design.sums(first),
-            np.flatnonzero(second > 0) if design.n < 4 * design.p else None,
-        )
-        self._rows = self._gram = None
-        if rows is not None and len(rows) < design.p:
-            block = design.block(rows)[:-1]
+        self._theta, self._free, self._total = theta, free, float(second.sum()) or 1e-300
+        #: Whether ``_matrix`` is the weighted rows, which are the fewer, and not the Hessian.
+        self._wide = np.count_nonzero(second) < design.p
+        sums = design.sums(first)
+        if self._wide:
+            block = design.block(rows := np.flatnonzero(second))[:-1]
             centre = block @ second[rows] / self._total
         else:
             gram = loss.products.rough_gram(second) * design.n
@@ -79,25 +77,25 @@ class _System:
         # Without an intercept to take it up, the columns' mean stays in the predictor.
         self._means = loss.scale * centre + loss.mean
         left = np.zeros(design.p) if free else self._means
-        if rows is not None and len(rows) < design.p:
-            self._rows = ((block.T - centre) * loss.scale + left) * np.sqrt(second[rows, None])
+        if self._wide:
+            self._matrix = ((block.T - centre) * loss.scale + left) * np.sqrt(second[rows, None])
         else:
-            self._gram = gram[:-1, :-1] - np.outer(gram[-1, :-1], centre)
-            self._gram *= np.outer(loss.scale, loss.scale)
+            self._matrix = gram[:-1, :-1] - np.outer(gram[-1, :-1], centre)
+            self._matrix *= np.outer(loss.scale, loss.scale)
             if not free:
-                self._gram += self._total * np.outer(left, left)
+                self._matrix += self._total * np.outer(left, left)
         self.slope = loss.scale * (sums[:-1] - sums[-1] * centre) + sums[-1] * left
         self._level = -sums[-1] / self._total
 
     def solver(self, ridge: float) -> Callable[[Array], Array] | None:
         """For the Hessian plus this multiple of the identity; None if that is ill-conditioned."""
-        rows = self._rows
-        matrix = np.array(self._gram) if rows is None else rows @ rows.T
+        rows = self._matrix
+        matrix = rows @ rows.T if self._wide else rows.copy()
         matrix.flat[:: len(matrix) + 1] += ridge
-        self._factor = factor = safe_cholesky(matrix)
-        if factor is None:
+        if (factor := safe_cholesky(matrix)) is None:
             return None
-        if rows is None:
+        self._root = rows if self._wide else factor
+        if not self._wide:
             return lambda right: lapack.dpotrs(factor, right)[0]
         return lambda right: (right - rows.T @ lapack.dpotrs(factor, rows @ right)[0]) / ridge
 
@@ -108,7 +106,6 @@ class _System:
 
     def metric(self) -> Metric:
         head = math.sqrt(self._total) * np.append(1.0, self._means)[None]
-        root = self._factor if self._rows is None else self._rows
-        determined = self._gram is not None and safe_cholesky(self._gram) is not None
+        root, determined = self._root, not self._wide and safe_cholesky(self._matrix) is not None
         head = head if self._free else np.empty((0, len(self._means)))
         return Metric(self._theta, root, np.linalg.norm(root, axis=0), head, determined)

@@ -1,7 +1,7 @@
 """Passes over large dense data in single precision, which halves their time and their memory.
 
-Each moment is the last one plus the effect of the change in the weights, so its error is relative to
-that change. An error in `forms` acts like one of 1e-7 in each row's loss, which the default
+Each moment is the last one plus the effect of the change in the weights, so its error is relative
+to that change. An error in `forms` acts like one of 1e-7 in each row's loss, which the default
 tolerance does not see. If a fit needs more than that, its passes go back to double precision.
 """
 
@@ -41,14 +41,18 @@ class SinglePrecision(Streamed):
     def __init__(self, z: Design, f: Design) -> None:
         super().__init__(z, f)
         self._last: tuple[Array, Array] | None = None
-        self._drift, self._precise, self._small = 0.0, False, (z.small, f.small)
+        self._drift, self._precise, self._small = 0.0, False, f.small
 
     def insist(self) -> None:
         self._precise = True
 
     def rough_blocks(self, rows: slice) -> tuple[Array, Array]:
-        f = self._small[1][rows.start]
-        return f if self.z is self.f else self._small[0][rows.start].astype(np.float32), f
+        f = self._small[rows.start]
+        if self.z is self.f:
+            return f, f
+        z = np.empty((self.z.p + 1, f.shape[1]), dtype=np.float32)
+        z[:-1], z[-1] = self.z.raw[rows].T, 1.0
+        return z, f
 
     def rough_gram(self, w: Array) -> Array:
         size = math.sqrt(w @ w / len(w))
@@ -66,7 +70,7 @@ class SinglePrecision(Streamed):
             if w is self._last[0]:
                 return self._last[1]
             change = w - self._last[0]
-            move = float(np.linalg.norm(change) / np.linalg.norm(w))
+            move = math.sqrt(change @ change / (w @ w))
             if move < _UNRELATED and not (self._drift > _DRIFTED and move < _SETTLING):
                 self._last = w, self._last[1] + (self.rough_gram(change) if move else 0.0)
                 self._drift += move

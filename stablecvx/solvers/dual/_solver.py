@@ -55,6 +55,7 @@ class DualSolver(StepSolver):
     """The weight step through its dual, and the β-step by Newton's method with exact models."""
 
     OPTIONS = ("max_iter",)
+    cheap = True
 
     def __init__(self, name: str, accuracy: float, options: Mapping[str, Any]) -> None:
         super().__init__(name, accuracy, options)
@@ -168,7 +169,12 @@ class DualSolver(StepSolver):
         if second is not None:
             multiplier = found.multipliers.get("ellipsoid", 0.0)
             multipliers[second.name] = multiplier * task.total / second.bound
-        return StepSolution(W, multipliers, known, found.lower_bound * task.total)
+        errors = found.moments[balance.total_at :] - np.append(1.0, balance.targets)
+        errors[0] *= scaled.limits.mean.bound == 0
+        worth = float(found.y[balance.mean_row :] @ errors) if found.y.size else 0.0
+        return StepSolution(
+            W, multipliers, known, found.lower_bound * task.total, worth * task.total
+        )
 
     def _no_balance(self, task: Task, roles: Roles) -> Balance:
         """A measure with no pairs, which leaves the moments of the total and the equalities."""

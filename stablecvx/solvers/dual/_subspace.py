@@ -76,7 +76,7 @@ class Subspace:
 
 
 def _root(excess: Callable[[float], float], start: float, least: float) -> tuple[float, bool]:
-    """Where a falling function crosses 0, or ``least`` if it is negative there; and if that is so."""
+    """Where a falling function crosses 0, but at least ``least``; and whether it got there."""
     start = max(start, least)
     over = excess(start) > 0
     end = start * _TRUST if over else max(start / _TRUST, least)

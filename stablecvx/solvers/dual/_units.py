@@ -65,7 +65,7 @@ class ScaledStep:
         return self.limits, self.loss is None
 
     def ceiling(self) -> float:
-        """An upper bound on the optimum over the scale. A dual value above it proves infeasibility."""
+        """A bound on the scaled optimum. A dual value above it proves infeasibility."""
         limits, loss = self.limits, self.loss
         if limits.balance.penalty or limits.mean.penalty:
             return math.inf
