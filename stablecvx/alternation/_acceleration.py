@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from itertools import accumulate, pairwise
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..errors import SolverFailure
 from ..solvers import with_theta
 from ..steps import Point, WeightStep
 from ._anderson import Anderson
-from ._polish import polish
+from ._polish import Floors, polish
 from ._rounds import Rounds
 
 #: A linearisation point may differ from the present one by this factor in any denominator.
@@ -62,10 +63,10 @@ class Accelerated:
         )
 
     def take(self, point: Point, pace: Pace) -> Point | None:
-        if self._past.swinging:
-            self._plain.steady()
-        source = None if self._resting else self._past.propose()
-        better = None if source is None else self._extrapolated(point, source, pace)
+        source, better = None if self._resting else self._proposal(), None
+        if source is not None:
+            with suppress(SolverFailure):  # of a β-step, under weights that are not feasible
+                better = self._extrapolated(point, source, pace)
         self._resting = source is not None and better is None
         if self._resting:
             self._past.clear()
@@ -73,53 +74,56 @@ class Accelerated:
             self._record(self._pack(point), better)
         return better
 
+    def _proposal(self) -> Array | None:
+        if self._past.swinging:
+            self._plain.steady()
+        return self._past.propose()
+
     def _record(self, source: Array, output: Point) -> None:
         if source.size:
             self._past.record(source, self._pack(output))
 
-    def _extrapolated(self, point: Point, state: Array, pace: Pace) -> Point | None:
-        """One or more steps from extrapolated states. Only the last is polished."""
-        plain, start, residual = self._plain, point, pace.residual
-        rate, merit = residual / (self._past.residual or 1.0), self._task.objective(point)
-        last = None
+    def _extrapolated(self, point: Point, state: Array | None, pace: Pace) -> Point | None:
+        """One or more steps from extrapolated states. Only the last is polished.
+
+        Until then the Lagrangian stands in for the objective, and the length of a step foretells
+        the residual.
+        """
+        plain, task, start, residual = self._plain, self._task, point, pace.residual
+        rate, merit = residual / (self._past.residual or 1.0), task.objective(point)
+        floors, precision = None, 0.0
         for left in reversed(range(_MOST_STEPS if plain.solvers.weights.cheap else 1)):
-            final = not left or residual < _LAST_STEP * pace.goal
-            precision = (
-                pace.precision(residual)
-                if final
-                else min(pace.precision(residual) * _ROUGHER, _ROUGHEST)
-            )
-            if (taken := self._step(point, state, precision)) is None:
+            final, asked = not left or residual < _LAST_STEP * pace.goal, pace.precision(residual)
+            asked = asked if final else min(_ROUGHER * asked, _ROUGHEST)
+            if state is None or (taken := self._step(point, state, asked)) is None:
                 break
-            moved, lower, lagrangian = taken
+            moved, least, worth = taken
             if final:
-                last = state, moved, lower, precision
+                better = self._finished(moved, least, asked, start)
+                if better is not None:
+                    self._record(state, better)
+                return better
+            moved = plain.beta_step(moved, asked)
+            if not task.objective(moved) + worth <= merit + task.noise(moved):
                 break
-            moved = plain.beta_step(moved, precision)
-            if self._task.objective(moved) + lagrangian > merit + self._task.noise(moved):
-                break
-            last, merit = (None, moved, lower, precision), self._task.objective(moved) + lagrangian
-            self._record(state, moved)
-            point, residual, state = moved, rate * self._past.residual, self._past.propose()
-            if self._past.swinging:
-                plain.steady()
-        if last is None:
+            point, floors, precision, merit = moved, least, asked, task.objective(moved) + worth
+            self._record(state, point)
+            residual, state = rate * self._past.residual, self._proposal()
+        self._past.clear()
+        return None if point is start else self._finished(point, floors, precision, start)
+
+    def _finished(
+        self, point: Point, floors: Floors | None, precision: float, start: Point
+    ) -> Point | None:
+        if (polished := polish(self._task, point, floors, precision)) is None:
             return None
-        state, moved, lower, precision = last
-        if (polished := polish(self._task, moved, lower, precision)) is None:
-            return None
-        if not plain.improves(moved := plain.beta_step(polished, precision), start):
-            return None
-        if state is not None:
-            self._record(state, moved)
-        elif point is not start and left and residual >= _LAST_STEP * pace.goal:
-            self._past.clear()
-        return moved
+        moved = self._plain.beta_step(polished, precision)
+        return moved if self._plain.improves(moved, start) else None
 
     def _step(
         self, point: Point, state: Array, precision: float
-    ) -> tuple[Point, Any, float] | None:
-        """Its answer, its lower bounds, and what its errors in the constraints are worth."""
+    ) -> tuple[Point, Floors, float] | None:
+        """Its answer, the rows that it kept, and what its errors in the constraints are worth."""
         *moments, theta = self._split(state)
         for term, guess in zip(self._terms, moments):
             ratios = term.denominators(guess) / term.denominators(point.moments(term))
@@ -142,4 +146,4 @@ class Accelerated:
             for limit in self._task.limits
             if limit.bounded and not limit.exact
         )
-        return moved, step.lower, worth
+        return moved, (step.kept, step.minima), worth

@@ -24,7 +24,9 @@ class Anderson:
         self._image = image
         self._last: tuple[Array, Array] | None = None  # an output and its residual
         #: The differences between successive outputs and residuals, and the latter's products.
-        self._moves, self._changes, self._gram = np.empty(0), np.empty(0), np.zeros((_DEPTH,) * 2)
+        self._moves: Array = np.empty(0)
+        self._changes: Array = np.empty(0)
+        self._gram = np.zeros((_DEPTH, _DEPTH))
         self._count, self._before = 0, 0.0
 
     def clear(self) -> None:

@@ -40,6 +40,9 @@ _MOST_ITERATIONS = 8
 #: dropped, and Newton's method converges slowly to such a point.
 _EXACT_BALANCE = 3.0, 25
 
+#: Rows that a step has kept, and their least weights.
+Floors = tuple[Array, Array]
+
 
 @dataclass(frozen=True)
 class _Gap:
@@ -50,12 +53,14 @@ class _Gap:
     normals: Callable[[], Array]
 
 
-def polish(task: Task, point: Point, lower: Any = None, precision: float = 0.0) -> Point | None:
+def polish(
+    task: Task, point: Point, floors: Floors | None = None, precision: float = 0.0
+) -> Point | None:
     """The nearby feasible point, or None if Newton's method does not find one.
 
     After a rough step, of the given ``precision``, an error of about its square may be left.
     """
-    lower, upper = task.box[0] if lower is None else lower, task.box[1]
+    lower, upper = task.box
     held: dict[str, Any] = {}
     worst, target, normals = math.inf, _target(task, point, precision), np.empty(0)
     exact = any(limit.exact for limit, _ in task.non_convex)
@@ -78,7 +83,9 @@ def polish(task: Task, point: Point, lower: Any = None, precision: float = 0.0) 
             if not math.isfinite(normals.sum()):
                 return None
         worst, W = error, point.W
-        slack = W - lower if np.ndim(lower) or lower else W
+        slack = W - lower
+        if floors is not None:
+            slack[floors[0]] = np.minimum(slack[floors[0]], W[floors[0]] - floors[1])
         if isinstance(upper, np.ndarray):
             slack = np.minimum(slack, upper - W)
         # Each weight moves in proportion to its slack, so zeros stay zeros.

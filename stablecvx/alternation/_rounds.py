@@ -47,7 +47,7 @@ class Rounds:
             step = WeightStep.around(self.task, point, moments, self.proximal)
             found = solver.weights(step, precision)
             point = point.at(found.x, dict(found.moments), multipliers=found.multipliers)
-            if polished := polish(self.task, point, step.lower, precision):
+            if polished := polish(self.task, point, (step.kept, step.minima), precision):
                 return polished
             precision, moments = precision / _MORE_PRECISE, None
         raise SolverFailure(solver.name, "weight step", "its answer breaks the printed constraints")

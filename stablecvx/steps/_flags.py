@@ -15,6 +15,15 @@ class Flags(cp.Constant):
         self.flags = flags
         super().__init__(np.broadcast_to(1.0, flags.shape).data, name=name)
 
+    def is_real(self) -> bool:
+        return True
+
+    def is_imag(self) -> bool:
+        return False
+
+    def is_complex(self) -> bool:
+        return False
+
     @property
     def value(self) -> Array:
         return self.flags.astype(float)

@@ -154,14 +154,15 @@ class DerivedLoss(Loss):
         (inner, outer), fixed = self._predictors, unflatten(theta, self.variables)
         predictors = [tape.value(fixed) for tape in inner]
 
-        def slopes(predictors: Sequence[Array]) -> Array:
+        def slopes() -> Array:
             return flatten(outer.gradient(outer.forward([W, *predictors]))[1:])
 
         # Each slope depends on its own entry alone, so one difference gives every curvature.
-        steps = [_DIFFERENCE * (np.abs(x) + (np.abs(x).mean() or 1.0)) for x in predictors]
-        first = slopes(predictors)
-        second = (slopes([x + h for x, h in zip(predictors, steps)]) - first) / flatten(steps)
-        del predictors, steps
+        first = slopes()
+        predictors = [x + _DIFFERENCE * (np.abs(x) + (np.abs(x).mean() or 1.0)) for x in predictors]
+        second = slopes() - first
+        second /= flatten(x - tape.value(fixed) for x, tape in zip(predictors, inner))
+        predictors.clear()
         root, gram = np.sqrt(np.maximum(np.nan_to_num(second), 0)), np.zeros((len(theta),) * 2)
         size, gradient = max(_BLOCK_ENTRIES // len(theta), 4 * len(theta)), np.zeros(len(theta))
 

@@ -294,7 +294,7 @@ class DerivedNorm(NonConvexNorm):
 
     @cached_property
     def _members(self) -> list[Array]:
-        """For each denominator that is a sum of weights, the rows that it sums."""
+        """For each denominator that is a sum of weights, the rows that it sums, as packed bits."""
         members, values = [], self._forward(self._probe) if self._quotients else []
         for at in self._quotients:
             if self._outer.nodes[at].is_affine():
@@ -302,12 +302,13 @@ class DerivedNorm(NonConvexNorm):
                 for entry in distinct(entries)[0]:
                     row = self._to_weights(values, 1.0 * (np.arange(len(entries)) == entry), at)
                     if row.min() >= 0 < row.max():
-                        members.append(np.flatnonzero(row).astype(np.int32))
+                        members.append(np.packbits(row > 0))
         return members
 
     def groups(self, W: Array) -> tuple[Array, Array]:
-        heaviest = [rows[W[rows].argmax()] for rows in self._members]
-        return np.array(heaviest, dtype=int), np.array([W[rows].sum() for rows in self._members])
+        weights = (np.unpackbits(bits, count=len(W)) * W for bits in self._members)
+        found = np.reshape([(inside.argmax(), inside.sum()) for inside in weights], (-1, 2))
+        return found[:, 0].astype(int), found[:, 1]
 
 
 def _factor(rows: Any, matrix: Any, offset: Array) -> Array:

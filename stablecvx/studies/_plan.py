@@ -23,7 +23,7 @@ from ..deep import DGBR, has_jax, require_jax
 from ..programs import check_binary
 from ._fingerprint import fingerprint
 from ._papers import MULTIPLIERS, QUICK_SEEDS, SIMULATED
-from ._real import king_county_case, real_cases
+from ._real import king_county_case, office_caltech_cases, real_cases
 from ._runner import Cell
 from ._scoring import score
 from ._study import SETTING, Case, Split, Study
@@ -79,7 +79,7 @@ def _built_in_cases(
 ) -> list[Case]:
     if study not in (*STUDIES, "all"):
         raise ValueError(f"study must be one of {', '.join(STUDIES)} or all; got {study!r}.")
-    if data is not None and study not in ("srdo", "real", "all"):
+    if data is not None and study not in ("crlr", "srdo", "real", "all"):
         raise ValueError(f"The {study} study generates its data, so it takes no data folder.")
     if further and study not in SIMULATED:
         raise ValueError(f"Settings go with one of {', '.join(SIMULATED)}, and not with {study}.")
@@ -94,12 +94,14 @@ def _built_in_cases(
             continue
         grid, make = SIMULATED[name]
         cases += grid(quick) + [_further_case(make, setting) for setting in further]
-        if name == "srdo" and folder:
-            try:
+        try:
+            if name == "srdo" and folder:
                 cases.append(king_county_case(folder))
-            except FileNotFoundError:  # the report says that it is left out
-                if data is not None:
-                    raise
+            elif name == "crlr" and folder and not quick:
+                cases += office_caltech_cases(folder)
+        except FileNotFoundError:  # the report says that it is left out
+            if data is not None and (name == "srdo" or study == "crlr"):
+                raise
     if study == "all" and not folder:
         warnings.warn("The real study is left out, as no data folder was given.", stacklevel=4)
     return cases + (real_cases(quick, folder) if folder and study in ("real", "all") else [])

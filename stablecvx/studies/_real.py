@@ -7,6 +7,8 @@ from functools import partial
 
 import joblib
 import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 
 from .. import datasets
 from ..common import Location, location_and_scale
@@ -98,3 +100,34 @@ def king_county_case(folder: Location) -> Case:
         shift="period built",
         source=("SRDO", "King County"),
     )
+
+
+def _draw_images(data: Environments, domain: str, seed: int) -> Split:
+    """Train on one whole domain, and test on the other three. A word is present or it is not."""
+    inside, X, y = (
+        (data.environment == domain).to_numpy(),
+        1.0 * (data.X.to_numpy() > 0),
+        data.y.to_numpy(),
+    )
+    return Split(X[inside], y[inside], X[~inside], y[~inside], data.environment.to_numpy()[~inside])
+
+
+def office_caltech_cases(folder: Location) -> list[Case]:
+    """The 12 ordered pairs of domains in CRLR's paper, as ten tasks of one class against the rest."""
+    data = datasets.load_office_caltech(folder)
+    lasso = LogisticRegression(l1_ratio=1.0, solver="liblinear", random_state=0)
+    baselines = {**named("Logistic"), "Logistic L1": lasso}
+    methods = {name: OneVsRestClassifier(each) for name, each in baselines.items()}
+    return [
+        Case(
+            {"study": "crlr", "problem": f"Office-Caltech, from {domain}"},
+            partial(_draw_images, data, domain),
+            methods | named("CRLR"),
+            classifies=True,
+            repeats=1,
+            fingerprint=[*methods, joblib.hash(data.y.to_numpy())],
+            origin="paper",
+            shift="test domain",
+        )
+        for domain in data.environment.unique()
+    ]

@@ -46,8 +46,9 @@ def reproduce(
     repeats : int, optional
         The number of seeds.
     data : folder, optional
-        The public files, for ``"real"`` and for King County in ``"srdo"``. The default is
-        ``$STABLECVX_DATA``. With neither, ``"all"`` runs the simulations and warns.
+        The public files, for ``"real"``, King County in ``"srdo"`` and Office-Caltech in
+        ``"crlr"``. The default is ``$STABLECVX_DATA``. With neither, ``"all"`` runs the
+        simulations and warns.
     jobs : int
         Processes on this machine; -1 uses every core.
     scheduler : str, optional

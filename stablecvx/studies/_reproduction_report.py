@@ -38,8 +38,11 @@ _NOTES = {
         "CRLR's paper gives neither the outcome nor p of its simulation. So this study uses the "
         "generator and the figures of the KDD paper, where CRLR is called GBR.",
         _HARDER,
-        "The experiments on YFCC100M and WeChat cannot be rerun, as those data are not public. "
-        "The 12 Office-Caltech pairs are not run, as CRLR is too slow on their 800 features.",
+        "The experiments on YFCC100M and WeChat cannot be rerun, as those data are not public.",
+        "The 12 Office-Caltech pairs are run if the public files are given, and not in a quick run. "
+        "The paper's mean accuracies are 0.810 for logistic regression, 0.888 with an L1 penalty, "
+        "and 0.895 for CRLR. They seem to be for each of ten classes against the rest, where "
+        "always answering no scores 0.900. The paper does not name its features.",
     ],
     "srdo": [
         "The paper prints a linear bias term, Xv, which no weights can mend. The term 0.5 sign(Xv) "

@@ -8,7 +8,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
+from sklearn.metrics import f1_score, roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from ..evaluation import evaluate
@@ -68,7 +70,29 @@ def _measure(model: Any, split: Split, seconds: float) -> list[Row]:
     values["seconds"] = seconds
     rows = [{"metric": name, "value": float(value)} for name, value in values.items()]
     each = result.by_environment["rmse"].items()
-    return rows + [{"environment": str(name), "metric": "rmse", "value": v} for name, v in each]
+    rows += [{"environment": str(name), "metric": "rmse", "value": v} for name, v in each]
+    return rows + _against_the_rest(model, split)
+
+
+def _against_the_rest(model: Any, split: Split) -> list[Row]:
+    """With more than two classes: the means over them of scores for telling each from the rest."""
+    if len(getattr(model, "classes_", ())) <= 2 or not hasattr(model, "decision_function"):
+        return []
+    scores, environments = model.decision_function(split.X_test), np.asarray(split.environment)
+    actual, found = np.asarray(split.y_test)[:, None] == model.classes_, {}
+    for name in pd.unique(environments):
+        truth, values = actual[environments == name], scores[environments == name]
+        found[str(name)] = {
+            "rest_accuracy": np.mean(truth == (values > 0)),
+            "rest_auc": roc_auc_score(truth, values) if truth.any(axis=0).all() else np.nan,
+            "rest_f1": f1_score(truth, values > 0, average="macro", zero_division=0.0),
+        }
+    table = pd.DataFrame(found).assign(**{"": lambda table: table.mean(axis=1)})
+    return [
+        {"environment": name, "metric": metric, "value": float(value)}
+        for name, column in table.items()
+        for metric, value in column.items()
+    ]
 
 
 def _beta_errors(model: Any, split: Split) -> dict[str, float]:

@@ -4,6 +4,7 @@ from oracles import assert_solved
 from sklearn.preprocessing import scale
 
 from stablecvx import CRLR, DWR, WeightWarning
+from stablecvx.datasets import load_office_caltech
 
 
 @pytest.mark.parametrize(
@@ -41,3 +42,12 @@ def test_crlr_on_all_of_adult_with_every_category(public_data):
     X = scale(pd.get_dummies(table.iloc[:, :-1]).to_numpy(float))
     y = table[14].to_numpy() == ">50K"
     assert_solved(CRLR().fit(X, y), X, y)
+
+
+@pytest.mark.slow
+def test_crlr_on_ten_classes_of_images_with_more_features_than_rows(public_data):
+    data = load_office_caltech(public_data)
+    X, y = (part[data.environment == "dslr"].to_numpy() for part in (data.X, data.y))
+    model = CRLR(binarize=0).fit(X, y)
+    assert [certificate.converged for certificate in model.certificate_] == [True] * 10
+    assert model.score(X, y) > 0.95

@@ -138,7 +138,7 @@ class Curvature:
         return self._solve
 
     def _with_mirrors(self, dual: DualFunction, point: DualPoint, inverse: Array) -> Solve:
-        """CRLR's pairs (j, k) and (k, j) move together, as far as each z follows its own feature."""
+        """CRLR's pairs (j, k) and (k, j) move together, as far as each z follows its feature."""
         balance, gram, p = self.balance, self._squared[1], self.balance.design.p
         if balance.symmetric or len(balance.pairs) != p or not gram.size:
             return lambda vector: vector * inverse
@@ -176,7 +176,7 @@ class Curvature:
     def _heavy_rows(self, dual: DualFunction, point: DualPoint) -> HeavyRows:
         sizes = self.balance.denominators(dual.step.at)
         if self._heavy is not None and self._spent == 1:
-            self._slow += _HEAVY_LIFE * np.any(np.abs(sizes / self._sizes - 1) > _SAME_GROUPS)
+            self._slow += _HEAVY_LIFE * bool(np.any(abs(sizes / self._sizes - 1) > _SAME_GROUPS))
         stale = (
             self._slow >= _HEAVY_LIFE or not 1 / _STALE_MU < point.mu / (self._mu or 1) < _STALE_MU
         )
