@@ -52,10 +52,10 @@ def fit(process, *case):
     return json.loads(process.stdout.readline())
 
 
-def main(folder, *solvers):
+def timed(folder, cases):
     rows = []
     with worker(Path(folder).resolve()) as before, worker(Path(__file__).parents[1]) as now:
-        for solver, n, p, turns in (case for case in CASES if not solvers or case[0] in solvers):
+        for solver, n, p, turns in cases:
             for name in ("DWR", "CRLR"):
                 for turn in range(turns):
                     for version, process in ("before", before), ("now", now):
@@ -66,7 +66,11 @@ def main(folder, *solvers):
     table = times.pivot_table("seconds", keys, "version", "median", sort=False)
     table["ratio"] = table["now"] / table["before"]
     table["certified"] = times[times["version"] == "now"].groupby(keys)["certified"].all()
-    print(table.to_string(float_format="{:.3f}".format))
+    return table.to_string(float_format="{:.3f}".format)
+
+
+def main(folder, *solvers):
+    print(timed(folder, [case for case in CASES if not solvers or case[0] in solvers]))
 
 
 if __name__ == "__main__":

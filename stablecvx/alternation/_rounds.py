@@ -61,8 +61,8 @@ class Rounds:
 
         A rough step may end 1e-8 outside them, and near a solution no exact point is as low.
         """
-        exact = polish(self.task, point)
-        return None if exact is None or exact is point else self.beta_step(exact)
+        exact = polish(self.task, fresh := point.at(point.W))  # its moments may be rough too
+        return None if exact is None or exact is fresh else self.beta_step(exact)
 
     def take(self, point: Point, precision: float) -> Point | None:
         """A point that is no worse, or None if the steps find none."""

@@ -226,9 +226,9 @@ class Search:
         """
         key = *bounds.values(), max(highest, FIRST_CEILING), start
         found, met, residual = self._memory.found.get(key, (None, None, math.inf))
-        if isinstance(found, Point) or (
-            found and (met == aim or enough and enough(found.point, residual))
-        ):
+        if isinstance(found, Point) or met == aim:
+            return found
+        if found and enough and enough(found.point, residual):
             return found
         point = found.point if found else start or self.plainest
         if start is None and not found:
@@ -252,8 +252,8 @@ class Search:
             return (early := bool(enough and enough(point, residual)))
 
         task = self._task(self._within(bounds), math.inf, 1.0)
-        final = not aim.rough and start is None or not (aim.rough or enough)
-        goal = math.inf if enough and start else rough_enough(point)
+        trial = bool(enough and start)
+        final, goal = not (aim.rough or trial), math.inf if trial else rough_enough(point)
         found = descend(task, self.solvers, point, aim.tol, aim.max_iter, watch, final, goal)
         self._memory.found[key] = found, None if early else aim, found.state.residual
         return found

@@ -21,6 +21,8 @@ from ._polish import size_of
 #: A constraint that is slack by less than the first fraction may take a multiplier, and by less
 #: than the second is reported as active.
 _CANDIDATE, ACTIVE = 0.05, 1e-5
+#: The narrowest such window. A term that cannot move has only rounding error for a gradient.
+_TIGHT = 1e-9
 #: The same as the first for a linear inequality, of which there may be very many.
 _CANDIDATE_ROW = 1e-4
 #: A weight this close to a group's floor, relatively, may be held there. With many rows the window
@@ -64,10 +66,11 @@ def stationarity(task: Task, point: Point, tol: float, refine: bool = True) -> S
     """Refinements that can only lower the residual are skipped within ``tol``, or on request."""
     state, charge = _fitted(task, point, tol, refine, _CANDIDATE)
     # A slack constraint may have been given a needless multiplier.
-    if charge > max(state.residual, tol) and (refine or state.residual <= tol):
-        strict, strict_charge = _fitted(task, point, tol, refine, ACTIVE)
-        if max(strict.residual, strict_charge) < charge:
-            state, charge = strict, strict_charge
+    for window in (ACTIVE, _TIGHT):
+        if charge > max(state.residual, tol) and (refine or state.residual <= tol):
+            strict, strict_charge = _fitted(task, point, tol, refine, window)
+            if max(strict.residual, strict_charge) < charge:
+                state, charge = strict, strict_charge
     return replace(state, residual=max(state.residual, charge))
 
 

@@ -113,7 +113,7 @@ def _draw_images(data: Environments, domain: str, seed: int) -> Split:
 
 
 def office_caltech_cases(folder: Location) -> list[Case]:
-    """The 12 ordered pairs of domains in CRLR's paper, as ten tasks of one class against the rest."""
+    """The 12 ordered pairs of domains in CRLR's paper. Each class is fitted against the rest."""
     data = datasets.load_office_caltech(folder)
     lasso = LogisticRegression(l1_ratio=1.0, solver="liblinear", random_state=0)
     baselines = {**named("Logistic"), "Logistic L1": lasso}

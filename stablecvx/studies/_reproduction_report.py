@@ -39,7 +39,7 @@ _NOTES = {
         "generator and the figures of the KDD paper, where CRLR is called GBR.",
         _HARDER,
         "The experiments on YFCC100M and WeChat cannot be rerun, as those data are not public.",
-        "The 12 Office-Caltech pairs are run if the public files are given, and not in a quick run. "
+        "The 12 Office-Caltech pairs are in a full run that is given the public files. "
         "The paper's mean accuracies are 0.810 for logistic regression, 0.888 with an L1 penalty, "
         "and 0.895 for CRLR. They seem to be for each of ten classes against the rest, where "
         "always answering no scores 0.900. The paper does not name its features.",

@@ -12,13 +12,13 @@ from stablecvx.steps import DerivedNorm
 
 pytestmark = pytest.mark.filterwarnings("ignore::stablecvx.WeightWarning")
 
-N, P = 40, 24
+N, P = 40, 30
 _rng, _blocks = np.random.default_rng(0), np.arange(P) // 4
 MASKS = {
     "all pairs": None,
     "blocks exempt": _blocks[:, None] != _blocks,
     "lopsided": _rng.random((P, P)) < 0.9,
-    "mostly exempt": (_rng.random((P, P)) < 0.3) | np.triu(np.ones((P, P), dtype=bool), 8),
+    "mostly exempt": _rng.random((P, P)) < 0.45,
 }
 
 
@@ -68,7 +68,7 @@ def test_the_smaller_form_has_the_optimum_of_the_step_on_all_pairs(
     assert "moments" in full.named
     expected = full.solve(solver=cp.CLARABEL)
     solve_step(small, solver)
-    assert small.status == cp.OPTIMAL
+    assert max(np.max(each.violation()) for each in small.constraints) < 1e-6
     assert small.value == pytest.approx(expected, rel=1e-5)
     for name in BALANCE[kind], DISPERSION[kind]:
         dual = full.bounds[name].dual_value

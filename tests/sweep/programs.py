@@ -13,6 +13,8 @@ KINDS = [
     "collinear",
     "offset",
 ]
+#: From this seed on, there are more pairs than rows.
+FIRST_WIDE = 10_000
 MODES = {"default": 0.36, "witness": 0.26, "tight": 0.12, "loose": 0.08, "edges": 0.18}
 ROLES = {
     "DWR": {"l1": "lambda1", "balance": "lambda2", "dispersion": "lambda3", "total": "lambda4"},
@@ -171,6 +173,8 @@ def draw(seed):
     rng, tags = np.random.default_rng(seed), []
     name = ("DWR", "CRLR")[seed % 2]
     n, p = round(log_uniform(rng, 20, 1500)), int(log_uniform(rng, 1.6, 26))
+    if seed >= FIRST_WIDE:
+        n, p = round(log_uniform(rng, 15, 200)), int(log_uniform(rng, 20, 50))
     X = features(rng, n, p, tags)
     y = target(rng, name, X, tags)
     kwargs = {

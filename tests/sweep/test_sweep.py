@@ -18,10 +18,11 @@ HARD = {
     "flags that lose all their weight": [148, 328, 465, 472, 790, 862],
     "slack or tiny bounds": [244, 355, 425, 457, 1657],
     "hard starts": [1322, 1470],
+    "an imbalance that cannot move": [405],
 }
 
 
-@pytest.mark.parametrize("seed", [*range(6, 66), 116, 205, 263, 273, 420])
+@pytest.mark.parametrize("seed", [*range(6, 66), *range(10_000, 10_020), 116, 205, 263, 273, 420])
 def test_no_false_certificate_and_no_wrong_refusal(seed):
     assert trial(seed)["faults"] == []
 

@@ -36,6 +36,7 @@ _POLISHABLE = 1e-6
 _NEAR_APEX = 0.02
 #: Multipliers this large are running away, as they do for an infeasible step.
 _DIVERGED = 1e30
+#: Where there is little room, errors across y may be up to this many times the tolerance.
 _MOST_EASED = 100.0
 
 
@@ -60,7 +61,7 @@ class DualAscent:
     """
 
     def __init__(self, max_iter: int) -> None:
-        self.max_iter, self._budget = max_iter, max_iter
+        self.max_iter, self._budget, self._exact = max_iter, max_iter, True
         self._curvature: Curvature | None = None
         self._direction: Array | None = None  # the last multipliers, divided by mu
         self._key: object = None
@@ -227,8 +228,7 @@ class DualAscent:
             gradient = (point.target - dual.linearisation.offset)[tail] * dual.free[tail] - rows
             if np.abs(gradient).max() <= min(self._tolerance, _TINY_PROBLEM):
                 return point, balance.moments(point.w)
-            free = point.gain > 0
-            free[dual.step.kept] = point.w[dual.step.kept] > dual.step.minima
+            free = dual.support(point)
             counts, moving = dual.step.counts, point.w * free
             hessian = (normals * counts.times(free)) @ normals.T / dual.n
             if dual.binds(point) and free.any():
@@ -259,7 +259,7 @@ class DualAscent:
         first_t, last_error, best, stuck = point.t, math.inf, math.inf, 0
         previous: tuple[Array, Array, Array] | None = None
         while True:
-            if curvature.rough and dual.is_thin(point) and last_error < math.inf:
+            if not curvature.rung.complete and dual.is_thin(point) and last_error < math.inf:
                 point = rescaled(dual, point)
             moments = balance.moments(point.w)
             rows = dual.linearisation.at(moments)
@@ -276,7 +276,9 @@ class DualAscent:
             if stuck >= _PATIENCE:
                 raise _Stalled(best)
             if previous is not None:
-                curvature.learn(point.y - previous[0], gradient - previous[1], previous[2], point.w)
+                curvature.rung.learn(
+                    point.y - previous[0], gradient - previous[1], previous[2], point.w
+                )
             previous = point.y, gradient, point.w
             for _ in range(2):
                 slow = error > _SLOW * last_error
@@ -285,7 +287,7 @@ class DualAscent:
                 point, size = line_search(dual, point, direction, change, direction @ gradient)
                 if size > 0:
                     break
-                curvature.forget()
+                curvature.rung.forget()
             else:
                 if watch_apex:
                     return point, np.empty(0)
@@ -307,7 +309,7 @@ class DualAscent:
 
     def _forget(self) -> None:
         if self._curvature is not None:
-            self._curvature.forget()
+            self._curvature.rung.forget()
 
     def _spend(self) -> None:
         self._budget -= 1

@@ -108,6 +108,12 @@ class DualFunction:
         w[rows] = np.maximum(w[rows], minima)
         return w, mu, float(least / 2 * (w @ counts.over(w)) - gain @ w) / self.n
 
+    def support(self, point: DualPoint) -> Array:
+        """The rows whose weights are free to move."""
+        free, kept = point.gain > 0, self.step.kept
+        free[kept] = point.w[kept] > self.step.minima
+        return free
+
     def binds(self, point: DualPoint) -> bool:
         """Whether the dispersion bound, and not a penalty, sets mu."""
         return point.mu > self.ridge + self.proximal

@@ -15,28 +15,70 @@ import numpy as np
 from scipy.linalg import blas, solve_triangular
 
 from ...common import Array
-from ...steps import Counts
-from ._balance import Balance, Linearisation
+from ._balance import Balance
 from ._cholesky import cholesky
+from ._diagonal import Diagonal
 from ._dual_function import DualFunction, DualPoint
 from ._jacobian import KernelPlan
+from ._rung import Rung, Secant
 
 _SOME_HEAVY = 1200  # rows
 _MOST_PIVOTS = 8
 #: The pivots end once the signs that are wrong amount to this fraction of the move.
 _ROUGH = 0.05
-
-#: A step in the multipliers, the change in the gradient, and one over their product.
-Secant = tuple[Array, Array, float]
-
-
-def heaviest_rows(linearisation: Linearisation, counts: Counts) -> Array:
-    balance, count = linearisation.balance, min(_SOME_HEAVY, linearisation.balance.n)
-    leverage = counts.times(balance.lengths(linearisation.derivative))
-    return np.sort(np.argpartition(leverage, -count)[-count:])
+#: The slow iterations that the rows' inner products may last, and how often those are worked out
+#: before the rows are chosen again.
+_LIFE, _SAME_ROWS = 20, 5
+#: They serve the next step too, unless a group's weight has changed by this fraction.
+_SAME_GROUPS = 0.05
 
 
-class HeavyRows:
+class HeavyRung(Rung):
+    """Chooses the heavy rows, and keeps their inner products while those stay near the truth."""
+
+    _MEMORY = 20
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._heavy: _HeavyRows | None = None
+        self._diagonal, self._sizes, self._slow, self._age = Diagonal(), np.empty(0), 0, 0
+
+    def forget(self) -> None:
+        super().forget()
+        self._heavy = None
+
+    def learn(self, s: Array, change: Array, before: Array, after: Array) -> None:
+        if (heavy := self._heavy) is not None:
+            change = change + heavy.effect(after[heavy.rows] - before[heavy.rows]) * (s != 0)
+            super().learn(s, change, before, after)
+
+    def direction(
+        self, dual: DualFunction, point: DualPoint, gradient: Array, rows: Array, slow: bool
+    ) -> Array:
+        balance, heavy, self._slow = dual.balance, self._heavy, self._slow + slow
+        sizes = balance.denominators(dual.step.at)
+        if (
+            heavy is None
+            or self._slow >= _LIFE
+            or self._diagonal.is_stale(point)
+            or np.any(abs(sizes / self._sizes - 1) > _SAME_GROUPS)
+        ):
+            if heavy is None or self._age >= _SAME_ROWS:
+                leverage = dual.step.counts.times(balance.lengths(dual.linearisation.derivative))
+                chosen = np.sort(np.argsort(leverage)[-_SOME_HEAVY:])
+                self._diagonal, self._age = Diagonal(), 0
+            else:
+                chosen = heavy.rows
+            light = dual.support(point)
+            light[chosen] = False
+            self._heavy = heavy = _HeavyRows(
+                dual, chosen, self._diagonal.inverse(dual, point, light)
+            )
+            self._sizes, self._slow, self._age = sizes, 0, self._age + 1
+        return heavy.direction(dual, point, gradient, self._secants)
+
+
+class _HeavyRows:
     """``inverse`` is that of the diagonal of the Hessian without these rows.
 
     It is replaced by the nearest that lets the rows' inner products factor.

@@ -35,7 +35,8 @@ class SparseProducts(OnRaw):
             spread = f[np.repeat(np.arange(z.shape[0]), np.diff(z.indptr))]
             j, factors = (np.repeat(x, np.diff(spread.indptr)) for x in (z.indices, z.data))
             spread.data *= factors * (j <= spread.indices) if self.z is self.f else factors
-            parts = spread.data, j * width + spread.indices, spread.indptr[z.indptr]
+            places = j * width + spread.indices, spread.indptr[z.indptr]
+            parts = spread.data, *(each.astype(np.int32) for each in places)
             block = sparse.csr_array(parts, (z.shape[0], (self.z.p + 1) * width))
             block.eliminate_zeros()
             lifted[start] = block.copy()  # which frees the room of those zeros
@@ -46,6 +47,11 @@ class SparseProducts(OnRaw):
         flat = sum_over_blocks(lambda rows: w[rows] @ lifted[rows.start], self.f.n, self._rows, 2)
         gram = flat.reshape(self.z.p + 1, self.f.p + 1)
         return self._standardised(gram + np.triu(gram, 1).T if self.z is self.f else gram)
+
+    def rough_gram(self, w: Array) -> Array:
+        """A Hessian is asked for too seldom to be worth storing the products for."""
+        Z, F = _with_ones(self.z), _with_ones(self.f)
+        return self._standardised((Z.T @ (sparse.diags_array(w) @ F)).toarray())
 
     def forms(self, matrix: Array) -> Array:
         matrix, lifted, out = self._on_raw(matrix), self._lifted, np.empty(self.f.n)
