@@ -53,6 +53,7 @@ class DWR(Regressor):
     constraints : callable, optional
         Maps the CVXPY variables ``(W, beta)`` to a list or a dict of more constraints, each on one
         of the two. They are named by their keys, their labels, or else ``"constraint0"``, ...
+        Under ``sample_weight``, its W is the weight of one copy of each row that counts.
     tol : float
         The KKT residual at which the alternation stops.
     max_iter : int
@@ -62,13 +63,15 @@ class DWR(Regressor):
     warm_start : bool
         Start from the last fit, if it can be brought within the bounds.
     verbose : bool
-        Show a progress bar.
+        Show progress: a bar on a terminal, and otherwise a line now and then.
 
     Attributes
     ----------
     coef_ : ndarray of shape (p,)
     intercept_ : float
     weights_ : ndarray of shape (n,)
+    sample_weight_ : ndarray of shape (n,) or None
+        What ``fit`` was given, unless every row counted once.
     bounds_ : dict
         The bounds as used, keyed ``"lambda1"``, ...
     objective_ : float

@@ -28,7 +28,8 @@ class CRLRProgram(Program):
 
     The arguments are those of `stablecvx.CRLR`, with numbers for bounds. `Program` lists the
     attributes; there are also ``thresholds`` and ``treated``, the boolean matrix I. A constant
-    feature has only one group, and the sum over j skips it.
+    feature has only one group, and the sum over j skips it. With ``sample_weight`` s, ‖W‖² becomes
+    Σᵢ Wᵢ² / sᵢ.
     """
 
     roles = {

@@ -22,11 +22,12 @@ class DWRProgram(Program):
                     Σⱼ ‖Xⱼᵀ Σ_W X₋ⱼ / n − (XⱼᵀW / n)(X₋ⱼᵀW / n)‖² ≤ λ2
                     (1/n) Σᵢ Wᵢ² ≤ λ3,   ((1/n) Σᵢ Wᵢ − 1)² ≤ λ4,   W ≥ 0
 
-    The arguments are those of `stablecvx.DWR`, with numbers for bounds. `Program` lists the
-    attributes.
+    The arguments are those of `stablecvx.DWR`, with numbers for bounds. With ``sample_weight`` s,
+    n is Σᵢ sᵢ and Wᵢ² becomes Wᵢ² / sᵢ. `Program` lists the attributes.
     """
 
     roles = {"lambda1": "l1", "lambda2": "balance", "lambda3": "dispersion", "lambda4": "mean"}
+    uniform_weight = 1.0
 
     def __init__(
         self,
@@ -44,10 +45,6 @@ class DWRProgram(Program):
     ) -> None:
         bounds = (lambda1, lambda2, lambda3, lambda4)
         super().__init__(X, y, bounds, fit_intercept, balance_mask, constraints, sample_weight)
-
-    @property
-    def uniform_weight(self) -> float:
-        return 1.0
 
     def row_losses(self, eta: cp.Expression) -> cp.Expression:
         return cp.square(constant(self.y, "y") - eta)

@@ -76,10 +76,8 @@ class CrossProduct:
     def numeric(self, values: Sequence[Array]) -> Any:
         if self.sparse:
             return self.T.T @ (sparse.diags_array(values[0].ravel()) @ self.B)
-        return sum(
-            np.einsum("ij,i->ij", self.T[rows], values[0][rows].ravel()).T @ self.B[rows]
-            for rows in self.blocks
-        )
+        column = values[0].reshape(-1, 1)
+        return sum(self.T[rows].T @ (column[rows] * self.B[rows]) for rows in self.blocks)
 
     def pull_back(self, cotangent: Array) -> Array:
         gradient, cotangent = (
@@ -99,7 +97,7 @@ class CrossProduct:
             sparse.csr_array(self.T.T, dtype=float),
             dense_columns(self.B, range(self.B.shape[1])),
         )
-        return sparse.vstack([A @ sparse.diags_array(column) for column in columns], "csr")
+        return sparse.vstack([A @ sparse.diags_array(x) for x in columns], "csr").sorted_indices()
 
 
 def constant_value(node: Node) -> Any:

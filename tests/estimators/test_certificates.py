@@ -173,7 +173,10 @@ def test_automatic_bounds_keep_a_rare_class_and_given_ones_warn():
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize(
     ("name", "score"),
-    [("iris", 0.92), ("wine", 0.97), ("breast_cancer", 0.94), ("diabetes", 0.45), ("digits", 0.89)],
+    [
+        *[("iris", 0.92), ("wine", 0.97), ("breast_cancer", 0.94), ("diabetes", 0.45)],
+        pytest.param("digits", 0.89, marks=pytest.mark.slow),
+    ],
 )
 def test_defaults_on_scikit_learns_small_sets(name, score, standardize):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)

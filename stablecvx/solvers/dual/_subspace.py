@@ -71,7 +71,7 @@ class Subspace:
         found, also = balanced(mu)
         x = self._minimiser(found)
         if self._radius < math.inf:  # the cone's gradient weighs the drift by the residual's length
-            found = found._replace(sigma=2 * self._proximal * found.rho * self.excesses(x)[2])
+            found = Multipliers(mu, found.rho, 2 * self._proximal * found.rho * self.excesses(x)[2])
         return found, x, reached and also
 
 
