@@ -37,9 +37,11 @@ class Posed:
 
     def program(self, y: Array, bounds: Mapping[str, float]) -> tuple[Program, Shared, Baseline]:
         """The program for a target, and what it shares: the first stage, and the baseline."""
-        if self._first is None or not self._arguments.terms_ignore_y:
+        if self._first is None:
             program = self._arguments.program(self.data, y, bounds)
+            if not self._arguments.terms_ignore_y:
+                return program, Shared(), Baseline(program)
+            # This one is only ever copied, so nothing that a variant works out from y stays on it.
             self._first = program, Shared(), Baseline(program)
-            return self._first
         program, shared, baseline = self._first
         return program.with_target(y, bounds), shared, baseline

@@ -1,10 +1,12 @@
 """Sparse, one-hot and tall data, shared first stages, and signs of life."""
 
+import functools
 import io
 import sys
 import time
 import tracemalloc
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from oracles import ESTIMATOR, assert_solved, both, uncentred
@@ -16,6 +18,7 @@ from sklearn.preprocessing import scale
 import stablecvx
 from stablecvx import CRLR, CRLRCV, DWR, DWRCV
 from stablecvx.common import Progress, _progress, showing_progress
+from stablecvx.programs import CRLRProgram
 from stablecvx.solvers.dual import DualSolver, _curvature, _design, _heavy_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::stablecvx.WeightWarning")
@@ -142,6 +145,24 @@ def test_all_classes_share_one_first_stage(first_stage_steps):
         assert model.coef_[label] == pytest.approx(alone.coef_[0], abs=1e-4)
         assert model.bounds_[label] == pytest.approx(alone.bounds_)
     assert len(first_stage_steps) == 4 * together > 0
+
+
+class Remembering(CRLRProgram):
+    @functools.cached_property
+    def signs(self):
+        return 1 - 2 * self.y
+
+    def row_losses(self, eta):
+        return cp.logistic(cp.multiply(self.signs, eta))
+
+
+def test_what_a_variant_remembers_of_one_class_does_not_reach_the_next():
+    X, y = load_wine(return_X_y=True)
+    model = CRLR(standardize=True, imbalance_fraction=0.8)
+    expected = clone(model).fit(X, y).coef_
+    assert model.set_params(program=Remembering).fit(X, y).coef_ == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def test_a_searchs_candidates_share_their_first_stages(first_stage_steps):
