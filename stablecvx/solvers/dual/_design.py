@@ -14,12 +14,15 @@ from ...common import Array, Matrix
 from ._threads import sum_over_blocks
 
 _BLOCK_ENTRIES = 2**16  # a block and its temporaries stay in cache
+_WIDE = 200  # columns, from which even two blocks repay threads
 _MOST_COPIED = 2_500_000  # entries
 #: A column whose mean is this many standard deviations from 0 must be centred before any product.
 _FAR = 200.0
 #: A dense matrix is held as a sparse one if it has this many entries and columns, and at most this
 #: fraction of the entries differ from their column's commonest value.
 _MANY_ENTRIES, _MANY_COLUMNS, _FEW_DIFFER = 100_000, 30, 0.13
+#: Sparse passes are quick only with this many rows for each column.
+TALL = 10
 _SAMPLED_ROWS = 500
 
 
@@ -60,7 +63,7 @@ class Design:
         return first + mean, np.sqrt(np.maximum(square - mean**2, 0))
 
     def total(self, function: Callable[[slice], Any]) -> Any:
-        return sum_over_blocks(function, self.n, self.block_rows)
+        return sum_over_blocks(function, self.n, self.block_rows, self.p >= _WIDE)
 
     def each(self, function: Callable[[slice], object]) -> None:
         self.total(lambda rows: function(rows) is None)
@@ -130,7 +133,7 @@ class Design:
 def _without_commonest(X: Matrix) -> tuple[Matrix, Array]:
     """X less each column's commonest value, if that leaves it sparse, as for one-hot columns."""
     n, p = X.shape
-    if not sparse.issparse(X) and X.size >= _MANY_ENTRIES and p >= _MANY_COLUMNS:
+    if not sparse.issparse(X) and X.size >= _MANY_ENTRIES and n / TALL >= p >= _MANY_COLUMNS:
         sample = np.sort(X[:: n // _SAMPLED_ROWS + 1], axis=0)
         same = sample == sample[len(sample) // 2]
         common = same.mean(axis=0) > 0.5

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ._design import Design
+from ._design import TALL, Design
 from ._products import Copied, Products, Streamed
 from ._single import SinglePrecision, suits_single_precision
 from ._sparse import SPARSE_COST, SparseProducts
@@ -15,7 +15,7 @@ _MOST_STORED = 1e8  # products, at 12 bytes each
 def products_of(z: Design, f: Design) -> Products:
     if z.F is not None and f.F is not None:
         return Copied(z, f)
-    if z.sparse and f.sparse:
+    if z.sparse and f.sparse and f.n >= TALL * f.p:
         count = (np.diff(z.raw.indptr) + 1.0) @ (np.diff(f.raw.indptr) + 1.0) / (1 + (z is f))
         if count <= min(z.n * (z.p + 1) * (f.p + 1) / SPARSE_COST, _MOST_STORED):
             return SparseProducts(z, f, count)

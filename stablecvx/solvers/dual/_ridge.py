@@ -17,6 +17,7 @@ from ...common import Array
 from ...steps import Metric, Point, Task, safe_cholesky
 from ..core import with_theta
 from ._losses import LossTwin
+from ._threads import blas_threads
 
 _MOST_ITERATIONS = 50
 #: After a full step that gains less than this fraction, the next would gain about its square.
@@ -92,8 +93,9 @@ class _System:
         rows = self._matrix
         matrix = rows @ rows.T if self._wide else rows.copy()
         matrix.flat[:: len(matrix) + 1] += ridge
-        if (factor := safe_cholesky(matrix)) is None:
-            return None
+        with blas_threads(len(matrix)):
+            if (factor := safe_cholesky(matrix)) is None:
+                return None
         self._root = rows if self._wide else factor
         if not self._wide:
             return lambda right: lapack.dpotrs(factor, right)[0]

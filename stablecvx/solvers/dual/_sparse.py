@@ -44,7 +44,9 @@ class SparseProducts(OnRaw):
 
     def gram(self, w: Array) -> Array:
         lifted = self._lifted
-        flat = sum_over_blocks(lambda rows: w[rows] @ lifted[rows.start], self.f.n, self._rows, 2)
+        flat = sum_over_blocks(
+            lambda rows: w[rows] @ lifted[rows.start], self.f.n, self._rows, True
+        )
         gram = flat.reshape(self.z.p + 1, self.f.p + 1)
         return self._standardised(gram + np.triu(gram, 1).T if self.z is self.f else gram)
 
@@ -61,7 +63,7 @@ class SparseProducts(OnRaw):
             out[rows] = lifted[rows.start] @ flat
             return 0
 
-        sum_over_blocks(fill, self.f.n, self._rows, 2)
+        sum_over_blocks(fill, self.f.n, self._rows, True)
         return out
 
     def squares(self, w: Array) -> Array:

@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 #: Blocks are summed in this many batches, whatever the number of threads.
 _BATCHES = 16
-#: Fewer blocks than this do not repay handing them to threads.
+#: Fewer blocks than this do not repay handing them to threads, unless they are heavy.
 _FEWEST_BLOCKS = 4
 _LARGE_ORDER = 600
 _count: ContextVar[int] = ContextVar("count")
@@ -53,7 +53,7 @@ def blas_threads(order: int) -> AbstractContextManager[Any]:
 
 
 def sum_over_blocks(
-    function: Callable[[slice], Any], n: int, size: int, fewest: int = _FEWEST_BLOCKS
+    function: Callable[[slice], Any], n: int, size: int, heavy: bool = False
 ) -> Any:
     """Sum ``function`` over consecutive slices of ``range(n)``, on several threads if allowed.
 
@@ -65,5 +65,5 @@ def sum_over_blocks(
     each = -(-len(blocks) // _BATCHES)
     batches = [blocks[start : start + each] for start in range(0, len(blocks), each)]
     pool = _workers.get()
-    run = map if pool is None or len(blocks) < fewest else pool.map
+    run = map if pool is None or (len(blocks) < _FEWEST_BLOCKS and not heavy) else pool.map
     return sum(run(lambda batch: sum(map(function, batch)), batches))
