@@ -36,10 +36,10 @@ class Design:
     def __init__(self, X: Matrix, standardise: bool = True) -> None:
         self.n, self.p = X.shape
         self.block_rows = max(_BLOCK_ENTRIES // (self.p + 1), 500)
-        self.raw, base = _without_commonest(X)
+        self.raw, base = _without_commonest(X) if standardise else (X, np.zeros(self.p))
         self.F: Array | None = None
-        self._identity = not (standardise or base.any())
-        self.offset, self.mean, self.scale = -base, np.zeros(self.p), np.ones(self.p)
+        self._identity = not standardise
+        self.offset, self.mean, self.scale = base, base, np.ones(self.p)
         if standardise:
             self.offset, spread = self._moments()
             self.mean, self.varies = base + self.offset, spread > 0
@@ -139,7 +139,7 @@ def _without_commonest(X: Matrix) -> tuple[Matrix, Array]:
         common = same.mean(axis=0) > 0.5
         if np.mean(same & common) >= 1 - _FEW_DIFFER:
             # A column that has no common value is centred by this too.
-            base, size = 1.0 * sample[len(sample) // 2], max(_BLOCK_ENTRIES // p, _SAMPLED_ROWS)
+            base, size = sample[len(sample) // 2], max(_BLOCK_ENTRIES // p, _SAMPLED_ROWS)
             blocks = [sparse.csr_array(X[at : at + size] - base) for at in range(0, n, size)]
             return sparse.vstack(blocks, "csr"), base
     return X, np.zeros(p)

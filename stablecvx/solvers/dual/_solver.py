@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from cvxpy.problems.problem import SolverStats
+from scipy import sparse
 
 from ...common import Array, Matrix, check_count
 from ...programs import CodeDifferences, Covariances
@@ -109,8 +110,11 @@ class DualSolver(StepSolver):
                 fixed = isinstance(roles.total, Rows) or roles.total.exact
                 balance = Covariance(self._products(marked.X), marked.mask, fixed, *rest)
             else:
-                groups = Design(marked.groups, standardise=False)
-                products = products_of(groups, self._products(marked.X).f)
+                design = self._products(marked.X).f
+                groups = (
+                    sparse.csr_array(marked.groups, dtype=float) if design.sparse else marked.groups
+                )
+                products = products_of(Design(groups, standardise=False), design)
                 balance = MeanDifference(products, marked.mask, *rest)
             self._twins[term] = BalanceTwin(term, balance, factor)
         twin = replace(roles.balance, term=self._twins[term])
