@@ -62,7 +62,8 @@ def polish(
     """
     lower, upper = task.box
     held: dict[str, Any] = {}
-    worst, target, normals = math.inf, _target(task, point, precision), np.empty(0)
+    worst, normals = math.inf, np.empty(0)
+    target, most = _targets(task, point, precision)
     exact = any(limit.exact for limit, _ in task.non_convex)
     reach, iterations = _EXACT_BALANCE if exact else (_TOO_FAR, _MOST_ITERATIONS)
     snap = max(_SNAP, _UNSEEN * precision)
@@ -71,7 +72,7 @@ def polish(
         found += [_of_rows(task, rows, point, held) for rows in task.rows if not rows.box]
         gaps = [gap for gap in found if gap is not None and gap.distance.size]
         error = sum(float((np.abs(gap.distance) / gap.size).max()) for gap in gaps)
-        if error <= target or (error <= _ROUNDING and error > worst / 2):
+        if error <= target or (error <= most and error > worst / 2):
             return point if _meets_the_rest(task, point) else None
         if not error < 2 * worst:
             return None
@@ -112,15 +113,19 @@ def is_feasible(task: Task, point: Point) -> bool:
     return all(np.all(error <= 10 * _EXACT) for error in errors) and _meets_the_rest(task, point)
 
 
-def _target(task: Task, point: Point, precision: float) -> float:
-    """A large multiplier magnifies a constraint's error in the objective."""
+def _targets(task: Task, point: Point, precision: float) -> tuple[float, float]:
+    """The error to aim for, and the most to leave if Newton's method stalls.
+
+    A large multiplier magnifies a constraint's error in the objective, and no exact point would
+    then seem as low. So a rough step that stalls there is refused, and taken again more precisely.
+    """
     worth = sum(
         abs(point.multipliers.get(limit.name, 0.0) * limit.bound)
         for limit in task.limits
         if limit.bounded and not limit.exact
-    )
-    target = min(max(_EXACT, precision**2), _ROUNDING)
-    return max(target / max(1.0, 20 * worth / task.scale(point)), _FINEST)
+    ) / task.scale(point)
+    target = min(max(_EXACT, precision**2), _ROUNDING) / max(1.0, 20 * worth)
+    return max(target, _FINEST), _ROUNDING / max(1.0, worth if precision else 0.0)
 
 
 def size_of(limit: Limit, point: Point) -> float:

@@ -66,7 +66,7 @@ class Rounds:
 
     def take(self, point: Point, precision: float) -> Point | None:
         """A point that is no worse, or None if the steps find none."""
-        failures = []
+        failures, first = [], self.proximal
         for attempt in range(_ATTEMPTS):
             try:
                 moved = self.beta_step(self.weight_step(point, precision), precision)
@@ -80,6 +80,7 @@ class Rounds:
                     return moved
             self.proximal *= _PROXIMAL_GROWTH
             precision = 0.0 if attempt else precision / 100
+        self.proximal = first  # it was not the cause, and a huge one would spoil the next round
         if len(failures) == _ATTEMPTS:
             raise failures[0]
         return None

@@ -19,6 +19,7 @@ HARD = {
     "slack or tiny bounds": [244, 355, 425, 457, 1657],
     "hard starts": [1322, 1470],
     "an imbalance that cannot move": [405],
+    "a set so thin that a rough step cannot be polished": [493],
 }
 
 
