@@ -15,18 +15,18 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from ..common import check_finite, showing_progress
-from ..solvers import DEFAULT_ACCURACY, row_threads
+from ..solvers import DEFAULT_ACCURACY, SolverLike, row_threads
 from ..steps import Point, Reader, Task, write_dual
 from ._certificate import Certificate, certify, duals
 from ._contradiction import refuse_contradictions
-from ._history import History
+from ._history import COLUMNS, History
 from ._loop import MAX_ITER, Descent
 from ._refusal import refuse
 from ._schemes import Run, Scheme, best_of, restart_table
 from ._settings import Settings
 from ._start import Search
 
-_RESERVED = ("objective", "kkt_residual", "compile_time", "solve_time", "groups", "change")
+_RESERVED = (*COLUMNS, "groups", "change")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ class AlternationResult:
     objective : float
     certificate : Certificate
     history : DataFrame
-        For each round: the objective, each constraint's value, the residual and the times.
+        For each round: the objective, each constraint's value, the residual, the times, and
+        what the solvers did.
     duals : dict
         Each constraint's dual value, under its label or else ``"constraint0"``, ... by position.
     solver : str
@@ -58,10 +59,10 @@ class AlternationResult:
 def alternate(
     problem: cp.Problem,
     weights: cp.Variable,
-    solver: str = "auto",
+    solver: SolverLike = "auto",
     start: ArrayLike | None = None,
     *,
-    beta_solver: str | None = None,
+    beta_solver: SolverLike | None = None,
     solver_options: Mapping[str, Any] | None = None,
     accuracy: float = DEFAULT_ACCURACY,
     tol: float = 1e-5,

@@ -10,27 +10,31 @@ import numpy as np
 import pandas as pd
 
 from ..common import Progress
-from ..solvers import Solvers
+from ..solvers import WORK_COLUMNS, Solvers
 from ..steps import Point, SquaredNorm, Tape, Task
 from ._certificate import check
 from ._stationarity import Stationarity
+
+#: Those that every history has.
+COLUMNS = ("objective", "kkt_residual", "compile_time", "solve_time", "cpu_time", *WORK_COLUMNS)
 
 
 class History:
     """A column for each of ``terms``, and for each other constraint the certificate's value.
 
-    The first round's times include the search for a feasible start.
+    The first round's times and counts include the search for a feasible start.
     """
 
     def __init__(self, solvers: Solvers, terms: Mapping[str, Any]) -> None:
         self._solvers, self._terms = solvers, terms
-        self._rows: list[dict[str, float]] = []
+        self._rows: list[dict[str, Any]] = []
         self._tapes: dict[int, Tape] = {}
         self._clock, self._compiled = time.perf_counter(), solvers.compile_time
+        self._used = time.process_time()
 
     def record(self, task: Task, point: Point, residual: float) -> None:
         values = self._values(task, point)
-        now, compiled = time.perf_counter(), self._solvers.compile_time
+        now, used, compiled = time.perf_counter(), time.process_time(), self._solvers.compile_time
         self._rows.append(
             {
                 "objective": task.objective(point) + task.constant,
@@ -38,9 +42,11 @@ class History:
                 "kkt_residual": residual,
                 "compile_time": compiled - self._compiled,
                 "solve_time": now - self._clock - (compiled - self._compiled),
+                "cpu_time": used - self._used,
+                **self._solvers.take_work().row(),
             }
         )
-        self._clock, self._compiled = now, compiled
+        self._clock, self._used, self._compiled = now, used, compiled
         Progress.tick("alternating", residual)
 
     def _values(self, task: Task, point: Point) -> dict[str, float]:
@@ -69,4 +75,4 @@ class History:
         rows, self._rows = self._rows, []
         rows[-1] |= {"objective": state.objective + task.constant, "kkt_residual": state.residual}
         index = pd.RangeIndex(1, len(rows) + 1, name="round")
-        return pd.DataFrame([list(row.values()) for row in rows], index, list(rows[0]), float)
+        return pd.DataFrame({name: [row[name] for row in rows] for name in rows[0]}, index)

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..common import check_count
-from ..solvers import DEFAULT_ACCURACY, Solvers, takes_steps
+from ..solvers import DEFAULT_ACCURACY, SolverLike, Solvers, name_of, takes_steps
 from ..steps import Task
 
 
 @dataclass(frozen=True)
 class Settings:
     scheme: str = "joint"
-    solver: str = "auto"
-    beta_solver: str | None = None
+    solver: SolverLike = "auto"
+    beta_solver: SolverLike | None = None
     solver_options: Mapping[str, Any] | None = None
     accuracy: float = DEFAULT_ACCURACY
     tol: float = 1e-5
@@ -40,7 +40,7 @@ class Settings:
             raise ValueError("n_restarts applies to scheme='joint' only.")
         if self.scheme == "two_stage" and not takes_steps(self.solver):
             raise ValueError(
-                f"{self.solver.upper()} does not solve step by step, so it cannot take "
+                f"{name_of(self.solver)} does not solve step by step, so it cannot take "
                 "scheme='two_stage'."
             )
 

@@ -10,11 +10,11 @@ from typing import Any, NoReturn
 
 from ..common import __version__
 from ..errors import StableCVXError
-from . import _compare, _demo, _evaluate, _fit, _predict, _reproduce
+from . import _compare, _demo, _evaluate, _export, _fit, _predict, _reproduce
 
 __all__ = ["main"]
 
-_COMMANDS = (_demo, _fit, _predict, _evaluate, _compare, _reproduce)
+_COMMANDS = (_demo, _fit, _predict, _evaluate, _compare, _export, _reproduce)
 
 
 class _Parser(argparse.ArgumentParser):

@@ -20,6 +20,7 @@ from ..tuning import CRLRCV, DWRCV
 from ..weighting import SRDO, Reweighted
 from . import _shared
 from ._shared import Arguments, Parser
+from ._solvers import output_to_stderr, solver
 from ._training import Training, add_column_flags, prepare
 
 NOT_CERTIFIED = 3
@@ -49,7 +50,7 @@ def configure(parser: Parser) -> None:
     for name in _BOUNDS:
         add(f"--{name}", type=bound, metavar="BOUND", help="as numbered in the method's paper")
     add("--scheme", choices=["joint", "two_stage"])
-    add("--solver", metavar="NAME")
+    add("--solver", metavar="NAME", help="a name, or MODULE:NAME for one of your own")
     add("--keep-class-share", action="store_true", default=None, help="for crlr")
     add("--tune", action="store_true", help="choose the bounds, or no weights, by validation")
     _shared.add_environment_flags(parser)
@@ -73,7 +74,7 @@ def run(arguments: Arguments, notes: list[str]) -> int:
     X, y = data.X[data.train], data.y[data.train]
     method, model = _model(arguments, data)
     groups = None if data.environment is None else data.environment[data.train]
-    with showing_progress(delay=_PATIENCE[sys.stderr.isatty()]):
+    with output_to_stderr(), showing_progress(delay=_PATIENCE[sys.stderr.isatty()]):
         if arguments.tune and groups is not None and len(set(groups)) > 1:
             model.fit(X, y, groups)
         else:
@@ -113,6 +114,7 @@ def run(arguments: Arguments, notes: list[str]) -> int:
 def _model(arguments: Arguments, data: Training) -> tuple[str, Any]:
     names = [*_BOUNDS, "scheme", "solver", "keep_class_share"]
     given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    given |= {"solver": solver(arguments.solver)} if arguments.solver else {}
     method = arguments.method or ("crlr" if data.classes else "dwr")
     if method == "srdo":
         if arguments.tune:

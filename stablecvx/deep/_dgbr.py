@@ -27,6 +27,7 @@ from ..estimators import (
     probabilities,
 )
 from ..programs import DGBRProgram, Network, check_binary, thresholds
+from ..solvers import SolverLike
 from ._alternation import DeepFit
 from ._jax import require_jax
 from ._training import Parameters, random_network
@@ -102,7 +103,7 @@ class DGBR(ClassifierMixin, ProgramEstimator):
         dispersion_ratio: float = 1.0001,
         network_steps: int = 1,
         fit_intercept: bool = True,
-        solver: str = "auto",
+        solver: SolverLike = "auto",
         tol: float = 1e-5,
         max_iter: int = 500,
         random_state: Any = None,

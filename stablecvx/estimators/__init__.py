@@ -1,6 +1,14 @@
 """The scikit-learn estimators. Users import them from ``stablecvx``."""
 
-from ._core import Arguments, ProgramEstimator, ProgramMaker, Scaled, feature_names, keep_arguments
+from ._core import (
+    Arguments,
+    CarriesSolvers,
+    ProgramEstimator,
+    ProgramMaker,
+    Scaled,
+    feature_names,
+    keep_arguments,
+)
 from ._crlr import CRLR
 from ._dwr import DWR
 from ._linear import SharedFits, claimed, classes_of, probabilities
@@ -15,6 +23,7 @@ __all__ = [
     "DWR",
     "MEANINGS",
     "Arguments",
+    "CarriesSolvers",
     "PenalizedCRLR",
     "PenalizedDWR",
     "ProgramEstimator",

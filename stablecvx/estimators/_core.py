@@ -22,6 +22,7 @@ from ..common import (
     location_and_scale,
 )
 from ..programs import DWRProgram, Program, thresholds
+from ..solvers import register_solver, registered
 from ._rows import Treatment
 
 #: A subclass of the paper's program, or anything that is called like one and returns one.
@@ -37,7 +38,21 @@ def keep_arguments(estimator: BaseEstimator, arguments: Mapping[str, Any]) -> No
     vars(estimator).update({name: value for name, value in arguments.items() if name != "self"})
 
 
-class ProgramEstimator(BaseEstimator):
+class CarriesSolvers(BaseEstimator):
+    """A registered solver that it names goes with it to another process."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        named = (registered(getattr(self, name, None)) for name in ("solver", "beta_solver"))
+        methods = [method for method in named if method]
+        return super().__getstate__() | ({"_methods": methods} if methods else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for method in state.pop("_methods", []):
+            register_solver(method.name, method.function, method.takes)
+        super().__setstate__(state)
+
+
+class ProgramEstimator(CarriesSolvers):
     #: The program that it poses, unless its ``program`` argument gives a variant of that.
     paper_program: ClassVar[type[Program]]
 

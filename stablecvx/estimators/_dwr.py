@@ -9,6 +9,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from ..programs import UserConstraints
+from ..solvers import SolverLike
 from ._core import ProgramMaker, keep_arguments
 from ._linear import Regressor
 
@@ -99,8 +100,8 @@ class DWR(Regressor):
         lambda4: float = 0.0,
         *,
         scheme: str = "joint",
-        solver: str = "auto",
-        beta_solver: str | None = None,
+        solver: SolverLike = "auto",
+        beta_solver: SolverLike | None = None,
         solver_options: Mapping[str, Any] | None = None,
         accuracy: float = 1e-9,
         fit_intercept: bool = True,

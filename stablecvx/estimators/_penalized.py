@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..common import check_nonnegative
 from ..programs import UserConstraints
-from ..solvers import takes_bounds
+from ..solvers import SolverLike, takes_bounds
 from ._core import Arguments, ProgramMaker, keep_arguments
 from ._crlr import CRLR
 from ._dwr import DWR
@@ -95,8 +95,8 @@ class PenalizedDWR(_Penalized, Regressor):
         mu3: float = 100.0,
         mu4: float = inf,
         *,
-        solver: str = "auto",
-        beta_solver: str | None = None,
+        solver: SolverLike = "auto",
+        beta_solver: SolverLike | None = None,
         solver_options: Mapping[str, Any] | None = None,
         accuracy: float = 1e-9,
         fit_intercept: bool = True,
@@ -132,8 +132,8 @@ class PenalizedCRLR(_Penalized, Classifier):
         mu4: float = 0.0,
         mu5: float = inf,
         *,
-        solver: str = "auto",
-        beta_solver: str | None = None,
+        solver: SolverLike = "auto",
+        beta_solver: SolverLike | None = None,
         solver_options: Mapping[str, Any] | None = None,
         accuracy: float = 1e-9,
         fit_intercept: bool = True,

@@ -42,7 +42,8 @@ _RECORDS = {
 def save(model: Any, path: Location) -> None:
     """Write a fitted DWR or CRLR of any form, a DGBR or a `TableModel`, for `load` to restore.
 
-    A ``constraints`` function or a ``program`` is code, so it is left out, with a warning.
+    A ``constraints`` function, a ``program`` or a solver object is code, so it is left out, with a
+    warning.
     """
     write_atomically({path: dumps(model)})
 
@@ -97,6 +98,12 @@ def _pack(value: Any) -> Any:
             if parameters.get(argument) is not None:
                 warnings.warn(f"The {what} is not saved; set it again to refit.", stacklevel=4)
                 parameters[argument] = None
+        for argument, default in ("solver", "auto"), ("beta_solver", None):
+            if not isinstance(parameters.get(argument), str | None):
+                warnings.warn(f"The {argument} is not saved; set it again to refit.", stacklevel=4)
+                parameters |= {argument: default} | dict.fromkeys(
+                    {"solver_options"} & {*parameters}
+                )
         if not isinstance(parameters["random_state"], int | np.integer):
             parameters["random_state"] = None
         fitted = {key: item for key, item in vars(value).items() if key.endswith("_")}

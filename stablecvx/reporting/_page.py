@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from html import escape
 
 import pandas as pd
@@ -20,6 +21,9 @@ img { max-width: 100%; height: auto; }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; }
 th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #e3e3e3; }
 td { white-space: nowrap; }
+.wrap td, .wrap th { white-space: normal; text-align: left; vertical-align: top; }
+.wrap td:last-child { overflow-wrap: anywhere; }
+summary { cursor: pointer; }
 tbody th { text-align: left; font-weight: 500; vertical-align: top; }
 nav a { margin-right: 1rem; }
 .warning { border-left: 4px solid #D55E00; background: #fdf1e8; padding: .5rem 1rem; }
@@ -39,10 +43,18 @@ class Page:
     def warnings(self, notes: Iterable[str]) -> None:
         self._parts += [f'<p class="warning">{escape(note)}</p>' for note in notes]
 
-    def table(self, table: pd.DataFrame, index: bool = True) -> None:
+    def table(self, table: pd.DataFrame, index: bool = True, wrap: bool = False) -> None:
+        """With ``wrap``, long text breaks into lines, so that the table fits the page."""
         with pd.option_context("display.max_colwidth", None):
             html = table.to_html(index=index, border=0, na_rep="", float_format=number, escape=True)
-        self._parts.append(f'<div class="table">{html}</div>')
+        self._parts.append(f'<div class="table{" wrap" * wrap}">{html}</div>')
+
+    @contextmanager
+    def folded(self, title: str) -> Iterator[None]:
+        """What is added within this is hidden until the reader opens it."""
+        self._parts.append(f"<details><summary>{escape(title)}</summary>")
+        yield
+        self._parts.append("</details>")
 
     def picture(self, png: bytes, description: str) -> None:
         source = "data:image/png;base64," + base64.b64encode(png).decode()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import cvxpy as cp
@@ -11,23 +12,46 @@ from cvxpy.problems.problem import SolverStats
 
 from ..errors import SolverFailure
 from ..steps import FEASIBILITY, BetaProblem, WeightProblem, violation_of
-from ._registry import DEFAULT_ACCURACY, choose, make_solver, split_options
+from ._registry import DEFAULT_ACCURACY, choose, make, split_options
+from ._routes import SolverLike
 from .dual import row_threads
 
 
 @dataclass(frozen=True)
 class StepReport:
-    """How a step went. ``claimed`` is the solver's own word; times are in seconds."""
+    """How a step went.
+
+    Attributes
+    ----------
+    value : float
+    claimed : bool
+        Whether the solver itself reported success.
+    compile_time, solve_time, cpu_time : float
+        In seconds. The last covers both, on all threads.
+    iterations, qps, retries : int
+        The solver's own iterations, the QPs that stood for the step, and the fresh starts.
+    primal_residual, dual_residual : float
+        The largest that the solver reported, in its own scaling; NaN if it reports none.
+    settings : dict
+        The options that the solver was really given.
+    """
 
     value: float
     claimed: bool
     compile_time: float
     solve_time: float
+    cpu_time: float = math.nan
+    iterations: int = 0
+    qps: int = 0
+    retries: int = 0
+    primal_residual: float = math.nan
+    dual_residual: float = math.nan
+    settings: dict[str, Any] = field(default_factory=dict, hash=False)
 
 
 def solve_step(
     problem: cp.Problem,
-    solver: str = "DUAL",
+    solver: SolverLike = "DUAL",
     *,
     accuracy: float = DEFAULT_ACCURACY,
     **options: Any,
@@ -45,23 +69,25 @@ def solve_step(
             "Only an unchanged problem from beta_step() or weight_step() has the structure that "
             "this needs. Solve a changed one with problem.solve(solver='CLARABEL')."
         )
-    keyed, bare = split_options(options)
-    name = choose(solver, problem.task, isinstance(problem, WeightProblem), bare, problem.edited)
-    method = make_solver(name, accuracy, {**keyed.get(name, {}), **bare})
-    started = time.perf_counter()
+    keyed, bare = split_options(options, solver)
+    chosen = choose(solver, problem.task, isinstance(problem, WeightProblem), bare, problem.edited)
+    method = make(chosen, accuracy, keyed, bare)
+    started, used = time.perf_counter(), time.process_time()
     try:
         with row_threads():
             method.solve(problem)
     except SolverFailure as failure:
-        problem.record_failure(failure.status, SolverStats(name))
+        problem.record_failure(failure.status, SolverStats(chosen.name))
         raise
     solve_time = time.perf_counter() - started - method.compile_time
+    times = method.compile_time, solve_time, time.process_time() - used
     holds = violation_of(problem) <= FEASIBILITY
     statistics = replace(
         problem.solver_stats, solve_time=solve_time, setup_time=method.compile_time
     )
     problem.record(problem.status if holds else cp.OPTIMAL_INACCURATE, {}, statistics)
-    return StepReport(float(problem.value), method.claimed, method.compile_time, solve_time)
+    work = {name: value for name, value in vars(method.work).items() if name != "steps"}
+    return StepReport(float(problem.value), method.claimed, *times, **work)
 
 
 cp.Problem.register_solve("DUAL", lambda problem, **options: solve_step(problem, **options).value)

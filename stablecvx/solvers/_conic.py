@@ -5,13 +5,16 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from ..errors import SolverFailure
+from ..errors import SolverFailure, StableCVXError
 from ..steps import (
     BetaProblem,
     Coefficients,
@@ -26,23 +29,35 @@ from ..steps import (
 )
 from ._interrupts import hearing_ctrl_c
 from ._rescaled import Rescaled
-from ._settings import Profile, profile_of
-from .core import StepSolver, exactly, newton, onto_balls, with_theta
+from ._settings import Profile
+from .core import (
+    StepSolver,
+    exactly,
+    newton,
+    onto_balls,
+    record_newton,
+    record_weights,
+    with_theta,
+)
 
 #: The roughest tolerance that a solver is given, in early rounds or ahead of Newton's method.
 _ROUGHEST = 1e-6
-#: An interior-point solver's last weight steps are solved this much more finely than ``accuracy``.
+#: An interior-point solver's last weight steps are solved this much more finely than ``accuracy``,
+#: and a first-order solver's steps than the error that the loop can bear.
 _SHARPER = 100
 
 
 class ConicSolver(StepSolver):
-    def __init__(self, name: str, accuracy: float, options: Mapping[str, Any]) -> None:
+    lifts = True
+
+    def __init__(
+        self, name: str, profile: Profile, accuracy: float, options: Mapping[str, Any]
+    ) -> None:
         super().__init__(name, accuracy, options)
-        self._profile: Profile = profile_of(name)
+        self._profile = profile
         self._finest, self._sharpen = accuracy, self._profile.interior_point
         self._problems: dict[Any, Any] = {}
         self._rescaled: dict[WeightProblem, Rescaled] = {}
-        self.iterations = 0
 
     def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
         source = step.task.source
@@ -56,13 +71,17 @@ class ConicSolver(StepSolver):
         # An error e in the objective allows one of about sqrt(e) in the weights.
         if 0 < precision**2 < self.accuracy and self._sharpen:
             self._finest = self.accuracy / _SHARPER
-        accuracy = max(self._finest, min(precision**2, _ROUGHEST))
+        needed = min(precision**2, _ROUGHEST)
+        if self._profile.first_order:
+            needed = min(precision / _SHARPER, 10 * _ROUGHEST)
+        accuracy = max(self._finest, needed)
         try:
             self._solve(problem, accuracy)
         except SolverFailure as failure:
             if accuracy >= self.accuracy or "infeasible" in failure.status:
                 raise
             self._finest, self._sharpen = self.accuracy, False  # that was more than it can do here
+            self.work.retries += 1
             self._solve(problem, self.accuracy)
         return problem.answer()
 
@@ -72,6 +91,9 @@ class ConicSolver(StepSolver):
         assert block is not None
         if not block.loss.smooth:
             return self._stated_coefficients(task, point, self.accuracy)
+        if self._by_models(task):
+            point = self._by_own_models(task, point, precision)
+            return newton(task, point, exactly(self.minimise), precision)
         try:
             point = self._stated_coefficients(task, point, max(self.accuracy, _ROUGHEST))
         except SolverFailure as failure:
@@ -83,6 +105,14 @@ class ConicSolver(StepSolver):
         if isinstance(point.model, Model) and not point.model.holds(task.scale(point)):
             point = self._stated_coefficients(task, point, self.accuracy)
         return point
+
+    def _by_models(self, task: Task) -> bool:
+        """Whether the β-step needs Newton's method, for want of exponential cones."""
+        assert task.coefficients is not None
+        loss = task.coefficients.loss
+        if self._profile.exponential or not loss.smooth:
+            return False
+        return not loss.stated.with_weights_fixed()[0].is_qpwa()
 
     def _by_own_models(self, task: Task, point: Point, precision: float = 0.0) -> Point:
         """Newton's method with this solver on each model. The direct method follows it."""
@@ -137,32 +167,51 @@ class ConicSolver(StepSolver):
         return self._problems[key]
 
     def solve(self, problem: StepProblem) -> None:
-        self._solve(problem, self.accuracy)
+        if (
+            isinstance(problem, BetaProblem)
+            and self._by_models(problem.task)
+            and not problem.edited
+        ):
+            record_newton(problem, self, problem.task, partial(newton, solve_model=self.minimise))
+        else:
+            self._solve(problem, self.accuracy)
 
     def _solve(self, problem: StepProblem, accuracy: float) -> None:
+        self.work.steps += 1
         with problem.equilibrated():
-            rescale = self._profile.rescale
-            if rescale and isinstance(problem, WeightProblem) and problem.task.unit != 1:
-                if problem not in self._rescaled:
-                    self._rescaled[problem] = Rescaled(problem)
-                self._run(self._rescaled[problem].begin(), accuracy)
-                self._rescaled[problem].finish()
-            else:
-                self._run(problem, accuracy)
+            self._solve_equilibrated(problem, accuracy)
+        if isinstance(problem, WeightProblem) and not problem.has_duals:  # as under SCIP
+            W = np.maximum(problem.task.W.value, 0)
+            record_weights(problem, W, problem.solver_stats, problem.status)
         self.succeeded = True
+
+    def _solve_equilibrated(self, problem: StepProblem, accuracy: float) -> None:
+        if not isinstance(problem, WeightProblem) or problem.task.unit == 1:
+            return self._run(problem, accuracy)
+        if problem not in self._rescaled:
+            self._rescaled[problem] = Rescaled(problem)
+        self._run(self._rescaled[problem].begin(), accuracy)
+        self._rescaled[problem].finish()
 
     def _run(self, problem: StepProblem, accuracy: float) -> None:
         options = {"warm_start": True, **self._profile.options(accuracy), **self.options}
-        self._call(problem, options)
         for change in self._profile.retries:
-            if problem.status == cp.USER_LIMIT:
-                self._call(problem, {**options, "warm_start": False, **change, **self.options})
+            with suppress(SolverFailure):
+                self._call(problem, options)
+                if problem.status != cp.USER_LIMIT:
+                    break
+            self.work.retries += 1
+            options = {**self._profile.options(accuracy), **change, **self.options}
+            options["warm_start"] = False
+        else:
+            self._call(problem, options)
         if accuracy >= self.accuracy:  # falling short of more than the user asked is no failure
             self.claimed = problem.status == cp.OPTIMAL
         if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
             raise SolverFailure(self.name, problem.kind, problem.status)
         if not all(np.isfinite(variable.value).all() for variable in problem.variables()):
             raise SolverFailure(self.name, problem.kind, "its answer is not finite")
+        self.work.report(*self._profile.residuals(problem.raw_result))
 
     def _call(self, problem: StepProblem, options: Mapping[str, Any]) -> None:
         def solve() -> None:
@@ -170,8 +219,10 @@ class ConicSolver(StepSolver):
                 # The loop judges every answer itself, and the certificate reports on the last.
                 warnings.filterwarnings("ignore", "Solution may be inaccurate")
                 warnings.filterwarnings("ignore", "(?s).*not DPP")
-                problem.solve(solver=self.name, **options)
+                problem.solve(solver=self._profile.interface or self.name, **deepcopy(options))
 
+        if problem.kind == WeightProblem.kind or not self.work.settings:
+            self.work.settings = dict(options)
         problem.raw_result, interrupted = None, self._profile.interrupted
         try:
             if interrupted is None:
@@ -180,12 +231,17 @@ class ConicSolver(StepSolver):
                 hearing_ctrl_c(solve)
         except cp.SolverError as error:
             raise SolverFailure(self.name, problem.kind, str(error).split(". Try")[0]) from error
-        except TypeError as error:
-            if not self.options:
-                raise
-            raise ValueError(f"{self.name} refused solver_options: {error}") from error
+        except Exception as error:
+            if isinstance(error, TypeError) and self.options:
+                raise ValueError(f"{self.name} refused solver_options: {error}") from error
+            if self._profile.interface or isinstance(error, MemoryError | Warning):
+                raise  # the author of a solver needs its own error
+            cause = " ".join(f"{type(error).__name__}: {error}".split())
+            if self.succeeded or isinstance(error, ArithmeticError | ValueError):
+                raise SolverFailure(self.name, problem.kind, cause) from error
+            raise StableCVXError(f"{self.name} cannot run. {cause}") from error  # as if unlicensed
         finally:
             if interrupted and problem.raw_result is not None and interrupted(problem.raw_result):
                 raise KeyboardInterrupt from None
         self.compile_time += problem.compilation_time or 0.0
-        self.iterations += problem.solver_stats.num_iters or 0
+        self.work.iterations += problem.solver_stats.num_iters or 0

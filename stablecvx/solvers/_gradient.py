@@ -41,6 +41,7 @@ class GradientSolver(WholeSolver):
         sizes = {_move_beta: 1 / task.total, _move_omega: task.total / task.scale(start)}
         while True:
             before = objective
+            self.work.iterations += _STEPS_PER_ROUND
             for _ in range(_STEPS_PER_ROUND):
                 for move in sizes:
                     trial_at = move(task, point)

@@ -18,16 +18,19 @@ _STEP = "whole program"
 
 
 class IpoptSolver(WholeSolver):
+    lifts = True
+
     def iterates(self, task: Task, start: Point) -> Iterator[Point]:
         whole = _WholeProblem(task.stated(), start, task.scale(start))
         problem, block = whole.problem, task.coefficients
         settings = {"tol": self.accuracy, "bound_relax_factor": 0.0, "print_level": 0, "sb": "yes"}
+        self.work.settings = settings = settings | self.options
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
             # The kept rows hold the groups' weights, which are the denominators, above 0.
             warnings.filterwarnings("ignore", ".*could not verify that the denominator")
             try:
-                problem.solve(solver="IPOPT", nlp=True, **{**settings, **self.options})
+                problem.solve(solver="IPOPT", nlp=True, **settings)
             except cp.SolverError as error:
                 raise SolverFailure(self.name, _STEP, str(error).split(". Try")[0]) from error
             except cp.error.DNLPError as error:
@@ -35,6 +38,7 @@ class IpoptSolver(WholeSolver):
         if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
             raise SolverFailure(self.name, _STEP, problem.status)
         self.claimed, self.succeeded = problem.status == cp.OPTIMAL, True
+        self.work.iterations += problem.solver_stats.num_iters or 0
         self.compile_time += problem.compilation_time or 0.0
         point = Point(np.clip(task.unit * whole.w.value, whole.lower, task.box[1]))
         if block is not None:

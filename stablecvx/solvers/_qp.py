@@ -9,32 +9,29 @@ start.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.sum import Sum
 from cvxpy.problems.problem import SolverStats
 
 from ..errors import SolverFailure
 from ..steps import (
-    BetaProblem,
     Cone,
-    Point,
     StepProblem,
     Task,
     WeightProblem,
     affine_map,
     quote,
     read_dual,
-    substitute,
-    summands,
     variable_ids,
 )
 from ._conic import ConicSolver
+from ._rescaled import UnitWeights
+from ._settings import Profile
 from ._tangent import Secant, Tangent
-from .core import exactly, newton, record_link_duals, record_newton
+from .core import record_link_duals
 
 _MOST_QPS = 60
 #: A QP that takes more iterations than this is a sign that the step's feasible set is thin.
@@ -50,13 +47,8 @@ class _Sequence:
 
     def __init__(self, step: StepProblem, solver: str) -> None:
         self.step, self.tangents = step, {}
-        # A first-order solver's tolerances are absolute, so it gets weights that average 1.
-        self._W: Any = step.task.W if isinstance(step, WeightProblem) else None
-        self._unit = step.task.unit if isinstance(step, WeightProblem) else 1.0
-        self._w: Any = cp.Variable(self._W.size, nonneg=True) if self._W is not None else None
-        self._counted = step.counted if isinstance(step, WeightProblem) else None
-        self._roots = 1.0 if self._counted is None else np.sqrt(self._counted.counts.mass)
-        self._total = step.total if isinstance(step, WeightProblem) else None
+        weights = UnitWeights(step, total=step.total) if isinstance(step, WeightProblem) else None
+        self._weights, self._w = weights, weights and weights.w
         self._stand_ins: list[tuple[cp.Variable, Any]] = []
         kept = {name: each for name, each in step.named.items() if name not in step.cones}
         self._row_factors = {name: self._row_factor(each) for name, each in kept.items()}
@@ -96,31 +88,18 @@ class _Sequence:
         left = constraint.args[0]
         left = left.args[0] if isinstance(left, cp.abs) else left
         left = left if left.variables() else constraint.args[-1]
-        if self._W is None or variable_ids(left) != {self._W.id} or not left.is_affine():
+        if self._weights is None or not left.is_affine():
             return 1.0
-        longest = math.sqrt((affine_map(left, self._W)[0] ** 2).sum(axis=1).max())
-        return 1 / (self._unit * longest) if longest else 1.0
+        if variable_ids(left) != {(W := self._weights.W).id}:
+            return 1.0
+        longest = math.sqrt((affine_map(left, W)[0] ** 2).sum(axis=1).max())
+        return 1 / (self._weights.unit * longest) if longest else 1.0
 
     def _scaled(self, root: Any) -> Any:
-        def replacement(node: Any) -> Any:
-            if isinstance(node, cp.quad_over_lin) and (factor := self._factor(node.args[0])):
-                return factor**2 * node.copy([self._w, node.args[1]])
-            if self._total is not None and isinstance(node, Sum) and node.args[0] is self._W:
-                return self._total
-            return cp.multiply(self._unit * self._roots, self._w) if node is self._W else None
-
-        return substitute(root, replacement)
-
-    def _factor(self, vector: Any) -> float | None:
-        """c, if the vector has the norm of ``c * w``."""
-        if self._counted is not None:
-            known = vector is self._counted.inner
-            return math.sqrt(self._counted.factor) * self._unit if known else None
-        (factor, node), *more = summands(vector)
-        return abs(factor) * self._unit if node is self._W and not more else None
+        return self._weights.of(root) if self._weights else root
 
     def _tangent(self, cone: Cone) -> Tangent:
-        if factor := self._factor(cone.vector):
+        if self._weights and (factor := self._weights.factor(cone.vector)):
             return Tangent(cone, [self._w], factor, factor * math.sqrt(cone.vector.size))
         parts = [cone.vector] if cone.drift is None else [cone.vector, cone.drift]
         variables = [cp.Variable(part.size) for part in parts]
@@ -128,11 +107,8 @@ class _Sequence:
         return Tangent(cone, variables, 1.0, 1.0)
 
     def begin(self) -> None:
-        if isinstance(self.step, WeightProblem):
-            self._W.value, self._w.value = (
-                (centre := self.step.step.centre),
-                centre / (self._unit * self._roots),
-            )
+        if self._weights:
+            self._weights.begin()
         for variable, meaning in self._stand_ins:
             variable.value = np.zeros(variable.size) if meaning.value is None else meaning.value
         for tangent in self.tangents.values():
@@ -174,51 +150,44 @@ class _Sequence:
         duals = {k: read_dual(copy, self._row_factors[k]) for k, copy in self.copies.items()}
         for name, tangent in self.tangents.items():
             duals[name] = tangent.found / tangent.size * tangent.cone.rate
-        if self._w is not None:
-            self._W.save_value(self._unit * self._roots * self._w.value)
+        if self._weights:
+            self._weights.finish()
         self.step.record(self.problem.status, duals, statistics)
 
 
 class QPSolver(ConicSolver):
-    def __init__(self, name: str, accuracy: float, options: Mapping[str, Any]) -> None:
-        super().__init__(name, accuracy, options)
+    def __init__(
+        self, name: str, profile: Profile, accuracy: float, options: Mapping[str, Any]
+    ) -> None:
+        super().__init__(name, profile, accuracy, options)
         self._sequences: dict[int, _Sequence] = {}
+        #: Called before each QP is solved, with its step, the QP, and the constant that it omits.
+        self.watcher: Callable[[StepProblem, StepProblem, float], None] | None = None
 
-    @staticmethod
-    def _by_models(task: Task) -> bool:
-        """Whether the β-step is better solved by Newton's method than as a QP with n rows."""
+    def _by_models(self, task: Task) -> bool:
+        """A quadratic loss is its own model, which is smaller than a QP with n rows."""
         assert task.coefficients is not None
-        loss = task.coefficients.loss
-        return loss.smooth and (loss.quadratic or not loss.stated.with_weights_fixed()[0].is_qpwa())
-
-    def coefficients(self, task: Task, point: Point, precision: float = 0.0) -> Point:
-        if not self._by_models(task):
-            return super().coefficients(task, point, precision)
-        point = self._by_own_models(task, point, precision)
-        return newton(task, point, exactly(self.minimise), precision)
+        return task.coefficients.loss.quadratic or super()._by_models(task)
 
     def solve(self, problem: StepProblem) -> None:
-        if (
-            isinstance(problem, BetaProblem)
-            and self._by_models(problem.task)
-            and not problem.edited
-        ):
-            record_newton(problem, self, self.for_coefficients)
-        else:
-            super().solve(problem)
+        super().solve(problem)
         if isinstance(problem, WeightProblem):  # the QPs take the total from the moments
             record_link_duals(problem)
 
-    def _run(self, problem: StepProblem, accuracy: float) -> None:
+    def _solve_equilibrated(self, problem: StepProblem, accuracy: float) -> None:
         if id(problem) not in self._sequences:
             self._sequences[id(problem)] = _Sequence(problem, self.name)
-        sequence, before = self._sequences[id(problem)], self.iterations
+        sequence, before = self._sequences[id(problem)], self.work.iterations
         sequence.begin()
         for _ in range(_MOST_QPS):
             sequence.prepare()
-            super()._run(sequence.problem, accuracy)
+            if self.watcher is not None:
+                constant = -sum(tangent.at_centre for tangent in sequence.tangents.values())
+                self.watcher(problem, sequence.problem, constant)
+            self.work.qps += 1
+            self._run(sequence.problem, accuracy)
             if sequence.settled(accuracy):
-                sequence.finish(SolverStats(self.name, num_iters=self.iterations - before))
+                sequence.finish(SolverStats(self.name, num_iters=self.work.iterations - before))
                 return
         for tangent in sequence.tangents.values():
             tangent.multiplier, tangent.secant = 0.0, None

@@ -3,8 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import nan
 from typing import Any
+
+from cvxpy.constraints import SOC, ExpCone
+from cvxpy.reductions.solvers.defines import SOLVER_MAP_CONIC, SOLVER_MAP_QP
+
+from ._matrices import MatrixInterface
 
 Options = dict[str, Any]
 
@@ -13,17 +19,22 @@ Options = dict[str, Any]
 class Profile:
     #: One accuracy, in the solver's own words.
     options: Callable[[float], Options] = lambda accuracy: {}
-    #: Whether it takes no cones.
-    qp_only: bool = False
+    #: The primal and the dual residual that its raw result reports.
+    residuals: Callable[[Any], tuple[float, float]] = lambda result: (nan, nan)
     #: These leave an error of sqrt(gap) in a weight that is just reaching 0. So in the last rounds
     #: of a fit they are asked for more than ``accuracy``.
     interior_point: bool = False
-    #: Whether it needs weights that average 1. ECOS fails on CRLR's, which sum to 1.
-    rescale: bool = False
-    #: At its iteration limit it starts afresh with each of these in turn.
+    #: These leave an error in the weights that is about their tolerance, and not its square root.
+    first_order: bool = False
+    #: At its iteration limit, or on a numerical error, it starts afresh with each of these in turn.
     retries: tuple[Options, ...] = ()
     #: If it catches Ctrl-C itself: whether its raw result says so, which CVXPY calls a failure.
     interrupted: Callable[[Any], bool] | None = None
+    #: Whether it takes no cones at all, and whether it takes exponential ones.
+    qp_only: bool = False
+    exponential: bool = False
+    #: The object that CVXPY is given, if the solver is not one of its own.
+    interface: Any = None
 
 
 def _tolerances(accuracy: float, *names: str) -> Options:
@@ -36,6 +47,7 @@ _PROFILES = {
         lambda e: (
             _tolerances(e / 10, "tol_gap_abs", "tol_gap_rel") | {"tol_feas": e, "warm_start": False}
         ),
+        lambda result: (result.r_prim, result.r_dual),
         interior_point=True,
     ),
     "ECOS": Profile(
@@ -43,19 +55,22 @@ _PROFILES = {
             _tolerances(e, "abstol", "reltol", "feastol")
             | {"feastol_inacc": 10 * max(e, 1e-5), "max_iters": 200}
         ),
+        lambda result: (result["info"]["pres"], result["info"]["dres"]),
         interior_point=True,
-        rescale=True,
         interrupted=lambda result: result["info"]["exitFlag"] == -4,
     ),
     "SCS": Profile(
         lambda e: _tolerances(e, "eps_abs", "eps_rel") | {"max_iters": 50_000},
+        lambda result: (result["info"]["res_pri"], result["info"]["res_dual"]),
+        first_order=True,
         interrupted=lambda result: result["info"]["status_val"] == -5,
     ),
     # Unless asked, a warm re-solve is not polished. The step size can cycle when it adapts often,
     # though that is usually the fastest way.
     "OSQP": Profile(
         lambda e: _tolerances(e, "eps_abs", "eps_rel") | {"max_iter": 50_000, "polishing": True},
-        qp_only=True,
+        lambda result: (result.info.prim_res, result.info.dual_res),
+        first_order=True,
         retries=({"adaptive_rho_interval": 500}, {"adaptive_rho": False, "rho": 1.0}),
         interrupted=lambda result: "interrupted" in result.info.status,
     ),
@@ -65,7 +80,7 @@ _PROFILES = {
             | _tolerances(10 * e, "eps_duality_gap_abs", "eps_duality_gap_rel")
             | {"warm_start": False}
         ),
-        qp_only=True,
+        lambda result: (result.info.primal_res, result.info.dual_res),
         interior_point=True,
         retries=({"preconditioner_scale_cost": True}, {"check_duality_gap": False}),
     ),
@@ -74,17 +89,46 @@ _PROFILES = {
             _tolerances(max(e, 1e-10), "primal_feasibility_tolerance", "dual_feasibility_tolerance")
             | {"warm_start": False}
         ),
-        qp_only=True,
+        lambda result: (
+            result["info"].max_primal_infeasibility,
+            result["info"].max_dual_infeasibility,
+        ),
     ),
-    "CVXOPT": Profile(lambda e: _tolerances(e, "abstol", "reltol", "feastol")),
-    "PROXQP": Profile(lambda e: _tolerances(e, "eps_abs", "eps_rel"), qp_only=True),
+    # Asked for more than rounding allows, it fails and keeps nothing of what it had reached.
+    "CVXOPT": Profile(
+        lambda e: _tolerances(max(e, 1e-8), "abstol", "reltol", "feastol") | {"refinement": 3},
+        lambda result: tuple(
+            result["solver_specific_stats"][f"{side} infeasibility"] for side in ("primal", "dual")
+        ),
+        retries=tuple(_tolerances(e, "abstol", "reltol", "feastol") for e in (1e-7, 1e-6, 1e-5)),
+    ),
+    "PROXQP": Profile(
+        lambda e: _tolerances(e, "eps_abs", "eps_rel") | {"warm_start": False},
+        lambda result: (result.info.pri_res, result.info.dua_res),
+    ),
+    # It approaches a cone by cutting planes, which take very long to get any closer than this.
+    "SCIP": Profile(
+        lambda e: {"scip_params": _tolerances(max(e, 1e-7), "numerics/feastol", "limits/gap")}
+    ),
     "QOCO": Profile(lambda e: _tolerances(e, "abstol", "reltol")),
     "MOSEK": Profile(lambda e: {"eps": e}),
     "GUROBI": Profile(lambda e: _tolerances(e, "BarQCPConvTol", "BarConvTol")),
-    **dict.fromkeys(["DAQP", "QPALM", "MPAX"], Profile(qp_only=True)),
 }
+_FUNCTION = Profile(lambda e: {"accuracy": e}, lambda result: result["residuals"])
 
 
-def profile_of(name: str) -> Profile:
-    """A solver that is not listed keeps its defaults."""
-    return _PROFILES.get(name, Profile())
+def profile_of(solver: Any) -> Profile:
+    """For a name or for one of CVXPY's solver objects. One that is not listed keeps its defaults.
+
+    A subclass of a listed solver's interface is treated like that solver.
+    """
+    if isinstance(solver, str):
+        interface = SOLVER_MAP_CONIC.get(solver) or SOLVER_MAP_QP.get(solver)
+        profile = _PROFILES.get(solver, Profile())
+    else:
+        bundled = [*SOLVER_MAP_CONIC.items(), *SOLVER_MAP_QP.items()]
+        parent = next((name for name, each in bundled if isinstance(solver, type(each))), "")
+        own = _FUNCTION if isinstance(solver, MatrixInterface) else Profile()
+        interface, profile = solver, replace(_PROFILES.get(parent, own), interface=solver)
+    cones = getattr(interface, "SUPPORTED_CONSTRAINTS", [SOC])
+    return replace(profile, qp_only=SOC not in cones, exponential=ExpCone in cones)

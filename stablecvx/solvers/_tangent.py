@@ -60,6 +60,12 @@ class Tangent:
             self.normals[0].value = self.slopes[0].value = np.zeros(len(self.points[0]))
             self.curvatures[0].value = self.multiplier * self.factor**2 / (2 * self.radius)
 
+    @property
+    def at_centre(self) -> float:
+        """The value of ``objective`` at the points that it is centred on."""
+        terms = zip(self.curvatures, self.slopes, self.points)
+        return float(sum(c.value * (x @ x) + slope.value @ x for c, slope, x in terms))
+
     def violation(self) -> float:
         x, *drifts = (variable.value for variable in self.variables)
         value = self.factor * np.linalg.norm(x) + sum(drift @ drift for drift in drifts)

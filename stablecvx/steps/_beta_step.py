@@ -118,7 +118,7 @@ class ModelProblem(StepProblem):
         return min(l1.bound, math.sqrt(l2.bound), math.sqrt(scale / (l2.penalty or 1e-300)))
 
     def load(self, model: Model, scale: float) -> None:
-        self._model, self._weight = model, self.magnitude / scale
+        self.model, self._weight = model, self.magnitude / scale
         root = np.vstack([model.root, math.sqrt(_NULL_CURVATURE) * model.null]) / math.sqrt(scale)
         metric = np.vstack([root, np.eye(len(model.centre)) / self._reach(scale)])
         change = np.linalg.inv(np.linalg.qr(metric, mode="r"))
@@ -130,10 +130,14 @@ class ModelProblem(StepProblem):
         self._factor_at.value = self._weight
         self._b.value = self._centre.value
 
+    @property
+    def objective_factor(self) -> float:
+        return self._weight
+
     def answer(self) -> StepSolution:
         """β, and the dual value of each constraint as the program states it."""
         duals = {
             name: read_dual(self.named[name], rate / self._weight)
             for name, rate in self._rates.items()
         }
-        return StepSolution(self._model.centre + self._in_beta @ self._z.value, duals)
+        return StepSolution(self.model.centre + self._in_beta @ self._z.value, duals)

@@ -99,6 +99,16 @@ class StepProblem(cp.Problem):
     def edited(self) -> bool:
         return not all(np.array_equal(parameter.value, value) for parameter, value in self.loaded)
 
+    @property
+    def has_duals(self) -> bool:
+        values = (dual.value for each in self.constraints for dual in each.dual_variables)
+        return all(value is not None and not np.isnan(value).any() for value in values)
+
+    @property
+    def objective_factor(self) -> float:
+        """The objective that a solver sees is the step's times this."""
+        return self._factor(None)
+
     def _factor(self, name: str | None) -> float:
         return self.scalings[name].factor if name in self.scalings else 1.0
 

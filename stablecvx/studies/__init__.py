@@ -1,7 +1,12 @@
 """The papers' studies, and comparisons of solvers."""
 
 from ._compare import compare
+from ._comparison_report import ranking_table as ranking_table
 from ._correlated_lasso import CorrelatedLassoCV
+from ._instances import KINDS as KINDS
+from ._instances import TEST_SET as TEST_SET
+from ._instances import Instance, solver_problems
+from ._instances import instances_of as instances_of
 from ._methods import baseline
 from ._plan import STUDIES as STUDIES
 from ._published import published
@@ -12,10 +17,11 @@ from ._study import SETTING as SETTING
 from ._study import Split, Study
 from ._tables import published_tables as published_tables
 from ._tables import tally as tally
-from ._trial import KINDS as KINDS
+from ._trial import LEVELS as LEVELS
 
 __all__ = [
     "CorrelatedLassoCV",
+    "Instance",
     "Split",
     "Study",
     "StudyResult",
@@ -24,4 +30,5 @@ __all__ = [
     "published",
     "read_results",
     "reproduce",
+    "solver_problems",
 ]

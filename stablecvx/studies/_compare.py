@@ -3,40 +3,43 @@
 from __future__ import annotations
 
 import itertools
+import numbers
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-import cloudpickle
-import joblib
-import numpy as np
-import pandas as pd
-from sklearn.utils.validation import check_X_y
-
 from ..common import Location, check_count, to_csv
-from ..estimators import CRLR, DWR
-from ..solvers import DEFAULT_ACCURACY, available_solvers, is_known
+from ..solvers import DEFAULT_ACCURACY, WORK_COLUMNS, available_solvers, takes_steps
 from . import _runner
 from ._comparison_report import render
-from ._isolation import run_isolated
+from ._entries import entries_of
+from ._instances import KINDS, TEST_SET, Instance, instances_of
+from ._isolation import close_idle
+from ._ranking import rank, summarise
 from ._result import StudyResult, publish
-from ._trial import CASE, KINDS, Trial, applicable
+from ._store import read_results
+from ._trial import LEVELS, Level, Trial, run_trial
 
 _COLUMNS = (
-    *("study", *CASE, "solver", "kind", "repeat", "claimed", "verified", "objective", "violation"),
-    *("optimality", "compile_time", "solve_time", "rounds", "gram_time", "peak_bytes"),
-    *("trace", "machine"),
+    *("study", "problem", "n", "p", "accuracy", "solver", "kind", "repeat", "claimed", "verified"),
+    *("objective", "violation", "optimality", "compile_time", "solve_time", "rounds", "gram_time"),
+    *("peak_bytes", "trace", "machine"),
+    *("seed", "level", "solver_name", "warm_start", "time_limit", "cpu_time", *WORK_COLUMNS),
 )
-_OPTIONAL_ARGUMENTS = ("program", "imbalance_fraction", "dispersion_ratio")
-_BUILT_IN = {"dwr": DWR, "crlr": CRLR}
+_MOST_STEP_ENTRIES = 5e6  # the independent check of a step needs its lifted matrix
 
 
 def compare(
     out: Location,
     *,
-    solvers: Sequence[str] | None = None,
-    problems: Sequence[str] | Mapping[str, tuple[Any, Any, Any]] = ("dwr", "crlr"),
+    solvers: Sequence[Any] | Mapping[str, Any] | None = None,
+    problems: Sequence[str | Instance] | Mapping[str, tuple[Any, Any, Any]] = ("dwr", "crlr"),
     sizes: Sequence[tuple[int, int]] | None = None,
-    accuracies: Sequence[float] = (DEFAULT_ACCURACY,),
+    seeds: int = 1,
+    data: Location | None = None,
+    accuracies: Sequence[float | str] | None = None,
+    warm_starts: Sequence[bool] = (True,),
     kinds: Sequence[str] = KINDS,
     repeats: int | None = None,
     time_limit: float | None = None,
@@ -47,112 +50,114 @@ def compare(
     retry_failed: bool = False,
     progress: bool = True,
 ) -> StudyResult:
-    """Time solvers x problems x sizes x accuracies, and check every answer independently.
-
-    Writes ``results.csv``, ``summary.csv``, figures and ``report.html`` into the folder ``out``.
+    """Time solvers on problems, check every answer independently, and rank the solvers.
 
     Parameters
     ----------
-    solvers : sequence of str, optional
-        By default all that are installed. ``"GRADIENT"`` is the papers' first-order method.
-    problems : sequence of "dwr" and "crlr", or dict
-        A dict maps a name to your own ``(estimator, X, y)``, with an unfitted `DWR` or `CRLR`.
+    out : path
+        The folder for ``results.csv``, ``summary.csv``, ``ranking.csv``, the figures,
+        ``report.tex`` and ``report.html``. A run resumes from the results that are there.
+    solvers : sequence or dict, optional
+        Each entry is anything that ``solver=`` takes, or a pair ``(solver, options)``. A dict gives
+        the entries labels. By default, all the solvers that are installed or registered.
+    problems : sequence or dict
+        ``"dwr"`` and ``"crlr"`` are the papers' problems, and ``"stable48"`` is the test set. Its
+        problems can be named one by one, or given as `Instance` objects. A dict maps a name to your
+        own ``(estimator, X, y)``, with an unfitted `DWR` or `CRLR`. That estimator's
+        ``solver_options`` go to the timed solvers that they are meant for.
     sizes : sequence of (n, p), optional
-        For the built-in problems.
+        For the papers' problems; of the test set, only these sizes are kept.
+    seeds : int
+        How many draws of each generated problem.
+    data : path, optional
+        The folder of public files for the test set, by default ``STABLECVX_DATA``.
+    accuracies : sequence of "low", "high" or float, optional
+        A number is asked of the solver, and checked like ``"high"``. The default is both levels for
+        the test set, and else ``"high"``.
+    warm_starts : sequence of bool
+        ``(True, False)`` also times each fit with warm starts turned off.
     kinds : sequence of "beta_step", "weight_step" and "fit"
         Frozen steps are left out where n p² exceeds five million.
-    time_limit, memory_limit : float
-        Seconds and gigabytes for each cell's process, its start and all its repeats included.
+    repeats : int, optional
+        How often each solve is timed; 3 by default.
+    time_limit : float, optional
+        Seconds for each solve, 300 by default. Starting, preparing and checking do not count.
+    memory_limit : float
+        Gigabytes for the solver's process and all its children.
     quick : bool
         Defaults that finish within two minutes.
+    jobs, scheduler, retry_failed, progress
+        As in `reproduce`. More than one job makes the solves disturb each other's times.
 
-    The rest is as in `reproduce`. More than one job makes the cells disturb each other's times.
+    Returns
+    -------
+    StudyResult
     """
     if solvers is None:
         solvers = ("DUAL", "CLARABEL", "OSQP") if quick else available_solvers()
-    names = [str(name).upper() for name in solvers]
+    entries = entries_of(solvers)
     repeats = (1 if quick else 3) if repeats is None else repeats
     time_limit = (20.0 if quick else 300.0) if time_limit is None else time_limit
     check_count("repeats", repeats, 1)
-    if unknown := [name for name in names if not is_known(name)]:
-        raise ValueError(
-            f"Unknown solver {unknown[0]!r}. Installed: {', '.join(available_solvers())}."
-        )
     if not set(kinds) <= set(KINDS):
         raise ValueError(f"kinds must be among {', '.join(KINDS)}; got {kinds!r}.")
-    if not (time_limit > 0 and memory_limit > 0 and all(0 < each < 1 for each in accuracies)):
-        raise ValueError("The limits must be positive, and each accuracy in the range (0, 1).")
+    if not (time_limit > 0 and memory_limit > 0):
+        raise ValueError("The limits on time and memory must be positive.")
+    if not (isinstance(warm_starts, Sequence) and warm_starts and {*warm_starts} <= {True, False}):
+        raise ValueError(f"warm_starts must list True, False or both; got {warm_starts!r}.")
+    instances = instances_of(problems, sizes, seeds, data, quick)
+    if accuracies is None:
+        accuracies = _default_accuracies(Path(out), problems, quick)
     cells = []
-    for (name, estimator, X, y, n, p), accuracy, solver in itertools.product(
-        _cases(problems, sizes, quick), accuracies, names
+    for instance, level, entry, warm in itertools.product(
+        instances, list(map(_level, accuracies)), entries, dict.fromkeys(warm_starts)
     ):
-        if chosen := applicable(tuple(kinds), solver, n, p):
-            trial = Trial(estimator, X, y, n, p, solver, accuracy, repeats, chosen)
-            labels = {
-                "study": "compare",
-                **dict(zip(CASE, (name, n, p, accuracy))),
-                "solver": solver,
-            }
-            limits = {"time_limit": time_limit, "memory_limit": memory_limit}
-            identity = None if X is None else joblib.hash((_identity(estimator), X, y))
-            fingerprint = [identity, repeats, chosen]
-            cells.append(
-                _runner.Cell(run_isolated, labels, {"trial": trial, **limits}, fingerprint)
-            )
+        # A frozen step is always solved from cold, and a whole method has nothing to start from.
+        stepwise, first = takes_steps(entry.solver), warm == warm_starts[0]
+        steps = stepwise and first and instance.n * instance.p**2 <= _MOST_STEP_ENTRIES
+        chosen = tuple(x for x in KINDS if x in kinds and (steps or x == "fit"))
+        if chosen and (stepwise or first):
+            trial = Trial(instance, entry, level, warm or not stepwise, chosen, repeats, time_limit)
+            cells.append(_cell(trial, memory_limit))
     if not cells:
         raise ValueError("There is nothing to compare: no solver applies to any problem and kind.")
-    results = _runner.run(cells, out, _COLUMNS, jobs, scheduler, retry_failed, progress)
-    summary = _summarise(results)
-    page, pictures = render(results, summary)
-    files: dict[str, Any] = {"summary.csv": to_csv(summary), "report.html": page, **pictures}
-    return publish(out, results, summary, files)
+    try:
+        results = _runner.run(cells, out, _COLUMNS, jobs, scheduler, retry_failed, progress)
+    finally:
+        close_idle()
+    summary = summarise(results, time_limit)
+    ranking = rank(summary)
+    tables = {"summary.csv": to_csv(summary), "ranking.csv": to_csv(ranking)}
+    files = {**tables, **render(results, summary, ranking)}
+    return replace(publish(out, results, summary, files), ranking=ranking)
 
 
-def _identity(estimator: Any) -> dict[str, Any]:
-    """Parameters in a form that hashes alike in every run, a function of constraints included."""
-    parameters = {**estimator.get_params(), "class": type(estimator).__name__}
-    # Results that were stored before these arguments existed still resume.
-    for name in _OPTIONAL_ARGUMENTS:
-        if parameters[name] == getattr((DWR if isinstance(estimator, DWR) else CRLR)(), name):
-            del parameters[name]
-    code = {name: parameters[name] for name in ("constraints", "program") if name in parameters}
-    return parameters | {name: cloudpickle.dumps(value) for name, value in code.items()}
+def _default_accuracies(out: Path, problems: Any, quick: bool) -> Sequence[float | str]:
+    if (out / "results.csv").is_file() and (out / "results.csv").stat().st_size:
+        stored = read_results(out)
+        if "accuracy" in stored and stored.eval("format_version == 1 and accuracy == 1e-9").any():
+            return [DEFAULT_ACCURACY]  # the default that those results were begun with
+    whole_set = not isinstance(problems, Mapping) and TEST_SET in problems
+    return list(LEVELS) if whole_set and not quick else ["high"]
 
 
-def _cases(problems: Any, sizes: Any, quick: bool) -> list[tuple[Any, ...]]:
-    if not isinstance(problems, Mapping):
-        if unknown := [name for name in problems if name not in _BUILT_IN]:
-            raise ValueError(f"Unknown problem {unknown[0]!r}; choose from dwr and crlr.")
-        if sizes is None:
-            sizes = [(200, 6), (500, 6)] if quick else [(500, 6), (2000, 6), (500, 10), (2000, 10)]
-        for n, p in sizes:
-            check_count("A size's n", n, 10)
-            check_count("A size's p", p, 6 if "dwr" in problems else 2)
-        return [(name, _BUILT_IN[name](), None, None, n, p) for name in problems for n, p in sizes]
-    if sizes is not None:
-        raise ValueError("sizes applies to the built-in problems only.")
-    cases = []
-    for name, (estimator, X, y) in problems.items():
-        rows, target = check_X_y(X, y, dtype=np.float64)
-        if not (
-            isinstance(estimator, DWR) or isinstance(estimator, CRLR) and len(set(target)) == 2
-        ):
-            raise ValueError(f"Problem {name!r} needs a DWR, or a CRLR with two classes.")
-        cases.append((name, estimator, rows, target, *rows.shape))
-    return cases
+def _level(accuracy: Any) -> Level:
+    if isinstance(accuracy, str) and accuracy in LEVELS:
+        return LEVELS[accuracy]
+    if not (isinstance(accuracy, numbers.Real) and 0 < float(accuracy) < 1):
+        raise ValueError(
+            f"Each accuracy must be 'low', 'high' or in the range (0, 1); got {accuracy!r}."
+        )
+    return Level(float(accuracy))
 
 
-def _summarise(results: pd.DataFrame) -> pd.DataFrame:
-    """Medians over the repeats. A cell is claimed, or verified, only if every repeat was."""
-    table = results.assign(
-        seconds=results["compile_time"] + results["solve_time"],
-        claimed=results["claimed"].eq(True),
-        verified=results["verified"].eq(True),
-    )
-    table["gram_passes"] = table["seconds"] / table["gram_time"]
-    table["memory_over_X"] = table["peak_bytes"] / (8 * table["n"] * table["p"])
-    medians = ("objective", "violation", "optimality", "compile_time", "solve_time", "seconds")
-    how = {"claimed": "all", "verified": "all", **dict.fromkeys(medians, "median")}
-    how |= {"rounds": "median", "gram_passes": "median", "memory_over_X": "max"}
-    how |= {"status": "last", "message": "last"}
-    return table.groupby(["kind", *CASE, "solver"], sort=False).agg(how).reset_index()
+def _cell(trial: Trial, memory_limit: float) -> _runner.Cell:
+    """What has its default is left out of the cell's key, so that version 1 results resume."""
+    instance, level = trial.instance, trial.level
+    labels = {"study": "compare", "problem": instance.problem, "n": instance.n, "p": instance.p}
+    labels |= {"accuracy": level.accuracy, "solver": trial.entry.label}
+    labels |= {name: x for name, x in (("seed", instance.seed), ("level", level.name)) if x}
+    labels |= {} if trial.warm_start else {"warm_start": False}
+    identity = [instance.digest, trial.repeats, trial.kinds, *trial.entry.digest]
+    arguments = {"trial": trial, "memory_limit": memory_limit}
+    return _runner.Cell(run_trial, labels, arguments, identity, list(map(trial.part, trial.kinds)))

@@ -14,6 +14,7 @@ from ..common import __version__
 _PACKAGES = (
     *("cvxpy", "numpy", "scipy", "scikit-learn", "jax"),
     *("clarabel", "osqp", "scs", "ecos", "piqp", "highspy", "cyipopt"),
+    *("cvxopt", "proxsuite", "pyscipopt", "mosek"),
 )
 
 

@@ -15,13 +15,15 @@ from ..common import Location, write_atomically
 class StudyResult:
     """The long table of ``results``, its ``summary``, and the path of the HTML ``report``.
 
-    For `reproduce`, ``published`` sets each published figure beside ours, with a verdict.
+    For `reproduce`, ``published`` sets each published figure beside ours, with a verdict. For
+    `compare`, ``ranking`` has each solver's mean time and success rate over all the problems.
     """
 
     results: pd.DataFrame
     summary: pd.DataFrame
     report: Path
     published: pd.DataFrame = field(default_factory=pd.DataFrame)
+    ranking: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 def publish(

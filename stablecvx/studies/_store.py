@@ -13,12 +13,13 @@ import pandas as pd
 
 from ..common import Location, to_csv, write_atomically
 
-FORMAT_VERSION = 1
+#: Version 2 adds columns to a comparison. A row of version 1 keeps its number, and has them empty.
+FORMAT_VERSION = 2
 Row = dict[str, Any]
 
 _TEXT = {
     *("study", "cell", "problem", "method", "solver", "kind", "environment", "metric"),
-    *("status", "message", "trace", "machine"),
+    *("status", "message", "trace", "machine", "solver_name", "level", "settings"),
 }
 
 
@@ -33,9 +34,11 @@ class Store:
         self.columns = ["format_version", "cell", *columns, "status", "message", "cell_rows"]
         text = path.read_bytes().decode("utf-8", "replace") if path.exists() else ""
         header, cells = _complete_cells(text, path) if text else (self.columns, {})
-        if header != self.columns:
+        if not set(header) <= set(self.columns):
             raise ValueError(f"{path} holds another kind of results; choose another folder.")
-        if (whole := _join([header, *(row for rows in cells.values() for row in rows)])) != text:
+        named = (dict(zip(header, row)) for rows in cells.values() for row in rows)
+        widened = [[row.get(name, "") for name in self.columns] for row in named]
+        if (whole := _join([self.columns, *widened])) != text:
             write_atomically({path: whole})
         self.done = set(cells)
 
@@ -76,9 +79,9 @@ def _complete_cells(text: str, path: Location) -> tuple[list[str], dict[str, lis
         if row and row[0].isdigit() and int(row[0]) > FORMAT_VERSION:
             raise ValueError(
                 f"{path} has format version {row[0]}, from a later stablecvx; this one reads "
-                f"version {FORMAT_VERSION}."
+                f"up to version {FORMAT_VERSION}."
             )
-        if len(row) != len(header) or row[0] != str(FORMAT_VERSION):
+        if len(row) != len(header) or row[0] not in ("1", "2"):
             raise ValueError(f"{path} is damaged at row {line}.")
         cells.setdefault(row[1], []).append(row)
     return header, {cell: rows for cell, rows in cells.items() if rows[0][-1] == str(len(rows))}

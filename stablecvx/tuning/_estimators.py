@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from ..common import Array
 from ..estimators import CRLR, DWR, ProgramMaker, keep_arguments
+from ..solvers import SolverLike
 from ..weighting import Decorrelator, GlobalBalancer
 from ._search import Search
 
@@ -65,7 +66,7 @@ class DWRCV(RegressorMixin, Search):
         scoring: str = "average",
         n_splits: int = 8,
         min_gain: float = 0.02,
-        solver: str = "auto",
+        solver: SolverLike = "auto",
         fit_intercept: bool = True,
         standardize: bool = False,
         balance_mask: ArrayLike | None = None,
@@ -96,7 +97,7 @@ class CRLRCV(ClassifierMixin, Search):
         scoring: str = "average",
         n_splits: int = 6,
         min_gain: float = 0.02,
-        solver: str = "auto",
+        solver: SolverLike = "auto",
         fit_intercept: bool = True,
         standardize: bool = False,
         balance_mask: ArrayLike | None = None,

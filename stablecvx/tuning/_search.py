@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from ..common import Array, Matrix, Progress, check_count, check_sample_weight, showing_progress
 from ..errors import StableCVXError
-from ..estimators import SharedFits, Summary, checked, classes_of
+from ..estimators import CarriesSolvers, SharedFits, Summary, checked, classes_of
 from ..evaluation import row_errors
 from ._resampling import noisy_features, resampled
 from ._splits import Split, by_group, shifted
@@ -71,7 +71,7 @@ def unweighted(model: Any) -> Any:
     return model.set_params(**dropped, **exact, scheme="two_stage", n_restarts=0)
 
 
-class Search(BaseEstimator):
+class Search(CarriesSolvers):
     _model: ClassVar[Any]
     _balancer: ClassVar[Any]
     imbalance_fractions: Sequence[float]

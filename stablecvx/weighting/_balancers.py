@@ -28,6 +28,7 @@ from ..estimators import (
     keep_arguments,
 )
 from ..programs import CRLRProgram, DWRProgram, Program, UserConstraints
+from ..solvers import SolverLike
 
 
 class _Balancer(ProgramEstimator):
@@ -93,7 +94,7 @@ class Decorrelator(_Balancer):
         lambda3: float | str = inf,
         lambda4: float = 0.0,
         *,
-        solver: str = "auto",
+        solver: SolverLike = "auto",
         solver_options: Mapping[str, Any] | None = None,
         accuracy: float = 1e-9,
         standardize: bool = False,
@@ -124,7 +125,7 @@ class GlobalBalancer(_Balancer):
         lambda2: float | str = inf,
         lambda5: float = 0.0,
         *,
-        solver: str = "auto",
+        solver: SolverLike = "auto",
         solver_options: Mapping[str, Any] | None = None,
         accuracy: float = 1e-9,
         standardize: bool = False,
@@ -167,7 +168,7 @@ class ConfounderBalancer(_Balancer):
         lambda1: float | str = 0.0,
         lambda2: float | str = inf,
         *,
-        solver: str = "auto",
+        solver: SolverLike = "auto",
         solver_options: Mapping[str, Any] | None = None,
         accuracy: float = 1e-9,
         standardize: bool = False,

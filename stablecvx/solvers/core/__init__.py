@@ -13,11 +13,14 @@ from ._newton import (
     with_theta,
 )
 from ._step_duals import record_link_duals, record_weights
+from ._work import WORK_COLUMNS, Work
 
 __all__ = [
+    "WORK_COLUMNS",
     "Solver",
     "StepSolver",
     "WholeSolver",
+    "Work",
     "exactly",
     "fit_multipliers",
     "minimise_model",

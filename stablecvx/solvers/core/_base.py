@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...steps import Point, StepProblem, StepSolution, Task, WeightStep
+from ._work import Work
 
 
 class Solver:
@@ -15,9 +16,12 @@ class Solver:
     Failure is a ``SolverFailure``. An answer is only a claim: the loop checks it.
     """
 
+    #: Whether it needs the matrix of pairs by rows.
+    lifts = False
+
     def __init__(self, name: str, accuracy: float, options: Mapping[str, Any]) -> None:
         self.name, self.accuracy, self.options = name, accuracy, dict(options)
-        self.compile_time = 0.0
+        self.compile_time, self.work = 0.0, Work()
         #: Whether the underlying solver reported full success on its last problem.
         self.claimed = True
         #: Whether it has solved any step yet.

@@ -14,7 +14,7 @@ from cvxpy.problems.problem import SolverStats
 from ...common import Array
 from ...steps import Coefficients, Model, Point, StepSolution, Task, excess, unflatten
 from ._balls import solve_within_balls
-from ._base import StepSolver
+from ._base import Solver
 
 #: Minimises a model within the block's constraints, given the objective's order of magnitude.
 ModelSolver = Callable[[Coefficients, Model, float], StepSolution]
@@ -139,13 +139,14 @@ def refuse_separable(task: Task, point: Point) -> None:
             )
 
 
-def record_newton(problem: Any, solver: StepSolver, prepare: Callable[[Task], Task]) -> None:
-    """Solve a stated β-step by the solver's ``coefficients``, and write the answer to it."""
-    task = prepare(problem.task)
-    point = solver.coefficients(task, Point(problem.W))
+def record_newton(
+    problem: Any, solver: Solver, task: Task, solve: Callable[[Task, Point], Point]
+) -> None:
+    """Solve a stated β-step by Newton's method, and write the answer to it."""
+    point = solve(task, Point(problem.W))
     refuse_separable(task, point)
     for variable, value in zip(*(part[1:] for part in task.inputs(point))):
         variable.save_value(value)
     duals = {name: point.multipliers.get(name, 0.0) for name in problem.named}
     status = cp.OPTIMAL if solver.claimed else cp.OPTIMAL_INACCURATE
-    problem.record(status, duals, SolverStats(solver.name))
+    problem.record(status, duals, SolverStats(solver.name, num_iters=solver.work.iterations))

@@ -17,7 +17,9 @@ from ._multipliers import fit_multipliers
 _ACTIVE = 1e-6
 
 
-def record_weights(problem: WeightProblem, W: Array, statistics: SolverStats) -> None:
+def record_weights(
+    problem: WeightProblem, W: Array, statistics: SolverStats, status: str = cp.OPTIMAL
+) -> None:
     """Write W to the problem as its solution, with a dual value for every constraint."""
     step, variable = problem.step, problem.task.W
     variable.value = W
@@ -56,7 +58,7 @@ def record_weights(problem: WeightProblem, W: Array, statistics: SolverStats) ->
         duals["groups"][step.kept] = np.maximum(reduced, 0)[step.kept] * (
             below[step.kept] < _ACTIVE
         )
-    problem.record(cp.OPTIMAL, duals, statistics)
+    problem.record(status, duals, statistics)
     record_link_duals(problem)
 
 

@@ -79,6 +79,7 @@ class DualAscent:
         elif self._curvature.counts is not step.counts:
             self._curvature = Curvature(dual.balance, step.counts)
         self._curvature.begin_step()
+        self._error = math.nan
         self._budget, self._tolerance, self._exact = self.max_iter, tolerance, exact
         try:
             with np.errstate(all="ignore"):  # a diverging dual is caught by its value
@@ -99,6 +100,7 @@ class DualAscent:
             point.y * step.scale,
             moments,
             -math.inf if dual.proximal else -point.value * step.scale,
+            self._error,
         )
 
     def _start(self, dual: DualFunction, cold: bool = False) -> Array:
@@ -268,6 +270,7 @@ class DualAscent:
             if not self._exact and dual.is_thin(point):
                 # Little room magnifies only the error along y, so the rest may be larger.
                 error = error / min(point.mu, _MOST_EASED) + abs(gradient @ point.y) / point.mu
+            self._error = error
             stuck = 0 if error < _PROGRESS * best else stuck + 1
             best = min(best, error)
             # Rounding error sets a floor under the gradient, which the loop's polish removes.

@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 
 from ...common import Array
 from ...steps import Metric, Point, Task, safe_cholesky
-from ..core import with_theta
+from ..core import Work, with_theta
 from ._losses import LossTwin
 from ._threads import blas_threads
 
@@ -26,7 +26,7 @@ _SETTLED = 1e-7
 _ON_SPHERE = 1e-9
 
 
-def ridge_newton(task: Task, point: Point, precision: float) -> Point | None:
+def ridge_newton(task: Task, point: Point, precision: float, work: Work) -> Point | None:
     """The point with the best θ for its weights, or None if this method does not apply."""
     block = task.coefficients
     assert block is not None
@@ -38,6 +38,7 @@ def ridge_newton(task: Task, point: Point, precision: float) -> Point | None:
         return None
     point = with_theta(task, point, theta) if point.loss is None else point
     for _ in range(_MOST_ITERATIONS):
+        work.iterations += 1
         beta, scale, system = theta[free:], task.scale(point), _System(loss, point.W, theta, free)
         ridge = l2.penalty or -float(system.slope @ beta) / (2 * l2.bound)
         if not ridge > 0 or (solve := system.solver(2 * ridge)) is None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,12 @@ from scipy import sparse
 from ...common import Array, Matrix, check_count
 from ...programs import CodeDifferences, Covariances
 from ...steps import (
+    BetaProblem,
+    Coefficients,
     DerivedNorm,
     Limit,
     LinearTerm,
+    Model,
     Multipliers,
     Point,
     Rows,
@@ -55,13 +57,15 @@ _SMALL_GROUP = 0.02
 class DualSolver(StepSolver):
     """The weight step through its dual, and the β-step by Newton's method with exact models."""
 
-    OPTIONS = ("max_iter",)
+    _OPTIONS = ("max_iter", "warm_start")
     cheap = True
 
     def __init__(self, name: str, accuracy: float, options: Mapping[str, Any]) -> None:
         super().__init__(name, accuracy, options)
-        if unknown := sorted(set(options) - set(self.OPTIONS)):
-            raise ValueError(f"DUAL has no option {unknown[0]!r}; it takes max_iter.")
+        if unknown := sorted(set(options) - set(self._OPTIONS)):
+            raise ValueError(
+                f"DUAL has no option {unknown[0]!r}; it takes max_iter and warm_start."
+            )
         check_count("max_iter", options.get("max_iter", _MAX_ITER), 0)
         self._sides = Sides(options.get("max_iter", _MAX_ITER))
         self._designs: dict[int, tuple[Matrix, Products]] = {}
@@ -128,11 +132,17 @@ class DualSolver(StepSolver):
         return replace(task, coefficients=replace(block, loss=self._twins[loss]))
 
     def coefficients(self, task: Task, point: Point, precision: float = 0.0) -> Point:
-        return ridge_newton(task, point, precision) or newton(
-            task, point, lambda block, model, _: solve_within_balls(block, model), precision
-        )
+        def minimise(block: Coefficients, model: Model, scale: float) -> StepSolution:
+            self.work.iterations += 1
+            return solve_within_balls(block, model)
+
+        self.work.steps += 1
+        found = ridge_newton(task, point, precision, self.work)
+        return found or newton(task, point, minimise, precision)
 
     def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
+        if not self.options.get("warm_start", True):
+            self._sides = Sides(self._sides.max_iter)
         task = step.task
         if task is not self._roles[0]:
             self._roles = task, roles_of(task)
@@ -160,13 +170,23 @@ class DualSolver(StepSolver):
             step.damping[name] * twin.natural_size / task.total if name in step.damping else 0.0,
         )
         tolerance = max(self.accuracy / 10, precision)
-        solve = partial(self._sides.solve, tolerance=tolerance, exact=precision == 0)
+        self.work.steps += 1
+        self.work.settings = {"tolerance": tolerance, "max_iter": self._sides.max_iter}
+        self.work.settings |= self.options
+
+        def solve(step: ScaledStep) -> ScaledSolution:
+            try:
+                return self._sides.solve(step, tolerance, exact=precision == 0)
+            finally:
+                self.work.iterations += self._sides.iterations
+
         if (second := roles.ellipsoid) is None:
             found = solve(scaled)
         else:
             e = (second.term.matrix**2).sum(axis=0) * task.unit * task.total / second.bound
             found = solve_within_ellipsoid(solve, scaled, e, max(tolerance**2, self.accuracy))
         self.succeeded = True
+        self.work.report(found.error, math.nan)
         known: dict[Term, Array] = {twin: found.moments} if twin else {}
         W = found.w if task.unit == 1 else found.w * task.unit
         multipliers = _multipliers(task, units, balance, found)
@@ -189,14 +209,15 @@ class DualSolver(StepSolver):
         return self._twins[None]
 
     def solve(self, problem: StepProblem) -> None:
-        if not isinstance(problem, WeightProblem):
-            record_newton(problem, self, self.for_coefficients)
+        if isinstance(problem, BetaProblem):
+            record_newton(problem, self, self.for_coefficients(problem.task), self.coefficients)
             return
+        assert isinstance(problem, WeightProblem)
         step, task = problem.step, self.for_weights(problem.step.task)
         moments = {limit.name: term.moments(step.centre) for limit, term in task.non_convex}
         found = self.weights(replace(step, task=task, moments=moments, own_moments=moments))
         problem.lower_bound = found.lower_bound
-        record_weights(problem, found.x, SolverStats(self.name, num_iters=self._sides.iterations))
+        record_weights(problem, found.x, SolverStats(self.name, num_iters=self.work.iterations))
 
 
 def _equalities(task: Task, roles: Roles) -> Equalities:

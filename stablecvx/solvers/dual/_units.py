@@ -83,3 +83,4 @@ class ScaledSolution:
     y: Array  # the multipliers of the linearisation's rows
     moments: Array
     lower_bound: float  # on the optimum, by weak duality
+    error: float = math.nan  # the norm of the dual's gradient, which is the constraints' residual

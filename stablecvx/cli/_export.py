@@ -1,0 +1,42 @@
+"""Write one convex step to a file that other solvers read."""
+
+from __future__ import annotations
+
+from ..solvers import export_qps, export_step
+from ..studies import instances_of
+from . import _shared
+from ._problems import add_problem_flags, problems, size
+from ._shared import Arguments, Parser
+
+_PAPERS_SIZE = (2000, 10)
+
+
+def configure(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--out", required=True, metavar="FILE", help="ending in .cbf, .npz, .mps or .qps")
+    add("--step", choices=["weight", "beta"], default="weight", help="(default %(default)s)")
+    add("--qps", action="store_true", help="write each QP that OSQP is given, to numbered files")
+    add("--problem", metavar="NAME", help="dwr (default), crlr, or a problem of the test set")
+    add("--size", metavar="NxP", help="default: 2000x10, or the test set's smallest")
+    add("--seed", type=int, default=0, metavar="N", help="of a generated problem (default 0)")
+    add_problem_flags(parser)
+
+
+def run(arguments: Arguments, notes: list[str]) -> int:
+    _shared.check_outputs(arguments.files, [arguments.out])
+    if arguments.seed < 0:
+        raise ValueError("--seed must not be negative.")
+    chosen = problems(arguments, arguments.problem and [arguments.problem], notes) or ["dwr"]
+    sizes = [size(arguments.size)] if arguments.size else None
+    sizes = sizes or ([_PAPERS_SIZE] if chosen in (["dwr"], ["crlr"]) else None)
+    found = instances_of(chosen, sizes, arguments.seed + 1, arguments.data)
+    found = [each for each in found if each.seed == arguments.seed]
+    if len({each.problem for each in found}) != 1:
+        raise ValueError("Name one problem; only a generated one takes --seed.")
+    step = found[0].step(f"{arguments.step}_step")
+    if arguments.qps:
+        print(*export_qps(step, arguments.out), sep="\n")
+    else:
+        export_step(step, arguments.out)
+        print(arguments.out)
+    return 0

@@ -1,0 +1,104 @@
+"""Methods from outside the package, which take a step's matrices or the whole program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from ..errors import SolverFailure
+from ..steps import ConvexTerm, Point, SquaredNorm, Task, flatten
+from ._matrices import CONES
+from .core import WholeSolver, onto_balls, with_theta
+
+WHOLE = "program"
+
+
+@dataclass(frozen=True)
+class Method:
+    """A function with what it takes, as `register_solver` returns it. It serves as a ``solver``.
+
+    Attributes
+    ----------
+    name : str
+    function : callable
+    takes : {"qp", "socp", "conic", "program"}
+    """
+
+    name: str
+    function: Callable[..., Any]
+    takes: str
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise ValueError(f"A solver must be a function; got {self.function!r}.")
+        if self.takes not in (*CONES, WHOLE):
+            raise ValueError(
+                f"takes must be one of {', '.join([*CONES, WHOLE])}; got {self.takes!r}."
+            )
+
+    def __repr__(self) -> str:
+        return f"Method({self.name!r}, takes={self.takes!r})"
+
+
+@dataclass(frozen=True, eq=False)
+class WholeProgram:
+    """What a method that solves the whole program is given.
+
+    Attributes
+    ----------
+    problem : cvxpy.Problem
+        The non-convex program. Its variables hold a feasible start, and take the answer.
+    weights : cvxpy.Variable
+        The variable W.
+    program : Program or None
+        The `DWRProgram` or `CRLRProgram` that states the problem, with its ``X``, ``y`` and
+        ``bounds``. It is None for `alternate`, for the weighters and for the penalised forms.
+    """
+
+    problem: cp.Problem
+    weights: cp.Variable
+    program: Any
+
+
+class CustomWhole(WholeSolver):
+    """The function sets the variables' values. A generator does so before each ``yield``."""
+
+    def __init__(self, method: Method, accuracy: float, options: Mapping[str, Any]) -> None:
+        super().__init__(method.name, accuracy, options)
+        self._function = method.function
+
+    def iterates(self, task: Task, start: Point) -> Iterator[Point]:
+        variables, values = task.inputs(start)
+        for variable, value in zip(variables, values):
+            variable.value = variable.project(value)
+        whole = WholeProgram(_problem(task.stated()), task.W, task.source)
+        result = self._function(whole, self.accuracy, **self.options)
+        for iterations in result if isinstance(result, Iterator) else [result]:
+            self.work.settings = {"accuracy": self.accuracy, **self.options}
+            self.work.iterations += iterations if isinstance(iterations, int) else 1
+            W, *others = (variable.value for variable in variables)
+            if any(value is None or not np.isfinite(value).all() for value in (W, *others)):
+                raise SolverFailure(self.name, "whole program", "its answer is not finite")
+            self.succeeded, point = True, Point(np.clip(W, *task.box))
+            if (block := task.coefficients) is not None:
+                theta = flatten(others)
+                theta = np.r_[theta[: block.free], onto_balls(block, theta[block.free :])]
+                point = with_theta(task, point, theta)
+            yield point
+
+
+def _problem(task: Task) -> cp.Problem:
+    objective: Any = cp.Constant(task.constant)
+    for limit in filter(lambda limit: limit.penalty, task.limits):
+        assert isinstance(term := limit.term, ConvexTerm | SquaredNorm)
+        value = term.expression if isinstance(term, ConvexTerm) else cp.sum_squares(term.inner)
+        objective += limit.penalty * value
+    if (block := task.coefficients) is not None:
+        objective += block.loss.stated.expression
+        for ball, norm in (block.l1, cp.norm1), (block.l2, cp.sum_squares):
+            objective += ball.penalty * norm(block.variables[-1]) if ball.penalty else 0
+    return cp.Problem(cp.Minimize(objective), list(task.constraints.values()))

@@ -1,0 +1,131 @@
+"""Write a stated step, or the QPs that OSQP is given for it, to files for other solvers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from ..common import Array, Location, __version__, write_atomically
+from ..steps import BetaProblem, ModelProblem, StepProblem, WeightProblem
+from . import _formats
+from ._matrices import Answer, ConeProgram, MatrixInterface, raw_result
+from ._qp import QPSolver
+from ._registry import DEFAULT_ACCURACY
+from ._routes import route
+
+_WRITERS: dict[str, Any] = {
+    ".cbf": _formats.cbf,
+    ".npz": _formats.npz,
+    ".mps": _formats.mps,
+    ".qps": _formats.mps,
+}
+
+
+def export_step(step: cp.Problem, path: Location) -> None:
+    """Write a convex step to a file whose optimum is the step's, with its constant.
+
+    Parameters
+    ----------
+    step : cvxpy.Problem
+        From ``beta_step`` or ``weight_step``. Any other convex minimisation will do too.
+    path : path
+        Its suffix gives the format: ``.cbf`` or ``.npz`` for any step, and ``.mps`` or ``.qps`` for
+        one that is an LP or a QP. An npz file holds the attributes of a `ConeProgram`.
+    """
+    write = _writer(path)
+    convex = isinstance(step, cp.Problem) and step.is_dcp() and not step.is_mixed_integer()
+    if not (convex and isinstance(step.objective, cp.Minimize) and step.variables()):
+        raise ValueError(
+            "Only a convex minimisation can be exported, such as a program's beta_step() or "
+            "weight_step()."
+        )
+    matrices, columns = _standard_form(step, quadratic=write is not _formats.cbf)
+    if write is _formats.mps and (matrices.soc or matrices.exp):
+        raise ValueError(
+            f"{path} cannot hold this step, which has cones and so is not a QP. Write it as .cbf "
+            "or .npz, or write the QPs that stand for it with export_qps or --qps."
+        )
+    note = f"A convex {getattr(step, 'kind', 'problem')}, from stablecvx {__version__}."
+    write_atomically({path: write(matrices, columns, [note])})
+
+
+def export_qps(
+    step: cp.Problem, path: Location, *, accuracy: float = DEFAULT_ACCURACY, **options: Any
+) -> list[Path]:
+    """Solve a step with OSQP, and write each QP that OSQP is given.
+
+    The rows and the objective are scaled just as they are for OSQP. Each file says, in a comment,
+    how its optimum converts to the step's units, where the last one's is the step's optimum.
+
+    Parameters
+    ----------
+    step : cvxpy.Problem
+        From ``beta_step`` or ``weight_step``.
+    path : path
+        For ``step.qps``, the files are ``step-1.qps``, ``step-2.qps`` and so on. The suffix may
+        also be ``.mps`` or ``.npz``.
+    accuracy, **options
+        As in `solve_step`.
+
+    Returns
+    -------
+    list of Path
+    """
+    if (write := _writer(path)) is _formats.cbf:
+        raise ValueError("CBF has no quadratic objective; write the QPs as .qps, .mps or .npz.")
+    if not isinstance(step, WeightProblem | BetaProblem):
+        raise ValueError("export_qps needs an unchanged problem from beta_step() or weight_step().")
+    solver = route("OSQP").make(accuracy, options)
+    contents: dict[Path, str | bytes] = {}
+    assert isinstance(solver, QPSolver)
+
+    def keep(solved: StepProblem, qp: StepProblem, constant: float) -> None:
+        factor = float(solved.objective_factor)
+        if isinstance(solved, ModelProblem):  # Newton's model is of the change in the loss
+            theta = solved.model.complete(solved.model.centre)
+            constant += factor * solved.block.loss.at(theta).value(step.W)
+        matrices, number = _standard_form(qp, quadratic=True)[0], len(contents) + 1
+        notes = [
+            f"QP {number} for a {step.kind}, from stablecvx {__version__}.",
+            f"Its optimum is in the step's units when divided by {factor!r}",
+        ]
+        file = Path(path).with_stem(f"{Path(path).stem}-{number}")
+        contents[file] = write(replace(matrices, constant=matrices.constant + constant), {}, notes)
+
+    solver.watcher = keep
+    solver.solve(step)
+    write_atomically(contents)
+    return list(contents)
+
+
+def _writer(path: Location) -> Any:
+    if (suffix := Path(path).suffix.lower()) not in _WRITERS:
+        raise ValueError(f"Cannot tell the format of {path}; end it with {', '.join(_WRITERS)}.")
+    return _WRITERS[suffix]
+
+
+def _standard_form(step: cp.Problem, quadratic: bool) -> tuple[ConeProgram, dict[str, Array]]:
+    copy = cp.Problem(step.objective, step.constraints)  # the step keeps its compiled form
+    try:
+        data, chain, inverse = copy.get_problem_data(
+            MatrixInterface("EXPORT", "conic"),
+            ignore_dpp=True,
+            solver_opts={"use_quad_obj": quadratic},
+        )
+    except cp.SolverError:
+        raise ValueError(
+            "This step needs cones other than second-order and exponential ones, so it cannot be "
+            "exported."
+        ) from None
+    matrices = data["matrices"]
+    # An answer that holds each column's own number shows where CVXPY has put the variables.
+    numbered = raw_result(matrices, Answer(np.arange(len(matrices.q), dtype=float)))
+    places = chain.invert(numbered, inverse).primal_vars
+    return matrices, {
+        variable.name(): np.ravel(places[variable.id], order="F").astype(int)
+        for variable in copy.variables()
+    }
