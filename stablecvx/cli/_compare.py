@@ -7,9 +7,10 @@ from typing import Any
 from ..solvers import name_of
 from ..studies import KINDS, LEVELS, TEST_SET, compare, ranking_table
 from . import _shared
+from ._objects import settings
 from ._problems import add_problem_flags, problems, size
 from ._shared import Arguments, Parser, listed
-from ._solvers import option, solver
+from ._solvers import solver
 
 _SHOWN = ["problem", "n", "p", "level", "entry", "claimed", "verified"]
 #: With more rows than this, only the ranking is printed.
@@ -80,7 +81,7 @@ def _entries(arguments: Arguments) -> dict[str, Any]:
     entries: dict[str, Any] = {}
     for first, *options in [[name] for name in listed(arguments.solvers or [])] + arguments.entry:
         label, _, name = first.rpartition("=")
-        entry = (found := solver(name)), dict(map(option, options))
+        entry = (found := solver(name)), settings(options, "--entry")
         label = label or name_of(found)
         before = entries.setdefault(label, entry)
         if (name_of(before[0]), before[1]) != (name_of(found), entry[1]):

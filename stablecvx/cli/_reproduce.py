@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import json
-import os
-import pkgutil
 import re
-import sys
 from typing import Any
 
 from ..studies import SETTING, STUDIES, Study, published_tables, reproduce, tally
 from . import _shared
+from ._objects import constructed, imported, settings
 from ._shared import Arguments, Parser
 
 
@@ -38,7 +35,7 @@ def configure(parser: Parser) -> None:
 
 
 def run(arguments: Arguments, notes: list[str]) -> int:
-    study = _imported(arguments.study) if ":" in arguments.study else arguments.study
+    study = imported(arguments.study) if ":" in arguments.study else arguments.study
     if ":" in arguments.study and not isinstance(study, Study):
         raise ValueError(f"{arguments.study} is not a stablecvx.studies.Study.")
     result = reproduce(
@@ -46,7 +43,7 @@ def run(arguments: Arguments, notes: list[str]) -> int:
         arguments.out,
         data=arguments.data,
         methods=_methods(arguments.method),
-        settings=[_setting(pairs) for pairs in arguments.set],
+        settings=[settings(_shared.listed(pairs), "--set") for pairs in arguments.set],
         **_shared.runner_options(arguments),
     )
     for (name, problem), rows in result.summary.groupby(SETTING[:2], sort=False):
@@ -69,39 +66,14 @@ def _study_name(text: str) -> str:
     return text
 
 
-def _imported(path: str) -> Any:
-    if (here := os.getcwd()) not in sys.path:  # as `python -m` would have it
-        sys.path.append(here)
-    try:
-        return pkgutil.resolve_name(path)
-    except Exception as error:  # importing runs the user's code
-        raise ValueError(f"Cannot import {path}: {type(error).__name__}: {error}") from None
-
-
 def _methods(given: list[str]) -> dict[str, Any]:
     methods = {}
     for text in given:
         name, _, path = text.rpartition("=")
-        found, name = _imported(path), name or re.split("[:.]", path)[-1]
+        found, name = imported(path), name or re.split("[:.]", path)[-1]
         if name in methods:
             raise ValueError(f"Two methods are named {name!r}; write NAME=MODULE:OBJECT.")
         if isinstance(found, type) or (callable(found) and not hasattr(found, "fit")):
-            try:
-                found = found()
-            except Exception as error:
-                raise ValueError(f"{path}() fails: {type(error).__name__}: {error}") from None
+            found = constructed(found, path)
         methods[name] = found
     return methods
-
-
-def _setting(pairs: list[str]) -> dict[str, Any]:
-    setting = {}
-    for pair in _shared.listed(pairs):
-        key, equals, text = pair.partition("=")
-        if not equals or key in setting:
-            raise ValueError(f"--set takes KEY=VALUE, with each key once; got {pair!r}.")
-        try:
-            setting[key] = json.loads(text)
-        except ValueError:
-            setting[key] = text
-    return setting

@@ -3,46 +3,28 @@
 from __future__ import annotations
 
 import ctypes
-import json
 import os
-import pkgutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from ..solvers import Interface, Method, register_solver, registered
+from ._objects import constructed, imported
 
 
 def solver(text: str) -> Any:
     """A name stays as it is. ``MODULE:NAME`` is imported, from the working folder if need be."""
     if ":" not in text:
         return text
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        found = pkgutil.resolve_name(text)
-        found = found() if isinstance(found, type) and issubclass(found, Interface) else found
-    except Exception as error:
-        raise ValueError(
-            f"Cannot load the solver {text}: {type(error).__name__}: {error}"
-        ) from None
+    found = imported(text)
+    if isinstance(found, type) and issubclass(found, Interface):
+        found = constructed(found, text)
     if isinstance(found, Interface | Method):
         return found
     if not callable(found):
         raise ValueError(f"{text} is neither a CVXPY solver nor a function.")
     return registered(found) or register_solver(text.rpartition(":")[2].replace(".", "_"), found)
-
-
-def option(text: str) -> tuple[str, Any]:
-    """``NAME=VALUE``. The value is a number, true, false or other JSON, or else it is text."""
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise ValueError(f"An option is NAME=VALUE, such as polishing=false; got {text!r}.")
-    try:
-        return name, json.loads(value.lower() if value in ("True", "False") else value)
-    except ValueError:
-        return name, value
 
 
 @contextmanager

@@ -34,8 +34,9 @@ class DWR(Regressor):
         A variant with another loss, other terms or other constraints.
     scheme : {"joint", "two_stage"}
         ``"two_stage"`` takes the least dispersed weights within the bounds, then one beta-step.
-    solver : str
-        A name from `stablecvx.solvers.available_solvers`. ``"auto"`` gives each step to DUAL if
+    solver : str, CVXPY solver object or Method
+        A name from `stablecvx.solvers.available_solvers`, or a solver of your own.
+        ``"auto"`` gives each step to DUAL if
         DUAL recognises it, and else to Clarabel.
     beta_solver : str, optional
         Another solver for the beta-step.

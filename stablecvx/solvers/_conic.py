@@ -186,7 +186,9 @@ class ConicSolver(StepSolver):
         self.succeeded = True
 
     def _solve_equilibrated(self, problem: StepProblem, accuracy: float) -> None:
-        if not isinstance(problem, WeightProblem) or problem.task.unit == 1:
+        if not (
+            self._profile.rescale and isinstance(problem, WeightProblem) and problem.task.unit != 1
+        ):
             return self._run(problem, accuracy)
         if problem not in self._rescaled:
             self._rescaled[problem] = Rescaled(problem)

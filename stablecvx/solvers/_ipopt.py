@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import cvxpy as cp
@@ -25,12 +28,18 @@ class IpoptSolver(WholeSolver):
         problem, block = whole.problem, task.coefficients
         settings = {"tol": self.accuracy, "bound_relax_factor": 0.0, "print_level": 0, "sb": "yes"}
         self.work.settings = settings = settings | self.options
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            log = Path(folder) / "log"  # only this has the count of iterations
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
             # The kept rows hold the groups' weights, which are the denominators, above 0.
             warnings.filterwarnings("ignore", ".*could not verify that the denominator")
             try:
-                problem.solve(solver="IPOPT", nlp=True, **settings)
+                problem.solve(
+                    solver="IPOPT",
+                    nlp=True,
+                    **{"output_file": str(log), "file_print_level": 3, **settings},
+                )
+                text = log.read_text("ascii", "replace") if log.exists() else ""
             except cp.SolverError as error:
                 raise SolverFailure(self.name, _STEP, str(error).split(". Try")[0]) from error
             except cp.error.DNLPError as error:
@@ -38,7 +47,7 @@ class IpoptSolver(WholeSolver):
         if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
             raise SolverFailure(self.name, _STEP, problem.status)
         self.claimed, self.succeeded = problem.status == cp.OPTIMAL, True
-        self.work.iterations += problem.solver_stats.num_iters or 0
+        self.work.iterations += sum(map(int, re.findall(r"Number of Iterations\.+: (\d+)", text)))
         self.compile_time += problem.compilation_time or 0.0
         point = Point(np.clip(task.unit * whole.w.value, whole.lower, task.box[1]))
         if block is not None:

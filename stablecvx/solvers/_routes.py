@@ -30,7 +30,9 @@ SolverLike = str | Interface | Method
 FAST, GENERAL = "DUAL", "CLARABEL"  # the two that "auto" chooses between
 _OURS: dict[str, type] = {FAST: DualSolver, "IPOPT": IpoptSolver, "GRADIENT": GradientSolver}
 _UNSUITED = {"SCIPY", "GLPK", "GLPK_MI", "GLOP", "PDLP", "CBC", "UNO", "DIFFCP", "ECOS_BB"}
-_EXTRAS = {"IPOPT": "ipopt", "ECOS": "solvers", "PIQP": "solvers"}
+_EXTRAS = dict.fromkeys(["CVXOPT", "ECOS", "PIQP", "PROXQP", "SCIP"], "solvers") | {
+    "IPOPT": "ipopt"
+}
 _REGISTERED: dict[str, Method] = {}
 
 

@@ -26,6 +26,8 @@ class Profile:
     interior_point: bool = False
     #: These leave an error in the weights that is about their tolerance, and not its square root.
     first_order: bool = False
+    #: Whether it needs weights that average 1. CRLR's sum to 1, which defeats ECOS and slows SCS.
+    rescale: bool = True
     #: At its iteration limit, or on a numerical error, it starts afresh with each of these in turn.
     retries: tuple[Options, ...] = ()
     #: If it catches Ctrl-C itself: whether its raw result says so, which CVXPY calls a failure.
@@ -48,6 +50,7 @@ _PROFILES = {
             _tolerances(e / 10, "tol_gap_abs", "tol_gap_rel") | {"tol_feas": e, "warm_start": False}
         ),
         lambda result: (result.r_prim, result.r_dual),
+        rescale=False,
         interior_point=True,
     ),
     "ECOS": Profile(

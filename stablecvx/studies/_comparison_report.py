@@ -32,7 +32,8 @@ def render(
     """The files by name."""
     page, document = Page("stablecvx: solver comparison"), Document("Solver comparison")
     files: dict[str, str | bytes] = {}
-    entries, failed = list(summary["entry"].unique()), summary[~summary["verified"]]
+    entries = sorted(summary["entry"].unique(), key=lambda name: name not in {*summary["solver"]})
+    failed = summary[~summary["verified"]]
 
     def show(name: str, caption: str, figure: Any) -> None:
         files.update({f"{name}.png": (picture := png(figure)), f"{name}.pdf": pdf(figure)})
@@ -81,17 +82,15 @@ def _failures(page: Page, document: Document, summary: pd.DataFrame, failed: pd.
     page.warnings([note := f"{len(failed):,} of {len(summary):,} cases were not verified."])
     counts = pd.crosstab(failed["entry"].rename("solver"), failed["outcome"].rename(None))
     counts = counts.rename_axis(columns=None).reset_index()
-    page.table(counts, index=False, wrap=True)
     document.table(note, counts)
     errors = "violation " + failed["violation"].map("{:.1e}".format)
     errors += ", optimality " + failed["optimality"].map("{:.1e}".format)
     cause = failed["message"].str[:_MOST_MESSAGE].where(failed["status"] != "ok", errors)
     listed = _cases(failed).assign(kind=failed["kind"], level=failed["level"], cause=cause)
-    if len(failed) <= 5:
+    usual = cause.groupby(failed["entry"]).agg(lambda causes: causes.mode().iloc[0])
+    page.table(counts.assign(**{"commonest cause": usual.to_numpy()}), index=False, wrap=True)
+    with page.folded("Each of them, with its cause"):
         page.table(listed, index=False, wrap=True)
-    else:
-        with page.folded("Each of them, with its cause"):
-            page.table(listed, index=False, wrap=True)
 
 
 def _cases(rows: pd.DataFrame) -> pd.DataFrame:

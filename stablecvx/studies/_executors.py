@@ -103,14 +103,17 @@ def _on_cluster(client: Any, calls: Sequence[Any]) -> Finished:
     finished, staffed = as_completed(futures, loop=client.loop), time.monotonic()
     while not finished.is_empty():
         try:
+            staffed = time.monotonic() if client.nthreads() else staffed
+            if time.monotonic() > staffed + _GRACE_SECONDS:
+                raise StableCVXError("it has no workers left")
             if not finished.has_ready():
-                staffed = time.monotonic() if client.nthreads() else staffed
-                if time.monotonic() > staffed + _GRACE_SECONDS:
-                    raise StableCVXError("it has no workers left")
                 time.sleep(0.1)
                 continue
             future = next(finished)
-            result = future.result(timeout=6 * _GRACE_SECONDS)
+            result = future.result(timeout=_GRACE_SECONDS)
+        except TimeoutError:  # the result was lost with its worker, and is to be computed again
+            finished.add(future)
+            continue
         except KilledWorker as error:
             result = Lost(str(error))
         except Exception as error:

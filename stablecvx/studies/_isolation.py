@@ -173,7 +173,7 @@ def _reading(pipe: IO[bytes], at_end: Callable[[], Any] = lambda: None) -> queue
 def serve() -> None:
     """The child. What a solver prints goes to the log, and it ends when its parent does."""
     warnings.simplefilter("ignore")
-    requests = _reading(os.fdopen(os.dup(0), "rb"), lambda: os._exit(0))
+    requests = _reading(os.fdopen(os.dup(0), "rb"), psutil.Process().kill)
     with os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)
         while (request := requests.get()) != _CLOSED:

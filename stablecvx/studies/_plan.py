@@ -68,7 +68,13 @@ def cells(case: Case) -> list[Cell]:
         size = {name: k for name, k in zip("np", np.shape(case.draw(0).X)) if name in missing}
     shared = {"draw": case.draw, "size": size}
     return [
-        Cell(score, {**case.labels, "seed": seed}, {**shared, "seed": seed, "methods": each}, key)
+        Cell(
+            score,
+            {**case.labels, "seed": seed},
+            {**shared, "seed": seed, "methods": each},
+            key,
+            [{**size, "method": name} for name in each],
+        )
         for seed in range(case.repeats)
         for each, key in groups
     ]

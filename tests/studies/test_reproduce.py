@@ -1,4 +1,6 @@
+import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -13,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 from stablecvx import CRLR, StableCVXError
 from stablecvx.datasets import make_binary_selection_bias
-from stablecvx.studies import Split, Study, _papers, read_results, reproduce
+from stablecvx.studies import Split, Study, _executors, _papers, read_results, reproduce
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SMALL = Study(
@@ -74,7 +76,7 @@ def test_version_1_results_resume_and_a_released_report_is_kept(tmp_path, monkey
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "message"), [(b"\n1,", b"\n2,", "later"), (b"format_", b"", "not a stablecvx")]
+    ("old", "new", "message"), [(b"\n2,", b"\n3,", "later"), (b"format_", b"", "not a stablecvx")]
 )
 def test_foreign_results_are_left_alone(serial, tmp_path, old, new, message):
     content = (serial.report.parent / "results.csv").read_bytes().replace(old, new)
@@ -113,6 +115,38 @@ def test_a_dask_cluster_survives_losing_a_worker(serial, tmp_path):
     pd.testing.assert_frame_equal(
         numbers(result.results), numbers(serial.results), check_exact=True
     )
+
+
+class Fatal(LogisticRegression):
+    def fit(self, X, y):
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def test_a_killed_worker_is_a_failed_row_and_takes_no_other_cell_with_it(serial, tmp_path):
+    results = small(tmp_path, jobs=2, methods={"fatal": Fatal()}).results
+    lost = results["method"] == "fatal"
+    assert results["status"][lost].tolist() == ["crashed"] * 3
+    pd.testing.assert_frame_equal(numbers(results[~lost]), numbers(serial.results))
+
+
+def test_a_cluster_that_loses_every_worker_ends_the_run_ready_to_resume(
+    serial, tmp_path, monkeypatch
+):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(_executors, "_GRACE_SECONDS", 1)
+    local = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=0, protocol="tcp", **local) as cluster:
+        start = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+        start += ["--nthreads=1", "--no-nanny", "--no-dashboard", "--host=127.0.0.1"]
+        worker = subprocess.Popen(start, stderr=subprocess.DEVNULL)
+        try:
+            cluster.wait_for_workers(1, timeout=90)
+            with pytest.raises(StableCVXError, match="no workers left. Run again"):
+                small(tmp_path, scheduler=cluster.scheduler_address, methods={"fatal": Fatal()})
+        finally:
+            worker.kill()
+            worker.wait()
+    pd.testing.assert_frame_equal(numbers(small(tmp_path).results), numbers(serial.results))
 
 
 def test_an_unreachable_scheduler(tmp_path):
