@@ -1,27 +1,36 @@
 """Stable learning by explicit constrained programs."""
 
-from . import (
-    baselines,
-    datasets,
-    diagnostics,
-    metrics,
-    programs,
-    reporting,
-    solvers,
-    studies,
-    tuning,
-    weighting,
-)
-from .alternation import AlternationResult, Certificate, ConstraintCheck, alternate
-from .common import __version__
-from .deep import DGBR, DeepCertificate
-from .errors import InfeasibleBoundsError, SolverFailure, StableCVXError, WeightWarning
-from .estimators import CRLR, DWR, PenalizedCRLR, PenalizedDWR
-from .evaluation import Evaluation, bootstrap, evaluate
-from .io import TableModel, load, save
-from .reporting import report
-from .tuning import CRLRCV, DWRCV
-from .weighting import SRDO, ConfounderBalancer, Decorrelator, GlobalBalancer, Reweighted
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import wrapt
+
+from .about import __version__
+
+if TYPE_CHECKING:
+    from . import (
+        baselines,
+        datasets,
+        diagnostics,
+        metrics,
+        programs,
+        reporting,
+        solvers,
+        studies,
+        tuning,
+        weighting,
+    )
+    from .alternation import AlternationResult, Certificate, ConstraintCheck, alternate
+    from .deep import DGBR, DeepCertificate
+    from .errors import InfeasibleBoundsError, SolverFailure, StableCVXError, WeightWarning
+    from .estimators import CRLR, DWR, PenalizedCRLR, PenalizedDWR
+    from .evaluation import Evaluation, bootstrap, evaluate
+    from .io import TableModel, load, save
+    from .programs import one_hot_mask
+    from .reporting import report
+    from .tuning import CRLRCV, DWRCV
+    from .weighting import SRDO, ConfounderBalancer, Decorrelator, GlobalBalancer, Reweighted
 
 __all__ = [
     "CRLR",
@@ -55,6 +64,7 @@ __all__ = [
     "evaluate",
     "load",
     "metrics",
+    "one_hot_mask",
     "programs",
     "report",
     "reporting",
@@ -64,3 +74,34 @@ __all__ = [
     "tuning",
     "weighting",
 ]
+
+#: Where the public classes and functions are. They are imported on first use, which takes seconds.
+_HOMES = (
+    *("errors", "programs", "alternation", "evaluation", "estimators", "weighting", "tuning"),
+    *("deep", "io", "reporting"),
+)
+
+
+def __getattr__(name: str) -> Any:
+    if not name.startswith("_") and find_spec(f".{name}", __name__):
+        return import_module(f".{name}", __name__)
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := import_module(f".{home}", __name__), name):
+            return globals().setdefault(name, getattr(module, name))
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+@wrapt.when_imported("cvxpy")
+def _register_method(cvxpy: Any) -> None:
+    def solve(problem: Any, weights: Any = None, **options: Any) -> float:
+        if weights is None:
+            raise ValueError(
+                'Say which variable the weights are: solve(method="ALTERNATE", weights=W).'
+            )
+        return __getattr__("alternate")(problem, weights, **options).objective
+
+    cvxpy.Problem.register_solve("ALTERNATE", solve)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, check_consistent_length
 from .common import Array, check_mask
 from .metrics import effective_sample_size
 
-__all__ = ["Collinearity", "collinearity", "correlations", "worst_pairs"]
+__all__ = ["Collinearity", "collinearity", "correlations", "dependence", "worst_pairs"]
 
 
 def _covariance(X: ArrayLike, weights: ArrayLike | None) -> Array:
@@ -31,6 +31,26 @@ def correlations(X: ArrayLike, weights: ArrayLike | None = None) -> pd.DataFrame
     spread[spread == 0] = np.nan
     names = getattr(X, "columns", [f"x{j}" for j in range(len(spread))])
     return pd.DataFrame(covariance / np.outer(spread, spread), names, names)
+
+
+def dependence(
+    X: ArrayLike, weights: ArrayLike, balance_mask: ArrayLike | None = None
+) -> pd.DataFrame:
+    """The covariance, correlation and variance of the features, ``before`` and ``after`` weighting.
+
+    The first two are root mean squares over the pairs in ``balance_mask``, and the last is a mean.
+    X is standardised once, before weighting. So a covariance that falls further than the
+    correlation has fallen because the weights shrink the variances.
+    """
+    before, after = _covariance(X, None), _covariance(X, weights)
+    varies, scale = before.diagonal() > 0, np.sqrt(before.diagonal())
+    j, k = np.nonzero(check_mask(balance_mask, len(before)) & np.outer(varies, varies))
+    table = {}
+    for name, matrix, given in (("before", before, None), ("after", after, weights)):
+        pairs = matrix[j, k] / (scale[j] * scale[k]), correlations(X, given).to_numpy()[j, k]
+        variances = pd.Series(matrix.diagonal()[varies] / scale[varies] ** 2)
+        table[name] = [*(pd.Series(each**2).mean() ** 0.5 for each in pairs), variances.mean()]
+    return pd.DataFrame(table, ["covariance", "correlation", "variance"])
 
 
 def worst_pairs(

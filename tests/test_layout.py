@@ -8,7 +8,7 @@ import stablecvx
 PACKAGE = Path(stablecvx.__file__).parent
 # Each part may import only from those before it.
 LAYERS = [
-    *("errors", "common", "steps", "programs", "metrics", "diagnostics", "solvers"),
+    *("about", "errors", "common", "steps", "programs", "metrics", "diagnostics", "solvers"),
     *("alternation", "evaluation", "estimators", "deep", "datasets", "weighting", "tuning", "io"),
     *("reporting", "baselines", "studies", "cli"),
 ]

@@ -1,8 +1,7 @@
-"""Solve any CVXPY problem of the family. Importing this registers ``method="ALTERNATE"``."""
+"""Solve any CVXPY problem of the family."""
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +13,7 @@ from cvxpy.reductions.solution import Solution
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from ..common import check_finite, showing_progress
+from ..common import check_finite, showing_progress, warn
 from ..solvers import DEFAULT_ACCURACY, SolverLike, row_threads
 from ..steps import Point, Reader, Task, write_dual
 from ._certificate import Certificate, certify, duals
@@ -121,9 +120,7 @@ def alternate(
     for name, constraint in constraints.items():
         write_dual(constraint, found[name])
     if not certificate.converged:
-        warnings.warn(
-            f"alternate did not converge. {certificate}", ConvergenceWarning, stacklevel=2
-        )
+        warn(f"alternate did not converge. {certificate}", ConvergenceWarning, stacklevel=2)
     restarts = restart_table(task, runs, descent.point) if n_restarts else None
     if isinstance(problem.objective, cp.Maximize):
         for table in (best.history, restarts):
@@ -170,14 +167,3 @@ def _write(problem: cp.Problem, task: Task, descent: Descent, certificate: Certi
     status = cp.OPTIMAL if certificate.converged else status
     problem.unpack(solution := Solution(status, np.nan, primal, {}, {"certificate": certificate}))
     solution.opt_val = problem.value
-
-
-def _solve(problem: cp.Problem, weights: cp.Variable | None = None, **options: Any) -> float:
-    if weights is None:
-        raise ValueError(
-            'Say which variable the weights are: solve(method="ALTERNATE", weights=W).'
-        )
-    return alternate(problem, weights, **options).objective
-
-
-cp.Problem.register_solve("ALTERNATE", _solve)

@@ -95,6 +95,10 @@ def solve(
         return fit.conclude(task, runs, best)
 
 
+def _times(dual: Any, factor: float) -> Any:
+    return [part * factor for part in dual] if isinstance(dual, list) else dual * factor
+
+
 class _Fit:
     def __init__(
         self,
@@ -212,6 +216,15 @@ class _Fit:
         program, descent, point = self.program, best.descent, best.descent.point
         values = {x.id: value for x, value in zip(*task.inputs(point))}
         found = duals(task, descent.state.multipliers)
+        if (
+            self.settings.scheme == "two_stage"
+            and program.bound_for("dispersion") not in task.constraints
+        ):
+            # The search then measured dispersion as a multiple of its value at uniform weights,
+            # which in both papers equals the uniform weight.
+            on_beta = task.coefficients.constraints if task.coefficients else {}
+            for name in found.keys() - on_beta:
+                found[name] = _times(found[name], program.uniform_weight)
         return Solution(
             W=point.W,
             beta=values.get(program.beta.id, np.zeros(program.p)),

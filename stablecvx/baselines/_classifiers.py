@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from ..common import Array
+from ..common import Array, l1_logistic
 from ..diagnostics import correlations
 from ..weighting import GlobalBalancer
 from ._binary import BinaryClassifier
@@ -31,15 +31,8 @@ class AuthorsLogistic(_Linear):
     def _fit(self, X: Array, y: Array) -> None:
         if not self.penalty > 0:
             raise ValueError(f"penalty must be above 0; got {self.penalty!r}.")
-        fitted = LogisticRegression(
-            C=1 / (self.penalty * len(X)),
-            l1_ratio=1.0,
-            solver="liblinear",
-            intercept_scaling=_INTERCEPT_SCALE,
-            tol=1e-6,
-            max_iter=1000,
-            random_state=0,
-        ).fit(X, y)
+        C = 1 / (self.penalty * len(X))
+        fitted = l1_logistic(C, _INTERCEPT_SCALE, tol=1e-6, max_iter=1000).fit(X, y)
         self.coef_, self.intercept_ = fitted.coef_, fitted.intercept_
 
 

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import glob
+import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any, NoReturn
 
-from ..common import __version__
+from ..about import __version__
 from ..errors import StableCVXError
-from . import _compare, _demo, _evaluate, _export, _fit, _predict, _reproduce
+from ._flags import COMMANDS
 
 __all__ = ["main"]
-
-_COMMANDS = (_demo, _fit, _predict, _evaluate, _compare, _export, _reproduce)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -26,26 +27,36 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
 
 
+def _matches(name: str) -> list[str]:
+    """Windows' shells leave patterns such as ``*.csv`` for the program to expand."""
+    return [name] if os.path.exists(name) else sorted(glob.glob(name)) or [name]
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     parser = _Parser(prog="stablecvx", description="Stable learning by constrained programs.")
     parser.add_argument("--version", action="version", version=f"stablecvx {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in _COMMANDS:
-        name = module.__name__.rpartition("._")[2]
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        module.configure(command)
-        command.set_defaults(run=module.run)
+    for name, configure in COMMANDS.items():
+        command = commands.add_parser(name, help=configure.__doc__, description=configure.__doc__)
+        configure(command)
+        command.set_defaults(command=name)
     arguments = parser.parse_args(argv)
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):  # a column's name must not stop a narrow console
-            stream.reconfigure(errors="backslashreplace")
+    for name in ("out", "weights", "report"):
+        if getattr(arguments, name, None) == "":
+            parser.error(f"--{name} is empty; give a name")
+    arguments.files = [file for name in getattr(arguments, "files", []) for file in _matches(name)]
+    # Data is UTF-8 on every platform, and a column's name must not stop a narrow console.
+    for stream, encoding in ((sys.stdout, "utf-8"), (sys.stderr, None)):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     # Notes and warnings wait for success, so that a failure is one line.
     notes: list[str] = []
     try:
+        run = import_module(f"._{arguments.command}", __name__).run
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            status = arguments.run(arguments, notes)
+            status = run(arguments, notes)
     except KeyboardInterrupt:
         print("stablecvx: interrupted", file=sys.stderr)
         return 130

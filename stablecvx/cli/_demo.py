@@ -13,14 +13,12 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from ..datasets import Sample, make_binary_selection_bias, make_selection_bias
 from ..estimators import CRLR, DWR
 from ..evaluation import evaluate
-from ._shared import Arguments, Parser
-
-
-def configure(parser: Parser) -> None:
-    parser.add_argument("--seed", type=int, default=0)
+from ._shared import Arguments
 
 
 def run(arguments: Arguments, notes: list[str]) -> int:
+    if arguments.seed < 0:
+        raise ValueError("--seed must not be negative.")
     random = np.random.default_rng(arguments.seed)
     models = {"DWR": DWR(), "OLS": LinearRegression()}
     _show(make_selection_bias, 1.7, (-3, -2, -1.3, 1.3, 2, 3), models, random)

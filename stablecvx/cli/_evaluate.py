@@ -5,18 +5,9 @@ from __future__ import annotations
 import pandas as pd
 
 from ..evaluation import evaluate
-from ..io import Encoded
+from ..io import Encoded, environments, usable_rows
 from . import _shared
-from ._shared import Arguments, Parser
-
-
-def configure(parser: Parser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
-    parser.add_argument("files", nargs="+", metavar="FILE")
-    parser.add_argument("--target", metavar="COLUMN", help="default: the model's own")
-    _shared.add_environment_flags(parser)
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-    _shared.add_table_flags(parser)
+from ._shared import Arguments
 
 
 def run(arguments: Arguments, notes: list[str]) -> int:
@@ -25,17 +16,18 @@ def run(arguments: Arguments, notes: list[str]) -> int:
     if not (target := arguments.target or model.target):
         raise ValueError("This model was saved from Python, so name its target with --target.")
     table = _shared.open_table(arguments, notes, reader)
-    features, y = reader.features(table), reader.truth(table, target)
-    environment = _shared.environments(table, arguments)
+    features, y = reader.features(table), reader.truth(table, target, notes)
+    spelling = reader.encoder.spelling
+    environment = environments(table, arguments.env, arguments.env_width, spelling, notes)
     if environment is None:
         environment = pd.Series("all", table.cells.index)
     policy = arguments.missing or reader.missing
-    rows = _shared.usable_rows(features, [y, environment], policy, notes)
+    rows = usable_rows(features, [y, environment], policy, notes)
     X, unseen = reader.encoder.transform(features[rows])
     notes += unseen
     result = evaluate(Encoded(model), X, y[rows], environment[rows])
     if arguments.json:
-        _shared.print_json(_shared.describe(result))
+        _shared.print_json(result.to_dict())
     else:
         print(result)
     return 0

@@ -5,21 +5,10 @@ from __future__ import annotations
 from ..solvers import export_qps, export_step
 from ..studies import instances_of
 from . import _shared
-from ._problems import add_problem_flags, problems, size
-from ._shared import Arguments, Parser
+from ._problems import problems, size
+from ._shared import Arguments
 
 _PAPERS_SIZE = (2000, 10)
-
-
-def configure(parser: Parser) -> None:
-    add = parser.add_argument
-    add("--out", required=True, metavar="FILE", help="ending in .cbf, .npz, .mps or .qps")
-    add("--step", choices=["weight", "beta"], default="weight", help="(default %(default)s)")
-    add("--qps", action="store_true", help="write each QP that OSQP is given, to numbered files")
-    add("--problem", metavar="NAME", help="dwr (default), crlr, or a problem of the test set")
-    add("--size", metavar="NxP", help="default: 2000x10, or the test set's smallest")
-    add("--seed", type=int, default=0, metavar="N", help="of a generated problem (default 0)")
-    add_problem_flags(parser)
 
 
 def run(arguments: Arguments, notes: list[str]) -> int:

@@ -5,17 +5,10 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ..common import to_csv, write_atomically
-from ..io import Encoded
+from ..common import write_atomically
+from ..io import Encoded, usable_rows
 from . import _shared
-from ._shared import Arguments, Parser
-
-
-def configure(parser: Parser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
-    parser.add_argument("files", nargs="+", metavar="FILE")
-    parser.add_argument("--out", metavar="FILE", help="a CSV file; default: standard output")
-    _shared.add_table_flags(parser)
+from ._shared import Arguments
 
 
 def run(arguments: Arguments, notes: list[str]) -> int:
@@ -24,7 +17,7 @@ def run(arguments: Arguments, notes: list[str]) -> int:
     model = reader.model
     table = _shared.open_table(arguments, notes, reader)
     features = reader.features(table)
-    rows = _shared.usable_rows(features, [], arguments.missing or reader.missing, notes)
+    rows = usable_rows(features, [], arguments.missing or reader.missing, notes)
     X, unseen = reader.encoder.transform(features[rows])
     notes += unseen
     predictor = Encoded(model)
@@ -32,7 +25,7 @@ def run(arguments: Arguments, notes: list[str]) -> int:
     if model.classes:
         names = [f"probability_{label}" for label in model.classes]
         columns |= dict(zip(names, predictor.predict_proba(X).T))
-    text = to_csv(_shared.by_input_row(table, rows, columns))
+    text = _shared.by_input_row(table.spread(rows, columns))
     if arguments.out:
         write_atomically({arguments.out: text})
     else:

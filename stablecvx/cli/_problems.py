@@ -4,21 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from ..estimators import CRLR, DWR
+from ..io import Format, Recipe, listed
 from . import _shared
-from ._shared import Arguments, Parser, listed
-from ._training import add_column_flags, prepare
-
-
-def add_problem_flags(parser: Parser) -> None:
-    parser.add_argument("files", nargs="*", metavar="FILE", help="your own table, with --target")
-    parser.add_argument("--data", metavar="FOLDER", help="the public files, for the test set")
-    add_column_flags(parser, required=False)
-    _shared.add_table_flags(parser)
-    parser.set_defaults(method=None, env=[], env_width=None, train_env=[])
+from ._shared import Arguments
 
 
 def problems(arguments: Arguments, names: Sequence[str] | None, notes: list[str]) -> Any:
@@ -26,11 +19,22 @@ def problems(arguments: Arguments, names: Sequence[str] | None, notes: list[str]
     if bool(arguments.files) != bool(arguments.target) or (arguments.files and names):
         raise ValueError("Give either a FILE with its --target, or built-in problems.")
     if not arguments.files:
+        for field in (*fields(Format), *fields(Recipe)):
+            _refuse(arguments, field.name, field.default)
+        _refuse(arguments, "standardize", None)
         return names and listed(names)
-    data = prepare(_shared.open_table(arguments, notes), arguments, notes)
+    data = _shared.training(arguments, notes)
     kind = CRLR if data.classes else DWR
-    model = kind(standardize=arguments.standardize, balance_mask=data.encoder.balance_mask)
+    model = kind(
+        standardize=arguments.standardize is not False, balance_mask=data.encoder.balance_mask
+    )
     return {Path(arguments.files[0]).name: (model, data.X, data.y)}
+
+
+def _refuse(arguments: Arguments, name: str, default: Any) -> None:
+    value = getattr(arguments, name, None)
+    if value is not None and value is not default and value != []:
+        raise ValueError(f"--{name.replace('_', '-')} applies only to a FILE of your own.")
 
 
 def size(text: str) -> tuple[int, int]:

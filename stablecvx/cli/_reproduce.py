@@ -2,36 +2,14 @@
 
 from __future__ import annotations
 
-import argparse
 import re
 from typing import Any
 
-from ..studies import SETTING, STUDIES, Study, published_tables, reproduce, tally
+from ..io import listed
+from ..studies import SETTING, Study, published_tables, reproduce, tally
 from . import _shared
 from ._objects import constructed, imported, settings
-from ._shared import Arguments, Parser
-
-
-def configure(parser: Parser) -> None:
-    add = parser.add_argument
-    add("study", type=_study_name, help=f"{', '.join(STUDIES)}, all, or MODULE:OBJECT for a Study")
-    add("--data", metavar="FOLDER", help="the public files; default $STABLECVX_DATA")
-    add(
-        "--method",
-        action="append",
-        default=[],
-        metavar="[NAME=]MODULE:OBJECT",
-        help="add an estimator, or a class or function that makes one; may be repeated",
-    )
-    add(
-        "--set",
-        nargs="+",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="add one setting, such as --set n=500 p=20; repeat the flag for another",
-    )
-    _shared.add_runner_flags(parser, "results/reproduce")
+from ._shared import Arguments
 
 
 def run(arguments: Arguments, notes: list[str]) -> int:
@@ -43,7 +21,7 @@ def run(arguments: Arguments, notes: list[str]) -> int:
         arguments.out,
         data=arguments.data,
         methods=_methods(arguments.method),
-        settings=[settings(_shared.listed(pairs), "--set") for pairs in arguments.set],
+        settings=[settings(listed(pairs), "--set") for pairs in arguments.set],
         **_shared.runner_options(arguments),
     )
     for (name, problem), rows in result.summary.groupby(SETTING[:2], sort=False):
@@ -58,12 +36,6 @@ def run(arguments: Arguments, notes: list[str]) -> int:
     if failed := int((result.results["status"] != "ok").sum()):
         notes.append(f"{failed} fit(s) failed; the report lists them.")
     return 0 if len(result.summary) else 1
-
-
-def _study_name(text: str) -> str:
-    if ":" not in text and text not in (*STUDIES, "all"):
-        raise argparse.ArgumentTypeError(f"choose from {', '.join(STUDIES)} or all; got {text!r}")
-    return text
 
 
 def _methods(given: list[str]) -> dict[str, Any]:

@@ -18,13 +18,14 @@ from ._checks import (
     check_sample_weight,
 )
 from ._files import Location, check_writable, to_csv, to_plain, write_atomically
+from ._logistic import l1_logistic, logistic_penalty
+from ._numbers import number
 from ._progress import Progress, showing_progress
-from ._version import __version__
+from ._quiet import quietly, warn
 
 __all__ = [
     "Array",
     "Location",
-    "__version__",
     "check_count",
     "check_finite",
     "check_mask",
@@ -42,5 +43,10 @@ __all__ = [
     "check_sample_weight",
     "showing_progress",
     "to_plain",
+    "l1_logistic",
+    "logistic_penalty",
+    "number",
+    "quietly",
+    "warn",
     "write_atomically",
 ]

@@ -17,35 +17,56 @@ Location = str | os.PathLike[str]
 
 
 def check_writable(path: Location) -> Path:
+    if not os.fspath(path):
+        raise ValueError("Cannot write to an empty path; give a file's name.")
     target = Path(path).resolve()
     if target.is_dir():
         raise ValueError(f"Cannot write {path}: it is a folder.")
+    if _is_stream(path):
+        return target
     if not target.parent.is_dir():
         raise ValueError(f"Cannot write {path}: its folder does not exist.")
+    for place, what in ((target, "it"), (target.parent, "its folder")):
+        if place.exists() and not (os.access(place, os.W_OK) and place.stat().st_mode & 0o222):
+            raise ValueError(f"Cannot write {path}: {what} is read-only.")
     return target
 
 
+def _is_stream(path: Location) -> bool:
+    """Whether it is a pipe or a device."""
+    return Path(path).exists() and not Path(path).is_file()
+
+
 def write_atomically(contents: Mapping[Any, str | bytes]) -> None:
-    """Write every file beside its target first, so that a failure replaces none of them."""
-    staged: dict[Path, Path] = {}
+    """Write every file beside its target first. If one cannot then be replaced, none stays so."""
+    data = {path: x.encode("utf-8") if isinstance(x, str) else x for path, x in contents.items()}
+    targets = {path: check_writable(path) for path in data}
+    files = [path for path in data if not _is_stream(path)]
+    new, old = ({x: targets[x].with_name(f".{uuid.uuid4().hex}.tmp") for x in files} for _ in "ab")
+    replaced = []
     try:
-        for path, content in contents.items():
-            target = check_writable(path)
-            data = content.encode("utf-8") if isinstance(content, str) else content
-            if Path(path).exists() and not Path(path).is_file():  # a pipe or a device
-                Path(path).write_bytes(data)
-                continue
-            staged[target] = target.with_name(f".{uuid.uuid4().hex}.tmp")
-            with open(staged[target], "xb") as file:
-                file.write(data)
+        for path in files:
+            with open(new[path], "xb") as file:
+                file.write(data[path])
                 file.flush()
                 os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, staged[target])
-        for target, temporary in staged.items():
-            os.replace(temporary, target)
+            if targets[path].exists():
+                shutil.copymode(targets[path], new[path])
+                if len(data) > 1:
+                    shutil.copy2(targets[path], old[path])
+        for path in files:
+            os.replace(new[path], targets[path])
+            replaced += [path] * (len(data) > 1)
+        for path in data.keys() - files:
+            Path(path).write_bytes(data[path])
+    except BaseException as error:
+        for done in replaced:
+            os.replace(old[done], targets[done]) if old[done].exists() else targets[done].unlink()
+        if isinstance(error, OSError):  # its own message names the temporary file
+            raise type(error)(f"Cannot write {path}: {error.strerror or error}.") from error
+        raise
     finally:
-        for temporary in staged.values():
+        for temporary in (*new.values(), *old.values()):
             temporary.unlink(missing_ok=True)
 
 

@@ -15,7 +15,7 @@ from ._linear import SharedFits, claimed, classes_of, probabilities
 from ._penalized import PenalizedCRLR, PenalizedDWR
 from ._posed import Posed, checked
 from ._rows import Rows
-from ._summary import MEANINGS, Summary, coefficient_table, ess_fraction, number
+from ._summary import MEANINGS, Summary, coefficient_table, ess_fraction
 from ._warnings import Baseline, about_classes, about_weights, announce, uniform_imbalance
 
 __all__ = [
@@ -37,7 +37,6 @@ __all__ = [
     "coefficient_table",
     "feature_names",
     "keep_arguments",
-    "number",
     "ess_fraction",
     "classes_of",
     "checked",

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
@@ -19,7 +20,18 @@ from ._warnings import Baseline
 
 def checked(estimator: Any, X: Any, y: Any = "no_validation", **options: Any) -> Any:
     """scikit-learn's ``validate_data``, for X that is dense or sparse."""
-    found = validate_data(estimator, X, y, accept_sparse="csr", dtype=np.float64, **options)
+    try:
+        found = validate_data(estimator, X, y, accept_sparse="csr", dtype=np.float64, **options)
+    except ValueError as error:
+        for name, values in X.items() if isinstance(X, pd.DataFrame) else ():
+            if (
+                pd.to_numeric(values.astype(object), errors="coerce").isna() & values.notna()
+            ).any():
+                raise ValueError(
+                    f"Column {name!r} is not numeric. Encode it, as pandas.get_dummies does, or "
+                    "let TableModel.fit prepare the table."
+                ) from error
+        raise
     rows, *rest = found if isinstance(found, tuple) else (found,)
     rows = check_matrix(rows) if sparse.issparse(rows) else rows
     return (rows, *rest) if rest else rows

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..common import number
 from ..metrics import effective_sample_size
 from ._core import feature_names
 from ._warnings import NO_WEIGHT
@@ -22,10 +23,6 @@ MEANINGS = {
     "l1": "L1 norm of beta",
     "l2": "squared norm of beta",
 }
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.5g}"
 
 
 def _meaning(roles: dict[str, str], name: str) -> str:
@@ -90,8 +87,8 @@ class Summary:
             ]
             if balance in certificate.constraints:
                 facts.append(
-                    f"{prefix}Imbalance: {model.uniform_imbalance_:.4g} before weighting, "
-                    f"{certificate[balance].value:.4g} after."
+                    f"{prefix}Imbalance: {number(model.uniform_imbalance_, 4)} before weighting, "
+                    f"{number(certificate[balance].value, 4)} after."
                 )
             facts.append(f"{prefix}{certificate}")
         bounds = tables[0] if single else pd.concat(tables, keys=labels)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -13,7 +12,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from ..alternation import CLASS_FLOOR, Solution, kept_shares
-from ..common import Array, Matrix, column_ranges, dense_blocks, is_constant
+from ..common import Array, Matrix, column_ranges, dense_blocks, is_constant, number, warn
 from ..errors import WeightWarning
 from ..metrics import effective_sample_size
 from ..programs import Covariances, MeanDifferences, Program, structure_of
@@ -42,18 +41,18 @@ _NOISE = 1e-14
 _LISTED, _BLOCK_ROWS = 5, 4096
 
 
-def announce(estimator: Any, solutions: Sequence[Solution], notes: Sequence[str]) -> None:
+def announce(estimator: Any, solutions: Sequence[Any], notes: Sequence[str]) -> None:
     """Keep the notes in ``warnings_``, and warn of each, and of any fit that is not certified."""
     estimator.warnings_ = list(dict.fromkeys(notes))
     for note in estimator.warnings_:
-        warnings.warn(note, WeightWarning, stacklevel=4)
+        warn(note, WeightWarning, stacklevel=4)
     for certificate in (solution.certificate for solution in solutions):
         if not certificate.converged:
             message = f"{type(estimator).__name__} did not converge. {certificate}"
             if not getattr(estimator, "standardize", True):
                 message += " If columns are far from 0 or differ in scale, try standardize=True."
             estimator.warnings_.append(message)
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn(message, ConvergenceWarning, stacklevel=4)
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -201,6 +200,10 @@ def about_classes(
     ]
 
 
+def _span(values: Array) -> str:
+    return f"{number(values.min(), 4)} to {number(values.max(), 4)}"
+
+
 def about_outcome(W: Array, y: Array, counts: Array | None) -> list[str]:
     """Whether the weights have dropped the tails of Y."""
     (before,), (after,) = _variances(y[:, None], W, counts)
@@ -214,9 +217,8 @@ def about_outcome(W: Array, y: Array, counts: Array | None) -> list[str]:
     return [
         f"The weights collapse the spread of y: {max(after / before, 0):.0%} of its variance is "
         f"left. They drop {counts @ dropped:,.0f} rows, and those that remain run from "
-        f"{kept.min():.4g} to {kept.max():.4g}, against {y.min():.4g} to {y.max():.4g} in the "
-        "data. The model says little about the tails. Tighten the dispersion bound, or use "
-        "scheme='two_stage'."
+        f"{_span(kept)}, against {_span(y)} in the data. The model says little about the tails. "
+        "Tighten the dispersion bound, or use scheme='two_stage'."
     ]
 
 

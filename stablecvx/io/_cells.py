@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import re
@@ -14,6 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from charset_normalizer import from_bytes
+
+from ._frames import cells_of
+from ._table import MISSING
 
 MOST_BYTES = 1_000_000_000
 MOST_CELLS = 50_000_000
@@ -23,16 +26,34 @@ Record = tuple[int, list[Any]]
 
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _DIGITS = re.compile(r"[-+−]?[.,]?\d(?:[\d.,' \xa0\u202f]*\d)?(?:[eE][-+]?\d+)?")
-_MARKS = (
-    *((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32")),
-    *((codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16")),
-)
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+#: How files that are not tables begin, and what to tell their owner.
+_OTHER_KINDS = {
+    rb"PK\x03\x04|\x1f\x8b|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|Rar!\x1a|.{257}ustar": (
+        "an archive or an OpenDocument file; unpack it, or save it as xlsx or CSV"
+    ),
+    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00": "a Stata file; export it as CSV",
+    rb"\$FL[23]@|\x00{12}\xc2\xea": "an SPSS or SAS file; export it as CSV",
+    rb"\xd0\xcf\x11\xe0": "an old or a protected Excel file; save it as xlsx or CSV",
+}
+
+
+def kind_of(path: Path, data: bytes) -> str:
+    """``"xlsx"``, ``"Parquet"`` or ``"text"``, by its contents."""
+    if data.startswith(b"PK\x03\x04") and b"xl/workbook" in data:
+        return "xlsx"
+    if data.startswith(b"PAR1\x15") or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
+        return "Parquet"
+    for start, what in _OTHER_KINDS.items():
+        if re.match(start, data, re.DOTALL):
+            raise ValueError(f"{path} is {what}.")
+    return "text"
 
 
 def check_size(path: Path, cells: int) -> None:
     if cells > MOST_CELLS:
         raise ValueError(
-            f"{path.name} has about {cells:,} cells, and the limit is {MOST_CELLS:,}, as the table "
+            f"{path} has about {cells:,} cells, and the limit is {MOST_CELLS:,}, as the table "
             "is held in memory. Fit a sample, or pass an array in Python."
         )
 
@@ -42,14 +63,14 @@ def read_bytes(path: Path) -> bytes:
         raise FileNotFoundError(f"{path} is {'a folder' if path.is_dir() else 'not there'}.")
     if (size := path.stat().st_size) > MOST_BYTES:
         raise ValueError(
-            f"{path.name} is {size / 1e9:.1f} GB, and the limit is {MOST_BYTES / 1e9:g} GB, as the "
+            f"{path} is {size / 1e9:.1f} GB, and the limit is {MOST_BYTES / 1e9:g} GB, as the "
             "table is held in memory. Fit a sample, or pass an array in Python."
         )
     return path.read_bytes()
 
 
 def _needs_extra(path: Path) -> ValueError:
-    return ValueError(f"Reading {path.name} needs the [tables] extra (openpyxl and pyarrow).")
+    return ValueError(f"Reading {path} needs the [tables] extra (openpyxl and pyarrow).")
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
@@ -62,66 +83,42 @@ def read_parquet(path: Path) -> pd.DataFrame:
             check_size(path, file.metadata.num_rows * file.metadata.num_columns)
             frame = file.read().to_pandas()
     except (ArrowException, OSError) as error:
-        raise ValueError(f"{path.name} is a damaged Parquet file: {error}") from None
+        raise ValueError(f"{path} is a damaged Parquet file: {error}") from None
     return frame.reset_index(drop=not any(frame.index.names))
 
 
 def read_workbook(path: Path, data: bytes, sheet: str | None) -> list[Record]:
     try:
-        import openpyxl
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if sum(part.file_size for part in archive.infolist()) > MOST_BYTES:
+                raise ValueError(f"it unpacks to more than the limit of {MOST_BYTES / 1e9:g} GB")
+        with pd.ExcelFile(io.BytesIO(data), "openpyxl") as book:
+            names = [name for name in book.sheet_names if sheet in (None, name)]
+            titles, options = book.sheet_names, {"dtype": object, "na_filter": False}
+            sheets = [pd.read_excel(book, name, header=None, **options) for name in names]
     except ImportError:
         raise _needs_extra(path) from None
-    try:
-        if (
-            sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
-            > MOST_BYTES
-        ):
-            raise ValueError(f"it unpacks to more than the limit of {MOST_BYTES / 1e9:g} GB")
-        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        sheets = {}
-        for each in book.worksheets:
-            each.reset_dimensions()  # the stated ones are often wrong
-            if sheet in (None, each.title):
-                rows = enumerate(each.iter_rows(values_only=True), 1)
-                sheets[each.title] = [(at, [_typed(cell) for cell in row]) for at, row in rows]
     except Exception as error:  # a damaged workbook can raise nearly anything
-        raise ValueError(f"{path.name} cannot be read as an xlsx workbook: {error}.") from None
-    filled = [title for title, rows in sheets.items() if any(c != "" for _, r in rows for c in r)]
+        raise ValueError(f"{path} cannot be read as an xlsx workbook: {error}.") from None
+    filled = [each for each in sheets if each.size]
     if len(filled) > 1 or not sheets:
-        raise ValueError(
-            f"{path.name} has the sheets {', '.join(book.sheetnames)}; choose one with --sheet."
-        )
-    records = sheets[filled[0]] if filled else []
-    width = max((len(cells) for _, cells in records), default=0)
-    check_size(path, width * len(records))
-    return [(at, cells + [""] * (width - len(cells))) for at, cells in records]
-
-
-def _typed(cell: Any) -> Any:
-    return "" if cell is None else cell.strip() if isinstance(cell, str) else cell
+        raise ValueError(f"{path} has the sheets {', '.join(titles)}; choose one with --sheet.")
+    check_size(path, sum(each.size for each in filled))
+    return [row for each in filled for row in enumerate(cells_of(each).to_numpy().tolist(), 1)]
 
 
 def decode(path: Path, data: bytes, encoding: str | None) -> str:
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise ValueError(
-            f"{path.name} is an old or a protected Excel file; save it as xlsx or CSV."
+    try:
+        found = (
+            data.decode(encoding) if encoding else from_bytes(data, cp_isolation=_ENCODINGS).best()
         )
-    start = data[:4000]
-    guesses = [name for mark, name in _MARKS if data.startswith(mark)][:1]
-    if not guesses and start.count(0) > len(start) / 5:
-        guesses = ["utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"]
-    for name in [encoding] if encoding else guesses or ["utf-8", "cp1252"]:
-        try:
-            text = data.decode(name)
-        except LookupError:
-            raise ValueError(f"Unknown --encoding {name!r}.") from None
-        except UnicodeError:
-            continue
-        if "\0" not in text:
-            return text.lstrip("\ufeff").rstrip("\x1a")
-    raise ValueError(
-        f"{path.name} is not text in a known encoding; if it is a table, give --encoding."
-    )
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(f"{path} cannot be read with --encoding {encoding}: {error}.") from None
+    if found is None or "\0" in str(found):
+        raise ValueError(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Give its --encoding."
+        )
+    return str(found).strip("\ufeff\x1a")
 
 
 def read_text(path: Path, text: str, delimiter: str | None, skip: int) -> tuple[list[Record], str]:
@@ -134,22 +131,54 @@ def read_text(path: Path, text: str, delimiter: str | None, skip: int) -> tuple[
         delimiter = max(_DELIMITERS, key=lambda candidate: _fitness(sample, candidate))
     if len(delimiter) != 1:
         raise ValueError(f"--delimiter must be one character, 'tab' or 'space'; got {delimiter!r}.")
-    check_size(path, len(lines) + (text.count(delimiter) if delimiter != " " else 0))
+    gaps = sum(len(line.split()) for line in lines) if delimiter == " " else text.count(delimiter)
+    check_size(path, len(lines) + gaps)
+    records, first = [], 1
     try:
-        return [(at + skip, cells) for at, cells in _split(lines, delimiter)], delimiter
-    except csv.Error as error:
+        for last, cells in _split(lines, delimiter):
+            if last > first and _swallows_rows(lines[first - 1 : last], cells, delimiter):
+                raise csv.Error
+            records.append((first + skip, cells))
+            first = last + 1
+    except csv.Error:
         raise ValueError(
-            f"{path.name} has a quotation mark that is not closed ({error})."
+            f"Line {first + skip} of {path} opens a quotation mark that is not closed, so the "
+            "lines after it would be lost. Close it or remove it."
         ) from None
+    return records, delimiter
 
 
-def _split(lines: list[str], delimiter: str) -> Iterator[Record]:
+def _split(lines: list[str], delimiter: str, **dialect: Any) -> Iterator[Record]:
+    """Each row's last line, and its cells."""
     if delimiter == " ":
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
-    reader, first = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **dialect)
     for cells in reader:
-        yield first, [cell.strip() for cell in cells]
-        first = reader.line_num + 1
+        yield reader.line_num, [cell.strip() for cell in cells]
+
+
+def _swallows_rows(lines: list[str], cells: list[str], delimiter: str) -> bool:
+    """Whether a row runs over several lines because of a stray quotation mark, not a line break.
+
+    Either the mark is never closed where a cell ends, or each line is a whole row by itself.
+    """
+    lines = [line for line in lines if line.strip()]
+    if len(lines) < 2:
+        return False
+    padding = re.compile(rf'" +(?={re.escape(delimiter)}|\s*$)')
+    try:
+        list(_split([padding.sub('"', line) for line in lines], delimiter, strict=True))
+    except csv.Error:
+        return True
+    numeric = [j for j, cell in enumerate(cells) if _DIGITS.fullmatch(cell)]
+    rows = [row for _, row in _split([x.replace('"', "") for x in lines], delimiter)]
+    alike = [
+        len(row) >= len(cells)
+        and any(map(_DIGITS.fullmatch, row)) >= bool(numeric)
+        and not any(row[j].isalpha() and row[j].casefold() not in MISSING for j in numeric)
+        for row in rows
+    ]
+    return sum(alike) > max(len(rows) / 2, 1)
 
 
 def _fitness(lines: list[str], delimiter: str) -> tuple[bool, float, float]:

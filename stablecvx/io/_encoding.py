@@ -2,36 +2,57 @@
 
 from __future__ import annotations
 
+import unicodedata
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from ..common import Array
+from ..programs import one_hot_mask
 from ._numbers import whole
 from ._table import name_key
 
 MOST_COLUMNS = 1000
 
 
-def label_key(text: object) -> str:
-    """Spellings that differ in case, padding or a final full stop are one label."""
-    return whole(name_key(str(text))).removesuffix(".")
+@dataclass(frozen=True)
+class Spelling:
+    """Unless ``exact``, labels that differ in case, padding or a final full stop are one."""
 
+    exact: bool = False
 
-def distinct_labels(values: pd.Series) -> list[str]:
-    """The first spelling of each label, in the order of their keys."""
-    first: dict[str, str] = {}
-    for value in values.dropna().unique():
-        first.setdefault(label_key(value), str(value))
-    return [first[key] for key in sorted(first)]
+    def key(self, text: object) -> str:
+        if self.exact:
+            return whole(unicodedata.normalize("NFC", str(text)))
+        return whole(name_key(str(text))).removesuffix(".")
 
+    def labels(self, values: pd.Series) -> list[str]:
+        """The first spelling of each label, in the order of their keys."""
+        first: dict[str, str] = {}
+        for value in values.dropna().unique():
+            first.setdefault(self.key(value), str(value))
+        return [first[key] for key in sorted(first)]
 
-def label_positions(values: pd.Series, labels: list[str]) -> Array:
-    """Each value's position among the labels, or -1 if it is missing or not one of them."""
-    positions = {label_key(label): index for index, label in enumerate(labels)}
-    codes, uniques = pd.factorize(values)
-    return np.array([*(positions.get(label_key(value), -1) for value in uniques), -1])[codes]
+    def positions(
+        self, values: pd.Series, labels: list[str], notes: list[str] | None = None
+    ) -> Array:
+        """Each value's position among the labels, or -1. A note lists those that were respelled."""
+        places = {self.key(label): index for index, label in enumerate(labels)}
+        codes, uniques = pd.factorize(values)
+        found, exact = [places.get(self.key(value), -1) for value in uniques], Spelling(True).key
+        merged = [
+            f"{value!r} as {labels[place]!r}"
+            for value, place in zip(uniques, found)
+            if place >= 0 and exact(value) != exact(labels[place])
+        ]
+        if merged and notes is not None:
+            more = f" and {len(merged) - 5:,} more" if len(merged) > 5 else ""
+            notes.append(
+                f"Column {values.name!r} has spellings that were merged: {', '.join(merged[:5])}"
+                f"{more}. Fit with --keep-spellings to keep them apart."
+            )
+        return np.array([*found, -1])[codes]
 
 
 @dataclass(frozen=True)
@@ -56,21 +77,22 @@ class Column:
 @dataclass(frozen=True)
 class Encoder:
     columns: list[Column]
+    keep_spellings: bool = False
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame) -> Encoder:
-        columns = []
+    def fit(cls, frame: pd.DataFrame, keep_spellings: bool = False) -> Encoder:
+        columns, spelling = [], Spelling(keep_spellings)
         for name, values in frame.items():
             if values.isna().all():
                 raise ValueError(f"Column {name!r} has no values in the training rows.")
             if pd.api.types.is_numeric_dtype(values):
                 columns.append(Column(str(name), float(values.median())))
                 continue
-            labels = distinct_labels(values)
-            counts = np.bincount(label_positions(values.dropna(), labels))
+            labels = spelling.labels(values)
+            counts = np.bincount(spelling.positions(values.dropna(), labels))
             shares = (counts / counts.sum()).tolist()
             columns.append(Column(str(name), labels[counts.argmax()], labels, shares))
-        encoder = cls(columns)
+        encoder = cls(columns, keep_spellings)
         if len(names := encoder.names) > MOST_COLUMNS:
             widest = max(columns, key=lambda column: len(column.names))
             raise ValueError(
@@ -87,17 +109,20 @@ class Encoder:
         return [name for column in self.columns for name in column.names]
 
     @property
+    def spelling(self) -> Spelling:
+        return Spelling(self.keep_spellings)
+
+    @property
     def balance_mask(self) -> Array:
-        """Indicators of one column exclude each other, so no weights can balance them."""
-        source = np.repeat(np.arange(len(self.columns)), [len(c.names) for c in self.columns])
-        return source[:, None] != source
+        return one_hot_mask([column.name for column in self.columns for _ in column.names])
 
     def transform(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         """The matrix, with missing values filled in, and a note for each column with new labels.
 
         A category that training never saw gets the training shares of the others.
         """
-        blocks, notes = [], []
+        blocks = []
+        notes: list[str] = []
         for column in self.columns:
             values = frame[column.name]
             if not column.categories:
@@ -106,9 +131,9 @@ class Encoder:
                 blocks.append(values.astype(float).fillna(column.fill).to_numpy()[:, None])
                 continue
             values = values.astype(object).where(values.notna(), column.fill)
-            positions = label_positions(values, column.categories)
+            positions = self.spelling.positions(values, column.categories, notes)
             if (unseen := positions < 0).any():
-                listed = ", ".join(map(repr, distinct_labels(values[unseen])[:5]))
+                listed = ", ".join(map(repr, self.spelling.labels(values[unseen])[:5]))
                 notes.append(
                     f"Column {column.name!r} has categories unseen in training ({listed}) in "
                     f"{unseen.sum():,} row(s); they are treated as the average category."

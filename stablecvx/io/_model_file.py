@@ -13,26 +13,38 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from ..about import __version__
 from ..alternation import Certificate, ConstraintCheck
-from ..common import Location, __version__, write_atomically
+from ..common import Location, write_atomically
 from ..deep import DGBR, DeepCertificate
 from ..estimators import CRLR, DWR, PenalizedCRLR, PenalizedDWR
 from ..programs import Network
 from ..tuning import CRLRCV, DWRCV
+from ..weighting import SRDO, Decorrelator, GlobalBalancer, Reweighted
 from ._cells import read_bytes
 from ._encoding import Column, Encoder
+from ._linear_models import check_linear, is_linear_model, restored, state_of
 from ._table_model import TableModel
 
-FORMAT, VERSION = "stablecvx-model", 2
-#: Version 2 adds DGBR, some constructor arguments and a certificate's ``gap``. Their defaults are
-#: what a version 1 file means, so it is read in the same way.
-_READABLE = (1, 2)
+FORMAT, VERSION = "stablecvx-model", 3
+#: Later versions add kinds of model, arguments and fields. Their defaults are what an earlier file
+#: means, so all are read in the same way.
+_READABLE = (1, 2, 3)
+#: No fitted estimator has None for one of these.
+_NEVER_NONE = (
+    *("coef_", "intercept_", "weights_", "classes_", "n_features_in_", "feature_names_in_"),
+    *("certificate_", "bounds_", "duals_", "best_estimator_", "estimator_", "network_"),
+)
 #: Arguments that are code, and what a warning calls them.
 _CODE = {"constraints": "constraints function", "program": "program class"}
+#: Arguments that are saved only if they are names, and their defaults.
+_NAMES = {"solver": "auto", "beta_solver": None, "scoring": "average", "classifier": "quadratic"}
+_NOT_DATA = ("classifiers_", "first_fit_")  # SRDO's
 
 _ESTIMATORS = {
     kind.__name__: kind for kind in (DWR, CRLR, PenalizedDWR, PenalizedCRLR, DWRCV, CRLRCV, DGBR)
 }
+_WEIGHTERS = {kind.__name__: kind for kind in (SRDO, Decorrelator, GlobalBalancer)}
 _RECORDS = {
     kind.__name__: kind
     for kind in (Certificate, DeepCertificate, ConstraintCheck, Column, Encoder, TableModel)
@@ -40,19 +52,29 @@ _RECORDS = {
 
 
 def save(model: Any, path: Location) -> None:
-    """Write a fitted DWR or CRLR of any form, a DGBR or a `TableModel`, for `load` to restore.
+    """Write a fitted model to a file, for `load` to restore.
 
-    A ``constraints`` function, a ``program`` or a solver object is code, so it is left out, with a
-    warning.
+    Code is left out, with a warning: a ``constraints`` function, a ``program``, a solver object,
+    or a weighter of your own. SRDO's weights are saved, but its classifiers are not.
+
+    Parameters
+    ----------
+    model : DWR or CRLR of any form, DGBR, TableModel, or Reweighted around a linear model
+        The linear model is a regressor from ``sklearn.linear_model``, or logistic regression.
+    path : str or path
+        The file to write. It is replaced whole, or not at all.
     """
     write_atomically({path: dumps(model)})
 
 
 def dumps(model: Any) -> str:
-    if type(model) is not TableModel:
+    if type(model) is Reweighted:
+        check_linear(model)
+    elif type(model) is not TableModel:
         if type(model) not in _ESTIMATORS.values():
             raise ValueError(
-                f"Cannot save a {type(model).__name__}, only {', '.join(_ESTIMATORS)}."
+                f"Cannot save a {type(model).__name__}, only {', '.join(_ESTIMATORS)}, "
+                "Reweighted and TableModel."
             )
         check_is_fitted(model, "certificate_")
     body = _pack(model)
@@ -61,7 +83,7 @@ def dumps(model: Any) -> str:
 
 
 def load(path: Location) -> Any:
-    """Read a model file. Nothing in it is run, and its predictions are exactly those saved."""
+    """Read the model file at ``path``. Nothing in it is run, and it predicts exactly as before."""
     data = read_bytes(Path(path))
     try:
         document = json.loads(data)
@@ -80,7 +102,10 @@ def load(path: Location) -> Any:
     try:
         if version not in _READABLE or document["sha256"] != _digest(document["model"]):
             raise ValueError("its contents do not match its checksum or version")
-        return _unpack(document["model"])
+        model = _unpack(document["model"])
+        if not hasattr(model, "predict"):
+            raise ValueError("it holds no model")
+        return model
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise ValueError(f"{path} is damaged: {error}.") from None
 
@@ -89,27 +114,45 @@ def _digest(body: Any) -> str:
     return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
 
 
+def _parameters(model: Any) -> dict[str, Any]:
+    """Its arguments, with a default in place of each that is code."""
+    given = model.get_params(deep=False)
+    left_out: dict[str, dict[str, Any]] = {}
+    for argument, what in _CODE.items():
+        if given.get(argument) is not None:
+            left_out[what] = {argument: None}
+    for argument, default in _NAMES.items():
+        if not isinstance(given.get(argument), str | None):
+            left_out[argument] = {argument: default} | dict.fromkeys({"solver_options"} & {*given})
+    if "weighter" in given and type(given["weighter"]) not in _WEIGHTERS.values():
+        left_out["weighter"] = {"weighter": None}
+    if not isinstance(given.get("cv"), int | None):
+        left_out["cv"] = {"cv": None}
+    if not isinstance(given.get("random_state"), int | np.integer | None):
+        given["random_state"] = None
+    for what, defaults in left_out.items():
+        warnings.warn(f"The {what} is not saved; set it again to refit.", stacklevel=5)
+        given |= defaults
+    return given
+
+
 def _pack(value: Any) -> Any:
     """JSON's own values stand for themselves. Every object is one tag and its contents."""
     name = type(value).__name__
-    if type(value) in _ESTIMATORS.values():
-        parameters = value.get_params(deep=False)
-        for argument, what in _CODE.items():
-            if parameters.get(argument) is not None:
-                warnings.warn(f"The {what} is not saved; set it again to refit.", stacklevel=4)
-                parameters[argument] = None
-        for argument, default in ("solver", "auto"), ("beta_solver", None):
-            if not isinstance(parameters.get(argument), str | None):
-                warnings.warn(f"The {argument} is not saved; set it again to refit.", stacklevel=4)
-                parameters |= {argument: default} | dict.fromkeys(
-                    {"solver_options"} & {*parameters}
-                )
-        if not isinstance(parameters["random_state"], int | np.integer):
-            parameters["random_state"] = None
-        fitted = {key: item for key, item in vars(value).items() if key.endswith("_")}
-        return {"type": name, "parameters": _pack(parameters), "fitted": _pack(fitted)}
+    if type(value) in (*_ESTIMATORS.values(), *_WEIGHTERS.values(), Reweighted):
+        fitted = {
+            key: item
+            for key, item in vars(value).items()
+            if key.endswith("_") and key not in _NOT_DATA
+        }
+        if type(fitted.get("weighter_")) not in _WEIGHTERS.values():
+            fitted.pop("weighter_", None)
+        return {"type": name, "parameters": _pack(_parameters(value)), "fitted": _pack(fitted)}
+    if is_linear_model(value):
+        return {"type": "linear model", "name": name, "state": _pack(state_of(value))}
     if type(value) in _RECORDS.values():
-        return {"type": name, "fields": _pack({k.lstrip("_"): v for k, v in vars(value).items()})}
+        saved = (field.name for field in fields(value) if field.metadata.get("saved", True))
+        return {"type": name, "fields": _pack({k.lstrip("_"): getattr(value, k) for k in saved})}
     if isinstance(value, pd.DataFrame):
         index = _pack([value.index.name, value.index.tolist()])
         columns = _pack([[key, column.tolist()] for key, column in value.items()])
@@ -148,17 +191,32 @@ def _unpack(value: Any) -> Any:
         case "dict":
             return {key: _unpack(item) for key, item in value["items"]}
         case "array":
-            return np.array(_unpack(value["values"]), dtype=value["dtype"])
+            values = _unpack(value["values"])
+            if np.dtype(value["dtype"]).kind == "f" and None in np.array(values, object).flat:
+                raise ValueError("an array of numbers has a null")
+            return np.array(values, dtype=value["dtype"])
         case "table":
             name, index = _unpack(value["index"])
             return pd.DataFrame(dict(_unpack(value["columns"])), pd.Index(index, name=name))
+        case "linear model":
+            return _whole(restored(value["name"], *_unpack(value["state"])))
     if kind in _RECORDS:
-        names = {field.name.lstrip("_"): field.name for field in fields(_RECORDS[kind])}
-        return _RECORDS[kind](
-            **{names[key]: item for key, item in _unpack(value["fields"]).items()}
-        )
-    model = _ESTIMATORS[kind](**_unpack(value["parameters"]))
+        known = {field.name.lstrip("_"): field for field in fields(_RECORDS[kind])}
+        given = _unpack(value["fields"])
+        for key in (key for key, item in given.items() if item is None):
+            if "None" not in str(known[key].type):
+                raise ValueError(f"its {key} is null")
+        return _RECORDS[kind](**{known[key].name: item for key, item in given.items()})
+    model = {**_ESTIMATORS, **_WEIGHTERS, "Reweighted": Reweighted}[kind](
+        **_unpack(value["parameters"])
+    )
     model.__dict__.update(
         {k: v for k, v in _unpack(value["fitted"]).items() if k.endswith("_") and k[0] != "_"}
     )
+    return _whole(model)
+
+
+def _whole(model: Any) -> Any:
+    if null := [name for name in _NEVER_NONE if vars(model).get(name, "") is None]:
+        raise ValueError(f"its {null[0]} is null")
     return model

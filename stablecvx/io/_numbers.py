@@ -47,8 +47,8 @@ def parse(cell: Any, decimal: str) -> float:
 
 
 def whole(label: str) -> str:
-    """Spell a label such as 1.0 or 1,00 as 1."""
-    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", label)
+    """Spell a label such as 1.0 or 1,00 as 1, and a date without its midnight."""
+    return re.sub(r"^(-?\d+)[.,]00?$|^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1\2", label)
 
 
 def is_number(cell: Any) -> bool:

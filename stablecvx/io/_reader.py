@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,24 @@ import pandas as pd
 from ..common import Location
 from . import _cells, _numbers
 from ._cells import Record
+from ._frames import cells_of
 from ._table import MISSING, Format, Table, name_key
+from ._totals import without_totals
+
+#: The kinds of file that each flag can apply to.
+_ONLY_FOR = {
+    **dict.fromkeys(["delimiter", "encoding"], ("text",)),
+    **dict.fromkeys(["header", "skip_rows"], ("text", "xlsx")),
+    "sheet": ("xlsx",),
+}
 
 
 def read_tables(paths: Sequence[Location], given: Format) -> Table:
     """Stack files with the same columns. Several files add a column ``file``, of their names."""
-    tables = [_read(Path(path), given) for path in paths]
+    contents = {Path(path): _cells.read_bytes(Path(path)) for path in paths}
+    kinds = {path: _cells.kind_of(path, data) for path, data in contents.items()}
+    _check_flags(kinds, given)
+    tables = [_read(path, contents[path], kinds[path], given) for path in map(Path, paths)]
     first = tables[0]
     if len(tables) == 1:
         return first
@@ -37,22 +49,27 @@ def read_tables(paths: Sequence[Location], given: Format) -> Table:
     return Table(cells, given, notes, first.headed, all(t.comma_separated for t in tables))
 
 
-def _read(path: Path, given: Format) -> Table:
-    data, delimiter, headed = _cells.read_bytes(path), None, True
-    notes: list[str] = []
+def _check_flags(kinds: Mapping[Path, str], given: Format) -> None:
     if given.skip_rows is not None and given.skip_rows < 0:
         raise ValueError("--skip-rows must be 0 or more.")
-    if given.sheet is not None and not data.startswith(b"PK\x03\x04"):
-        raise ValueError(f"--sheet applies to xlsx workbooks, and {path.name} is not one.")
-    if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
-        frame = _cells.read_parquet(path).astype(object)
-        frame = frame.map(lambda cell: cell.strip() if isinstance(cell, str) else cell).astype(
-            object
-        )
-        names, rows = [str(name).strip() for name in frame.columns], list(range(1, len(frame) + 1))
+    for name, takers in _ONLY_FOR.items():
+        if getattr(given, name) is not None and not set(takers) & set(kinds.values()):
+            path, kind = next(iter(kinds.items()))
+            flag = name.replace("_", "-")
+            raise ValueError(
+                f"--{flag} applies to {' and '.join(takers)} files, and {path} is {kind}."
+            )
+
+
+def _read(path: Path, data: bytes, kind: str, given: Format) -> Table:
+    delimiter, headed = None, True
+    notes: list[str] = []
+    if kind == "Parquet":
+        frame = cells_of(_cells.read_parquet(path))
+        names, rows = list(frame.columns), list(range(1, len(frame) + 1))
     else:
         skip = given.skip_rows or 0
-        if data.startswith(b"PK\x03\x04"):
+        if kind == "xlsx":
             records = _cells.read_workbook(path, data, given.sheet)[skip:]
         else:
             text = _cells.decode(path, data, given.encoding)
@@ -63,27 +80,25 @@ def _read(path: Path, given: Format) -> Table:
         rows = [row for row, _ in records[headed:]]
         frame = pd.DataFrame([cells for _, cells in records[headed:]], dtype=object)
         if repeated := [row for row, cells in records[1:] if headed and cells == records[0][1]]:
-            raise ValueError(f"Row {repeated[0]} of {path.name} repeats the header; remove it.")
+            raise ValueError(f"Row {repeated[0]} of {path} repeats the header; remove it.")
     if not rows:
-        raise ValueError(f"{path.name} has no rows of data.")
+        raise ValueError(f"{path} has no rows of data.")
     used = [j for j, name in enumerate(names) if name or (frame.iloc[:, j] != "").any()]
     blank = "unnamed_{}" if headed else "column_{}"
     names = [names[j] or blank.format(at) for at, j in enumerate(used, 1)]
     if given.names:
         if len(given.names) != len(names):
             raise ValueError(
-                f"--names lists {len(given.names)} columns, but {path.name} has {len(names)}."
+                f"--names lists {len(given.names)} columns, but {path} has {len(names)}."
             )
         names = list(given.names)
     elif not headed:
-        notes.append(f"{path.name} has no header, so its columns are column_1 to {names[-1]}.")
+        notes.append(f"{path} has no header, so its columns are column_1 to {names[-1]}.")
     if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(
-            f"{path.name} has two columns called {twice[0]!r}; rename them with --names."
-        )
+        raise ValueError(f"{path} has two columns called {twice[0]!r}; rename them with --names.")
     frame = frame.iloc[:, used].set_axis(names, axis=1)
     frame.index = pd.MultiIndex.from_product([[path.name], rows], names=["file", "row"])
-    return Table(frame, given, notes, headed or bool(given.names), delimiter == ",")
+    return without_totals(Table(frame, given, notes, headed or bool(given.names), delimiter == ","))
 
 
 def _filled(cells: list[Any]) -> int:
@@ -94,7 +109,7 @@ def _rectangle(path: Path, records: list[Record], given: Format, notes: list[str
     """The rows of the table proper, without the title above it or its empty rows."""
     filled = [record for record in records if _filled(record[1])]
     if not filled:
-        raise ValueError(f"{path.name} is empty.")
+        raise ValueError(f"{path} is empty.")
     width = Counter(len(cells) for _, cells in reversed(filled)).most_common(1)[0][0]
     typical = float(np.median([_filled(cells) for _, cells in filled[-500:]]))
     start = 0
@@ -107,7 +122,7 @@ def _rectangle(path: Path, records: list[Record], given: Format, notes: list[str
             break
         if sum(map(_numbers.is_number, cells)) > _filled(cells) / 2 and _filled(cells) > 1:
             break  # a row of data, which the check below reports
-        notes.append(f"Row {row} of {path.name} was skipped as a title.")
+        notes.append(f"Row {row} of {path} was skipped as a title.")
         start += 1
     filled = filled[start:]
     needed = (
@@ -119,13 +134,13 @@ def _rectangle(path: Path, records: list[Record], given: Format, notes: list[str
     for row, cells in filled:
         if len(cells) < min(needed, width) or _filled(cells[width:]):
             raise ValueError(
-                f"Row {row} of {path.name} has {len(cells)} cell(s) where the others have {width}. "
+                f"Row {row} of {path} has {len(cells)} cell(s) where the others have {width}. "
                 "Correct it, or give --delimiter or --skip-rows."
             )
     if empty := sum(
         filled[0][0] < row < filled[-1][0] and not _filled(cells) for row, cells in records
     ):
-        notes.append(f"{path.name} has {empty} empty row(s), which are not data.")
+        notes.append(f"{path} has {empty} empty row(s), which are not data.")
     return [
         (row, cells if len(cells) == width else (cells + [""] * width)[:width])
         for row, cells in filled
@@ -150,7 +165,7 @@ def _has_header(path: Path, records: list[Record], given: Format) -> bool:
             repeats += cell in below
     if words and words <= numbers:
         raise ValueError(
-            f"Row {row} of {path.name} has both words and numbers above numeric columns. Say "
+            f"Row {row} of {path} has both words and numbers above numeric columns. Say "
             "whether it is the header with --header or --no-header."
         )
     return bool(words) or not (numbers or repeats)

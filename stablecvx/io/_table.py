@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import datetime
 import difflib
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..common import Array
 from . import _numbers
 
 MISSING = ("", "?", "na", "n/a", "nan", "null", "#n/a")
@@ -27,6 +27,14 @@ _DATE = re.compile(
     rf"|\d\d?[ -]{_MONTH}[ -]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([T ]\d.*)?",
     re.IGNORECASE,
 )
+_TIME = re.compile(
+    r"(-?\d+ days?,? )?\d\d?:[0-5]\d(:[0-5]\d([.,]\d+)?)?( ?[ap]\.?m\.?|Z|[-+]\d\d:\d\d)?",
+    re.IGNORECASE,
+)
+#: From this size on, a float cannot hold every digit of a whole number.
+_EXACT = 1e15
+#: With fewer rows, any column may look like an identifier.
+_LEAST_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,14 @@ class Format:
     sheet: str | None = None
     names: Sequence[str] = ()
     na: Sequence[str] = ()  # more marks for a missing value, each MARK or COLUMN=MARK
+    keep_na: Sequence[str] = ()  # columns in which NA and its like are categories
+    keep_totals: bool = False
+
+
+def listed(values: Sequence[str], whole: Sequence[str] = ()) -> list[str]:
+    """Items given with spaces or commas between them. One that is in ``whole`` is not split."""
+    parts = (part for value in values for part in ([value] if value in whole else value.split(",")))
+    return [part.strip() for part in parts if part.strip()]
 
 
 def name_key(name: str) -> str:
@@ -56,7 +72,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     headed: bool = True
     comma_separated: bool = False
-    known_marks: Sequence[str] = ()  # a saved model's, which may name columns that are not here
+    decimal_elsewhere: str | None = None  # the mark in the table that this is a part of
 
     def find(self, name: str) -> str:
         """The column with this name, or else the one that differs only in case or padding."""
@@ -72,17 +88,52 @@ class Table:
         listed = ", ".join(columns[:30]) + (", ..." if len(columns) > 30 else "")
         raise ValueError(f"There is no column {name!r}.{hint} The columns are: {listed}.")
 
+    def find_all(self, names: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys(map(self.find, listed(names, list(self.cells.columns)))))
+
     def where(self, position: Any) -> str:
         file, row = self.cells.index[position]
         return f"row {row} of {file}"
 
+    def check_marks(self) -> None:
+        """Refuse an ``na`` or ``keep_na`` that names no column."""
+        for column in (*(x.rpartition("=")[0] for x in self.format.na), *self.format.keep_na):
+            if column:
+                self.find(column)
+
+    def only(self, rows: Array) -> Table:
+        return replace(self, cells=self.cells[rows], decimal_elsewhere=self._decimal)
+
+    def spread(self, rows: Array, columns: Mapping[str, Any]) -> pd.DataFrame:
+        """One line for every row of the table, empty where ``rows`` is false."""
+        return pd.DataFrame(columns, self.cells.index[rows]).reindex(self.cells.index)
+
+    @cached_property
+    def _files(self) -> list[Table]:
+        """The files that were stacked, each of which has its own habits; none if there is one."""
+        codes = self.cells.index.codes[0]
+        return (
+            [self.only(codes == code) for code in pd.unique(codes)]
+            if codes.any() and np.ptp(codes)
+            else []
+        )
+
+    def is_nested(self, name: str) -> bool:
+        """Whether it holds lists or records, as a Parquet column can."""
+        cells = self.cells[name]
+        first = cells.iloc[cells.notna().to_numpy().argmax()] if len(cells) else None
+        return isinstance(first, list | dict | set | np.ndarray)
+
+    def keeps_na(self, name: str) -> bool:
+        return name_key(name) in map(name_key, self.format.keep_na)
+
     def _distinct(self, name: str) -> tuple[Any, list[Any]]:
         """The column as positions among its distinct cells, with -1 where it is missing."""
-        marks = set(MISSING)
-        for mark in (*self.format.na, *self.known_marks):
+        if self.is_nested(name):
+            raise ValueError(f"Column {name!r} holds lists or records, and not single values.")
+        marks = {""} if self.keeps_na(name) else set(MISSING)
+        for mark in self.format.na:
             column, _, value = mark.rpartition("=")
-            if column and mark in self.format.na:
-                self.find(column)
             if not column or name_key(column) == name_key(name):
                 marks.add(value.strip().casefold())
         numeric = {_numbers.parse(mark, ".") for mark in marks if _numbers.is_number(mark)}
@@ -98,9 +149,9 @@ class Table:
 
     @cached_property
     def _decimal(self) -> str | None:
-        marks = {_numbers.evidence(pd.unique(cells[:2000])) for _, cells in self.cells.items()}
+        marks = {_numbers.evidence(cells.iloc[:2000]) for _, cells in self.cells.items()}
         marks.discard(None)
-        return self.format.decimal or (marks.pop() if len(marks) == 1 else None)
+        return self.format.decimal or (marks.pop() if len(marks) == 1 else self.decimal_elsewhere)
 
     def text(self, name: str) -> pd.Series:
         codes, uniques = self._distinct(name)
@@ -109,10 +160,31 @@ class Table:
             np.array([*labels, None], dtype=object)[codes], self.cells.index, object, name
         )
 
+    def labels(self, name: str, threshold: float | None = None) -> pd.Series:
+        """A column as labels, with 1 and 1.0 spelled alike. With a threshold they are 0 and 1."""
+        if threshold is None and not self.is_numeric(name):
+            return self.text(name)
+        values = self.numbers(name)
+        if threshold is not None:
+            values = (values > threshold).astype(float).where(values.notna())
+        elif values.abs().max() >= _EXACT:
+            return self.text(name)
+        return values.map("{:.15g}".format, na_action="ignore").astype(object)
+
+    def _mark(self, uniques: list[Any]) -> str | None:
+        return self.format.decimal or _numbers.evidence(uniques) or self._decimal
+
+    def values(self, name: str) -> Array:
+        """The column as numbers, with NaN for anything else."""
+        codes, uniques = self._distinct(name)
+        return _parsed(codes, uniques, self._mark(uniques))
+
     def numbers(self, name: str) -> pd.Series:
         """The column as numbers. A cell that is neither a number nor missing is an error."""
+        if self._files:
+            return pd.concat([each.numbers(name) for each in self._files])
         codes, uniques = self._distinct(name)
-        decimal = self.format.decimal or _numbers.evidence(uniques) or self._decimal
+        decimal = self._mark(uniques)
         cell = None if decimal else _numbers.ambiguous(uniques)
         if cell and ("," in cell or not self.comma_separated):
             raise ValueError(
@@ -120,9 +192,7 @@ class Table:
                 "could have a decimal mark or a thousands separator. Give --decimal . or "
                 "--decimal ,"
             )
-        values = np.array([*(_numbers.parse(cell, decimal or ".") for cell in uniques), np.nan])[
-            codes
-        ]
+        values = _parsed(codes, uniques, decimal)
         if (stray := np.flatnonzero(np.isnan(values) & (codes >= 0))).size:
             more = f" (and {len(stray) - 1} more)" if len(stray) > 1 else ""
             raise ValueError(
@@ -139,22 +209,33 @@ class Table:
         return 2 * sum(_numbers.is_number(uniques[code]) for code in sample) > len(sample)
 
     def column(self, name: str) -> pd.Series:
-        return self.numbers(name) if self.is_numeric(name) else self.text(name)
+        numeric = self.is_numeric(name) and not self.keeps_na(name)
+        return self.numbers(name) if numeric else self.text(name)
 
     def unsuitable(self, name: str) -> str | None:
         """Why a column should not be a feature unless it is asked for."""
+        if self.is_nested(name):
+            return "holds lists or records"
         codes, uniques = self._distinct(name)
-        count = int((codes >= 0).sum())
-        if not count:
+        if not uniques:
             return "empty"
-        if all(isinstance(c, datetime.date) or _DATE.fullmatch(str(c)) for c in uniques[:200]):
-            return "looks like a date"
-        if _IDENTIFIER.fullmatch(name):
-            return "looks like an identifier"
-        if count >= 20 and len(uniques) > count / 2:
-            if not self.is_numeric(name):
-                return "looks like an identifier"
-            first = [_numbers.parse(cell, ".") for cell in uniques[:1000]]
-            if len(uniques) == count and np.all(np.diff(first) == 1):
-                return "looks like an identifier"
-        return None
+        for pattern, what in ((_DATE, "date"), (_TIME, "time")):
+            if all(pattern.fullmatch(_numbers.whole(str(cell))) for cell in uniques[:200]):
+                return f"looks like a {what}"
+        distinctive = (codes >= 0).sum() >= _LEAST_ROWS and (
+            self._tells_rows_apart(name)
+            or (self._files and all(each._tells_rows_apart(name) for each in self._files))
+        )
+        return "looks like an identifier" if distinctive or _IDENTIFIER.fullmatch(name) else None
+
+    def _tells_rows_apart(self, name: str) -> bool:
+        """Whether it is text that mostly differs, or numbers that count the rows."""
+        codes, uniques = self._distinct(name)
+        if not self.is_numeric(name):
+            return len(uniques) > (codes >= 0).sum() / 2
+        first = [_numbers.parse(cell, ".") for cell in uniques[:1000]]
+        return len(uniques) == (codes >= 0).sum() and bool(np.all(np.diff(first) == 1))
+
+
+def _parsed(codes: Array, uniques: list[Any], decimal: str | None) -> Array:
+    return np.array([*(_numbers.parse(cell, decimal or ".") for cell in uniques), np.nan])[codes]

@@ -3,21 +3,34 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from pandas.api.types import is_numeric_dtype
+from scipy.special import softmax
 
-from ..common import Array
+from ..common import Array, to_plain
 from ..estimators import probabilities
-from ._encoding import Column, Encoder, label_positions
+from ._encoding import Column, Encoder
+from ._fitting import Fitted
+from ._frames import errors_in_python, in_python, table_of
 from ._table import Format, Table
+from ._totals import without_totals
+from ._training import Recipe, prepare
+
+Names = str | Sequence[str]
+_REWEIGHTED = "Reweighted"
 
 
 @dataclass(frozen=True)
 class TableModel:
-    """What ``stablecvx fit --out`` saves, and `stablecvx.load` returns for that file.
+    """A linear model of a table that has text, categories and gaps, with all its preprocessing.
+
+    `TableModel.fit` makes one from a data frame, and ``stablecvx fit --out`` from a file.
 
     Attributes
     ----------
@@ -27,7 +40,12 @@ class TableModel:
     classes : list of str
         Empty for a regression.
     details : dict
-        What ``--json`` printed: the method, bounds, duals, certificate and warnings.
+        What ``--json`` prints: the method, named coefficients, bounds, duals, certificate, notes,
+        warnings, and the error by environment.
+    estimator : fitted estimator or None
+        The model of the encoded columns, with its ``summary()``. It is not saved.
+    weights : DataFrame or None
+        Each row's weight, or NaN if the row was not trained on. It is not saved.
     """
 
     target: str
@@ -40,27 +58,149 @@ class TableModel:
     _missing: str | None = field(repr=False)
     _na: list[str] = field(repr=False)
     _names: list[str] = field(repr=False)  # of all the table's columns, for files with no header
+    _keep_na: list[str] = field(repr=False, default_factory=list)
+    estimator: Any = field(repr=False, default=None, metadata={"saved": False})
+    weights: pd.DataFrame | None = field(repr=False, default=None, metadata={"saved": False})
+
+    @classmethod
+    def fit(
+        cls,
+        frame: pd.DataFrame,
+        target: str,
+        *,
+        features: Names = (),
+        exclude: Names = (),
+        categorical: Names = (),
+        method: str | None = None,
+        tune: bool = False,
+        threshold: float | None = None,
+        missing: str | None = None,
+        na: Names = (),
+        keep_na: Names = (),
+        keep_spellings: bool = False,
+        keep_totals: bool = False,
+        env: Names = (),
+        env_width: float | None = None,
+        train_env: Names = (),
+        **parameters: Any,
+    ) -> TableModel:
+        """Prepare a data frame as the command prepares a file, and return the fitted model.
+
+        Whatever is left out, merged or filled in is said in a warning, and in ``details["notes"]``.
+        Messages number the rows from 0, as ``iloc`` does.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            The table. Its text and ``category`` columns are one-hot encoded.
+        target : str
+            The column to predict.
+        features, exclude : str or list of str
+            The columns to use, and those not to. The default is all but identifiers and dates.
+        categorical : str or list of str
+            Numeric columns to encode as categories.
+        method : {"dwr", "crlr", "srdo"}, optional
+            The default is CRLR for a target of text or of two values, and otherwise DWR.
+        tune : bool
+            Choose the bounds, or no weights, by validation.
+        threshold : float, optional
+            Classify whether a numeric target exceeds this.
+        missing : {"drop", "impute"}, optional
+            What to do with rows that have gaps. Without it, a gap is an error.
+        na : str or list of str
+            More marks for a missing value, each ``"MARK"`` or ``"COLUMN=MARK"``.
+        keep_na : str or list of str
+            Columns in which the text ``NA`` is a category.
+        keep_spellings, keep_totals : bool
+            Keep ``AA`` and ``aa`` apart; treat rows of totals as data.
+        env : str or list of str
+            The columns that name each row's environment.
+        env_width : float, optional
+            Cut a numeric ``env`` column into bins of this width.
+        train_env : str or list of str
+            Fit to these environments, and test on the others.
+        **parameters
+            Arguments of the estimator, such as ``lambda2`` or ``solver``. Here ``standardize`` is
+            True unless it is given.
+        """
+        given = Format(decimal=".", na=_texts(na), keep_na=_texts(keep_na), keep_totals=keep_totals)
+        with errors_in_python():
+            whole = table_of(frame, given)
+            whole.check_marks()
+            typed = [
+                str(name).strip()
+                for name, values in frame.items()
+                if values.dtype == "category" and is_numeric_dtype(values.cat.categories)
+            ]
+            if str(target) in typed and threshold is None:
+                method = method or "crlr"
+            recipe = Recipe(
+                str(target),
+                _texts(features),
+                _texts(exclude),
+                [*_texts(categorical), *(name for name in typed if name != str(target))],
+                threshold,
+                method,
+                missing,
+                keep_spellings,
+                _texts(env),
+                env_width,
+                _texts(train_env),
+            )
+            data = prepare(without_totals(whole), recipe, whole.notes)
+            whole.notes[:] = warned = [*map(in_python, whole.notes)]
+            fitted = Fitted.of(data, tune, parameters, [*warned])
+        for note in warned:
+            warnings.warn(note, stacklevel=2)
+        fitted.notes[:] = map(in_python, fitted.notes)
+        weights = fitted.weights.reindex(whole.cells.index).set_axis(frame.index)
+        return replace(table_model(fitted), weights=weights)
 
     def predict(self, frame: pd.DataFrame) -> Array:
-        """Predictions for a table with the original columns, which are matched by name."""
+        """Predictions for a frame with the original columns, which are matched by name."""
         return self._predict(self._encode(frame))
 
     def predict_proba(self, frame: pd.DataFrame) -> Array:
+        """Each row's probability of each of the ``classes``, for a frame as in `predict`."""
         if not self.classes:
             raise ValueError("This model is a regression; it has no probabilities.")
-        return probabilities(self._scores(self._encode(frame)))
+        return self._probabilities(self._encode(frame))
+
+    @property
+    def classes_(self) -> Array:
+        """The ``classes``, as scikit-learn names them. A regression has no such attribute."""
+        if not self.classes:
+            raise AttributeError("A regression has no classes_.")
+        return np.array(self.classes, dtype=object)
+
+    def target_values(self, y: ArrayLike) -> Array:
+        """The target column y as the model states it: numbers, or its own labels of the classes."""
+        with errors_in_python():
+            table = table_of(pd.DataFrame({self.target: np.asarray(y)}), self._format)
+            return self._truth(table, self.target, []).to_numpy()
+
+    @property
+    def _format(self) -> Format:
+        return Format(decimal=".", na=self._na, keep_na=self._keep_na)
+
+    def _truth(self, table: Table, target: str, notes: list[str]) -> pd.Series:
+        name = table.find(target)
+        if not self.classes:
+            return table.numbers(name)
+        labels = table.labels(name, self._threshold)
+        positions = self._encoder.spelling.positions(labels, self.classes, notes)
+        return labels.where(positions < 0, self.classes_[positions])
 
     def _encode(self, frame: pd.DataFrame) -> Array:
-        cells = frame.rename(columns=str).astype(object)
-        cells.index = pd.MultiIndex.from_product([["the frame"], frame.index])
-        features = self._features(Table(cells, Format(decimal="."), known_marks=self._na))
+        with errors_in_python():
+            features = self._features(table_of(frame, self._format))
         if self._missing != "impute" and (gaps := list(features.columns[features.isna().any()])):
             raise ValueError(
                 f"Column {gaps[0]!r} has missing values, and this model does not impute."
             )
         X, notes = self._encoder.transform(features)
         for note in notes:
-            warnings.warn(note, stacklevel=3)
+            warnings.warn(in_python(note), stacklevel=3)
         return X.to_numpy()
 
     def _features(self, table: Table) -> pd.DataFrame:
@@ -74,20 +214,38 @@ class TableModel:
         scores = X @ self.coefficients.T + self.intercepts
         return scores[:, 0] if len(self.intercepts) == 1 else scores
 
+    def _probabilities(self, X: Array) -> Array:
+        """CRLR fits each class against the rest, but logistic regression fits all at once."""
+        scores = self._scores(X)
+        multinomial = scores.ndim > 1 and self.details.get("method") in ("srdo", _REWEIGHTED)
+        return softmax(scores, axis=1) if multinomial else probabilities(scores)
+
     def _predict(self, X: Array) -> Array:
         if not self.classes:
             return self._scores(X)
-        return np.array(self.classes, dtype=object)[probabilities(self._scores(X)).argmax(axis=1)]
+        return self.classes_[self._probabilities(X).argmax(axis=1)]
 
 
-def class_labels(table: Table, name: str, threshold: float | None) -> pd.Series:
-    """A column as labels, with 1 and 1.0 spelled alike."""
-    if threshold is None and not table.is_numeric(name):
-        return table.text(name)
-    values = table.numbers(name)
-    if threshold is not None:
-        values = (values > threshold).astype(float).where(values.notna())
-    return values.map("{:.15g}".format, na_action="ignore").astype(object)
+def _texts(names: Any) -> list[str]:
+    return [str(name) for name in ([names] if np.ndim(names) == 0 else names)]
+
+
+def table_model(fitted: Fitted) -> TableModel:
+    data, given = fitted.data, fitted.data.table.format
+    return TableModel(
+        data.target,
+        np.atleast_2d(fitted.model.coef_),
+        np.atleast_1d(fitted.model.intercept_),
+        data.classes,
+        to_plain(fitted.details),
+        data.encoder,
+        data.recipe.threshold,
+        data.recipe.missing,
+        list(given.na),
+        [name for name in data.table.cells.columns if name != "file"],
+        list(given.keep_na),
+        fitted.model,
+    )
 
 
 class Encoded:
@@ -96,8 +254,8 @@ class Encoded:
     def __init__(self, model: TableModel) -> None:
         self.predict = lambda X: model._predict(np.asarray(X))
         if model.classes:
-            self.classes_ = np.array(model.classes, dtype=object)
-            self.predict_proba = lambda X: probabilities(model._scores(np.asarray(X)))
+            self.classes_ = model.classes_
+            self.predict_proba = lambda X: model._probabilities(np.asarray(X))
 
 
 class TableReader:
@@ -106,17 +264,8 @@ class TableReader:
     def __init__(self, model: Any) -> None:
         self.model = model if isinstance(model, TableModel) else _of_estimator(model)
         self.encoder, self.missing = self.model._encoder, self.model._missing
-        self.names, self.known_marks = self.model._names, self.model._na
-        self.features = self.model._features
-
-    def truth(self, table: Table, target: str) -> pd.Series:
-        """The target as the model states it: numbers, or its own spelling of the classes."""
-        name = table.find(target)
-        if not self.model.classes:
-            return table.numbers(name)
-        labels = class_labels(table, name, self.model._threshold)
-        positions = label_positions(labels, self.model.classes)
-        return labels.where(positions < 0, np.array(self.model.classes, dtype=object)[positions])
+        self.names, self.format = self.model._names, self.model._format
+        self.features, self.truth = self.model._features, self.model._truth
 
 
 def _of_estimator(model: Any) -> TableModel:
@@ -135,7 +284,7 @@ def _of_estimator(model: Any) -> TableModel:
         np.atleast_2d(model.coef_),
         np.atleast_1d(model.intercept_),
         [f"{c:.15g}" if isinstance(c, float) else str(c) for c in getattr(model, "classes_", [])],
-        {},
+        {"method": type(model).__name__},
         Encoder([Column(name, np.nan) for name in names]),
         None,
         None,

@@ -2,6 +2,7 @@
 
 from ._binarize import check_binary as check_binary
 from ._binarize import thresholds as thresholds
+from ._masks import one_hot_mask as one_hot_mask
 from ._network import Network
 from ._program import Program
 from ._program import UserConstraints as UserConstraints
@@ -10,9 +11,11 @@ from ._structure import Covariances as Covariances
 from ._structure import MeanDifferences as MeanDifferences
 from ._structure import Predictor as Predictor
 from ._structure import structure_of as structure_of
+from .confounder import ConfounderProgram
+from .confounder import check_estimand as check_estimand
 from .crlr import CRLRProgram
 from .dgbr import DGBRProgram
 from .dwr import DWRProgram
 
 # The other names above are for the rest of the package.
-__all__ = ["CRLRProgram", "DGBRProgram", "DWRProgram", "Network", "Program"]
+__all__ = ["CRLRProgram", "ConfounderProgram", "DGBRProgram", "DWRProgram", "Network", "Program"]

@@ -4,6 +4,7 @@ from ..estimators import Summary
 from ._latex import Document as Document
 from ._page import Page as Page
 from ._plots import (
+    plot_balance,
     plot_convergence,
     plot_correlations,
     plot_duals,
@@ -16,7 +17,6 @@ from ._plots import (
 )
 from ._report import render as render
 from ._report import report
-from ._report import without_weights as without_weights
 from ._study_plots import METRICS as METRICS
 from ._study_plots import plot_curves, plot_methods
 from ._style import label as label
@@ -27,6 +27,7 @@ from ._style import series as series
 
 __all__ = [
     "Summary",
+    "plot_balance",
     "plot_convergence",
     "plot_correlations",
     "plot_curves",

@@ -49,16 +49,37 @@ def plot_worst_pairs(
 ) -> Axes:
     """The pairs that stay most correlated, and where they started."""
     ax, pairs = axes(ax), worst_pairs(X, weights, count, balance_mask)[::-1]
-    rows = np.arange(len(pairs))
-    ax.hlines(rows, pairs["before"], pairs["after"], color="#bbbbbb", zorder=0)
-    ax.plot(pairs["before"], rows, "o", color=RED, fillstyle="none", label="before")
-    ax.plot(pairs["after"], rows, "s", color=BLUE, label="after")
     names = [f"{label(a, 18)} × {label(b, 18)}" for a, b in zip(pairs["first"], pairs["second"])]
+    _before_and_after(ax, pairs, names)
+    ax.set(xlabel="correlation", title="Worst-balanced pairs")
+    return ax
+
+
+def plot_balance(model: Any, ax: Axes | None = None) -> Axes:
+    """A fitted `stablecvx.ConfounderBalancer`'s standardised differences, before and after.
+
+    The band marks those within 0.1, which by custom count as balanced. At most the 30 confounders
+    that differ most are shown.
+    """
+    if not hasattr(model, "balance_"):
+        raise ValueError("Expected a fitted ConfounderBalancer.")
+    ax, table = axes(ax), model.balance_[["before", "after"]].astype(float)
+    table = table.iloc[np.argsort(table.abs().max(axis=1).to_numpy())[-30:]]
+    ax.axvspan(-0.1, 0.1, color="#eeeeee", zorder=0)
+    _before_and_after(ax, table, [label(name, 24) for name in table.index])
+    ax.set_xlabel("treated minus control, in standard deviations")
+    ax.set_title(f"Balance of the confounders ({model.estimand})")
+    return ax
+
+
+def _before_and_after(ax: Axes, table: pd.DataFrame, names: list[str]) -> None:
+    rows = np.arange(len(table))
+    ax.hlines(rows, table["before"], table["after"], color="#bbbbbb", zorder=1)
+    ax.plot(table["before"], rows, "o", color=RED, fillstyle="none", label="before")
+    ax.plot(table["after"], rows, "s", color=BLUE, label="after")
     ax.set_yticks(rows, names, fontsize=8)
     ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.set(xlabel="correlation", title="Worst-balanced pairs")
     ax.legend()
-    return ax
 
 
 def plot_weights(weights: ArrayLike, ax: Axes | None = None) -> Axes:

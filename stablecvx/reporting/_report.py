@@ -11,15 +11,26 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ..common import Location, write_atomically
+from ..diagnostics import dependence
 from ..errors import StableCVXError
-from ..estimators import coefficient_table
-from ..evaluation import Evaluation, evaluate
-from ..tuning import bound_path, frontier, unweighted
+from ..estimators import CRLR, DWR, coefficient_table
+from ..evaluation import (
+    Evaluation,
+    evaluate,
+    last_step,
+    linear_part,
+    names_at_last_step,
+    through_steps,
+)
+from ..steps import dense
+from ..tuning import CRLRCV, DWRCV, bound_path, frontier, without_weights
 from ..weighting import Reweighted
 from . import _plots
+from ._controls import NEGLIGIBLE, controls, explain
 from ._page import Page
 from ._style import panels, png
 
@@ -39,27 +50,33 @@ def report(
 
     Parameters
     ----------
-    model : DWR, CRLR, DWRCV, CRLRCV, or Reweighted with a linear estimator
+    model : DWR, CRLR, DWRCV, CRLRCV or Reweighted, or a pipeline that ends in one
     X, y
         The rows that it was fitted to.
+    path : str or path
+        The file to write.
     test : (X, y, environments), optional
-        Rows on which to compare it with the unweighted model.
+        Rows on which to compare it with the unweighted model, and with controls that show whether
+        a gain comes from balance.
+    title : str
+        The page's heading.
     """
     write_atomically({path: render(model, X, y, test, title)})
 
 
-def without_weights(model: Any, X: Any, y: Any) -> Any:
-    """The same model fitted with uniform weights."""
-    if isinstance(model, Reweighted):
-        return clone(model.estimator).fit(X, y)
-    core = getattr(model, "best_estimator_", model)
-    if "scheme" not in core.get_params():
-        raise ValueError("Report on a penalised model's to_constrained() form.")
-    return unweighted(clone(core)).fit(X, y)
-
-
 def render(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[str] = ()) -> str:
-    check_is_fitted(model, "coef_")
+    names = names_at_last_step(model, X)
+    if isinstance(model, Pipeline):
+        check_is_fitted(model)
+        test = test and (dense(through_steps(model, test[0])), *test[1:])
+        model, X = last_step(model), dense(through_steps(model, X))
+    if not isinstance(model, DWR | CRLR | DWRCV | CRLRCV | Reweighted):
+        advice = " Use its to_constrained() form." * hasattr(model, "to_constrained")
+        raise ValueError(
+            "A report takes DWR, CRLR, their searches or Reweighted, or a pipeline that ends in "
+            f"one; got {type(model).__name__}.{advice}"
+        )
+    check_is_fitted(model, "weights_")
     weights = np.atleast_2d(model.weights_)
     counted = getattr(getattr(model, "weighter_", model), "sample_weight_", None) is not None
     if counted or sparse.issparse(X):
@@ -70,7 +87,7 @@ def render(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[st
     if weights.shape[1] != len(X):
         raise ValueError(f"The model was fitted to {weights.shape[1]} rows, but X has {len(X)}.")
     page, plain = Page(title), without_weights(model, X, y)
-    core = getattr(model, "best_estimator_", model)
+    core: Any = getattr(model, "best_estimator_", model)
     summary = None if isinstance(model, Reweighted) else model.summary()
     if summary is None:
         page.text(
@@ -90,12 +107,13 @@ def render(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[st
             "no guide: an unweighted fit minimises it by construction."
         )
     else:
-        _comparison(
-            page, {"this model": evaluate(model, *test), "unweighted": evaluate(plain, *test)}
-        )
+        models = {"this model": model, "unweighted": plain, **controls(model, X, y)}
+        _comparison(page, {name: evaluate(each, *test) for name, each in models.items()})
 
-    page.heading("Coefficients")
-    page.table(_coefficients(model, plain, X))
+    X = pd.DataFrame(np.asarray(X, dtype=float), columns=names) if names is not None else X
+    if linear_part(model, X)[0] is not None:
+        page.heading("Coefficients")
+        page.table(_coefficients(model, plain, X))
     if summary is not None:
         page.heading("Bounds and certificate")
         page.text(
@@ -112,6 +130,7 @@ def render(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[st
     for index, W in enumerate(weights):
         which = f" for class {model.classes_[index]}" if len(weights) > 1 else ""
         page.heading(f"What the weights did{which}")
+        _dependence(page, X, W, mask)
         _row(
             page,
             "Correlations before and after",
@@ -139,14 +158,15 @@ def _row(page: Page, description: str, *plots: Callable[..., Any]) -> None:
 
 
 def _comparison(page: Page, results: dict[str, Evaluation]) -> None:
-    ours, plain = results.values()
+    ours, plain, *_ = results.values()
     change = ours.average / plain.average - 1 if plain.average else 0.0
-    if abs(change) < 0.005:
+    if abs(change) < NEGLIGIBLE:
         page.text("It made no real difference: the average errors are within 0.5%.")
     elif change < 0:
         page.text(f"Yes. The average error is {-change:.1%} below the unweighted model's.")
     else:
         page.warnings([f"No. The average error is {change:.1%} above the unweighted model's."])
+    page.text(*explain({name: each.average for name, each in results.items()}))
     scores = {name: [e.average, e.stability, e.worst] for name, e in results.items()}
     page.table(
         pd.DataFrame(scores, ["average RMSE", "stability (its spread)", "worst environment"])
@@ -155,11 +175,22 @@ def _comparison(page: Page, results: dict[str, Evaluation]) -> None:
     page.table(pd.concat({name: e.by_environment for name, e in results.items()}, axis=1))
 
 
+def _dependence(page: Page, X: Any, W: Any, mask: Any) -> None:
+    table = dependence(X, W, mask)
+    if table.isna().any(axis=None):
+        return
+    page.text(
+        "Covariances can fall because the weights shrink the variances, while the features stay as "
+        "correlated as they were. Each figure is a root mean square over the balanced pairs, of "
+        "features that are standardised before weighting; the variance is a mean."
+    )
+    page.table(table)
+
+
 def _coefficients(model: Any, plain: Any, X: Any) -> pd.DataFrame:
-    names = getattr(X, "columns", [f"x{j}" for j in range(np.shape(X)[1])])
     tables = []
     for title, each in (("this model", model), ("unweighted", plain)):
-        table = coefficient_table(each, names)
+        table = coefficient_table(*linear_part(each, X))
         titles = [title] if table.shape[1] == 1 else [f"{title}: {c}" for c in model.classes_]
         tables.append(table.set_axis(titles, axis=1))
     return pd.concat(tables, axis=1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -14,6 +13,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from ..common import quietly
 from ..errors import SolverFailure, StableCVXError
 from ..steps import (
     BetaProblem,
@@ -217,11 +217,10 @@ class ConicSolver(StepSolver):
 
     def _call(self, problem: StepProblem, options: Mapping[str, Any]) -> None:
         def solve() -> None:
-            with warnings.catch_warnings(), np.errstate(all="ignore"):
-                # The loop judges every answer itself, and the certificate reports on the last.
-                warnings.filterwarnings("ignore", "Solution may be inaccurate")
-                warnings.filterwarnings("ignore", "(?s).*not DPP")
-                problem.solve(solver=self._profile.interface or self.name, **deepcopy(options))
+            given = {"ignore_dpp": not problem.is_dpp(), **deepcopy(options)}
+            # The loop judges every answer itself, and the certificate reports on the last.
+            with quietly(), np.errstate(all="ignore"):
+                problem.solve(solver=self._profile.interface or self.name, **given)
 
         if problem.kind == WeightProblem.kind or not self.work.settings:
             self.work.settings = dict(options)

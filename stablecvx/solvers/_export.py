@@ -9,7 +9,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..common import Array, Location, __version__, write_atomically
+from ..about import __version__
+from ..common import Array, Location, write_atomically
 from ..steps import BetaProblem, ModelProblem, StepProblem, WeightProblem
 from . import _formats
 from ._matrices import Answer, ConeProgram, MatrixInterface, raw_result

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,8 @@ from ..steps import ConvexTerm, DerivedNorm, Limit, Point, SquaredNorm, Task, fl
 from .core import WholeSolver, onto_balls, with_theta
 
 _STEP = "whole program"
+#: Threads share the warning filters, so they must take turns to change and restore them.
+_FILTERS = threading.Lock()
 
 
 class IpoptSolver(WholeSolver):
@@ -28,7 +31,8 @@ class IpoptSolver(WholeSolver):
         problem, block = whole.problem, task.coefficients
         settings = {"tol": self.accuracy, "bound_relax_factor": 0.0, "print_level": 0, "sb": "yes"}
         self.work.settings = settings = settings | self.options
-        with warnings.catch_warnings(), TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        scratch = TemporaryDirectory(ignore_cleanup_errors=True)
+        with _FILTERS, warnings.catch_warnings(), scratch as folder:
             log = Path(folder) / "log"  # only this has the count of iterations
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
             # The kept rows hold the groups' weights, which are the denominators, above 0.

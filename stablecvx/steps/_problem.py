@@ -12,6 +12,7 @@ import numpy as np
 from cvxpy.problems.problem import SolverStats
 from cvxpy.reductions.solution import Solution
 
+from ..common import warn
 from ._printing import describe
 from ._trees import Node
 
@@ -147,8 +148,15 @@ class StepProblem(cp.Problem):
         super().unpack(solution)
 
     def unpack_results(self, solution: Any, chain: Any, inverse_data: Any) -> None:
+        """As CVXPY's, except that the loop can silence the warning on its own thread alone."""
         self.raw_result, self._statistics = solution, None
-        super().unpack_results(solution, chain, inverse_data)
+        found, name = chain.invert(solution, inverse_data), chain.solver.name()
+        self._statistics = SolverStats.from_dict(found.attr, name)
+        if found.status in cp.settings.ERROR:
+            raise cp.SolverError(f"Solver '{name}' failed. Try another solver.")
+        if found.status in (*cp.settings.INACCURATE, cp.settings.INFEASIBLE_OR_UNBOUNDED):
+            warn(f"Solution may be inaccurate: {name} reports {found.status}.", UserWarning, 4)
+        self.unpack(found)
 
     @property
     def solver_stats(self) -> Any:

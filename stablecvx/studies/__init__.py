@@ -3,12 +3,9 @@
 from ._compare import compare
 from ._comparison_report import ranking_table as ranking_table
 from ._correlated_lasso import CorrelatedLassoCV
-from ._instances import KINDS as KINDS
-from ._instances import TEST_SET as TEST_SET
 from ._instances import Instance, solver_problems
 from ._instances import instances_of as instances_of
 from ._methods import baseline
-from ._plan import STUDIES as STUDIES
 from ._published import published
 from ._reproduce import reproduce
 from ._result import StudyResult
@@ -17,7 +14,6 @@ from ._study import SETTING as SETTING
 from ._study import Split, Study
 from ._tables import published_tables as published_tables
 from ._tables import tally as tally
-from ._trial import LEVELS as LEVELS
 
 __all__ = [
     "CorrelatedLassoCV",

@@ -9,12 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..about import KINDS, TEST_SET
 from ..common import Location, check_count, to_csv
 from ..solvers import DEFAULT_ACCURACY, WORK_COLUMNS, available_solvers, takes_steps
 from . import _runner
 from ._comparison_report import render
 from ._entries import entries_of
-from ._instances import KINDS, TEST_SET, Instance, instances_of
+from ._instances import Instance, instances_of
 from ._isolation import close_idle
 from ._ranking import rank, summarise
 from ._result import StudyResult, publish

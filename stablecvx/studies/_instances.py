@@ -19,12 +19,9 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_X_y
 
 from .. import datasets
+from ..about import KINDS, TEST_SET
 from ..common import Array, Location, check_count
 from ..estimators import CRLR, DWR, Arguments
-
-KINDS = ("beta_step", "weight_step", "fit")
-#: Published results cite the set by this name, so a change to its instances needs a new name.
-TEST_SET = "stable48"
 
 _PROGRAMS: dict[str, Any] = {"dwr": DWR, "crlr": CRLR}
 #: A wide instance has more pairs of features than rows.

@@ -9,7 +9,7 @@ from importlib import metadata
 
 import psutil
 
-from ..common import __version__
+from ..about import __version__
 
 _PACKAGES = (
     *("cvxpy", "numpy", "scipy", "scikit-learn", "jax"),

@@ -25,7 +25,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
 
 from ..baselines import DLR, AuthorsCRLR, AuthorsDGBR, AuthorsDWR, AuthorsLogistic, TwoStep
-from ..common import Array
+from ..common import Array, l1_logistic, logistic_penalty
 from ..deep import DGBR
 from ..estimators import CRLR, DWR
 from ..tuning import CRLRCV, DWRCV
@@ -36,10 +36,10 @@ from ._study import Split
 _FOLDS = KFold(5, shuffle=True, random_state=0)
 
 
-def _logistic(**options: Any) -> GridSearchCV:
+def _tuned(model: Any) -> GridSearchCV:
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
-    model = LogisticRegression(max_iter=1000, **options)
-    return GridSearchCV(model, {"C": np.logspace(-2, 3, 6)}, scoring="neg_log_loss", cv=folds)
+    grid = logistic_penalty(np.logspace(-2, 3, 6))
+    return GridSearchCV(model, grid, scoring="neg_log_loss", cv=folds)
 
 
 _BASELINES: dict[str, Callable[[], Any]] = {
@@ -56,8 +56,8 @@ _BASELINES: dict[str, Callable[[], Any]] = {
         cv=KFold(3, shuffle=True, random_state=0),
     ),
     "Logistic": lambda: LogisticRegression(max_iter=1000),
-    "Logistic, tuned": _logistic,
-    "Logistic L1": lambda: _logistic(l1_ratio=1.0, solver="liblinear", random_state=0),
+    "Logistic, tuned": lambda: _tuned(LogisticRegression(max_iter=1000)),
+    "Logistic L1": lambda: _tuned(l1_logistic(max_iter=1000)),
     "SVM": lambda: CalibratedClassifierCV(LinearSVC(), ensemble=False),
     "Perceptron": lambda: MLPClassifier((32, 32, 32), learning_rate_init=0.01, early_stopping=True),
     "Two-Step": TwoStep,

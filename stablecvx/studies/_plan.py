@@ -17,6 +17,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_consistent_length
 
+from ..about import STUDIES
 from ..baselines import AuthorsDGBR
 from ..common import Location, check_count
 from ..deep import DGBR, has_jax, require_jax
@@ -28,7 +29,6 @@ from ._runner import Cell
 from ._scoring import score
 from ._study import SETTING, Case, Split, Study
 
-STUDIES = (*SIMULATED, "real")
 Settings = Sequence[Mapping[str, Any]]
 
 

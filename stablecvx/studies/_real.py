@@ -7,11 +7,10 @@ from functools import partial
 
 import joblib
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 
 from .. import datasets
-from ..common import Location, location_and_scale
+from ..common import Location, l1_logistic, location_and_scale
 from ..datasets import Environments
 from ..io import Encoder
 from ._methods import named
@@ -115,8 +114,7 @@ def _draw_images(data: Environments, domain: str, seed: int) -> Split:
 def office_caltech_cases(folder: Location) -> list[Case]:
     """The 12 ordered pairs of domains in CRLR's paper. Each class is fitted against the rest."""
     data = datasets.load_office_caltech(folder)
-    lasso = LogisticRegression(l1_ratio=1.0, solver="liblinear", random_state=0)
-    baselines = {**named("Logistic"), "Logistic L1": lasso}
+    baselines = {**named("Logistic"), "Logistic L1": l1_logistic()}
     methods = {name: OneVsRestClassifier(each) for name, each in baselines.items()}
     return [
         Case(

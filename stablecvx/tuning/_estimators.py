@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from math import inf
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -20,8 +21,9 @@ class DWRCV(RegressorMixin, Search):
 
     With ``groups``, each environment is left out in turn. Without, the splits hold out the two ends
     of the features' leading principal components, and errors are relative to the unweighted
-    model's on each split. Reweighting is chosen only if it lowers the
-    score by more than ``min_gain``, and by more than the standard error of that gain.
+    model's on each split. Reweighting is chosen only if its gain is above ``min_gain``, and above
+    its own standard error. On those made-up shifts, both the mean and the median gain must be
+    2.5 times ``min_gain``. The choice can still be worse than no reweighting on a new environment.
 
     Parameters
     ----------
@@ -30,16 +32,23 @@ class DWRCV(RegressorMixin, Search):
     dispersion_rooms : sequence of float
         The joint scheme's dispersion bounds, as multiples of the least feasible one.
     schemes : sequence of str
+        The schemes to try.
     validation : {"held_out", "resampled"}
         ``"resampled"`` is the KDD paper's way, and takes no groups. The features whose correlation
         with y shrinks most under balancing count as noisy, and are kept in ``noisy_features_``.
         Validation sets are drawn from the training rows so that those features agree with y less
         and more often. Every row's error comes from a fit that did not see it.
-    scoring : {"average", "worst", "average+stability", "average+5*stability"}
-        How the validation sets' RMSEs are combined. The KDD paper uses the last.
+    scoring : str or callable
+        How the validation sets' RMSEs are combined: ``"average"``, ``"worst"``,
+        ``"average+stability"`` or the KDD paper's ``"average+5*stability"``. Or a scikit-learn
+        scorer or its name, whose mean over the sets is then maximised.
     n_splits : int
         The number of validation sets, when there are no groups.
     min_gain : float
+        The least gain that counts, relative to the unweighted model's score.
+    lambda1, lambda2, lambda3, lambda4 : float or "auto"
+        A number fixes that bound, and it is not searched. The unweighted model keeps the bounds on
+        the coefficients.
 
     The rest is as in `DWR` and scikit-learn.
 
@@ -63,7 +72,7 @@ class DWRCV(RegressorMixin, Search):
         imbalance_fractions: Sequence[float] = (0.8, 0.5, 0.2),
         dispersion_rooms: Sequence[float] = (1.05, 1.25),
         schemes: Sequence[str] = ("joint", "two_stage"),
-        scoring: str = "average",
+        scoring: str | Callable[..., float] = "average",
         n_splits: int = 8,
         min_gain: float = 0.02,
         solver: SolverLike = "auto",
@@ -75,6 +84,10 @@ class DWRCV(RegressorMixin, Search):
         verbose: bool = False,
         program: ProgramMaker | None = None,
         validation: str = "held_out",
+        lambda1: float = inf,
+        lambda2: float | str = "auto",
+        lambda3: float | str = "auto",
+        lambda4: float = 0.0,
     ) -> None:
         keep_arguments(self, locals())
 
@@ -83,7 +96,8 @@ class CRLRCV(ClassifierMixin, Search):
     """`CRLR` with its bounds and scheme chosen by validation; see `DWRCV`.
 
     The error is the RMSE between probability and label, and the unweighted model is ridge logistic
-    regression with C = 1.
+    regression with C = 1. A fixed ``lambda2`` is for all the rows; on a split it is scaled to keep
+    the same share of them as the effective sample size.
     """
 
     _model, _balancer = CRLR, GlobalBalancer
@@ -94,7 +108,7 @@ class CRLRCV(ClassifierMixin, Search):
         imbalance_fractions: Sequence[float] = (0.5, 0.05),
         dispersion_rooms: Sequence[float] = (1.0001,),
         schemes: Sequence[str] = ("joint", "two_stage"),
-        scoring: str = "average",
+        scoring: str | Callable[..., float] = "average",
         n_splits: int = 6,
         min_gain: float = 0.02,
         solver: SolverLike = "auto",
@@ -108,6 +122,11 @@ class CRLRCV(ClassifierMixin, Search):
         verbose: bool = False,
         program: ProgramMaker | None = None,
         validation: str = "held_out",
+        lambda1: float | str = "auto",
+        lambda2: float | str = "auto",
+        lambda3: float | str = "auto",
+        lambda4: float = inf,
+        lambda5: float = 0.0,
     ) -> None:
         keep_arguments(self, locals())
 

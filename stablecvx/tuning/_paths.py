@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from ..alternation import least_imbalances
+from ..common import quietly
 from ..errors import InfeasibleBoundsError, WeightWarning
 from ..estimators import Arguments, ess_fraction, feature_names, uniform_imbalance
 from ._units import program_of, uniform_dispersion
@@ -74,8 +74,7 @@ def bound_path(
     coefficients, duals, fits = {}, {}, {}
     problem: Exception = ValueError("values is empty.")
     for value in index:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", WeightWarning)  # a path goes to extremes on purpose
+        with quietly(WeightWarning):  # a path goes to extremes on purpose
             try:
                 model.set_params(**{bound: value}).fit(X, y, sample_weight)
             except InfeasibleBoundsError as error:

@@ -3,35 +3,31 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
+from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
-from ..common import Array, Matrix, Progress, check_count, check_sample_weight, showing_progress
-from ..errors import StableCVXError
-from ..estimators import CarriesSolvers, SharedFits, Summary, checked, classes_of
-from ..evaluation import row_errors
+from ..common import Array, Matrix, check_count, check_sample_weight, quietly, showing_progress
+from ..estimators import Arguments, CarriesSolvers, Summary, checked, classes_of
+from ..programs import CRLRProgram
+from ._choice import COMBINATIONS, Gains
 from ._resampling import noisy_features, resampled
 from ._splits import Split, by_group, shifted
+from ._unweighted import unweighted
+from ._validation import Validation, validate
 
-_SCORES = {
-    "average": lambda errors: errors.mean(axis=-1),
-    "worst": lambda errors: errors.max(axis=-1),
-    "average+stability": lambda errors: errors.mean(axis=-1) + errors.std(axis=-1, ddof=1),
-    "average+5*stability": lambda errors: errors.mean(axis=-1) + 5 * errors.std(axis=-1, ddof=1),
-}
 #: Under resampled validation, each row is predicted by a fit to the other folds.
 _FOLDS = 3
+_TOO_FEW = "Kept the unweighted model: too few splits hold every class to validate."
 _PASSED_ON = (
     "solver",
     "program",
@@ -54,21 +50,12 @@ class _Candidate:
     dispersion_room: float = math.nan
 
     def __str__(self) -> str:
-        if self.scheme == "unweighted":
-            return self.scheme
-        room = (
-            f", dispersion {self.dispersion_room:g} x its least" if self.scheme == "joint" else ""
-        )
-        return f"{self.scheme}, imbalance {self.imbalance_fraction:.0%}{room}"
-
-
-def unweighted(model: Any) -> Any:
-    """Set a DWR or CRLR to uniform weights: least squares, or logistic regression with C = 1."""
-    roles = model.paper_program.roles.items()
-    dropped = {name: math.inf for name, role in roles if role in ("balance", "dispersion")}
-    exact = {name: 0.0 for name, role in roles if role == "mean"}
-    model.set_params(solver="auto", beta_solver=None, solver_options=None)
-    return model.set_params(**dropped, **exact, scheme="two_stage", n_restarts=0)
+        parts = [self.scheme]
+        if not math.isnan(self.imbalance_fraction):
+            parts.append(f"imbalance {self.imbalance_fraction:.0%}")
+        if not math.isnan(self.dispersion_room):
+            parts.append(f"dispersion {self.dispersion_room:g} x its least")
+        return ", ".join(parts)
 
 
 class Search(CarriesSolvers):
@@ -78,7 +65,7 @@ class Search(CarriesSolvers):
     dispersion_rooms: Sequence[float]
     schemes: Sequence[str]
     validation: str
-    scoring: str
+    scoring: Any
     n_splits: int
     min_gain: float
     n_jobs: int | None
@@ -102,17 +89,27 @@ class Search(CarriesSolvers):
         counts = np.ones(len(target)) if given is None else given
         if not numeric:
             self.classes_ = classes_of(target, given)
-        candidates = self._candidates()
+        candidates, scorer = self._candidates(), self._scorer()
         if self.validation == "resampled":
             if groups is not None:
                 raise ValueError("validation='resampled' makes its own sets, and takes no groups.")
             splits, sets = self._resample(rows, target, counts)
         else:
             splits, sets = self._hold_out(rows, target, counts, groups), None
-        with showing_progress(self.verbose):
-            errors, failures = self._validate(candidates, rows, target, splits, sets)
-        relative = groups is None and self.validation == "held_out"
-        self.best_index_ = self._choose(candidates, errors, failures, relative)
+
+        def build(split: Split) -> list[Any]:
+            return [
+                self._build(each, split.train_counts.sum() / counts.sum()) for each in candidates
+            ]
+
+        if len(splits) < 2:
+            self.cv_results_ = pd.DataFrame(candidates).assign(failure="")
+            self.best_index_, self.choice_ = 0, _TOO_FEW
+        else:
+            with showing_progress(self.verbose):
+                found = validate(build, rows, target, splits, sets, scorer, self.n_jobs)
+            made_up = groups is None and self.validation == "held_out"
+            self.best_index_ = self._choose(candidates, found, scorer, made_up)
         self.reweighted_ = self.best_index_ > 0
         best = self._build(candidates[self.best_index_])
         with showing_progress(self.verbose):
@@ -127,8 +124,6 @@ class Search(CarriesSolvers):
         return self
 
     def _candidates(self) -> list[_Candidate]:
-        if self.scoring not in _SCORES:
-            raise ValueError(f"scoring must be one of {', '.join(_SCORES)}; got {self.scoring!r}.")
         check_count("n_splits", self.n_splits, 2)
         if not 0 <= self.min_gain < 1:
             raise ValueError(f"min_gain must be in the range [0, 1); got {self.min_gain!r}.")
@@ -142,26 +137,47 @@ class Search(CarriesSolvers):
             raise ValueError("dispersion_rooms must be above 1.")
         if not set(self.schemes) <= {"joint", "two_stage"}:
             raise ValueError(f"schemes must list 'joint' or 'two_stage'; got {self.schemes!r}.")
+        balance, dispersion = (self._is_searched(role) for role in ("balance", "dispersion"))
         weighted = [
             _Candidate(scheme, fraction, room)
             for scheme in self.schemes
-            for fraction in self.imbalance_fractions
-            for room in (self.dispersion_rooms if scheme == "joint" else [math.nan])
+            for fraction in (self.imbalance_fractions if balance else [math.nan])
+            for room in (self.dispersion_rooms if dispersion and scheme == "joint" else [math.nan])
         ]
         if not weighted:
             raise ValueError("There is nothing to search: a list of settings is empty.")
         return [_Candidate("unweighted"), *weighted]
 
-    def _build(self, candidate: _Candidate) -> Any:
-        given = self.get_params()
-        model = self._model(**{name: given[name] for name in _PASSED_ON if name in given})
+    def _is_searched(self, role: str) -> bool:
+        value = getattr(self, self._model.paper_program.bound_for(role))
+        return isinstance(value, str) and value == "auto"
+
+    def _scorer(self) -> Any:
+        """None for one of our own combinations of RMSEs."""
+        if isinstance(self.scoring, str) and self.scoring in COMBINATIONS:
+            return None
+        if not (callable(self.scoring) or self.scoring in get_scorer_names()):
+            raise ValueError(
+                f"scoring must be one of {', '.join(COMBINATIONS)}, or a scikit-learn scorer or "
+                f"its name; got {self.scoring!r}."
+            )
+        return get_scorer(self.scoring)
+
+    def _build(self, candidate: _Candidate, share: float = 1.0) -> Any:
+        """The candidate's model, for a fit to that share of the rows."""
+        given, paper = self.get_params(deep=False), self._model.paper_program
+        model = self._model(**{x: given[x] for x in (*_PASSED_ON, *paper.roles) if x in given})
+        Arguments.of(model).bounds()  # refuses a bad one
         if candidate.scheme == "unweighted":
             return unweighted(model)
-        if candidate.scheme == "joint":
-            model.set_params(dispersion_ratio=candidate.dispersion_room)
-        return model.set_params(
-            scheme=candidate.scheme, imbalance_fraction=candidate.imbalance_fraction
-        )
+        if paper is CRLRProgram and not self._is_searched("dispersion"):
+            model.set_params(lambda2=model.lambda2 / share)  # ‖W‖² is 1 / ESS
+        searched = {
+            "imbalance_fraction": candidate.imbalance_fraction,
+            "dispersion_ratio": candidate.dispersion_room,
+        }
+        searched = {name: value for name, value in searched.items() if not math.isnan(value)}
+        return model.set_params(scheme=candidate.scheme, **searched)
 
     def _hold_out(
         self, X: Matrix, y: Array, counts: Array, groups: ArrayLike | None
@@ -189,8 +205,7 @@ class Search(CarriesSolvers):
             target = (y == self.classes_[1]).astype(float)
         balancer = self._balancer()
         shared = set(_PASSED_ON) & set(balancer.get_params())
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # only the final fit's warnings concern the user
+        with quietly():  # only the final fit's warnings concern the user
             balancer.set_params(**{name: given[name] for name in shared}).fit(X, None, counts)
         self.noisy_features_ = noisy = noisy_features(X, target, counts, balancer.weights_)
         kind = StratifiedKFold if is_classifier(self) else KFold
@@ -199,67 +214,25 @@ class Search(CarriesSolvers):
         splits = [Split.holding_out(each, counts) for each in held]
         return splits, resampled(X, target, counts, noisy, self.n_splits, random)
 
-    def _validate(
-        self,
-        candidates: list[_Candidate],
-        X: Matrix,
-        y: Array,
-        splits: list[Split],
-        sets: list[Array] | None,
-    ) -> tuple[Array, list[str]]:
-        """Each candidate's RMSE on each split or set of rows, and why any of its fits failed."""
-        jobs = (
-            delayed(_squared_errors)([*map(self._build, candidates)], X, y, split)
-            for split in splits
-        )
-        errors, by_row = (
-            np.empty((len(candidates), len(splits))),
-            np.empty((len(candidates), len(y))),
-        )
-        failures, results = (
-            [""] * len(candidates),
-            Parallel(self.n_jobs, return_as="generator")(jobs),
-        )
-        for index, ((squared, reasons), split) in enumerate(zip(results, splits)):
-            errors[:, index] = np.sqrt(np.average(squared, 1, split.test_counts))
-            by_row[:, split.test], failures = squared, [a or b for a, b in zip(failures, reasons)]
-            Progress.begin(f"{index + 1} of {len(splits)} splits done")
-        if sets is not None:
-            errors = np.sqrt(np.column_stack([by_row[:, rows].mean(axis=1) for rows in sets]))
-        return errors, failures
-
     def _choose(
-        self, candidates: list[_Candidate], errors: Array, failures: list[str], relative: bool
+        self, candidates: list[_Candidate], found: Validation, scorer: Any, made_up: bool
     ) -> int:
-        self.cv_results_ = results = pd.DataFrame(candidates).assign(failure=failures)
-        count = errors.shape[1]
-        if count < 2:
-            self.choice_ = "Kept the unweighted model: too few splits hold every class to validate."
+        self.cv_results_ = results = pd.DataFrame(candidates).assign(failure=found.failures)
+        losses, sign, measure = found.losses, *((1, "rmse") if scorer is None else (-1, "score"))
+        results[[f"split{index}_{measure}" for index in range(losses.shape[1])]] = sign * losses
+        losses = losses[:, np.isfinite(losses[0])]  # a score such as AUC may not exist on a split
+        if losses.shape[1] < 2:
+            self.choice_ = _TOO_FEW
             return 0
-        results[[f"split{index}_rmse" for index in range(count)]] = errors
         with np.errstate(invalid="ignore", divide="ignore"):
-            if relative:  # made-up shifts differ in difficulty for no reason that matters
-                errors = errors / errors[0]
-            results["score"] = scores = _SCORES[self.scoring](errors)
-            results["gain"] = gain = 1 - scores / scores[0]
-            spread = (errors - errors[0]).std(axis=1, ddof=1) / math.sqrt(count)
-            results["gain_std_error"] = error = spread / scores[0]
-        clear = gain > np.maximum(self.min_gain, error)
-        if clear.any():
-            best = int(np.argmax(np.where(clear, gain, 0)))
-            self.choice_ = (
-                f"Chose reweighting ({candidates[best]}): its validation error is {gain[best]:.1%} "
-                f"below the unweighted model's (standard error {error[best]:.1%})."
-            )
-            return best
-        self.choice_ = "Kept the unweighted model: no reweighting was clearly better in validation."
-        if np.isfinite(gain[1:]).any():
-            best = 1 + int(np.nanargmax(gain[1:]))
-            self.choice_ += (
-                f" The best ({candidates[best]}) changed the error by {-gain[best]:+.1%} "
-                f"(standard error {error[best]:.1%})."
-            )
-        return 0
+            if made_up and scorer is None:  # such splits differ in difficulty for no good reason
+                losses = losses / losses[0]
+            gains = Gains.of(losses, self.scoring if scorer is None else "average")
+        results["score"], results["gain"] = sign * gains.loss, gains.gain
+        results["gain_std_error"], results["median_gain"] = gains.error, gains.median
+        chosen = gains.choose(self.min_gain, found.training_errors if made_up else None)
+        self.choice_ = gains.explain(chosen, candidates, "error" if scorer is None else "score")
+        return chosen
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -278,25 +251,3 @@ class Search(CarriesSolvers):
         summary = self._best().summary()
         summary.facts.insert(0, self.choice_)
         return summary
-
-
-def _squared_errors(
-    models: list[Any], X: Matrix, y: Array, split: Split
-) -> tuple[Array, list[str]]:
-    """For each model, its error on each row that is held out, and why it failed if it did.
-
-    The first is the unweighted one. The others share their first stages.
-    """
-    training, test = (X[split.train], y[split.train], split.train_counts), X[split.test]
-    squared, reasons = np.full((len(models), len(split.test)), np.nan), [""] * len(models)
-    shared = SharedFits(*training)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # only the final fit's warnings concern the user
-        for index, model in enumerate(models):
-            try:
-                (shared if index else SharedFits(*training)).fit(model)
-            except StableCVXError as error:
-                reasons[index] = str(error)
-            else:
-                squared[index] = row_errors(model, test, y[split.test])["squared"]
-    return squared, reasons

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.model_selection import LeaveOneGroupOut
 
 from ..common import Array, Matrix, dense_columns
 
@@ -31,9 +32,11 @@ class Split(NamedTuple):
 
 def by_group(groups: ArrayLike, counts: Array) -> list[Split]:
     codes = pd.factorize(pd.Series(groups), sort=True)[0]
-    if (codes < 0).any() or len(present := np.unique(codes[counts > 0])) < 2:
+    if (codes < 0).any() or len(np.unique(codes[counts > 0])) < 2:
         raise ValueError("groups must name at least two environments, and one for every row.")
-    return [Split.holding_out(counts * (codes == code), counts) for code in present]
+    used = np.flatnonzero(counts)
+    folds = ((used[a], used[b]) for a, b in LeaveOneGroupOut().split(used, groups=codes[used]))
+    return [Split(train, counts[train], test, counts[test]) for train, test in folds]
 
 
 def ranks(values: Array, counts: Array) -> Array:

@@ -1,6 +1,7 @@
 """Weights without a model. Each weighter has ``fit(X)`` and ``weights_``."""
 
-from ._balancers import ConfounderBalancer, Decorrelator, GlobalBalancer
+from ._balancers import Decorrelator, GlobalBalancer
+from ._confounder import ConfounderBalancer
 from ._effects import causal_contributions, pattern_weights
 from ._reweighted import Reweighted
 from ._srdo import SRDO

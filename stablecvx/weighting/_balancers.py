@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from math import inf
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
-from ..alternation import solve
-from ..common import Array, Matrix, check_sample_weight, dense_columns
+from ..alternation import Solution, solve
+from ..common import check_sample_weight
 from ..errors import InfeasibleBoundsError
 from ..estimators import (
     Arguments,
@@ -20,8 +21,6 @@ from ..estimators import (
     Posed,
     ProgramEstimator,
     ProgramMaker,
-    Rows,
-    Scaled,
     announce,
     checked,
     feature_names,
@@ -44,39 +43,40 @@ class _Balancer(ProgramEstimator):
         given = checked(self, X, ensure_min_samples=2)
         self.sample_weight_ = check_sample_weight(sample_weight, given.shape[0])
         arguments = Arguments.of(self)
-        settings, (bounds, automatic) = arguments.settings(scheme="two_stage"), arguments.bounds()
+        bounds, automatic = arguments.bounds()
         posed = Posed(arguments, given, np.zeros(given.shape[0]), self.sample_weight_)
-        data, program = posed.data, self._pose(arguments, posed.data, bounds)
+        data = posed.data
+        program = arguments.program(data, posed.rows.y, bounds)
         added = program.extra_constraints.values()
         if any(x is not program.W for constraint in added for x in constraint.variables()):
             raise ValueError(f"{type(self).__name__} has no beta to constrain.")
-        unused = {name for name in program.bounds if name not in arguments.given}
-
-        def offered(values: Mapping[str, Any]) -> dict[str, Any]:
-            return {name: value for name, value in values.items() if name not in unused}
-
-        try:
-            solution = solve(program, settings, automatic, arguments.rule(), weights_only=True)
-        except InfeasibleBoundsError as error:
-            error.suggested_bounds = offered(error.suggested_bounds)
-            raise
+        solution = first_stage(arguments, program, automatic)
         self.weights_ = posed.rows.spread(solution.W)
         self.solver_, self.n_iter_ = solution.solver, solution.rounds
-        self.bounds_, self.duals_ = offered(solution.bounds), offered(solution.duals)
+        self.bounds_, self.duals_ = solution.bounds, solution.duals
         self.certificate_, names = solution.certificate, feature_names(self)
         baseline = Baseline(program)
         self.uniform_imbalance_ = baseline.imbalance
         if isinstance(program, CRLRProgram):
             self.thresholds_ = program.thresholds * data.scale + data.location
-        self._describe(given, posed.rows, program)
         announce(self, [solution], baseline.notes(solution, names, self.standardize))
         return self
 
-    def _describe(self, X: Matrix, rows: Rows, program: Program) -> None:
-        """Set any further attributes."""
 
-    def _pose(self, arguments: Arguments, data: Scaled, bounds: dict[str, float]) -> Program:
-        return arguments.program(data, np.zeros(data.X.shape[0]), bounds)
+def first_stage(arguments: Arguments, program: Program, automatic: Collection[str]) -> Solution:
+    """Solve for the weights alone. Bounds that the estimator does not take are not reported."""
+    unused = {name for name in program.bounds if name not in arguments.given}
+
+    def offered(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in values.items() if name not in unused}
+
+    settings = arguments.settings(scheme="two_stage")
+    try:
+        solution = solve(program, settings, automatic, arguments.rule(), weights_only=True)
+    except InfeasibleBoundsError as error:
+        error.suggested_bounds = offered(error.suggested_bounds)
+        raise
+    return replace(solution, bounds=offered(solution.bounds), duals=offered(solution.duals))
 
 
 class Decorrelator(_Balancer):
@@ -142,89 +142,12 @@ class GlobalBalancer(_Balancer):
         keep_arguments(self, locals())
 
 
-class ConfounderBalancer(_Balancer):
-    """Direct confounder balancing for one treatment T::
-
-        minimise    ‖W‖²
-        subject to  ‖treated minus control weighted means of the other features‖² ≤ λ1,
-                    ‖W‖² ≤ λ2,   W ≥ 0,   each group keeps its share of the total weight 1
-
-    The groups' totals are part of the program, so it is convex and its solution is global.
-
-    Parameters
-    ----------
-    treatment : int or str
-        The column, by position or by name.
-
-    The rest is as in `GlobalBalancer`; ``treated_`` marks the treated rows.
-    """
-
-    paper_program = CRLRProgram
-    treatment: int | str
-
-    def __init__(
-        self,
-        treatment: int | str = 0,
-        lambda1: float | str = 0.0,
-        lambda2: float | str = inf,
-        *,
-        solver: SolverLike = "auto",
-        solver_options: Mapping[str, Any] | None = None,
-        accuracy: float = 1e-9,
-        standardize: bool = False,
-        binarize: str | ArrayLike = "auto",
-        tol: float = 1e-5,
-        max_iter: int = 500,
-        imbalance_fraction: float = 0.05,
-        dispersion_ratio: float = 1.0001,
-    ) -> None:
-        keep_arguments(self, locals())
-
-    def _pose(self, arguments: Arguments, data: Scaled, bounds: dict[str, float]) -> Program:
-        (j,) = column_positions(self, [self.treatment], "treatment")
-        bounds = {**bounds, "lambda5": 0.0}
-        plain = super()._pose(arguments, data, bounds)
-        assert isinstance(plain, CRLRProgram)
-        treated = next(dense_columns(plain.X, [j])) > plain.thresholds[j]
-        if not treated.any():
-            raise ValueError(f"The treatment {self.treatment!r} is constant: it has one group.")
-        mask = np.zeros_like(plain.balance_mask)
-        mask[j] = True
-        return CRLRProgram(
-            data.X,
-            treated,
-            bounds["lambda1"],
-            bounds["lambda2"],
-            balance_mask=mask,
-            binarize=plain.thresholds,
-            keep_class_share=True,
-            sample_weight=data.counts,
-        )
-
-    def _describe(self, X: Matrix, rows: Rows, program: Program) -> None:
-        (j,) = column_positions(self, [self.treatment], "treatment")
-        self.treated_ = rows.spread(program.y) > 0
-        if self.sample_weight_ is not None:  # the program never saw a row that does not count
-            unseen = self.sample_weight_ == 0
-            self.treated_[unseen] = next(dense_columns(X, [j]))[unseen] > self.thresholds_[j]
-
-    def effect(self, y: ArrayLike) -> float:
-        """The treated rows' weighted mean of y, minus the control rows'."""
-        check_is_fitted(self, "weights_")
-        return weighted_difference(np.asarray(y, dtype=float), self.weights_, self.treated_)
-
-
-def weighted_difference(y: Array, weights: Array, treated: Array) -> float:
-    check_consistent_length(y, weights)
-    if not (weights[treated].sum() > 0 and weights[~treated].sum() > 0):
-        return np.nan
-    inside, outside = (np.average(y[g], weights=weights[g]) for g in (treated, ~treated))
-    return float(inside - outside)
-
-
-def column_positions(fitted: Any, columns: Any, argument: str) -> list[int]:
-    """Positions in the X that ``fitted`` has just validated, from positions or names."""
-    names, p = list(getattr(fitted, "feature_names_in_", [])), fitted.n_features_in_
+def column_positions(source: Any, columns: Any, argument: str) -> list[int]:
+    """Positions from positions or names, in a frame's columns or an estimator's validated X."""
+    if isinstance(source, pd.Index):
+        names, p = list(source), len(source)
+    else:
+        names, p = list(getattr(source, "feature_names_in_", [])), source.n_features_in_
     positions = []
     for column in columns:
         if isinstance(column, str) and column in names:

@@ -7,12 +7,15 @@ import itertools
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_array, check_consistent_length, check_X_y
+from sklearn.utils.validation import check_array, check_consistent_length
 
-from ..common import Array
+from ..common import Array, check_mask, warn
+from ..errors import InfeasibleBoundsError, WeightWarning
 from ..metrics import effective_sample_size
 from ..programs import thresholds
-from ._balancers import ConfounderBalancer, GlobalBalancer, weighted_difference
+from ._balancers import GlobalBalancer
+from ._comparison import check_outcome, weighted_difference
+from ._confounder import ConfounderBalancer
 
 
 def pattern_weights(X: ArrayLike) -> Array:
@@ -37,32 +40,63 @@ def pattern_weights(X: ArrayLike) -> Array:
 
 
 def causal_contributions(
-    X: ArrayLike, y: ArrayLike, weights: ArrayLike | str = "confounder"
+    X: ArrayLike,
+    y: ArrayLike,
+    weights: ArrayLike | str = "confounder",
+    *,
+    estimand: str = "overlap",
+    balance_mask: ArrayLike | None = None,
 ) -> pd.Series:
     """Each feature's effect on y: the weighted mean of its treated rows minus its control rows'.
 
-    Features split as in `stablecvx.CRLR`; a constant one gets NaN. The figure is causal only if
-    the other features hold every confounder, and none that the feature or y causes.
+    Features split as in `stablecvx.CRLR`, and a warning names the cuts of those with more than two
+    values. A constant feature gets NaN. So does one that cannot be balanced, with a warning. The
+    figure is causal only if the other features hold every confounder, and none that the feature or
+    y causes.
 
     Parameters
     ----------
+    X : array or DataFrame of shape (n, p)
+    y : array of shape (n,)
     weights : "confounder", "global" or array of shape (n,)
         ``"confounder"`` balances exactly for each feature in turn. ``"global"`` uses one exact
         `GlobalBalancer` for all. For looser balance, pass a fitted weighter's ``weights_``.
+    estimand : str
+        For ``"confounder"``: whom each effect describes, as in `ConfounderBalancer`.
+    balance_mask : boolean array of shape (p, p), optional
+        Row j marks the features to balance for feature j; see `stablecvx.one_hot_mask`.
     """
-    rows, target = check_X_y(X, y, dtype=np.float64, y_numeric=True)
-    treated = thresholds(rows, "auto") < rows
-    if not isinstance(weights, str):
+    rows = check_array(X, dtype=np.float64, input_name="X")
+    target, p = check_outcome(y, len(rows)), rows.shape[1]
+    columns = getattr(X, "columns", None)
+    names = [f"x{j}" for j in range(p)] if columns is None else list(map(str, columns))
+    cuts, mask = thresholds(rows, "auto"), check_mask(balance_mask, p)
+    treated, how = cuts < rows, weights if isinstance(weights, str) else None
+    if how not in (None, "confounder", "global"):
+        raise ValueError(f"weights must be 'confounder', 'global' or an array; got {weights!r}.")
+    if (how != "confounder" and estimand != "overlap") or (
+        how is None and balance_mask is not None
+    ):
+        raise ValueError("estimand needs weights='confounder', and balance_mask needs a named way.")
+    if how is None:
         shared = np.asarray(weights, dtype=float)
         check_consistent_length(rows, shared)
         effective_sample_size(shared)  # refuses anything that is not a set of weights
-    elif weights == "global":
-        shared = GlobalBalancer(0.0).fit(rows).weights_
-    elif weights != "confounder":
-        raise ValueError(f"weights must be 'confounder', 'global' or an array; got {weights!r}.")
-    effects = np.full(rows.shape[1], np.nan)
+    elif how == "global":
+        shared = GlobalBalancer(0.0, balance_mask=mask).fit(rows).weights_
+    if cut := [
+        f"{names[j]!r} at {cuts[j]:.6g}" for j in range(p) if len(np.unique(rows[:, j])) > 2
+    ]:
+        warn(f"Features with more than two values were cut: {', '.join(cut)}.", WeightWarning, 2)
+    effects, table = np.full(p, np.nan), pd.DataFrame(rows, columns=names)
     for j in np.flatnonzero(treated.any(axis=0)).tolist():
-        each = isinstance(weights, str) and weights == "confounder"
-        w = ConfounderBalancer(j).fit(rows).weights_ if each else shared
-        effects[j] = weighted_difference(target, w, treated[:, j])
-    return pd.Series(effects, getattr(X, "columns", None), name="effect")
+        if how == "confounder":
+            balancer = ConfounderBalancer(estimand=estimand, threshold=cuts[j])
+            try:
+                shared = balancer.fit(table.iloc[:, [j, *np.flatnonzero(mask[j])]]).weights_
+            except InfeasibleBoundsError as error:
+                reason = str(error).partition(" No weights")[0]
+                warn(f"The effect of {names[j]!r} is NaN. {reason}", WeightWarning, 2)
+                continue
+        effects[j] = weighted_difference(target, shared, treated[:, j])
+    return pd.Series(effects, columns, name="effect")

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
@@ -18,6 +21,23 @@ from ..common import Array
 
 def _inner_has(method: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
+
+
+def _routing() -> bool:
+    return bool(get_config()["enable_metadata_routing"])
+
+
+def _weight_argument(estimator: Any) -> str:
+    """The keyword that takes weights through an estimator's ``fit`` to the model within it."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return f"{name}__" * (not _routing()) + _weight_argument(last)
+    if has_fit_parameter(estimator, "sample_weight"):
+        return "sample_weight"
+    if not any(x.kind is x.VAR_KEYWORD for x in signature(estimator.fit).parameters.values()):
+        raise ValueError(f"{type(estimator).__name__}.fit does not take sample_weight.")
+    inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
+    return "sample_weight" if inner is None else _weight_argument(inner)
 
 
 class Reweighted(MetaEstimatorMixin, BaseEstimator):
@@ -31,7 +51,9 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
     ----------
     weighter : object with ``fit(X)`` and ``weights_``
         It is given y as well if its scikit-learn tags require a target.
-    estimator : regressor or classifier that takes ``sample_weight``, or a pipeline ending in one
+    estimator : regressor or classifier that takes ``sample_weight``
+        Or a pipeline or meta-estimator around one. Under scikit-learn's metadata routing, the steps
+        that request ``sample_weight`` get the weights.
 
     Attributes
     ----------
@@ -43,14 +65,16 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
         self.weighter = weighter
         self.estimator = estimator
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """``sample_weight`` goes to the weighter, whose ``weights_`` must then include it."""
-        final, argument = self.estimator, ""
-        while isinstance(final, Pipeline):
-            name, final = final.steps[-1]
-            argument += f"{name}__"
-        if not has_fit_parameter(final, "sample_weight"):
-            raise ValueError(f"{type(final).__name__}.fit does not take sample_weight.")
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
+    ) -> Self:
+        """``sample_weight`` goes to the weighter, whose ``weights_`` must then include it.
+
+        Other ``params``, such as a grid search's ``groups``, go to the estimator's ``fit``.
+        """
+        argument = _weight_argument(self.estimator)
+        if _routing():
+            params = process_routing(self, "fit", **params).estimator.fit
         weighter = clone(self.weighter)
         needs_y = isinstance(weighter, BaseEstimator) and get_tags(weighter).target_tags.required
         given = {} if sample_weight is None else {"sample_weight": sample_weight}
@@ -60,7 +84,7 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
         mean = np.mean(np.asarray(given.get("sample_weight", 1.0), dtype=float))
         self.weights_ = self.weighter_.weights_ / np.mean(self.weighter_.weights_) * mean
         self.estimator_ = clone(self.estimator)
-        self.estimator_.fit(X, y, **{f"{argument}sample_weight": self.weights_})
+        self.estimator_.fit(X, y, **params, **{argument: self.weights_})
         for name in ("classes_", "coef_", "intercept_", "n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
             if hasattr(self.estimator_, name):
@@ -82,8 +106,20 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
     def decision_function(self, X: ArrayLike) -> Array:
         return self._fitted().decision_function(X)
 
-    def score(self, X: ArrayLike, y: ArrayLike) -> float:
-        return self._fitted().score(X, y)
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The estimator's own score, with each row counted ``sample_weight`` times."""
+        inner = self._fitted()
+        if sample_weight is None:
+            return inner.score(X, y)
+        if hasattr(inner, "scorer_") and not _routing():  # a search, whose score takes no weights
+            return inner.scorer_(inner.best_estimator_, X, y, sample_weight=sample_weight)
+        return inner.score(X, y, sample_weight=sample_weight)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """It uses ``sample_weight`` itself, and routes other metadata to the estimator's fit."""
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        router = MetadataRouter(owner=self).add_self_request(self)
+        return router.add(estimator=self.estimator, method_mapping=mapping)
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -23,7 +22,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from ..common import Array, check_count, check_sample_weight
+from ..common import Array, check_count, check_sample_weight, logistic_penalty, warn
 from ..errors import WeightWarning
 from ..estimators import Rows, about_weights
 from ._balancers import column_positions
@@ -166,12 +165,12 @@ class SRDO(BaseEstimator):
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(p)])
         self.warnings_ = about_weights(weights, rows, names, counts)
         for note in self.warnings_:
-            warnings.warn(note, WeightWarning, stacklevel=2)
+            warn(note, WeightWarning, stacklevel=2)
         return self
 
     def predict_weights(self, X: ArrayLike) -> Array:
         """Weights for new rows, on the scale of ``weights_``."""
-        check_is_fitted(self, "weights_")
+        check_is_fitted(self, "classifiers_")
         rows = validate_data(self, X, dtype=np.float64, reset=False)
         odds = np.mean([_odds(classifier, rows) for classifier in self.classifiers_], axis=0)
         odds *= self._for_labels(rows)
@@ -239,7 +238,7 @@ class SRDO(BaseEstimator):
                     f"The products of {p} features on {n:,} rows would take about "
                     f"{8e-9 * n * p * p:.0f} GB. Pass another classifier."
                 )
-            logistic = LogisticRegression(C=_PRIOR / count, max_iter=1000)
+            logistic = LogisticRegression(**logistic_penalty(_PRIOR / count), max_iter=1000)
             return make_pipeline(
                 StandardScaler(), PolynomialFeatures(2, include_bias=False), logistic
             )

@@ -1,3 +1,4 @@
+import hashlib
 import json
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import uncentred
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from tables import houses
 
 import stablecvx
@@ -82,7 +84,7 @@ def test_version_2_files_still_open():
         (lambda text: text[:-50], "not JSON"),
         (lambda text: "[]", "not a stablecvx model"),
         (lambda text: "[" * 100_000, "not JSON"),
-        (lambda text: text.replace('"version": 1', '"version": 3'), "later stablecvx"),
+        (lambda text: text.replace('"version": 1', '"version": 4'), "later stablecvx"),
         (lambda text: text.replace("0.", "1.", 5), "damaged"),
         (lambda text: text.replace('"model"', '"other"'), "damaged"),
     ],
@@ -91,3 +93,58 @@ def test_damaged_and_later_files(tmp_path, damage, message):
     (tmp_path / "m.json").write_text(damage((FIXTURES / "table-model-v1.json").read_text()))
     with pytest.raises(ValueError, match=message):
         load(tmp_path / "m.json")
+
+
+@pytest.mark.parametrize(
+    ("weighter", "estimator", "target"),
+    [
+        (stablecvx.Decorrelator(standardize=True), Ridge(alpha=3.0), "price"),
+        (stablecvx.SRDO(random_state=0), LogisticRegression(max_iter=5000), "town"),
+    ],
+)
+def test_reweighted_round_trip(weighter, estimator, target, command):
+    X = houses()[["area", "age"]]
+    save(model := stablecvx.Reweighted(weighter, estimator).fit(X, houses()[target]), "m.json")
+    loaded, method = load("m.json"), "predict_proba" if target == "town" else "predict"
+    assert np.array_equal(getattr(loaded, method)(X), getattr(model, method)(X))
+    assert repr(loaded) == repr(model) and np.array_equal(loaded.weights_, model.weights_)
+    X.to_csv("t.csv", index=False)
+    last = float(command("predict", "m.json", "t.csv")[1].split(",")[-1])
+    assert last == pytest.approx(getattr(model, method)(X).flat[-1])
+
+
+def test_reweighted_around_anything_else_is_refused(tmp_path):
+    X, y = uncentred("dwr")
+    model = stablecvx.Reweighted(stablecvx.Decorrelator(), PoissonRegressor()).fit(X, np.abs(y))
+    with pytest.raises(ValueError, match="around a PoissonRegressor"):
+        save(model, tmp_path / "m.json")
+
+
+def test_version_3_files_still_open():
+    table, model = houses(), load(FIXTURES / "reweighted-v3.json")
+    X = table[["area", "age"]]
+    expected = Ridge(alpha=3.0).fit(X, table["price"], model.weights_).predict(X)
+    assert model.predict(X) == pytest.approx(expected)
+    assert model.weighter_.certificate_.converged and model.estimator.alpha == 3
+    model = load(FIXTURES / "table-model-v3.json")
+    found = model.predict(pd.DataFrame({"area": 0, "age": 0, "town": ["NA", "na"]}))
+    assert found == pytest.approx(model.intercepts + model.coefficients[0, [3, 4]])
+
+
+@pytest.mark.parametrize(
+    ("file", "names"),
+    [
+        ("table-model-v1.json", ["target", "coefficients", "classes", "encoder", "na", "details"]),
+        ("estimator-v1.json", ["coef_", "intercept_", "classes_"]),
+    ],
+)
+def test_null_fields_are_named(file, names, tmp_path):
+    for name in names:
+        document = json.loads((FIXTURES / file).read_text())
+        body = document["model"]
+        items = (body.get("fields") or body["fitted"])["items"]
+        next(item for item in items if item[0] == name)[1] = None
+        document["sha256"] = hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
+        (tmp_path / "m.json").write_text(json.dumps(document))
+        with pytest.raises(ValueError, match=f"m.json is damaged: its {name} is null"):
+            load(tmp_path / "m.json")

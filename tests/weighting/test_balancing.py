@@ -61,6 +61,15 @@ def test_decorrelator_is_the_first_stage_of_dwr():
     assert Decorrelator(**caught.value.suggested_bounds).fit(X).certificate_.converged
 
 
+@pytest.mark.parametrize("counts", [None, np.arange(200) % 3])
+def test_a_weighters_dual_is_the_fall_in_its_dispersion(counts):
+    tighter, model, looser = (
+        GlobalBalancer(0.05 * factor).fit(coins(200), None, counts) for factor in (0.99, 1, 1.01)
+    )
+    fall = tighter.certificate_["lambda2"].value - looser.certificate_["lambda2"].value
+    assert model.duals_["lambda1"] == pytest.approx(fall / 0.001, rel=1e-2)
+
+
 def test_confounder_balancing_solves_its_convex_program():
     X = pd.DataFrame(coins(200), columns=["a", "T", "c"])
     treated, others = X["T"].to_numpy(), X[["a", "c"]].to_numpy()

@@ -77,7 +77,9 @@ def fit_multipliers(
     at_lower, at_upper = below < _ON_BOUND * mass, above is not None and above < _ON_BOUND * mass
 
     def weights_for(gradient: Array) -> Array:
-        return slack + mass * ((at_lower & (gradient < 0)) ^ (at_upper & (gradient > 0)))
+        # A weight that is on both bounds is fixed, and its gradient may be anything.
+        outwards = np.where(at_lower, gradient < 0, gradient > 0)
+        return slack + mass * ((at_lower ^ at_upper) & outwards)
 
     inside, error = slack @ gradient**2, weights_for(gradient) @ gradient**2
     for _ in range(_MOST_ROUNDS):

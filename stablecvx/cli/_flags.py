@@ -1,0 +1,166 @@
+"""Each command's flags. Nothing heavy is imported here, so that ``--help`` answers at once."""
+
+from __future__ import annotations
+
+import argparse
+
+from ..about import KINDS, STUDIES, TEST_SET
+from ._flag_groups import (
+    Parser,
+    column_flags,
+    environment_flags,
+    problem_flags,
+    runner_flags,
+    table_flags,
+)
+
+BOUNDS = [f"lambda{k}" for k in range(1, 6)]
+
+
+def bound(text: str) -> float | str:
+    return "auto" if text == "auto" else float(text)
+
+
+def accuracy(text: str) -> float | str:
+    return text if text in ("low", "high") else float(text)
+
+
+def _study_name(text: str) -> str:
+    if ":" not in text and text not in (*STUDIES, "all"):
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(STUDIES)} or all; got {text!r}")
+    return text
+
+
+def _demo(parser: Parser) -> None:
+    """Fit both methods to generated data, and test them where the spurious correlation changes."""
+    parser.add_argument("--seed", type=int, default=0)
+
+
+def _fit(parser: Parser) -> None:
+    """Fit a model to a table."""
+    add = parser.add_argument
+    add(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="delimited text, xlsx or Parquet; several are stacked",
+    )
+    column_flags(parser)
+    add(
+        "--method",
+        choices=["dwr", "crlr", "srdo"],
+        help="default: crlr for a target of text or of two values, or else dwr",
+    )
+    for name in BOUNDS:
+        add(f"--{name}", type=bound, metavar="BOUND", help="as numbered in the method's paper")
+    add("--scheme", choices=["joint", "two_stage"])
+    add("--solver", metavar="NAME", help="a name, or MODULE:NAME for one of your own")
+    add("--keep-class-share", action="store_true", default=None, help="for crlr")
+    add("--tune", action="store_true", help="choose the bounds, or no weights, by validation")
+    environment_flags(parser)
+    add(
+        "--train-env",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="fit to these environments, and test on the others",
+    )
+    add("--json", action="store_true", help="print one JSON object")
+    add("--out", metavar="FILE", help="save the model, as JSON")
+    add("--weights", metavar="FILE", help="save each input row's weight, as CSV")
+    add("--report", metavar="FILE", help="save a report, as HTML")
+    table_flags(parser)
+
+
+def _predict(parser: Parser) -> None:
+    """Predict for each row of a table."""
+    parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
+    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument("--out", metavar="FILE", help="a CSV file; default: standard output")
+    table_flags(parser)
+
+
+def _evaluate(parser: Parser) -> None:
+    """Score a saved model in each environment of a table."""
+    parser.add_argument("model", metavar="MODEL", help="a file from fit --out")
+    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument("--target", metavar="COLUMN", help="default: the model's own")
+    environment_flags(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    table_flags(parser)
+
+
+def _compare(parser: Parser) -> None:
+    """Compare solvers, on generated problems or on your own table."""
+    add = parser.add_argument
+    add(
+        "--solvers",
+        nargs="+",
+        metavar="NAME",
+        help="each a name or MODULE:NAME, with LABEL= before it if you like (default: all that are "
+        "installed)",
+    )
+    add(
+        "--entry",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("LABEL=SOLVER", "OPTION=VALUE"),
+        help="a solver with options, such as: rough=OSQP polishing=false; may be repeated",
+    )
+    add("--problems", nargs="+", metavar="NAME", help=f"dwr and crlr (default), or {TEST_SET}")
+    add("--sizes", nargs="+", metavar="NxP", help="such as 2000x10")
+    add("--seeds", type=int, default=1, metavar="N", help="draws of each generated problem")
+    add("--accuracies", nargs="+", type=accuracy, metavar="LEVEL", help="low, high or a tolerance")
+    add("--warm-starts", nargs="+", choices=["on", "off"], default=["on"], help="for whole fits")
+    add("--kinds", nargs="+", choices=KINDS, default=KINDS)
+    add("--time-limit", type=float, metavar="SECONDS", help="for each solve (default 300)")
+    add("--memory-limit", type=float, default=8.0, metavar="GB", help="for each solve (default 8)")
+    runner_flags(parser, "results/compare")
+    problem_flags(parser)
+
+
+def _export(parser: Parser) -> None:
+    """Write one convex step to a file that other solvers read."""
+    add = parser.add_argument
+    add("--out", required=True, metavar="FILE", help="ending in .cbf, .npz, .mps or .qps")
+    add("--step", choices=["weight", "beta"], default="weight", help="(default %(default)s)")
+    add("--qps", action="store_true", help="write each QP that OSQP is given, to numbered files")
+    add("--problem", metavar="NAME", help="dwr (default), crlr, or a problem of the test set")
+    add("--size", metavar="NxP", help="default: 2000x10, or the test set's smallest")
+    add("--seed", type=int, default=0, metavar="N", help="of a generated problem (default 0)")
+    problem_flags(parser)
+
+
+def _reproduce(parser: Parser) -> None:
+    """Rerun a paper's study."""
+    add = parser.add_argument
+    add("study", type=_study_name, help=f"{', '.join(STUDIES)}, all, or MODULE:OBJECT for a Study")
+    add("--data", metavar="FOLDER", help="the public files; default $STABLECVX_DATA")
+    add(
+        "--method",
+        action="append",
+        default=[],
+        metavar="[NAME=]MODULE:OBJECT",
+        help="add an estimator, or a class or function that makes one; may be repeated",
+    )
+    add(
+        "--set",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="add one setting, such as --set n=500 p=20; repeat the flag for another",
+    )
+    runner_flags(parser, "results/reproduce")
+
+
+COMMANDS = {
+    "demo": _demo,
+    "fit": _fit,
+    "predict": _predict,
+    "evaluate": _evaluate,
+    "compare": _compare,
+    "export": _export,
+    "reproduce": _reproduce,
+}

@@ -1,0 +1,148 @@
+"""Fit a model to a prepared table, and describe the result."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+from ..common import location_and_scale
+from ..estimators import CRLR, DWR
+from ..evaluation import Evaluation, evaluate
+from ..metrics import effective_sample_size
+from ..tuning import CRLRCV, DWRCV, without_weights
+from ..weighting import SRDO, Reweighted
+from ._training import Training
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """``test`` holds the rows to score on, with their environments, if there are any."""
+
+    method: str
+    model: Any
+    data: Training
+    test: tuple[Any, Any, Any] | None
+    notes: list[str]
+
+    @classmethod
+    def of(
+        cls, data: Training, tune: bool, parameters: Mapping[str, Any], notes: list[str]
+    ) -> Fitted:
+        method = data.recipe.method or ("crlr" if data.classes else "dwr")
+        model = _model(method, data, tune, parameters)
+        groups = None if data.environment is None else data.environment[data.train]
+        several = tune and groups is not None and len(set(groups)) > 1
+        model.fit(*data.rows, *[groups] * several)
+        if data.classes not in ([], ["0", "1"]):
+            coded = ", ".join(f"{index} = {label}" for index, label in enumerate(data.classes))
+            which = " Coefficients are for class 1." * (len(data.classes) == 2)
+            notes.append(f"Classes: {coded}.{which}")
+        return cls(method, model, data, _test_rows(data, notes), notes)
+
+    @cached_property
+    def scores(self) -> dict[str, Evaluation]:
+        if self.test is None:
+            return {}
+        models = {
+            self.method: self.model,
+            "unweighted": without_weights(self.model, *self.data.rows),
+        }
+        return {name: evaluate(model, *self.test) for name, model in models.items()}
+
+    def per_problem(self, attribute: str) -> list[Any]:
+        """One value, or with several classes one for each; none for SRDO, which has no program."""
+        value = getattr(self.model, attribute, [])
+        return value if isinstance(value, list) else [value]
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        """A row for each row of the table, which is empty if that was not trained on."""
+        weights, rows = np.atleast_2d(self.model.weights_), self.data.usable.copy()
+        rows[self.data.usable] = self.data.train
+        names = ["weight"] if len(weights) == 1 else [f"weight_{c}" for c in self.data.classes]
+        return self.data.table.spread(rows, dict(zip(names, weights)))
+
+    @property
+    def details(self) -> dict[str, Any]:
+        model, data = self.model, self.data
+
+        def each(values: Any) -> Any:
+            if not len(values):
+                return None
+            return dict(zip(data.classes, values)) if len(values) > 1 else values[0]
+
+        rows = np.atleast_2d(model.coef_)
+        return {
+            "method": self.method,
+            "target": data.target,
+            "classes": data.classes,
+            "n_rows": int(data.train.sum()),
+            "coefficients": each([dict(zip(data.X.columns, row)) for row in rows]),
+            "intercept": each(np.atleast_1d(model.intercept_)),
+            "bounds": each(self.per_problem("bounds_")),
+            "duals": each(self.per_problem("duals_")),
+            "certificate": each([x.to_dict() for x in self.per_problem("certificate_")]),
+            "objective": each(self.per_problem("objective_")),
+            "solver": getattr(model, "solver_", None),
+            "effective_sample_size": each(
+                [*map(effective_sample_size, np.atleast_2d(model.weights_))]
+            ),
+            "choice": getattr(model, "choice_", None),
+            "warnings": getattr(model, "weighter_", model).warnings_,
+            "notes": self.notes,
+            "evaluation": {name: score.to_dict() for name, score in self.scores.items()},
+        }
+
+
+def _model(method: str, data: Training, tune: bool, given: Mapping[str, Any]) -> Any:
+    if method == "srdo":
+        if tune:
+            raise ValueError("--tune does not apply to --method srdo.")
+        final = _Logistic(max_iter=1000) if data.classes else LinearRegression()
+        model = Reweighted(SRDO(columns=_numeric(data), random_state=0), final)
+        given = {
+            name: value for name, value in given.items() if (name, value) != ("standardize", True)
+        }
+    else:
+        kinds = {"dwr": (DWR, DWRCV), "crlr": (CRLR, CRLRCV)}[method]
+        model = kinds[tune](standardize=True, balance_mask=data.encoder.balance_mask)
+    if refused := [name for name in given if name not in model.get_params()]:
+        how = f"{method}{' with --tune' if tune else ''}"
+        flag = "no-standardize" if refused[0] == "standardize" else refused[0].replace("_", "-")
+        raise ValueError(f"--{flag} does not apply to {how}.")
+    return model.set_params(**given)
+
+
+def _numeric(data: Training) -> list[str]:
+    """The columns that SRDO may resample alone. One category's indicators must stay together."""
+    names = [column.names[0] for column in data.encoder.columns if len(column.names) == 1]
+    if not names:
+        raise ValueError("--method srdo needs a numeric or two-valued feature.")
+    return names
+
+
+def _test_rows(data: Training, notes: list[str]) -> tuple[Any, Any, Any] | None:
+    if data.environment is None:
+        return None
+    rows = ~data.train
+    if not rows.any():
+        notes.append("Errors are on the training rows; hold environments out with --train-env.")
+        rows = data.train
+    return data.X[rows], data.y[rows], data.environment[rows]
+
+
+class _Logistic(LogisticRegression):
+    """Logistic regression on z-scores, with coefficients in X's own units."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> _Logistic:
+        location, scale = location_and_scale(np.asarray(X, dtype=float))
+        super().fit((X - location) / scale, y, sample_weight)
+        self.coef_ /= scale
+        self.intercept_ -= self.coef_ @ location
+        return self

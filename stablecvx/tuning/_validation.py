@@ -1,0 +1,89 @@
+"""Fit every candidate on every split, and score it on the rows that are held out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from ..common import Array, Matrix, Progress, quietly
+from ..errors import StableCVXError
+from ..estimators import SharedFits
+from ..evaluation import row_errors
+from ._splits import Split
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Each has a row for each candidate. A loss is an RMSE, or minus a scorer's score."""
+
+    losses: Array  # with a column for each split, or for each set of rows
+    training_errors: Array
+    failures: list[str]
+
+
+@dataclass(frozen=True)
+class _Fits:
+    squared: Array  # each held-out row's error
+    scores: Array  # the scorer's, on each part of those rows
+    training_errors: Array
+    failures: list[str]
+
+
+def validate(
+    build: Callable[[Split], list[Any]],
+    X: Matrix,
+    y: Array,
+    splits: Sequence[Split],
+    sets: Sequence[Array] | None,
+    scorer: Any,
+    n_jobs: int | None,
+) -> Validation:
+    """``build`` gives a split's models. With ``sets``, the splits are folds that predict those."""
+    jobs = (delayed(_fit_all)(build(split), X, y, split, sets, scorer) for split in splits)
+    found: list[_Fits] = []
+    for fits in Parallel(n_jobs, return_as="generator")(jobs):
+        found.append(fits)
+        Progress.begin(f"{len(found)} of {len(splits)} splits done")
+    if scorer is not None:
+        scores = [fits.scores for fits in found]
+        losses = -(np.hstack(scores) if sets is None else np.mean(scores, axis=0))
+    elif sets is None:
+        means = [np.average(fits.squared, 1, s.test_counts) for fits, s in zip(found, splits)]
+        losses = np.sqrt(np.column_stack(means))
+    else:
+        by_row = np.empty((len(found[0].squared), len(y)))
+        for fits, split in zip(found, splits):
+            by_row[:, split.test] = fits.squared
+        losses = np.sqrt(np.column_stack([by_row[:, rows].mean(axis=1) for rows in sets]))
+    failures = [next(filter(None, each), "") for each in zip(*(fits.failures for fits in found))]
+    return Validation(losses, np.mean([fits.training_errors for fits in found], axis=0), failures)
+
+
+def _fit_all(
+    models: list[Any], X: Matrix, y: Array, split: Split, sets: Sequence[Array] | None, scorer: Any
+) -> _Fits:
+    """The first model is the unweighted one. The others share their first stages."""
+    training = X[split.train], y[split.train], split.train_counts
+    parts = [split.test] if sets is None else [rows[np.isin(rows, split.test)] for rows in sets]
+    counted = sets is None and np.any(split.test_counts != 1)
+    counts = {"sample_weight": split.test_counts} if counted else {}
+    shapes = (len(models), len(split.test)), (len(models), len(parts)), len(models)
+    squared, scores, errors = (np.full(shape, np.nan) for shape in shapes)
+    shared, failures = SharedFits(*training), [""] * len(models)
+    for index, model in enumerate(models):
+        try:
+            with quietly():  # only the final fit's warnings concern the user
+                (shared if index else SharedFits(*training)).fit(model)
+        except StableCVXError as error:
+            failures[index] = str(error)
+            continue
+        squared[index] = row_errors(model, X[split.test], y[split.test])["squared"]
+        fitted = row_errors(model, *training[:2])["squared"]
+        errors[index] = np.average(fitted, weights=split.train_counts) ** 0.5
+        if scorer is not None:
+            scores[index] = [scorer(model, X[rows], y[rows], **counts) for rows in parts]
+    return _Fits(squared, scores, errors, failures)

@@ -1,0 +1,164 @@
+"""Solve the program for one treatment, or say which confounders stand in the way."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from ..alternation import Certificate, alternate
+from ..common import Array, quietly
+from ..errors import InfeasibleBoundsError
+from ..estimators import Arguments, Posed
+from ..programs import ConfounderProgram, CRLRProgram
+from ._balancers import first_stage
+from ._comparison import LISTED, Groups, largest_differences
+
+#: A balance bound that cannot be met is loosened this far from the least towards no weighting.
+_WAY_BACK = 0.05
+#: A standardised difference below this is a solver's error.
+_BALANCED = 1e-4
+_SETTINGS = ("solver", "solver_options", "accuracy", "tol", "max_iter")
+_BOUNDS = ("lambda1", "lambda2")
+
+
+@dataclass(frozen=True)
+class Solved:
+    W: Array
+    bounds: dict[str, float]
+    duals: dict[str, float]
+    certificate: Certificate
+    solver: str
+    rounds: int
+
+
+@dataclass(frozen=True)
+class EffectWeights:
+    """Column ``j`` of the posed rows is the treatment, and their y marks the treated."""
+
+    arguments: Arguments
+    posed: Posed
+    j: int
+    groups: Groups
+    treatment: str
+
+    def _program(self, lambda1: float = inf, lambda2: float = inf) -> ConfounderProgram:
+        data = self.posed.data
+        others = data.X[:, np.arange(data.X.shape[1]) != self.j]
+        return ConfounderProgram(
+            others if others.shape[1] else np.zeros((others.shape[0], 1)),
+            self.posed.rows.y,
+            lambda1,
+            lambda2,
+            estimand=self.groups.estimand,
+            sample_weight=data.counts,
+        )
+
+    @cached_property
+    def uniform_imbalance(self) -> float:
+        program = self._program()
+        program.W.value = program.uniform
+        return float(program.terms["lambda1"].value)
+
+    def solve(self, cuts: Array) -> Solved:
+        bounds, automatic = self.arguments.bounds()
+        bounds, rule = {name: bounds[name] for name in _BOUNDS}, self.arguments.rule()
+        if self.groups.estimand == "overlap":
+            try:
+                return self._as_crlr(cuts, bounds, automatic)
+            except InfeasibleBoundsError as error:
+                raise InfeasibleBoundsError(
+                    self._obstacle() + str(error), error.suggested_bounds
+                ) from None
+        cap = bounds["lambda2"] = inf if "lambda2" in automatic else bounds["lambda2"]
+        if "lambda1" in automatic:
+            wanted, least = rule.imbalance_fraction * self.uniform_imbalance, self._least(cap)
+            bounds["lambda1"] = wanted if least < wanted else self._loosened(least)
+        try:
+            found = self._within(bounds)
+        except InfeasibleBoundsError:
+            least = self._least(cap)
+            raise InfeasibleBoundsError(
+                f"{self._obstacle()}No weights meet lambda1={bounds['lambda1']:g} (balance) and "
+                f"lambda2={cap:g} (dispersion). The smallest lambda1 is {least:.6g}. Try "
+                f"lambda1={self._loosened(least):.6g}, and check balance_ for what that leaves.",
+                {"lambda1": self._loosened(least), "lambda2": cap},
+            ) from None
+        if "lambda2" in automatic:  # the objective is the same term, so this bound is slack
+            least = float(np.sum(found.W**2 / self._counts))
+            return self._within({**bounds, "lambda2": rule.dispersion_ratio * least})
+        return found
+
+    @property
+    def _counts(self) -> Any:
+        return 1.0 if self.posed.data.counts is None else self.posed.data.counts
+
+    def _loosened(self, least: float) -> float:
+        return least + _WAY_BACK * max(self.uniform_imbalance - least, _WAY_BACK * least)
+
+    def _within(self, bounds: dict[str, float]) -> Solved:
+        program = self._program(**bounds)
+        settings = {name: self.arguments.given[name] for name in _SETTINGS}
+        with quietly():  # the estimator warns of an uncertified fit under its own name
+            result = alternate(program.problem(), program.W, **settings)
+        duals = {name: result.duals.get(name, 0.0) for name in bounds}
+        if bounds["lambda1"] == 0:  # the equations' multipliers; the slope in λ1 is infinite
+            duals["lambda1"] = inf if np.any(duals["lambda1"]) else 0.0
+        rounds = max(len(result.history), 1)
+        return Solved(program.W.value, bounds, duals, result.certificate, result.solver, rounds)
+
+    def _as_crlr(self, cuts: Array, bounds: dict[str, float], automatic: frozenset[str]) -> Solved:
+        """With both groups free, the program is CRLR's for one treatment, which DUAL solves."""
+        data = self.posed.data
+        mask = np.zeros((len(cuts), len(cuts)), dtype=bool)
+        mask[self.j] = True
+        program = CRLRProgram(
+            data.X,
+            self.posed.rows.y,
+            *bounds.values(),
+            balance_mask=mask,
+            binarize=(cuts - data.location) / data.scale,
+            keep_class_share=True,
+            sample_weight=data.counts,
+        )
+        found = first_stage(self.arguments, program, automatic)
+        return Solved(
+            found.W, found.bounds, found.duals, found.certificate, found.solver, found.rounds
+        )
+
+    def _closest(self, program: ConfounderProgram, gaps: cp.Expression) -> Array:
+        """The weights that come nearest to balance."""
+        program.W.value = program.uniform
+        size = float(np.linalg.norm(gaps.value)) or 1.0
+        nearest = cp.Minimize(cp.norm(gaps / size, "fro"))
+        with quietly():
+            alternate(cp.Problem(nearest, program.problem().constraints), program.W)
+        return program.W.value
+
+    def _least(self, cap: float) -> float:
+        program = self._program(inf, cap)
+        if cap < (uniform := float(np.sum(program.uniform**2 / self._counts))):
+            raise InfeasibleBoundsError(
+                f"lambda2={cap:g} is below the dispersion of uniform weights, the least there is. "
+                f"The valid range is [{uniform:g}, inf].",
+                {"lambda1": inf, "lambda2": inf},
+            )
+        self._closest(program, program.gaps)
+        return float(program.terms["lambda1"].value)
+
+    def _obstacle(self) -> str:
+        """Sentences that name the columns in which the groups do not overlap, if any."""
+        start = (
+            f"The groups of {self.treatment!r} do not overlap enough for {self.groups.estimand}."
+        )
+        if reasons := list(self.groups.without_overlap()):
+            return " ".join([start, *reasons[:LISTED], ""])
+        program = self._program()
+        weights = self.posed.rows.spread(self._closest(program, program.standardised_gaps))
+        if left := largest_differences(self.groups.balance(weights), _BALANCED):
+            return f"{start} At best they still differ in {left} standard deviations. "
+        return ""
