@@ -26,7 +26,11 @@ Record = tuple[int, list[Any]]
 
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _DIGITS = re.compile(r"[-+−]?[.,]?\d(?:[\d.,' \xa0\u202f]*\d)?(?:[eE][-+]?\d+)?")
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+#: At the library's own threshold, a column of prices in € looks too messy to be text.
+_DECODING: dict[str, Any] = {
+    "cp_isolation": ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"],
+    "threshold": 0.6,
+}
 #: How files that are not tables begin, and what to tell their owner.
 _OTHER_KINDS = {
     rb"PK\x03\x04|\x1f\x8b|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|Rar!\x1a|.{257}ustar": (
@@ -109,16 +113,16 @@ def read_workbook(path: Path, data: bytes, sheet: str | None) -> list[Record]:
 
 def decode(path: Path, data: bytes, encoding: str | None) -> str:
     try:
-        found = (
-            data.decode(encoding) if encoding else from_bytes(data, cp_isolation=_ENCODINGS).best()
-        )
+        readings = [data.decode(encoding)] if encoding else from_bytes(data, **_DECODING)
     except (LookupError, UnicodeError) as error:
         raise ValueError(f"{path} cannot be read with --encoding {encoding}: {error}.") from None
-    if found is None or "\0" in str(found):
+    # The best comes first, but text is hardly ever valid UTF-8 by chance.
+    text = str(min(readings, key=lambda x: getattr(x, "encoding", "") != "utf_8", default="\0"))
+    if "\0" in text:
         raise ValueError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Give its --encoding."
         )
-    return str(found).strip("\ufeff\x1a")
+    return text.strip("\ufeff\x1a")
 
 
 def read_text(path: Path, text: str, delimiter: str | None, skip: int) -> tuple[list[Record], str]:

@@ -31,6 +31,8 @@ _TIME = re.compile(
     r"(-?\d+ days?,? )?\d\d?:[0-5]\d(:[0-5]\d([.,]\d+)?)?( ?[ap]\.?m\.?|Z|[-+]\d\d:\d\d)?",
     re.IGNORECASE,
 )
+_DATE_NAME = re.compile(r"(?<![a-z])(date|datum)|Date|DATE")
+_SERIAL_DATES = 25_569, 55_153  # 1970 to 2050
 #: From this size on, a float cannot hold every digit of a whole number.
 _EXACT = 1e15
 #: With fewer rows, any column may look like an identifier.
@@ -222,11 +224,20 @@ class Table:
         for pattern, what in ((_DATE, "date"), (_TIME, "time")):
             if all(pattern.fullmatch(_numbers.whole(str(cell))) for cell in uniques[:200]):
                 return f"looks like a {what}"
+        if _DATE_NAME.search(name) and self.may_be_serial_dates(name):
+            return "looks like a date"
         distinctive = (codes >= 0).sum() >= _LEAST_ROWS and (
             self._tells_rows_apart(name)
             or (self._files and all(each._tells_rows_apart(name) for each in self._files))
         )
         return "looks like an identifier" if distinctive or _IDENTIFIER.fullmatch(name) else None
+
+    def may_be_serial_dates(self, name: str) -> bool:
+        """Whether it holds what a spreadsheet shows for dates that have lost their format."""
+        values = (_numbers.parse(cell, ".") for cell in self._distinct(name)[1][:1000])
+        return all(
+            value % 1 == 0 and _SERIAL_DATES[0] <= value <= _SERIAL_DATES[1] for value in values
+        )
 
     def _tells_rows_apart(self, name: str) -> bool:
         """Whether it is text that mostly differs, or numbers that count the rows."""

@@ -147,6 +147,12 @@ def _features(table: Table, target: str, recipe: Recipe, notes: list[str]) -> pd
         if reasons:
             left = ", ".join(f"{name} ({why})" for name, why in reasons.items())
             notes.append(f"Left out: {left}. Name a column in --features to use it.")
+        notes += [
+            f"Column {name!r} is used as a number, but may be a spreadsheet's dates without their "
+            "format. If so, name it in --exclude."
+            for name in names
+            if name not in categorical and table.may_be_serial_dates(name)
+        ]
     if not names:
         raise ValueError("No column is left to be a feature; name some with --features.")
     return pd.DataFrame(

@@ -141,6 +141,13 @@ def test_identifiers_dates_and_times_are_alike_everywhere(read, suffix, parts):
     assert set(found.text("day")) == {"2020-01-05", "2020-02-06"}
 
 
+def test_dates_that_lost_their_format_are_noticed(command):
+    days = 44_000 + np.arange(80) ** 2
+    result = fit(command, saved(TABLE.assign(SaleDate=days, sold=days)))
+    assert "SaleDate (looks like a date)" in result["notes"][0]
+    assert "'sold' is used as a number" in result["notes"][1] and "sold" in result["coefficients"]
+
+
 def test_each_stacked_file_has_its_own_decimal_mark(read):
     Path("a.csv").write_text("x;y\n1,5;2,25\n2,5;3,5\n3,5;1,5\n")
     Path("b.csv").write_text("x;y\n1.250;2.25\n")

@@ -35,6 +35,7 @@ FORMS = {
     "utf-16": text(sep="\t").encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),
     "windows-1252": CLEAN.encode("cp1252"),
+    "windows-1252 with euros": text(sep=";", float_format="€{:.2f}".format).encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "title": "House prices, spring 2020\n\n" + CLEAN,
     "padded title": "House prices;;;\n;;;\n" + text(sep=";"),
