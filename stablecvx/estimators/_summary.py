@@ -92,7 +92,8 @@ class Summary:
                 )
             facts.append(f"{prefix}{certificate}")
         bounds = tables[0] if single else pd.concat(tables, keys=labels)
-        title = f"{type(model).__name__} (solver {model.solver_}, {model.n_iter_} rounds)"
+        rounds = f"{model.n_iter_} round{'s' * (model.n_iter_ != 1)}"
+        title = f"{type(model).__name__} (solver {model.solver_}, {rounds})"
         return cls(title, coefficients, bounds, facts, list(model.warnings_))
 
     def __repr__(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ..common import number
 from ..diagnostics import correlations, worst_pairs
 from ..estimators import MEANINGS, ess_fraction
 from ..metrics import effective_sample_size
@@ -187,6 +188,7 @@ def plot_environments(
     if not ordered and len(table) <= 40:
         ax.set_xticks(positions, [label(name, 24) for name in table.index], rotation=35, ha="right")
         ax.grid(axis="x", color="#eeeeee")
+    ax.yaxis.set_major_formatter(lambda value, _: number(value))
     ax.set(xlabel="environment", ylabel="RMSE", title="Error by environment")
     ax.legend()
     return ax

@@ -39,21 +39,19 @@ class Gains:
         absolute = combined[0] - combined, np.median(saved, axis=1), error
         return cls(combined, *(each / abs(combined[0]) for each in absolute))
 
-    def choose(self, min_gain: float, training_errors: Array | None) -> int:
+    def choose(self, min_gain: float, two_stage: Array | None) -> int:
         """The best candidate that clearly beats the first, or else 0.
 
-        ``training_errors`` are given for made-up shifts. The gain must then be larger, and hold on
-        most splits. A new environment may also be much like the old one. So among the candidates
-        within a standard error of the best, the one that fits the training rows best is chosen.
+        ``two_stage`` marks those candidates, and is given if the shifts are made up. The gain must
+        then be larger, and hold on most splits. Joint weights have seen y and fit its noise more
+        readily, so they are chosen only if no two-stage candidate passes.
         """
-        if training_errors is None:
-            clear = self.gain > np.maximum(min_gain, self.error)
-            return int(np.argmax(np.where(clear, self.gain, 0)))
-        least = _MADE_UP_MARGIN * min_gain
-        clear = (self.gain > np.maximum(least, self.error)) & (self.median > least)
-        best = np.argmax(np.where(clear, self.gain, 0))
-        near = clear & (self.gain >= self.gain[best] - self.error[best])
-        return int(np.argmin(np.where(near, training_errors, np.inf)))
+        least = min_gain if two_stage is None else _MADE_UP_MARGIN * min_gain
+        clear = self.gain > np.maximum(least, self.error)
+        if two_stage is not None:
+            clear &= self.median > least
+            clear &= two_stage if (clear & two_stage).any() else True
+        return int(np.argmax(np.where(clear, self.gain, 0)))
 
     def explain(self, chosen: int, candidates: Sequence[object], measure: str) -> str:
         def result(index: int) -> str:

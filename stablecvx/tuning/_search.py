@@ -230,7 +230,8 @@ class Search(CarriesSolvers):
             gains = Gains.of(losses, self.scoring if scorer is None else "average")
         results["score"], results["gain"] = sign * gains.loss, gains.gain
         results["gain_std_error"], results["median_gain"] = gains.error, gains.median
-        chosen = gains.choose(self.min_gain, found.training_errors if made_up else None)
+        two_stage = (results["scheme"] == "two_stage").to_numpy()
+        chosen = gains.choose(self.min_gain, two_stage if made_up else None)
         self.choice_ = gains.explain(chosen, candidates, "error" if scorer is None else "score")
         return chosen
 

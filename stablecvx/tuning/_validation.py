@@ -21,7 +21,6 @@ class Validation:
     """Each has a row for each candidate. A loss is an RMSE, or minus a scorer's score."""
 
     losses: Array  # with a column for each split, or for each set of rows
-    training_errors: Array
     failures: list[str]
 
 
@@ -29,7 +28,6 @@ class Validation:
 class _Fits:
     squared: Array  # each held-out row's error
     scores: Array  # the scorer's, on each part of those rows
-    training_errors: Array
     failures: list[str]
 
 
@@ -60,7 +58,7 @@ def validate(
             by_row[:, split.test] = fits.squared
         losses = np.sqrt(np.column_stack([by_row[:, rows].mean(axis=1) for rows in sets]))
     failures = [next(filter(None, each), "") for each in zip(*(fits.failures for fits in found))]
-    return Validation(losses, np.mean([fits.training_errors for fits in found], axis=0), failures)
+    return Validation(losses, failures)
 
 
 def _fit_all(
@@ -71,8 +69,7 @@ def _fit_all(
     parts = [split.test] if sets is None else [rows[np.isin(rows, split.test)] for rows in sets]
     counted = sets is None and np.any(split.test_counts != 1)
     counts = {"sample_weight": split.test_counts} if counted else {}
-    shapes = (len(models), len(split.test)), (len(models), len(parts)), len(models)
-    squared, scores, errors = (np.full(shape, np.nan) for shape in shapes)
+    squared, scores = (np.full((len(models), len(each)), np.nan) for each in (split.test, parts))
     shared, failures = SharedFits(*training), [""] * len(models)
     for index, model in enumerate(models):
         try:
@@ -82,8 +79,6 @@ def _fit_all(
             failures[index] = str(error)
             continue
         squared[index] = row_errors(model, X[split.test], y[split.test])["squared"]
-        fitted = row_errors(model, *training[:2])["squared"]
-        errors[index] = np.average(fitted, weights=split.train_counts) ** 0.5
         if scorer is not None:
             scores[index] = [scorer(model, X[rows], y[rows], **counts) for rows in parts]
-    return _Fits(squared, scores, errors, failures)
+    return _Fits(squared, scores, failures)

@@ -69,13 +69,13 @@ def test_fixed_bounds_are_not_searched():
     [
         ([[0.97] * 6], 0, 1),  # steady but small
         ([[0.5, 0.6, 0.99, 0.99, 1, 1]], 0, 1),  # two lucky splits
-        ([[0.9, 0.8] * 3, [0.9, 0.78] * 3], 1, 2),  # a tie goes to the closer fit
-        ([[0.9, 0.8] * 3, [0.7, 0.6] * 3], 2, 2),
+        ([[0.9, 0.8] * 3, [0.7, 0.6] * 3], 1, 2),  # the first is two-stage, and the second joint
+        ([[0.97] * 6, [0.7, 0.6] * 3], 2, 2),
     ],
 )
 def test_the_rule(ratios, made_up, by_group):
     gains = Gains.of(np.array([[1.0] * 6, *ratios]), "average")
-    assert gains.choose(0.02, np.arange(len(ratios) + 1.0)) == made_up
+    assert gains.choose(0.02, np.arange(len(ratios) + 1) == 1) == made_up
     assert gains.choose(0.02, None) == by_group
 
 
