@@ -25,7 +25,15 @@ def _covariance(X: ArrayLike, weights: ArrayLike | None) -> Array:
 
 
 def correlations(X: ArrayLike, weights: ArrayLike | None = None) -> pd.DataFrame:
-    """The weighted correlation matrix; NaN for a feature that the weights leave constant."""
+    """The weighted correlation matrix; NaN for a feature that the weights leave constant.
+
+    Parameters
+    ----------
+    X
+        The features, of shape (n, p).
+    weights
+        A weight for each row.
+    """
     covariance = _covariance(X, weights)
     spread = np.sqrt(covariance.diagonal())
     spread[spread == 0] = np.nan
@@ -56,7 +64,19 @@ def dependence(
 def worst_pairs(
     X: ArrayLike, weights: ArrayLike, count: int = 10, balance_mask: ArrayLike | None = None
 ) -> pd.DataFrame:
-    """The balanced pairs with the largest correlation left: ``first, second, before, after``."""
+    """The balanced pairs with the largest correlation left: ``first, second, before, after``.
+
+    Parameters
+    ----------
+    X
+        The features, of shape (n, p).
+    weights
+        A weight for each row.
+    count
+        The most pairs to include.
+    balance_mask
+        A boolean p × p matrix of the pairs that count. The default is all of them.
+    """
     before, after = correlations(X), correlations(X, weights)
     mask = check_mask(balance_mask, len(before))
     j, k = np.nonzero(np.triu(mask | mask.T))
@@ -73,7 +93,15 @@ def worst_pairs(
 
 @dataclass(frozen=True)
 class Collinearity:
-    """γ², the smallest eigenvalue of the centred covariance, and the bound 2δ/γ + δ."""
+    """γ², the smallest eigenvalue of the centred covariance, and the bound 2δ/γ + δ.
+
+    Attributes
+    ----------
+    gamma2_before, gamma2_after
+        γ², without the weights and with them.
+    bound_before, bound_after
+        The bound on the error in β, without the weights and with them.
+    """
 
     gamma2_before: float
     gamma2_after: float
@@ -84,7 +112,17 @@ class Collinearity:
 def collinearity(
     X: ArrayLike, weights: ArrayLike | None = None, delta: float = 1.0
 ) -> Collinearity:
-    """How large ‖β̂ − β‖₂ can be when a linear model is wrong by at most ``delta`` at any point."""
+    """How large ‖β̂ − β‖₂ can be when a linear model is wrong by at most ``delta`` at any point.
+
+    Parameters
+    ----------
+    X
+        The features, of shape (n, p).
+    weights
+        A weight for each row, for the figures after weighting.
+    delta
+        The most by which the linear model is wrong at any point.
+    """
     if not 0 < delta < math.inf:
         raise ValueError(f"delta must be a positive number; got {delta!r}.")
     before, after = (

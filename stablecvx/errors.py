@@ -12,7 +12,7 @@ class StableCVXError(Exception):
 
 
 class InfeasibleBoundsError(StableCVXError, ValueError):
-    """No weights were found that meet all the bounds.
+    """No weights were found that meet all the bounds. The message says what was found.
 
     Attributes
     ----------

@@ -18,7 +18,13 @@ def _errors(errors: ArrayLike, least: int) -> np.ndarray:
 
 
 def average_error(errors: ArrayLike) -> float:
-    """Average_Error: the mean of the environments' RMSEs."""
+    """Average_Error: the mean of the environments' RMSEs.
+
+    Parameters
+    ----------
+    errors
+        One RMSE for each environment.
+    """
     return float(_errors(errors, 1).mean())
 
 
@@ -26,6 +32,11 @@ def stability_error(errors: ArrayLike) -> float:
     """Stability_Error: the sample standard deviation (ddof=1) of the environments' RMSEs.
 
     A model that is equally bad everywhere scores 0, so read it beside `average_error`.
+
+    Parameters
+    ----------
+    errors
+        One RMSE for each environment.
     """
     return float(_errors(errors, 2).std(ddof=1))
 

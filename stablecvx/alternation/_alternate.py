@@ -85,6 +85,7 @@ def alternate(
     Parameters
     ----------
     problem : cvxpy.Problem
+        The problem to solve.
     weights : cvxpy.Variable of shape (n,)
         They must be declared or constrained to be non-negative.
     solver : str
@@ -92,8 +93,8 @@ def alternate(
     start : array of shape (n,), optional
         Weights to start from; they need not be feasible. The default is the least dispersed
         feasible weights.
-
-    The other parameters are those of `DWR`.
+    beta_solver, solver_options, accuracy, tol, max_iter, n_restarts, random_state, verbose
+        As in `stablecvx.DWR`.
 
     Raises
     ------

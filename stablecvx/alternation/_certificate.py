@@ -72,6 +72,7 @@ class Certificate:
         return self.constraints[name]
 
     def to_dict(self) -> dict[str, Any]:
+        """Its fields, as plain data."""
         return asdict(self)
 
     def __str__(self) -> str:

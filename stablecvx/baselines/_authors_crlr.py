@@ -31,6 +31,15 @@ class AuthorsCRLR(BinaryClassifier):
     A round is one step on β and one on ω, from β = 0.5 and ω ~ U(0, 1). The defaults are those of
     the authors' demonstration. As there, the model has no intercept and sees features of ±1: each
     is split as `stablecvx.CRLR` splits it.
+
+    Parameters
+    ----------
+    multipliers
+        μ1 to μ5.
+    max_iter
+        The most rounds.
+    random_state
+        The seed, or a random number generator.
     """
 
     def __init__(

@@ -53,6 +53,13 @@ class DLR(_Deep):
     """The network without balancing, trained from N(0, 1) values by RMSProp at the rate 0.01.
 
     It minimises mean log loss + (10 / h) mean squared reconstruction error + 1e-4 Σ ‖A‖².
+
+    Parameters
+    ----------
+    steps
+        The number of steps of RMSProp.
+    random_state
+        The seed, or a random number generator.
     """
 
     def __init__(self, steps: int = 3000, random_state: Any = None) -> None:
@@ -71,6 +78,13 @@ class AuthorsDGBR(_Deep):
     2. With W = G², G minimises the unsquared balance norms of its codes plus 0.0011 (ΣW − n)².
     3. A fresh network minimises the weighted mean log loss + (15 / h) mean (W error)² +
        5e-4 Σ ‖A‖².
+
+    Parameters
+    ----------
+    steps
+        The number of steps in each stage.
+    random_state
+        The seed, or a random number generator.
     """
 
     def __init__(

@@ -31,6 +31,7 @@ class AuthorsDWR(RegressorMixin, BaseEstimator):
         self.steps = steps
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit to the features X and the target y."""
         rows, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         check_count("steps", self.steps, 1)
         gradient = partial(weight_gradient, rows, check_nonnegative("balance", self.balance))
@@ -40,6 +41,7 @@ class AuthorsDWR(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> Array:
+        """The prediction for each row of X."""
         check_is_fitted(self, "coef_")
         return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_ + self.intercept_
 

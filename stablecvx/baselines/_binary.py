@@ -23,6 +23,7 @@ class BinaryClassifier(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit to the features X and the labels y, of two classes."""
         rows, labels = validate_data(self, X, y, dtype=np.float64)
         classes = classes_of(labels)
         target = 1.0 * (labels == classes[-1])
@@ -35,13 +36,16 @@ class BinaryClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def decision_function(self, X: ArrayLike) -> Array:
+        """The log odds for each row of X."""
         check_is_fitted(self, "classes_")
         return self._log_odds(validate_data(self, X, dtype=np.float64, reset=False))
 
     def predict_proba(self, X: ArrayLike) -> Array:
+        """Each row of X's probability of each class."""
         return probabilities(self.decision_function(X))
 
     def predict(self, X: ArrayLike) -> Array:
+        """The most probable class for each row of X."""
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(int)]
 

@@ -69,8 +69,11 @@ def make_selection_bias(
     structure : {"independent", "s_to_v", "v_to_s"}
         Which half of the features causes the other.
     outcome : {"poly", "exp"}
+        Whether the product enters as it is, or through its exponential.
     noise : float
         The standard deviation of ``y - f``.
+    random_state
+        The seed, or a random number generator.
     """
     beta, stable = _truth(n, p, 6)
     if not 1 < abs(r) <= 3:
@@ -150,6 +153,17 @@ def make_binary_selection_bias(
 
     ``y = [(2S - 1) @ beta + 0.01 + N(0, 0.1²) > 0]``. Each of the last max(1, p // 10) features
     keeps a row with probability r if it equals y, and 1 - r if not, where 0 < r < 1.
+
+    Parameters
+    ----------
+    n
+        The number of rows.
+    p
+        The number of features.
+    r
+        The bias rate.
+    random_state
+        The seed, or a random number generator.
     """
     beta, stable = _truth(n, p, 2)
     if not 0 < r < 1:
@@ -176,10 +190,20 @@ def make_collinear(
 
     Parameters
     ----------
+    n
+        The number of rows.
+    p
+        The number of features.
+    rho
+        The correlation within a block.
     bias_term : {"product", "linear", "sign"}
         With v the unit eigenvector of the smallest eigenvalue of XᵀX, b is X₁X₂X₃, Xv or
         0.5 sign(Xv). The paper prints Xv, which no weights can mend, as it is linear. The sign
         gives the pattern of its table. The product is from its authors' later code.
+    block_size
+        The number of features in a block.
+    random_state
+        The seed, or a random number generator.
     """
     if bias_term not in ("product", "linear", "sign"):
         raise ValueError(f"bias_term must be 'product', 'linear' or 'sign'; got {bias_term!r}.")
@@ -205,6 +229,17 @@ def make_collinear_toy(
 
     v is the unit eigenvector of the covariance's smallest eigenvalue. The bias ``X @ v`` is small,
     yet it moves the estimate by all of v. It is linear, so no reweighting can mend it.
+
+    Parameters
+    ----------
+    n
+        The number of rows.
+    rho
+        The correlation of the two features.
+    noise
+        The standard deviation of the noise.
+    random_state
+        The seed, or a random number generator.
     """
     check_count("n", n, 1)
     rng = np.random.default_rng(random_state)

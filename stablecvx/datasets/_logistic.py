@@ -41,6 +41,8 @@ def make_logistic_selection_bias(
         S is the first 0.4 p features and V the rest. A feature is 1 where the Gaussian behind it
         is at least 0. Under ``"s_to_v"``, Vⱼ is instead 1 where the Gaussians behind Sⱼ and Sⱼ₊₁
         and N(0, 2²) add up to more than 1. ``"v_to_s"`` swaps the roles.
+    random_state
+        The seed, or a random number generator.
     """
     check_count("n", n, 1)
     check_count("p", p, 10)

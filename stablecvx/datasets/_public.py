@@ -111,7 +111,13 @@ def _complete(X: pd.DataFrame, y: pd.Series, environment: pd.Series, train: str)
 def load_king_county(path: Location, features: Sequence[str] | None = None) -> Environments:
     """House prices (``kc_house_data.csv``), by year built in 20-year bins.
 
-    ``features`` names numeric columns of the file, in place of the usual twelve.
+
+    Parameters
+    ----------
+    path
+        The file, its folder, or the folder above that.
+    features
+        Numeric columns of the file, in place of the usual twelve.
     """
     features = _KING_COUNTY.split() if features is None else list(features)
     needs = list(dict.fromkeys([*features, "price", "yr_built"]))
@@ -121,7 +127,13 @@ def load_king_county(path: Location, features: Sequence[str] | None = None) -> E
 
 
 def load_adult(path: Location) -> Environments:
-    """Income above 50K (``adult.data``, ``adult.test``), by race and sex."""
+    """Income above 50K (``adult.data``, ``adult.test``), by race and sex.
+
+    Parameters
+    ----------
+    path
+        The file, its folder, or the folder above that.
+    """
     files = {"train": "adult.data", "test": "adult.test"}
     options = {"names": _ADULT.split(), "skipinitialspace": True, "comment": "|", "na_values": "?"}
     table = _stack(path, "adult", files, ["age", "hours-per-week"], **options)
@@ -131,7 +143,13 @@ def load_adult(path: Location) -> Environments:
 
 
 def load_heart_disease(path: Location) -> Environments:
-    """Heart disease (``processed.*.data``) by hospital, on the features that all four recorded."""
+    """Heart disease (``processed.*.data``) by hospital, on the features that all four recorded.
+
+    Parameters
+    ----------
+    path
+        The file, its folder, or the folder above that.
+    """
     files = {
         key: f"processed.{key}.data" for key in ("cleveland", "hungarian", "switzerland", "va")
     }
@@ -143,7 +161,13 @@ def load_heart_disease(path: Location) -> Environments:
 
 
 def load_wine_quality(path: Location) -> Environments:
-    """Wine quality (``winequality-red.csv``, ``winequality-white.csv``), by colour."""
+    """Wine quality (``winequality-red.csv``, ``winequality-white.csv``), by colour.
+
+    Parameters
+    ----------
+    path
+        The file, its folder, or the folder above that.
+    """
     files = {colour: f"winequality-{colour}.csv" for colour in ("red", "white")}
     table = _stack(path, "wine_quality", files, ["quality", "alcohol"], sep=";")
     return _complete(
@@ -152,7 +176,13 @@ def load_wine_quality(path: Location) -> Environments:
 
 
 def load_bike_sharing(path: Location) -> Environments:
-    """Hourly rentals (``hour.csv``), by season. Given ``day.csv`` itself, daily ones."""
+    """Hourly rentals (``hour.csv``), by season. Given ``day.csv`` itself, daily ones.
+
+    Parameters
+    ----------
+    path
+        The file, its folder, or the folder above that.
+    """
     features = _BIKE.split()[Path(path).name == "day.csv" :]
     table = _read(path, "bike_sharing", "hour.csv", [*features, "cnt", "season"])
     return _complete(
@@ -161,7 +191,13 @@ def load_bike_sharing(path: Location) -> Environments:
 
 
 def load_student(path: Location) -> Environments:
-    """Final grades (``student-por.csv``, or ``student-mat.csv`` if given), by school."""
+    """Final grades (``student-por.csv``, or ``student-mat.csv`` if given), by school.
+
+    Parameters
+    ----------
+    path
+        The file, its folder, or the folder above that.
+    """
     table = _read(path, "student", "student-por.csv", ["G1", "G2", "G3"], sep=";")
     return _complete(
         table.drop(columns=["school", "G1", "G2", "G3"]), table["G3"], table["school"], "GP"
@@ -169,7 +205,13 @@ def load_student(path: Location) -> Environments:
 
 
 def load_office_caltech(path: Location) -> Environments:
-    """Images of ten classes (``*_SURF_L10.mat``), by domain. X counts 800 SURF visual words."""
+    """Images of ten classes (``*_SURF_L10.mat``), by domain. X counts 800 SURF visual words.
+
+    Parameters
+    ----------
+    path
+        The file, its folder, or the folder above that.
+    """
     _check_folder(path)
     parts = []
     for domain in ("amazon", "Caltech10", "dslr", "webcam"):

@@ -10,7 +10,15 @@ from ._generators import RandomState
 
 
 def make_simpson(n: int = 1000, *, random_state: RandomState = None) -> pd.DataFrame:
-    """``age, exercise, cholesterol``. Exercise's effect is -4, yet its slope is positive."""
+    """``age, exercise, cholesterol``. Exercise's effect is -4, yet its slope is positive.
+
+    Parameters
+    ----------
+    n
+        The number of rows.
+    random_state
+        The seed, or a random number generator.
+    """
     check_count("n", n, 1)
     rng = np.random.default_rng(random_state)
     age = rng.choice([20, 30, 40, 50, 60], n)
@@ -25,6 +33,15 @@ def make_earnings(
     """``iq, education, earnings, art``: iq is a confounder, art a collider, and the effect 0.4.
 
     Giving ``education`` intervenes: it is set to that value for everyone, whatever their iq.
+
+    Parameters
+    ----------
+    n
+        The number of rows.
+    education
+        The value to set for everyone. The default is no intervention.
+    random_state
+        The seed, or a random number generator.
     """
     check_count("n", n, 1)
     iq, *noise = np.random.default_rng(random_state).standard_normal((4, n))

@@ -21,6 +21,8 @@ class DeepCertificate(Certificate):
         of λ1, λ2 and λ7 cannot account for. It is 0 at a stationary point, and at most 1.
     network_gain : float
         The fraction by which the last round lowered the objective.
+    constraints, max_violation, kkt_residual, converged, stop_reason, scope, gap
+        As in `stablecvx.Certificate`.
     """
 
     network_residual: float = 1.0

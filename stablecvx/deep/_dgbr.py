@@ -61,8 +61,8 @@ class DGBR(ClassifierMixin, ProgramEstimator):
         The most rounds, each a step of the network and then a solve for W and beta.
     random_state : int, RandomState or None
         Seeds the first network.
-
-    The other parameters are those of `CRLR`, and apply to each solve for W and beta.
+    imbalance_fraction, dispersion_ratio, fit_intercept, solver, tol, max_iter
+        As in `stablecvx.CRLR`. They apply to each solve for W and beta.
 
     Attributes
     ----------
@@ -111,7 +111,7 @@ class DGBR(ClassifierMixin, ProgramEstimator):
         keep_arguments(self, locals())
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn the network, the weights and beta from X of shape (n, p) and n labels.
+        """Learn the network, the weights and beta from X of shape (n, p) and the labels y.
 
         ``sample_weight`` says how many times each row counts, as in `CRLR.fit`.
         """
@@ -177,16 +177,18 @@ class DGBR(ClassifierMixin, ProgramEstimator):
         return [self.n_features_in_, *sizes]
 
     def decision_function(self, X: ArrayLike) -> Array:
-        """The log-odds of ``classes_[1]``."""
+        """The log odds of ``classes_[1]``, for each row of X."""
         check_is_fitted(self, "beta_")
         rows = _binary(validate_data(self, X, dtype=np.float64, reset=False), self.thresholds_)
         network: Network = self.network_
         return network.codes(rows) @ self.beta_ + self.intercept_
 
     def predict_proba(self, X: ArrayLike) -> Array:
+        """Each row of X's probability of each class."""
         return probabilities(self.decision_function(X))
 
     def predict(self, X: ArrayLike) -> Array:
+        """The most probable class for each row of X."""
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(int)]
 

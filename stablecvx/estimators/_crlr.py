@@ -34,8 +34,12 @@ class CRLR(Classifier):
         group under 5% of the rows. Numbers are in the original units.
     keep_class_share : bool
         Hold each class's weighted share at its share in the data. This is not in the paper.
-
-    The other parameters are those of `DWR`.
+    scheme, solver, beta_solver, solver_options, accuracy, fit_intercept, standardize
+        As in `stablecvx.DWR`.
+    balance_mask, constraints, tol, max_iter, n_restarts, random_state, warm_start, verbose
+        As in `stablecvx.DWR`.
+    program, imbalance_fraction, dispersion_ratio
+        As in `stablecvx.DWR`.
 
     Attributes
     ----------

@@ -36,8 +36,7 @@ class DWR(Regressor):
         ``"two_stage"`` takes the least dispersed weights within the bounds, then one beta-step.
     solver : str, CVXPY solver object or Method
         A name from `stablecvx.solvers.available_solvers`, or a solver of your own.
-        ``"auto"`` gives each step to DUAL if
-        DUAL recognises it, and else to Clarabel.
+        ``"auto"`` gives each step to DUAL if DUAL recognises it, and else to Clarabel.
     beta_solver : str, optional
         Another solver for the beta-step.
     solver_options : dict, optional
@@ -61,7 +60,9 @@ class DWR(Regressor):
     max_iter : int
         The most rounds. Stopping there gives a feasible point and a ``ConvergenceWarning``.
     n_restarts : int
-        More fits from random feasible weights, seeded by ``random_state``. The best is kept.
+        More fits from random feasible weights. The best is kept.
+    random_state : int, RandomState or None
+        The seed of the restarts.
     warm_start : bool
         Start from the last fit, if it can be brought within the bounds.
     verbose : bool

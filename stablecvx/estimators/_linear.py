@@ -97,7 +97,9 @@ class LinearModel(ProgramEstimator):
         Parameters
         ----------
         X : array or sparse matrix of shape (n, p)
+            The features.
         y : array of shape (n,)
+            The target.
         sample_weight : array of shape (n,), optional
             How many times each row counts. The fit is the one for rows repeated that often, and
             ``weights_`` has the weight of all of a row's copies together.
@@ -142,6 +144,7 @@ class Regressor(RegressorMixin, LinearModel):
         )
 
     def predict(self, X: ArrayLike) -> Array:
+        """The prediction for each row of X."""
         return self._linear(X)
 
 
@@ -155,14 +158,16 @@ class Classifier(ClassifierMixin, LinearModel):
         return rows, np.searchsorted(self.classes_, labels).astype(np.int32), counts
 
     def decision_function(self, X: ArrayLike) -> Array:
-        """Log-odds: shape (n,) for ``classes_[1]``, or (n, classes) with more than two."""
+        """Log odds for the rows of X: of ``classes_[1]``, or of each class if there are more."""
         scores = self._linear(X)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: ArrayLike) -> Array:
+        """Each row of X's probability of each class."""
         return probabilities(self.decision_function(X))
 
     def predict(self, X: ArrayLike) -> Array:
+        """The most probable class for each row of X."""
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
 

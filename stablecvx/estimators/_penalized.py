@@ -84,6 +84,15 @@ class PenalizedDWR(_Penalized, Regressor):
     multipliers grow with n: `from_constrained` finds them. ``solver="GRADIENT"`` is the papers'
     method, proximal gradient with W = ω², ten steps to a round. The other parameters and the
     attributes are those of `DWR`; ``objective_`` includes the penalties.
+
+    Parameters
+    ----------
+    mu1, mu2, mu3, mu4
+        The multipliers of the four terms.
+    solver, beta_solver, solver_options, accuracy, fit_intercept, standardize, balance_mask
+        As in `stablecvx.DWR`.
+    constraints, tol, max_iter, n_restarts, random_state, warm_start, verbose, program
+        As in `stablecvx.DWR`.
     """
 
     _constrained = DWR
@@ -120,6 +129,17 @@ class PenalizedCRLR(_Penalized, Classifier):
         minimise  Σᵢ Wᵢ lossᵢ + μ1 balance + μ2 ‖W‖² + μ3 ‖β‖² + μ4 ‖β‖₁ + μ5 (Σ W − 1)²
 
     See `PenalizedDWR` for the multipliers, and `CRLR` for the rest.
+
+    Parameters
+    ----------
+    mu1, mu2, mu3, mu4, mu5
+        The multipliers of the five terms.
+    solver, beta_solver, solver_options, accuracy, fit_intercept, standardize, balance_mask
+        As in `stablecvx.CRLR`.
+    constraints, tol, max_iter, n_restarts, random_state, warm_start, verbose, program
+        As in `stablecvx.CRLR`.
+    binarize, keep_class_share
+        As in `stablecvx.CRLR`.
     """
 
     _constrained = CRLR

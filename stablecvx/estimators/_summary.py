@@ -52,7 +52,17 @@ def coefficient_table(model: Any, names: Iterable[Any]) -> pd.DataFrame:
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """``coefficients`` and ``bounds`` are data frames; ``facts`` and ``warnings`` are sentences."""
+    """A fitted model in brief. It prints as text, and shows as HTML in a notebook.
+
+    Attributes
+    ----------
+    title
+        The estimator, its solver and its number of rounds.
+    coefficients, bounds
+        Data frames.
+    facts, warnings
+        Lists of sentences.
+    """
 
     title: str
     coefficients: pd.DataFrame
@@ -62,6 +72,7 @@ class Summary:
 
     @classmethod
     def of(cls, model: Any) -> Summary:
+        """The summary of a fitted model."""
         weights, roles = np.atleast_2d(model.weights_), model.paper_program.roles
         single = len(weights) == 1
         labels = ["coefficient"] if single else [str(label) for label in model.classes_]

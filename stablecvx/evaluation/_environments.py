@@ -33,6 +33,7 @@ class Evaluation:
     worst: float
 
     def to_dict(self) -> dict[str, Any]:
+        """Its fields, as plain data."""
         return {"by_environment": self.by_environment.to_dict("index"), **self._overall}
 
     @property
@@ -78,6 +79,7 @@ def evaluate(model: Any, X: ArrayLike, y: ArrayLike, environments: ArrayLike) ->
     Parameters
     ----------
     model : regressor, classifier, pipeline or TableModel
+        It must be fitted.
     X, y
         The rows to score it on.
     environments : array of shape (n,)

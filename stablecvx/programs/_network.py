@@ -9,7 +9,15 @@ Layers = Sequence[tuple[Any, Any]]
 
 
 class Network(NamedTuple):
-    """Each layer is a matrix A and a bias b, and maps a row x to ``sigmoid(x @ A + b)``."""
+    """Each layer is a matrix A and a bias b, and maps a row x to ``sigmoid(x @ A + b)``.
+
+    Parameters
+    ----------
+    encoder
+        The layers from the features to the codes, each a pair (A, b).
+    decoder
+        The layers from the codes back to the features.
+    """
 
     encoder: Layers
     decoder: Layers

@@ -48,6 +48,19 @@ class Program(ABC):
     A variant overrides `row_losses` or `build_terms`, or edits ``constraints``. Fits, steps and
     certificates are all derived from ``objective`` and ``constraints``.
 
+    Parameters
+    ----------
+    X
+        The features, of shape (n, p).
+    y
+        The target, of shape (n,).
+    bounds
+        A number for each name in ``roles``.
+    sample_weight
+        How many times each row counts.
+    fit_intercept, balance_mask, constraints
+        As in `stablecvx.DWR`.
+
     Attributes
     ----------
     X, y : ndarray
@@ -113,7 +126,7 @@ class Program(ABC):
 
     @abstractmethod
     def build_terms(self, W: cp.Expression, beta: cp.Expression) -> dict[str, cp.Expression]:
-        """The scalar expression that each bound limits, keyed ``"lambda1"``, ..."""
+        """The scalar expression in W or beta that each bound limits, keyed ``"lambda1"``, ..."""
 
     @property
     @abstractmethod
@@ -192,9 +205,10 @@ class Program(ABC):
         return cp.Problem(self.objective, [each.set_label(name) for name, each in named])
 
     def penalized(self, **mu: float) -> cp.Problem:
-        """The same terms as penalties: ``penalized(mu2=10.0)`` adds 10 times lambda2's term.
+        """The same terms as penalties, with the multipliers ``mu``.
 
-        An infinite multiplier holds its term at 0. The program's bounds are left out.
+        ``penalized(mu2=10.0)`` adds 10 times lambda2's term. An infinite multiplier holds its term
+        at 0. The program's bounds are left out.
         """
         names = {name.replace("lambda", "mu"): name for name in self.roles}
         if unknown := sorted(set(mu) - set(names)):

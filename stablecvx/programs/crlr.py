@@ -26,10 +26,23 @@ class CRLRProgram(Program):
         subject to  Σⱼ ‖X₋ⱼᵀ(W⊙Iⱼ) / WᵀIⱼ − X₋ⱼᵀ(W⊙(1−Iⱼ)) / Wᵀ(1−Iⱼ)‖² ≤ λ1
                     ‖W‖² ≤ λ2,   ‖β‖² ≤ λ3,   ‖β‖₁ ≤ λ4,   (Σₖ Wₖ − 1)² ≤ λ5,   W ≥ 0
 
-    The arguments are those of `stablecvx.CRLR`, with numbers for bounds. `Program` lists the
+    `Program` lists the
     attributes; there are also ``thresholds`` and ``treated``, the boolean matrix I. A constant
     feature has only one group, and the sum over j skips it. With ``sample_weight`` s, ‖W‖² becomes
     Σᵢ Wᵢ² / sᵢ.
+
+    Parameters
+    ----------
+    X
+        The features, of shape (n, p).
+    y
+        The labels, which are 0 or 1.
+    sample_weight
+        How many times each row counts.
+    lambda1, lambda2, lambda3, lambda4, lambda5
+        The bounds, as numbers. ``inf`` drops a constraint, and 0 makes it an equality.
+    fit_intercept, balance_mask, constraints, binarize, keep_class_share
+        As in `stablecvx.CRLR`.
     """
 
     roles = {

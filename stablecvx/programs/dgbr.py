@@ -29,6 +29,21 @@ class DGBRProgram(Program):
     φ is the encoder of ``network``, such as a fitted `stablecvx.DGBR`'s ``network_``, and X̂ is its
     reconstruction. λ7 bounds the network alone, so it is not here. `Program` lists the attributes;
     ``X`` holds φ(X), and ``features`` holds X.
+
+    Parameters
+    ----------
+    X
+        The features, of shape (n, p).
+    y
+        The labels, which are 0 or 1.
+    network
+        The fixed auto-encoder.
+    sample_weight
+        How many times each row counts.
+    lambda1, lambda2, lambda3, lambda4, lambda5, lambda6
+        The bounds, as numbers. ``inf`` drops a constraint, and 0 makes it an equality.
+    fit_intercept
+        As in `stablecvx.DGBR`.
     """
 
     roles = {

@@ -24,6 +24,19 @@ class DWRProgram(Program):
 
     The arguments are those of `stablecvx.DWR`, with numbers for bounds. With ``sample_weight`` s,
     n is Σᵢ sᵢ and Wᵢ² becomes Wᵢ² / sᵢ. `Program` lists the attributes.
+
+    Parameters
+    ----------
+    X
+        The features, of shape (n, p).
+    y
+        The target, of shape (n,).
+    sample_weight
+        How many times each row counts.
+    lambda1, lambda2, lambda3, lambda4
+        The bounds, as numbers. ``inf`` drops a constraint, and 0 makes it an equality.
+    fit_intercept, balance_mask, constraints
+        As in `stablecvx.DWR`.
     """
 
     roles = {"lambda1": "l1", "lambda2": "balance", "lambda3": "dispersion", "lambda4": "mean"}

@@ -23,7 +23,17 @@ if TYPE_CHECKING:
 
 
 def plot_correlations(X: ArrayLike, weights: ArrayLike, ax: Axes | None = None) -> Axes:
-    """Correlations before weighting, below the diagonal, and after, above it."""
+    """Correlations before weighting, below the diagonal, and after, above it.
+
+    Parameters
+    ----------
+    X
+        The features, of shape (n, p).
+    weights
+        A weight for each row.
+    ax
+        The Matplotlib axes to draw on. The default is a new figure's.
+    """
     ax, before = axes(ax), correlations(X)
     both = np.tril(before.to_numpy()) + np.triu(correlations(X, weights).to_numpy())
     np.fill_diagonal(both, np.nan)
@@ -48,7 +58,21 @@ def plot_worst_pairs(
     balance_mask: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The pairs that stay most correlated, and where they started."""
+    """The pairs that stay most correlated, and where they started.
+
+    Parameters
+    ----------
+    X
+        The features, of shape (n, p).
+    weights
+        A weight for each row.
+    count
+        The most pairs to include.
+    balance_mask
+        A boolean p × p matrix of the pairs that count. The default is all of them.
+    ax
+        The Matplotlib axes to draw on. The default is a new figure's.
+    """
     ax, pairs = axes(ax), worst_pairs(X, weights, count, balance_mask)[::-1]
     names = [f"{label(a, 18)} × {label(b, 18)}" for a, b in zip(pairs["first"], pairs["second"])]
     _before_and_after(ax, pairs, names)
@@ -61,6 +85,13 @@ def plot_balance(model: Any, ax: Axes | None = None) -> Axes:
 
     The band marks those within 0.1, which by custom count as balanced. At most the 30 confounders
     that differ most are shown.
+
+    Parameters
+    ----------
+    model
+        A fitted `stablecvx.ConfounderBalancer`.
+    ax
+        The Matplotlib axes to draw on. The default is a new figure's.
     """
     if not hasattr(model, "balance_"):
         raise ValueError("Expected a fitted ConfounderBalancer.")
@@ -84,7 +115,15 @@ def _before_and_after(ax: Axes, table: pd.DataFrame, names: list[str]) -> None:
 
 
 def plot_weights(weights: ArrayLike, ax: Axes | None = None) -> Axes:
-    """The distribution of the weights, as multiples of a uniform weight."""
+    """The distribution of the weights, as multiples of a uniform weight.
+
+    Parameters
+    ----------
+    weights
+        A weight for each row.
+    ax
+        The Matplotlib axes to draw on. The default is a new figure's.
+    """
     ax, w = axes(ax), np.asarray(weights, dtype=float)
     share, w = effective_sample_size(w) / len(w), w / w.mean()
     ax.hist(w, np.linspace(0, max(2, w.max()), 41).tolist(), color=BLUE)
@@ -95,7 +134,15 @@ def plot_weights(weights: ArrayLike, ax: Axes | None = None) -> Axes:
 
 
 def plot_convergence(model: Any, ax: Axes | None = None) -> Axes:
-    """The KKT residual by round, and the objective's distance from its final value."""
+    """The KKT residual by round, and the objective's distance from its final value.
+
+    Parameters
+    ----------
+    model
+        A fitted `stablecvx.DWR` or two-class `stablecvx.CRLR`, or a search for one.
+    ax
+        The Matplotlib axes to draw on. The default is a new figure's.
+    """
     ax, history = axes(ax), _single(model).history_
     objective = history["objective"]
     gap = (objective / objective.iloc[-1] - 1).iloc[:-1]
@@ -108,7 +155,15 @@ def plot_convergence(model: Any, ax: Axes | None = None) -> Axes:
 
 
 def plot_duals(model: Any, ax: Axes | None = None) -> Axes:
-    """Each finite, non-zero bound's dual as an elasticity, which compares across bounds."""
+    """Each finite, non-zero bound's dual as an elasticity, which compares across bounds.
+
+    Parameters
+    ----------
+    model
+        A fitted `stablecvx.DWR` or two-class `stablecvx.CRLR`, or a search for one.
+    ax
+        The Matplotlib axes to draw on. The default is a new figure's.
+    """
     ax, model = axes(ax), _single(model)
     roles, values = model.paper_program.roles, {}
     staged = model.get_params().get("scheme") == "two_stage"
@@ -131,7 +186,17 @@ def plot_duals(model: Any, ax: Axes | None = None) -> Axes:
 
 
 def plot_path(path: BoundPath, what: str = "coefficients", ax: Axes | None = None) -> Axes:
-    """The ``"coefficients"`` or ``"duals"`` along a bound. The ten that move most are named."""
+    """The ``"coefficients"`` or ``"duals"`` along a bound. The ten that move most are named.
+
+    Parameters
+    ----------
+    path
+        A result of `stablecvx.tuning.bound_path`.
+    what
+        ``"coefficients"`` or ``"duals"``.
+    ax
+        The Matplotlib axes to draw on. The default is a new figure's.
+    """
     if what not in ("coefficients", "duals"):
         raise ValueError(f"what must be 'coefficients' or 'duals'; got {what!r}.")
     ax, table = axes(ax), getattr(path, what).replace(np.inf, np.nan).dropna(axis=1, how="all")
@@ -150,7 +215,17 @@ def plot_path(path: BoundPath, what: str = "coefficients", ax: Axes | None = Non
 
 
 def plot_frontier(frontier: pd.DataFrame, model: Any = None, ax: Axes | None = None) -> Axes:
-    """A table from `stablecvx.tuning.frontier`, with a fitted model's point on it."""
+    """A table from `stablecvx.tuning.frontier`, with a fitted model's point on it.
+
+    Parameters
+    ----------
+    frontier
+        The table to draw.
+    model
+        A fitted model, to mark on it.
+    ax
+        The Matplotlib axes to draw on. The default is a new figure's.
+    """
     ax = axes(ax)
     x, y = 100 * frontier["ess_fraction"], 100 * frontier["imbalance_fraction"]
     ax.plot(x, y, label="least imbalance found", **series(0))
@@ -176,6 +251,15 @@ def plot_environments(
     """RMSE by environment, for each named result of `stablecvx.evaluate`.
 
     No line is drawn across ``gap``. For DWR's bias rates, which skip |r| <= 1, give ``(-1, 1)``.
+
+    Parameters
+    ----------
+    evaluations
+        Results of `stablecvx.evaluate`, by name.
+    ax
+        The Matplotlib axes to draw on. The default is a new figure's.
+    gap
+        An interval across which no line is drawn.
     """
     ax = axes(ax)
     table = pd.DataFrame({name: e.by_environment["rmse"] for name, e in evaluations.items()})
@@ -198,6 +282,13 @@ def plot_profile(seconds: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """A Dolan–Moré performance profile, from times by problem (rows) and solver (columns).
 
     NaN marks a problem that a solver did not solve, however quickly it answered.
+
+    Parameters
+    ----------
+    seconds
+        The times, with a row for each problem and a column for each solver.
+    ax
+        The Matplotlib axes to draw on. The default is a new figure's.
     """
     ax, ratios = axes(ax), seconds.div(seconds.min(axis=1), axis=0)
     end = 2 * max(np.nanmax(ratios.to_numpy(float), initial=1), 1)

@@ -51,6 +51,7 @@ def report(
     Parameters
     ----------
     model : DWR, CRLR, DWRCV, CRLRCV or Reweighted, or a pipeline that ends in one
+        It must be fitted.
     X, y
         The rows that it was fitted to.
     path : str or path

@@ -45,6 +45,19 @@ def plot_curves(
     By default that is the RMSE in each test environment, from the rows of one setting. No line is
     drawn across ``gap``: give ``(-1, 1)`` for DWR's bias rates. ``categorical`` spaces the values
     evenly. Values that are not numbers get points and whiskers, and no lines.
+
+    Parameters
+    ----------
+    summary
+        Rows of a `stablecvx.studies.StudyResult`'s summary.
+    ax
+        The Matplotlib axes to draw on. The default is a new figure's.
+    x
+        The column for the horizontal axis.
+    gap
+        An interval across which no line is drawn.
+    categorical
+        Whether to space the values evenly.
     """
     rows = summary[summary[x] != ""]
     _check_single(rows, x)
@@ -81,7 +94,17 @@ def plot_curves(
 def plot_methods(
     summary: pd.DataFrame, metrics: Sequence[str] = ("average", "stability"), ax: Axes | None = None
 ) -> Axes:
-    """Bars of each method's mean, with one standard error, from the rows of one setting."""
+    """Bars of each method's mean, with one standard error, from the rows of one setting.
+
+    Parameters
+    ----------
+    summary
+        Rows of a `stablecvx.studies.StudyResult`'s summary.
+    metrics
+        The metrics to draw.
+    ax
+        The Matplotlib axes to draw on. The default is a new figure's.
+    """
     rows = summary[summary["metric"].isin(metrics)]
     _check_single(rows, "metric")
     ax, methods, height = axes(ax), pd.Index(rows["method"].unique()), 0.8 / len(metrics)

@@ -63,6 +63,17 @@ def solve_step(
     ``"optimal"`` only if the solver says so and the step's constraints hold. A step that is not
     solved raises `SolverFailure`. ``problem.solve(method="DUAL")`` is short for this function with
     its default solver.
+
+    Parameters
+    ----------
+    problem
+        The step.
+    solver
+        A solver's name, or a solver of your own.
+    accuracy
+        The tolerance that is asked of the solver.
+    **options
+        The solver's own options, which are merged over those that ``accuracy`` implies.
     """
     if not isinstance(problem, WeightProblem | BetaProblem):
         raise ValueError(

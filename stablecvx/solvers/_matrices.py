@@ -55,7 +55,7 @@ class ConeProgram:
         return float(x @ (self.P @ x) / 2 + self.q @ x + self.constant)
 
     def residuals(self, x: Array, y: Array | None = None) -> tuple[float, float]:
-        """The largest violation of a cone by ``b - Ax``, and ``‖Px + q + Aᵀy‖∞`` or NaN."""
+        """For x and y: the largest violation of a cone, and ``‖Px + q + Aᵀy‖∞`` or NaN."""
         ends = np.cumsum([self.zero, self.nonneg, *self.soc])
         zero, nonneg, *cones, rest = np.split(self.b - self.A @ x, ends)
         u, v, w = rest.reshape(-1, 3).T

@@ -20,6 +20,17 @@ class CorrelatedLassoCV(RegressorMixin, BaseEstimator):
     With r the correlations, ``kind="iilasso"`` has the penalty |β|ᵀR|β|, where Rⱼₖ = |rⱼₖ| /
     (1 − |rⱼₖ|) off the diagonal, and ``"ulasso"`` has βᵀRβ, where Rⱼₖ = rⱼₖ². The choices are
     ``lambda_`` and ``alpha_``.
+
+    Parameters
+    ----------
+    kind
+        ``"iilasso"`` or ``"ulasso"``.
+    lambdas
+        The values of λ to try.
+    alphas
+        The values of α to try.
+    cv
+        The number of folds.
     """
 
     def __init__(
@@ -36,6 +47,7 @@ class CorrelatedLassoCV(RegressorMixin, BaseEstimator):
         self.cv = cv
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit to the features X and the target y."""
         if self.kind not in ("iilasso", "ulasso"):
             raise ValueError(f"kind must be 'iilasso' or 'ulasso'; got {self.kind!r}.")
         rows, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
@@ -82,5 +94,6 @@ class CorrelatedLassoCV(RegressorMixin, BaseEstimator):
         return beta
 
     def predict(self, X: ArrayLike) -> Array:
+        """The prediction for each row of X."""
         check_is_fitted(self, "coef_")
         return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_ + self.intercept_

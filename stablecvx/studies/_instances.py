@@ -74,7 +74,7 @@ class Instance:
     digest: str | None = None
 
     def step(self, kind: str = "weight_step") -> cp.Problem:
-        """The first ``"weight_step"`` or ``"beta_step"`` that a fit would take."""
+        """The first step of a ``kind``, ``"weight_step"`` or ``"beta_step"``, that a fit takes."""
         return self.stepper()(kind)
 
     def stepper(self) -> Callable[[str], cp.Problem]:

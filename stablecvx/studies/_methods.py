@@ -78,6 +78,11 @@ def baseline(name: str) -> Any:
     calibrated probabilities), "Perceptron" (three hidden layers), "Two-Step" and "DLR". The
     authors' own algorithms are "DWR, authors", "CRLR, authors", "DGBR, authors", "SRDO, authors"
     and "Logistic, authors".
+
+    Parameters
+    ----------
+    name
+        One of the names above.
     """
     if name not in _BASELINES:
         raise ValueError(f"Unknown baseline {name!r}; choose from {'; '.join(_BASELINES)}.")

@@ -38,6 +38,7 @@ def reproduce(
     Parameters
     ----------
     study : {"dwr", "crlr", "dgbr", "srdo", "real", "all"} or Study
+        What to run.
     out : folder
         Cells that it already holds are not run again, unless they failed and ``retry_failed``.
         What other studies wrote there is kept.
@@ -60,6 +61,10 @@ def reproduce(
     settings : sequence of mappings, optional
         Further settings, such as ``[{"n": 500}]``. The keys are the generator's arguments, and the
         others keep the values of the study's first setting.
+    retry_failed
+        FIXME
+    progress
+        Whether to show a progress bar.
     """
     cases = plan(study, quick, repeats, data, methods, settings)
     by_case = [cells(case) for case in cases]

@@ -88,7 +88,13 @@ def _complete_cells(text: str, path: Location) -> tuple[list[str], dict[str, lis
 
 
 def read_results(path: Location) -> pd.DataFrame:
-    """The results table that `compare` or `reproduce` wrote, given the file or its folder."""
+    """The results table that `compare` or `reproduce` wrote, given the file or its folder.
+
+    Parameters
+    ----------
+    path
+        A ``results.csv``, or its folder.
+    """
     file = Path(path) / "results.csv" if Path(path).is_dir() else Path(path)
     header, cells = _complete_cells(file.read_bytes().decode("utf-8", "replace"), file)
     text = [name for name in header if name in _TEXT]

@@ -53,7 +53,25 @@ class Split:
         tests: Sequence[float],
         test_rows: int = 2000,
     ) -> Split:
-        """Train on ``make(n, p, bias, random_state=...)``, and test at each bias in ``tests``."""
+        """Train on ``make(n, p, bias, random_state=...)``, and test at each bias in ``tests``.
+
+        Parameters
+        ----------
+        make
+            A generator from `stablecvx.datasets`, or a function like one.
+        seed
+            The seed of all the samples.
+        n
+            The number of rows.
+        p
+            The number of features.
+        bias
+            The bias of the training sample.
+        tests
+            The bias of each test environment.
+        test_rows
+            The number of rows in each test environment.
+        """
         train = make(n, p, bias, random_state=np.random.default_rng([seed, 0]))
         samples = [
             make(test_rows, p, each, random_state=np.random.default_rng([seed, index]))

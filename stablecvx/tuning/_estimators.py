@@ -49,8 +49,12 @@ class DWRCV(RegressorMixin, Search):
     lambda1, lambda2, lambda3, lambda4 : float or "auto"
         A number fixes that bound, and it is not searched. The unweighted model keeps the bounds on
         the coefficients.
-
-    The rest is as in `DWR` and scikit-learn.
+    n_jobs
+        The number of processes that share the splits.
+    random_state
+        The seed of the splits.
+    solver, fit_intercept, standardize, balance_mask, verbose, program
+        As in `stablecvx.DWR`.
 
     Attributes
     ----------
@@ -98,6 +102,17 @@ class CRLRCV(ClassifierMixin, Search):
     The error is the RMSE between probability and label, and the unweighted model is ridge logistic
     regression with C = 1. A fixed ``lambda2`` is for all the rows; on a split it is scaled to keep
     the same share of them as the effective sample size.
+
+    Parameters
+    ----------
+    binarize, keep_class_share
+        As in `stablecvx.CRLR`.
+    lambda1, lambda2, lambda3, lambda4, lambda5
+        As in `stablecvx.CRLR`. A number fixes a bound, which is then not searched.
+    imbalance_fractions, dispersion_rooms, schemes, scoring, n_splits, min_gain, solver
+        As in `stablecvx.DWRCV`.
+    fit_intercept, standardize, balance_mask, n_jobs, random_state, verbose, program, validation
+        As in `stablecvx.DWRCV`.
     """
 
     _model, _balancer = CRLR, GlobalBalancer
@@ -131,7 +146,9 @@ class CRLRCV(ClassifierMixin, Search):
         keep_arguments(self, locals())
 
     def predict_proba(self, X: ArrayLike) -> Array:
+        """Each row of X's probability of each class."""
         return self._best().predict_proba(X)
 
     def decision_function(self, X: ArrayLike) -> Array:
+        """The log odds for each row of X."""
         return self._best().decision_function(X)

@@ -27,6 +27,15 @@ def frontier(
 
     The weights keep their nominal total, and no constraint that needs y applies. Returns, by
     falling ``ess_fraction``: ``imbalance_fraction``, and the two as the estimator's bounds.
+
+    Parameters
+    ----------
+    estimator
+        A `stablecvx.DWR` or `stablecvx.CRLR`, whose other arguments are used.
+    X
+        The features, of shape (n, p).
+    ess_fractions
+        The effective sample sizes to try, as shares of the rows.
     """
     fractions = sorted(map(float, ess_fractions), reverse=True)
     if not fractions or not all(0 < fraction <= 1 for fraction in fractions):
@@ -45,7 +54,14 @@ def frontier(
 class BoundPath:
     """Data frames indexed by the bound's values; an infeasible value has a row of NaN.
 
-    ``fits`` holds ``objective``, ``ess_fraction``, ``n_iter`` and ``converged``.
+    Attributes
+    ----------
+    coefficients
+        A column for each feature.
+    duals
+        A column for each bound.
+    fits
+        ``objective``, ``ess_fraction``, ``n_iter`` and ``converged``.
     """
 
     coefficients: pd.DataFrame
@@ -64,6 +80,21 @@ def bound_path(
     """Solve at each value of one bound, tightest first, each fit starting from the one before.
 
     The other automatic bounds are chosen at the tightest feasible value, and then held fixed.
+
+    Parameters
+    ----------
+    estimator
+        A `stablecvx.DWR` or `stablecvx.CRLR`, whose other arguments are used.
+    X
+        The features, of shape (n, p).
+    y
+        The target, of shape (n,).
+    bound
+        The name of the bound to vary, such as ``"lambda2"``.
+    values
+        The values to give it.
+    sample_weight
+        How many times each row counts.
     """
     if not bound.startswith("lambda") or bound not in estimator.get_params():
         raise ValueError(f"bound must name one of the estimator's lambdas; got {bound!r}.")

@@ -79,9 +79,18 @@ class Search(CarriesSolvers):
         groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Search, then fit the choice to all rows. ``groups`` names each row's environment.
+        """Search, and then fit the choice to all the rows.
 
-        ``sample_weight`` says how many times each row counts, in splits, fits and errors.
+        Parameters
+        ----------
+        X
+            The features, of shape (n, p).
+        y
+            The target, of shape (n,).
+        groups
+            Names each row's environment.
+        sample_weight
+            How many times each row counts, in splits, fits and errors.
         """
         numeric = not is_classifier(self)
         rows, target = checked(self, X, y, y_numeric=numeric, ensure_min_samples=4)
@@ -245,6 +254,7 @@ class Search(CarriesSolvers):
         return self.best_estimator_
 
     def predict(self, X: ArrayLike) -> Array:
+        """The prediction for each row of X."""
         return self._best().predict(X)
 
     def summary(self) -> Summary:

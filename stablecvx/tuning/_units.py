@@ -54,6 +54,10 @@ def to_bounds(
 
     Parameters
     ----------
+    estimator
+        A `stablecvx.DWR` or `stablecvx.CRLR`, whose other arguments are used.
+    X
+        The features, of shape (n, p).
     ess_fraction : float in (0, 1]
         The least effective sample size, as a share of the rows. Sets the dispersion bound.
     imbalance_fraction : float, 0 or more
@@ -74,7 +78,17 @@ def to_bounds(
 def to_fractions(
     estimator: Any, X: ArrayLike, bounds: Mapping[str, float] | None = None
 ) -> dict[str, float]:
-    """The inverse of `to_bounds`, for the given bounds or a fitted estimator's own."""
+    """The inverse of `to_bounds`, for the given bounds or a fitted estimator's own.
+
+    Parameters
+    ----------
+    estimator
+        A `stablecvx.DWR` or `stablecvx.CRLR`, whose other arguments are used.
+    X
+        The features, of shape (n, p).
+    bounds
+        The bounds to convert, by name. The default is the fitted estimator's.
+    """
     program, fractions = program_of(estimator, X), {}
     if bounds is None:
         if not isinstance(getattr(estimator, "bounds_", None), dict):

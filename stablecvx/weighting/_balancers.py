@@ -82,8 +82,15 @@ def first_stage(arguments: Arguments, program: Program, automatic: Collection[st
 class Decorrelator(_Balancer):
     """Minimise mean(W²) under DWR's constraints on W, for continuous features.
 
-    The parameters are those of `stablecvx.DWR`. After ``fit``: ``weights_``, which average 1,
+    After ``fit`` it has ``weights_``, which average 1,
     ``bounds_``, ``certificate_``, and ``duals_``, which value the bounds in mean(W²).
+
+    Parameters
+    ----------
+    lambda2, lambda3, lambda4, solver, solver_options, accuracy, standardize, balance_mask
+        As in `stablecvx.DWR`.
+    constraints, tol, max_iter, verbose, program, imbalance_fraction, dispersion_ratio
+        As in `stablecvx.DWR`.
     """
 
     paper_program = DWRProgram
@@ -113,8 +120,15 @@ class Decorrelator(_Balancer):
 class GlobalBalancer(_Balancer):
     """Minimise ‖W‖² under CRLR's constraints on W: one set of weights for every treatment.
 
-    ``lambda1=0.0`` balances exactly where that is possible. The parameters are those of
-    `stablecvx.CRLR`, and the attributes those of `Decorrelator`, with weights that sum to 1.
+    ``lambda1=0.0`` balances exactly where that is possible. The attributes are those of
+    `Decorrelator`, with weights that sum to 1, and duals that value the bounds in ‖W‖².
+
+    Parameters
+    ----------
+    lambda1, lambda2, lambda5, solver, solver_options, accuracy, standardize, balance_mask
+        As in `stablecvx.CRLR`.
+    constraints, binarize, tol, max_iter, verbose, program, imbalance_fraction, dispersion_ratio
+        As in `stablecvx.CRLR`.
     """
 
     paper_program = CRLRProgram

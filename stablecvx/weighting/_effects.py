@@ -57,7 +57,9 @@ def causal_contributions(
     Parameters
     ----------
     X : array or DataFrame of shape (n, p)
+        The features, each of which is a treatment in turn.
     y : array of shape (n,)
+        The outcome.
     weights : "confounder", "global" or array of shape (n,)
         ``"confounder"`` balances exactly for each feature in turn. ``"global"`` uses one exact
         `GlobalBalancer` for all. For looser balance, pass a fitted weighter's ``weights_``.

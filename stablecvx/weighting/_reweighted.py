@@ -68,9 +68,19 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
     ) -> Self:
-        """``sample_weight`` goes to the weighter, whose ``weights_`` must then include it.
+        """Learn the weights, and fit the estimator with them.
 
-        Other ``params``, such as a grid search's ``groups``, go to the estimator's ``fit``.
+        Parameters
+        ----------
+        X
+            The features, of shape (n, p).
+        y
+            The target, of shape (n,).
+        sample_weight
+            How many times each row counts. It goes to the weighter, whose ``weights_`` must include
+            it.
+        **params
+            Arguments of the estimator's ``fit``, such as a grid search's ``groups``.
         """
         argument = _weight_argument(self.estimator)
         if _routing():
@@ -96,18 +106,21 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
         return self.estimator_
 
     def predict(self, X: ArrayLike) -> Array:
+        """The prediction for each row of X."""
         return self._fitted().predict(X)
 
     @available_if(_inner_has("predict_proba"))
     def predict_proba(self, X: ArrayLike) -> Array:
+        """Each row of X's probability of each class."""
         return self._fitted().predict_proba(X)
 
     @available_if(_inner_has("decision_function"))
     def decision_function(self, X: ArrayLike) -> Array:
+        """The estimator's decision function for each row of X."""
         return self._fitted().decision_function(X)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The estimator's own score, with each row counted ``sample_weight`` times."""
+        """The estimator's own score on X and y, with each row counted ``sample_weight`` times."""
         inner = self._fitted()
         if sample_weight is None:
             return inner.score(X, y)

@@ -59,6 +59,8 @@ class SRDO(BaseEstimator):
     max_confidence : float, optional
         For classification: a row gets no weight if p̃ or 1 − p̃ is above this. Such rows would
         otherwise get nearly all of it, so 0.95 is a sensible value.
+    random_state
+        The seed, or a random number generator.
 
     Attributes
     ----------
@@ -169,7 +171,7 @@ class SRDO(BaseEstimator):
         return self
 
     def predict_weights(self, X: ArrayLike) -> Array:
-        """Weights for new rows, on the scale of ``weights_``."""
+        """Weights for the new rows X, on the scale of ``weights_``."""
         check_is_fitted(self, "classifiers_")
         rows = validate_data(self, X, dtype=np.float64, reset=False)
         odds = np.mean([_odds(classifier, rows) for classifier in self.classifiers_], axis=0)
