@@ -17,8 +17,8 @@ _TOTALS, _SUMMARIES = (
 )
 #: A sum, and a mean, may be off by these fractions, as sheets are saved with rounded figures.
 _SUM_ROUNDING, _MEAN_ROUNDING = 1e-3, 1e-2
-#: A row with no label is a total only of at least this many rows, since fewer add up by chance.
-_LEAST_ROWS = 5
+#: A row with no label is a total only of this many rows and cells, since fewer add up by chance.
+_LEAST_ROWS, _LEAST_CELLS = 5, 15
 _LONGEST_FOOTER, _SAMPLE = 8, 200
 
 
@@ -34,7 +34,8 @@ def without_totals(table: Table) -> Table:
     totals = _at_the_end(values, footer) | _subtotals(table, values, labelled & ~footer, footer)
     for end in (-1, 0):
         others = np.delete(values, [end, *np.flatnonzero(totals)], axis=0)
-        totals[end] |= len(others) >= _LEAST_ROWS and _adds_up(values[end], others, 0.75)
+        enough = len(others) * np.count_nonzero(np.nan_to_num(values[end])) >= _LEAST_CELLS
+        totals[end] |= len(others) >= _LEAST_ROWS and enough and _adds_up(values[end], others, 0.75)
     if labelled[-1] and not totals[-1] and not labelled[~footer & ~totals].any():
         raise _doubtful(table, len(values) - 1)
     if totals.any():
@@ -56,9 +57,13 @@ def _doubtful(table: Table, position: int) -> ValueError:
 def _labelled(table: Table, words: re.Pattern[str], rows: slice = slice(None)) -> Array:
     found = np.zeros(len(table.cells), dtype=bool)
     for _, cells in table.cells.iloc[rows].items():
-        texts = {cell for cell in cells if isinstance(cell, str) and not cell[-2:].isdigit()}
+        texts = {cell for cell in cells if isinstance(cell, str) and not _digits_at_ends(cell)}
         found[rows] |= cells.isin(set(filter(words.search, texts))).to_numpy()
     return found
+
+
+def _digits_at_ends(cell: str) -> bool:
+    return cell[:1].isdigit() and cell[-1:].isdigit()
 
 
 def _footer(table: Table) -> Array:

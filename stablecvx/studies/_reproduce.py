@@ -62,7 +62,7 @@ def reproduce(
         Further settings, such as ``[{"n": 500}]``. The keys are the generator's arguments, and the
         others keep the values of the study's first setting.
     retry_failed
-        FIXME
+        Whether to run failed cells again.
     progress
         Whether to show a progress bar.
     """

@@ -33,7 +33,9 @@ def summary(rows, label, how="sum"):
 
 
 def by_town(place):
-    parts = [(rows, summary(rows, f"{town} total")) for town, rows in TABLE.groupby("town")]
+    parts = [
+        (rows, summary(rows, f"Total for {town}, 2020")) for town, rows in TABLE.groupby("town")
+    ]
     return pd.concat([*(each for part in parts for each in part[::place]), summary(TABLE, "Total")])
 
 

@@ -1,0 +1,54 @@
+site_name: stablecvx
+use_directory_urls: false
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+extra_css: [site.css]
+hooks: [tools/site_hooks.py]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            filters: ["!^_", "!^(derive|with_target|get_metadata_routing)$"]
+            inherited_members: true
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+markdown_extensions:
+  - pymdownx.arithmatex: {generic: true}
+  - pymdownx.superfences
+  - tables
+  - toc:
+      permalink: true
+      slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - Home: index.md
+  - Manual:
+      - programs.md
+      - variants.md
+      - algorithm.md
+      - bounds.md
+      - effects.md
+      - tables.md
+      - command.md
+      - solvers.md
+      - comparing.md
+      - reproduction.md
+      - studies.md
+      - glossary.md
+  - Course: []  # tools/site_hooks.py fills in these three
+  - Solutions: []
+  - Reference: [api.md]
+  - Development: [CONTRIBUTING.md, architecture.md]
