@@ -96,12 +96,18 @@ def __dir__() -> list[str]:
 
 
 @wrapt.when_imported("cvxpy")
-def _register_method(cvxpy: Any) -> None:
-    def solve(problem: Any, weights: Any = None, **options: Any) -> float:
+def _register_methods(cvxpy: Any) -> None:
+    """Give ``problem.solve`` our two methods, whichever package is imported first."""
+
+    def dual(problem: Any, **options: Any) -> float:
+        return __getattr__("solvers").solve_step(problem, **options).value
+
+    def alternate(problem: Any, weights: Any = None, **options: Any) -> float:
         if weights is None:
             raise ValueError(
                 'Say which variable the weights are: solve(method="ALTERNATE", weights=W).'
             )
         return __getattr__("alternate")(problem, weights, **options).objective
 
-    cvxpy.Problem.register_solve("ALTERNATE", solve)
+    cvxpy.Problem.register_solve("DUAL", dual)
+    cvxpy.Problem.register_solve("ALTERNATE", alternate)

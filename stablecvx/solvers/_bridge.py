@@ -99,6 +99,3 @@ def solve_step(
     problem.record(problem.status if holds else cp.OPTIMAL_INACCURATE, {}, statistics)
     work = {name: value for name, value in vars(method.work).items() if name != "steps"}
     return StepReport(float(problem.value), method.claimed, *times, **work)
-
-
-cp.Problem.register_solve("DUAL", lambda problem, **options: solve_step(problem, **options).value)

@@ -172,5 +172,15 @@ def test_threads_do_not_change_the_answer(kind):
 
 
 def test_importing_loads_neither_matplotlib_nor_jax():
-    code = "import sys, stablecvx; sys.exit(bool({'matplotlib', 'jax'} & set(sys.modules)))"
+    code = """if True:
+        import sys
+        from stablecvx import *
+        assert "sklearn" in sys.modules and not {"matplotlib", "jax"} & set(sys.modules)"""
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("imports", ["stablecvx, cvxpy", "cvxpy, stablecvx"])
+def test_importing_the_package_is_enough_to_give_cvxpy_its_methods(imports):
+    code = f"import {imports}; print(*sorted(cvxpy.Problem.REGISTERED_SOLVE_METHODS))"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert {"ALTERNATE", "DUAL"} <= set(done.stdout.split())
