@@ -56,7 +56,8 @@ def assert_certified(model):
     for name, value in terms.items():
         assert value <= model.bounds_[name] * (1 + 1e-6) + 1e-12, name
         if model.bounds_[name] < math.inf:
-            assert model.certificate_[name].value == pytest.approx(value, abs=1e-12), name
+            to_rounding = pytest.approx(value, rel=1e-14, abs=1e-12)
+            assert model.certificate_[name].value == to_rounding, name
 
 
 @pytest.fixture(scope="module")

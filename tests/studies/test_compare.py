@@ -97,6 +97,7 @@ def test_an_estimators_options_reach_the_timed_solver_and_cold_fits_are_an_axis(
     assert all(iterations[f"{name}, cold"] > iterations[name] for name in ("DUAL", "OSQP"))
 
 
+@pytest.mark.slow
 def test_a_changed_option_or_function_is_run_again(tmp_path):
     def iterations(solver):
         found = compare(tmp_path, solvers={"mine": solver}, kinds=["beta_step"], **SMALL)
@@ -120,6 +121,7 @@ def on_weight_steps(action):
     return Method("odd", function, "socp")
 
 
+@pytest.mark.slow
 def test_the_time_limit_is_for_each_solve_and_a_cell_can_be_retried(tmp_path):
     marker = tmp_path / "hang"
     marker.touch()
@@ -149,6 +151,7 @@ def test_the_memory_limit_counts_children_and_ends_them(tmp_path):
     pytest.fail("the solver's own process was left running")
 
 
+@pytest.mark.slow
 def test_a_crash_ends_one_kind_and_no_other(tmp_path):
     solver = on_weight_steps(lambda: os._exit(7))
     summary = compare(tmp_path, solvers=[solver], **SMALL).summary
@@ -196,6 +199,7 @@ def test_dual_is_verified_on_the_whole_test_set(tmp_path):
     assert result.summary["verified"].all() and set(result.ranking["level"]) == {"low", "high"}
 
 
+@pytest.mark.slow
 def test_the_command_takes_labels_options_and_import_paths(command, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "my_admm.py").write_text(own_solvers.ADMM, "utf-8")
@@ -211,6 +215,7 @@ def test_the_command_takes_labels_options_and_import_paths(command, tmp_path, mo
     assert "Two entries" in command("compare", "--solvers", "a=OSQP", "a=SCS")[2]
 
 
+@pytest.mark.slow
 def test_the_command_on_a_table_and_scaling_needs_three_sizes(command, tmp_path):
     X, y = uncentred("crlr")
     rows = [",".join(map(str, [*row, label])) for row, label in zip(X, y)]

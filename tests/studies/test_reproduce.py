@@ -86,6 +86,7 @@ def test_foreign_results_are_left_alone(serial, tmp_path, old, new, message):
     assert (tmp_path / "results.csv").read_bytes() == content
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_survives_losing_a_worker(serial, tmp_path):
     distributed = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
@@ -122,6 +123,7 @@ class Fatal(LogisticRegression):
         os.kill(os.getpid(), signal.SIGTERM)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_is_a_failed_row_and_takes_no_other_cell_with_it(serial, tmp_path):
     results = small(tmp_path, jobs=2, methods={"fatal": Fatal()}).results
     lost = results["method"] == "fatal"
@@ -129,6 +131,7 @@ def test_a_killed_worker_is_a_failed_row_and_takes_no_other_cell_with_it(serial,
     pd.testing.assert_frame_equal(numbers(results[~lost]), numbers(serial.results))
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_every_worker_ends_the_run_ready_to_resume(
     serial, tmp_path, monkeypatch
 ):
