@@ -14,6 +14,7 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
+            extensions: [tools/site_docstrings.py]
             filters: ["!^_", "!^(derive|with_target|get_metadata_routing)$"]
             inherited_members: true
             merge_init_into_class: true

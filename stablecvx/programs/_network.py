@@ -11,7 +11,7 @@ Layers = Sequence[tuple[Any, Any]]
 class Network(NamedTuple):
     """Each layer is a matrix A and a bias b, and maps a row x to ``sigmoid(x @ A + b)``.
 
-    Parameters
+    Attributes
     ----------
     encoder
         The layers from the features to the codes, each a pair (A, b).
