@@ -35,7 +35,9 @@ class AlternationResult:
     Attributes
     ----------
     objective : float
+        The problem's objective at the answer.
     certificate : Certificate
+        The checks of the answer against the problem's own expressions.
     history : DataFrame
         For each round: the objective, each constraint's value, the residual, the times, and
         what the solvers did.

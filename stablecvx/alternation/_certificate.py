@@ -52,6 +52,7 @@ class Certificate:
     converged : bool
         Whether ``kkt_residual <= tol`` and ``max_violation <= 1e-6``.
     stop_reason : str
+        Why the alternation ended.
     scope : str
         Always ``"local"``.
     gap : float or None

@@ -26,10 +26,13 @@ class Sample:
     Attributes
     ----------
     X : ndarray of shape (n, p)
+        The features.
     y : ndarray of shape (n,)
+        The target.
     beta : ndarray of shape (p,)
         The true coefficients. Those of the unstable features are 0.
     stable : boolean ndarray of shape (p,)
+        Which features are stable.
     """
 
     X: Array

@@ -36,6 +36,7 @@ class Environments:
     X : DataFrame
         Text columns are left as text.
     y, environment : Series
+        Each row's target, and the name of its environment.
     train : str
         The environment that the studies train on.
     dropped : int

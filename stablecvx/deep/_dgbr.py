@@ -69,8 +69,11 @@ class DGBR(ClassifierMixin, ProgramEstimator):
     network_ : Network
         The ``encoder`` and the ``decoder``, as lists of (matrix, bias).
     beta_ : ndarray of shape (h,)
+        The coefficients of the encoder's outputs.
     intercept_ : float
+        The constant in the log odds.
     certificate_ : DeepCertificate
+        The checks of the answer.
     history_ : DataFrame
         The objective and the terms, at the start and after each round.
     duals_ : dict

@@ -44,9 +44,13 @@ class CRLR(Classifier):
     Attributes
     ----------
     classes_ : ndarray
+        The labels, in order.
     coef_ : ndarray of shape (1, p)
+        The coefficients of the log odds, in the units of X.
     intercept_ : ndarray of shape (1,)
+        The constant in the log odds.
     thresholds_ : ndarray of shape (p,)
+        Where each feature was cut into treated and control rows.
 
     The other attributes are those of `DWR`. More than two classes are fitted one against the
     rest: ``coef_`` and ``weights_`` then have a row for each class, and ``bounds_``, ``duals_``,

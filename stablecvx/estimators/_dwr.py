@@ -71,18 +71,23 @@ class DWR(Regressor):
     Attributes
     ----------
     coef_ : ndarray of shape (p,)
+        The coefficients, in the units of X.
     intercept_ : float
+        The constant in the prediction.
     weights_ : ndarray of shape (n,)
+        The weight of each training row.
     sample_weight_ : ndarray of shape (n,) or None
         What ``fit`` was given, unless every row counted once.
     bounds_ : dict
         The bounds as used, keyed ``"lambda1"``, ...
     objective_ : float
+        The printed objective at the answer.
     duals_ : dict
         −∂objective/∂λ: 0 where a bound is slack, ``inf`` where a bound of 0 binds. Under
         ``"two_stage"`` the bounds on W are valued in that stage's objective, the dispersion.
         Any other constraint has its CVXPY dual value, which is an array for a vector constraint.
     certificate_ : Certificate
+        The checks of the answer against the program's own expressions.
     history_ : DataFrame
         For each round: the objective, the terms, the KKT residual, compile and solve time.
     restarts_ : DataFrame or None
@@ -90,8 +95,11 @@ class DWR(Regressor):
     uniform_imbalance_ : float
         The balance term at uniform weights.
     warnings_ : list of str
+        What the fit warned about.
     solver_ : str
+        The solver that was used.
     n_iter_ : int
+        The number of rounds.
     """
 
     def __init__(

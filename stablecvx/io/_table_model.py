@@ -35,8 +35,11 @@ class TableModel:
     Attributes
     ----------
     target : str
-    coefficients : ndarray of shape (outputs, encoded columns), in the table's units
+        The name of the column that is predicted.
+    coefficients : ndarray of shape (outputs, encoded columns)
+        In the table's units.
     intercepts : ndarray of shape (outputs,)
+        The constant of each output.
     classes : list of str
         Empty for a regression.
     details : dict

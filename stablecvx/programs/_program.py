@@ -76,6 +76,7 @@ class Program(ABC):
     terms : dict of cvxpy.Expression
         The left-hand side of each printed constraint, keyed ``"lambda1"``, ...
     bounds : dict of float
+        The right-hand sides, under the same keys.
     constraints : dict of cvxpy.Constraint
         ``term <= bound`` for each finite bound; ``W >= 0`` is an attribute of ``W``.
     extra_constraints : dict of cvxpy.Constraint

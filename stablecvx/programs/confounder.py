@@ -54,6 +54,7 @@ class ConfounderProgram:
     Attributes
     ----------
     W : cvxpy.Variable of shape (n,)
+        The weights.
     uniform : ndarray of shape (n,)
         The weights under which every row counts alike.
     gaps, standardised_gaps : cvxpy.Expression
@@ -62,7 +63,9 @@ class ConfounderProgram:
     terms : dict of cvxpy.Expression
         The imbalance and ‖W‖², keyed ``"lambda1"`` and ``"lambda2"``.
     objective : cvxpy.Minimize
+        The least ‖W‖².
     constraints : dict of cvxpy.Constraint
+        The finite bounds, and the equalities that the estimand needs.
     """
 
     def __init__(

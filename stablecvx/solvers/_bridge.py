@@ -24,6 +24,7 @@ class StepReport:
     Attributes
     ----------
     value : float
+        The step's objective at the answer.
     claimed : bool
         Whether the solver itself reported success.
     compile_time, solve_time, cpu_time : float

@@ -24,8 +24,11 @@ class Method:
     Attributes
     ----------
     name : str
+        What reports call it.
     function : callable
+        The solver itself.
     takes : {"qp", "socp", "conic", "program"}
+        The kind of problem that the function is given.
     """
 
     name: str

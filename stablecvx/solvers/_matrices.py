@@ -31,7 +31,9 @@ class ConeProgram:
     P, A : scipy.sparse.csc_array
         P is symmetric and positive semidefinite, and has both its triangles.
     q, b : ndarray
+        The objective's linear part, and the right-hand side.
     constant : float
+        What must be added for the optimum to be the step's.
     zero, nonneg : int
         The first ``zero`` entries of s are 0, and the next ``nonneg`` are not negative.
     soc : tuple of int
@@ -80,6 +82,7 @@ class Answer:
     status : str
         One of CVXPY's, such as ``"optimal"``, ``"user_limit"`` or ``"infeasible"``.
     iterations : int
+        The solver's own count, for the records.
     state : object, optional
         Anything that would help the next solve, which gets this answer as its ``start``.
     """

@@ -59,6 +59,7 @@ class Instance:
     estimator : DWR or CRLR
         Unfitted.
     n, p, seed : int
+        The rows, the columns and the seed of the data.
     data : callable
         ``data()`` returns X and y.
     digest : str or None

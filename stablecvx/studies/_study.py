@@ -24,7 +24,9 @@ class Split:
     Attributes
     ----------
     X, y, X_test, y_test : arrays or frames
-    environment : array with one label for each test row
+        The training rows and the test rows.
+    environment : array
+        One label for each test row.
     beta : array of shape (p,), optional
         The true coefficients. A model with ``coef_`` is then scored on them too.
     stable : boolean array of shape (p,), optional

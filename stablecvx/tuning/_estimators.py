@@ -61,9 +61,11 @@ class DWRCV(RegressorMixin, Search):
     choice_ : str
         What was chosen and why.
     reweighted_ : bool
+        Whether the search chose a model with weights.
     best_estimator_, best_params_, best_index_
         Index 0 is the unweighted model, which is a `DWR` with uniform weights.
     cv_results_ : DataFrame
+        A row for each candidate, with its errors and any failure.
 
     The chosen model's ``coef_``, ``weights_``, ``certificate_`` and so on are attributes too.
     """

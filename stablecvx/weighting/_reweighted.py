@@ -57,8 +57,10 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
 
     Attributes
     ----------
-    weighter_, estimator_ : the fitted clones
+    weighter_, estimator_ : estimator
+        The fitted clones.
     weights_ : ndarray of shape (n,)
+        The weight of each training row.
     """
 
     def __init__(self, weighter: Any, estimator: Any) -> None:

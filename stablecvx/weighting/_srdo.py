@@ -67,9 +67,11 @@ class SRDO(BaseEstimator):
     weights_ : ndarray of shape (n,)
         With mean 1, or with the mean of any ``sample_weight``.
     classifiers_ : list
+        The fitted classifiers, whose odds give the weights.
     first_fit_ : classifier or None
         What gives p̃.
     warnings_ : list of str
+        What the fit warned about.
     """
 
     def __init__(

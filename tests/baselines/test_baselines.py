@@ -153,5 +153,6 @@ def test_correlated_lassos_minimise_their_objective(kind):
 
 def test_the_l1_logistic_baseline_is_sparse():
     X, y = uncentred("crlr", 100)
-    model = baseline("Logistic L1").estimator.set_params(C=0.08).fit(X, y)
+    model = baseline("Logistic L1").estimator
+    model.set_params(**{"alpha": 1 / 0.08} if hasattr(model, "alpha") else {"C": 0.08}).fit(X, y)
     assert 0 < np.count_nonzero(model.coef_) < 3
