@@ -33,14 +33,15 @@ def open_table(arguments: Arguments, notes: list[str], model: TableReader | None
     table = read_tables(arguments.files, replace(given, names=listed(given.names)))
     own = [name for name in table.cells.columns if name != "file"]
     if model is not None and not table.headed and len(own) == len(model.names):
-        table.cells = table.cells.rename(columns=dict(zip(own, model.names)))
-        table.notes = [note for note in table.notes if "has no header" not in note]
-        table.notes.append("There is no header, so the columns are taken to be as in training.")
-    table.format = replace(table.format, keep_na=table.find_all(given.keep_na))
+        cells = table.cells.rename(columns=dict(zip(own, model.names)))
+        kept = [note for note in table.notes if "has no header" not in note]
+        kept.append("There is no header, so the columns are taken to be as in training.")
+        table = replace(table, cells=cells, notes=kept)
+    table = replace(table, format=replace(table.format, keep_na=table.find_all(given.keep_na)))
     table.check_marks()
     if model is not None:
         na, keep_na = [*given.na, *model.format.na], [*table.format.keep_na, *model.format.keep_na]
-        table.format = replace(table.format, na=na, keep_na=keep_na)
+        table = replace(table, format=replace(table.format, na=na, keep_na=keep_na))
     notes += table.notes
     return table
 

@@ -19,6 +19,8 @@ def _pattern(decimal: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
+#: Nearly every cell is of this kind, which is read several times as fast.
+_PLAIN = re.compile(r"-?[0-9]{1,99}(?:\.[0-9]*)?")
 _CURRENCY = re.compile(r"^([-+]?)\s*[$€£¥]\s*|\s*[$€£¥]$")
 _GROUPING = re.compile(r"[^\d.eE+-]")
 
@@ -28,6 +30,8 @@ def parse(cell: Any, decimal: str) -> float:
     if not isinstance(cell, str):
         real = isinstance(cell, numbers.Number) and not isinstance(cell, bool)
         return float(cell) if real and math.isfinite(cell) else math.nan
+    if decimal == "." and _PLAIN.fullmatch(cell):
+        return float(cell)
     pattern, text, divisor = _PATTERNS[decimal], cell, 1
     if not pattern.fullmatch(text):
         text = text.replace("−", "-")

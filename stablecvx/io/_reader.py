@@ -34,12 +34,11 @@ def read_tables(paths: Sequence[Location], given: Format) -> Table:
     first = tables[0]
     if len(tables) == 1:
         return first
+    names = {name_key(name): name for name in first.cells.columns}
     for path, table in zip(paths, tables):
-        names = {name_key(name): name for name in first.cells.columns}
         if {name_key(name) for name in table.cells.columns} != set(names):
             raise ValueError(f"{path} does not have the same columns as {paths[0]}.")
-        table.cells = table.cells.rename(columns=lambda name, known=names: known[name_key(name)])
-    cells = pd.concat([table.cells for table in tables])
+    cells = pd.concat([t.cells.rename(columns=lambda name: names[name_key(name)]) for t in tables])
     if cells.index.has_duplicates:
         raise ValueError("Two of the files have the same name; their rows could not be told apart.")
     _cells.check_size(Path(paths[-1]), cells.size)

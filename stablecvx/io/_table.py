@@ -65,7 +65,7 @@ def name_key(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
 
 
-@dataclass
+@dataclass(frozen=True)
 class Table:
     """``cells`` is indexed by each row's file and its number there."""
 
@@ -75,6 +75,7 @@ class Table:
     headed: bool = True
     comma_separated: bool = False
     decimal_elsewhere: str | None = None  # the mark in the table that this is a part of
+    _coded: dict[str, tuple[Any, list[Any]]] = field(default_factory=dict, init=False, repr=False)
 
     def find(self, name: str) -> str:
         """The column with this name, or else the one that differs only in case or padding."""
@@ -131,6 +132,11 @@ class Table:
 
     def _distinct(self, name: str) -> tuple[Any, list[Any]]:
         """The column as positions among its distinct cells, with -1 where it is missing."""
+        if name not in self._coded:
+            self._coded[name] = self._code(name)
+        return self._coded[name]
+
+    def _code(self, name: str) -> tuple[Any, list[Any]]:
         if self.is_nested(name):
             raise ValueError(f"Column {name!r} holds lists or records, and not single values.")
         marks = {""} if self.keeps_na(name) else set(MISSING)

@@ -57,13 +57,14 @@ def _doubtful(table: Table, position: int) -> ValueError:
 def _labelled(table: Table, words: re.Pattern[str], rows: slice = slice(None)) -> Array:
     found = np.zeros(len(table.cells), dtype=bool)
     for _, cells in table.cells.iloc[rows].items():
-        texts = {cell for cell in cells if isinstance(cell, str) and not _digits_at_ends(cell)}
-        found[rows] |= cells.isin(set(filter(words.search, texts))).to_numpy()
+        texts = {cell for cell in cells.to_numpy(object) if isinstance(cell, str)}
+        if labels := {text for text in texts if not _digits_at_ends(text) and words.search(text)}:
+            found[rows] |= cells.isin(labels).to_numpy()
     return found
 
 
 def _digits_at_ends(cell: str) -> bool:
-    return cell[:1].isdigit() and cell[-1:].isdigit()
+    return cell.lstrip("-")[:1].isdigit() and cell[-1:].isdigit()
 
 
 def _footer(table: Table) -> Array:
