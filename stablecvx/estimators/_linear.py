@@ -71,7 +71,7 @@ class LinearModel(ProgramEstimator):
                 else:
                     notes += _warnings.about_outcome(solution.W, target, rows.counts)
         if not solutions[0].determined:
-            notes += _warnings.about_columns(rows.X, program.fit_intercept, names)
+            notes += _warnings.about_columns(rows.X, program, names)
         single = len(solutions) == 1
         for attribute, source in PER_PROBLEM.items():
             values = [getattr(solution, source) for solution in solutions]

@@ -222,10 +222,28 @@ def about_outcome(W: Array, y: Array, counts: Array | None) -> list[str]:
     ]
 
 
-def about_columns(X: Matrix, fit_intercept: bool, names: Sequence[str]) -> list[str]:
-    """Which columns are exact linear combinations of others. Constant ones are left out."""
-    varying = np.flatnonzero(~is_constant(*column_ranges(X)))
-    free, size = int(fit_intercept), int(fit_intercept) + len(varying)
+def _last_indicators(X: Matrix, mask: Array, low: Array, high: Array) -> list[int]:
+    """One column of each full set of indicators that the mask exempts from one another."""
+    _, variables, sizes = np.unique(mask, axis=0, return_inverse=True, return_counts=True)
+    last = []
+    for variable in np.flatnonzero(sizes > 1):
+        own = (variables.ravel() == variable) & ~is_constant(low, high)
+        to_unit = np.divide(1, high - low, out=np.zeros(len(own)), where=own)
+        if np.allclose(X @ to_unit - low @ to_unit, 1):
+            last.append(int(np.flatnonzero(own)[-1]))
+    return last
+
+
+def about_columns(X: Matrix, program: Program, names: Sequence[str]) -> list[str]:
+    """Which columns are exact linear combinations of others.
+
+    Constant ones are left out. So is the fact that a declared category's indicators add up to 1.
+    """
+    low, high = column_ranges(X)
+    varying, free = np.flatnonzero(~is_constant(low, high)), int(program.fit_intercept)
+    if free:
+        varying = np.setdiff1d(varying, _last_indicators(X, program.balance_mask, low, high))
+    size = free + len(varying)
     if len(varying) < 2 or X.shape[0] < size:  # with too few rows every column is
         return []
 

@@ -16,7 +16,7 @@ from oracles import ESTIMATOR, both, needs, terms_of, uncentred
 from sklearn import datasets
 from sklearn.exceptions import ConvergenceWarning
 
-from stablecvx import CRLR, DWR, ConfounderBalancer, SolverFailure, WeightWarning
+from stablecvx import CRLR, DWR, ConfounderBalancer, SolverFailure, WeightWarning, one_hot_mask
 from stablecvx.datasets import make_binary_selection_bias, make_selection_bias
 from stablecvx.solvers.dual import DualSolver
 
@@ -103,6 +103,23 @@ def test_exactly_dependent_columns_are_named(kind):
     with pytest.warns(WeightWarning, match="columns a, c, both are exactly dependent"):
         assert "exactly dependent" in str(ESTIMATOR[kind]().fit(frame, y).summary())
     assert "dependent" not in str(DWR().fit(*nearly_dependent(1e-9)[:2]).warnings_)
+
+
+@both
+@pytest.mark.parametrize("standardize", [False, True])
+def test_a_declared_category_is_not_called_dependent(kind, standardize):
+    X, y = uncentred(kind)
+    towns = pd.get_dummies(np.arange(len(y)) % 3, prefix="town", dtype=float)
+    frame = pd.DataFrame(X, columns=["a", "b", "c"]).join(towns)
+
+    def said(data, mask):
+        model = ESTIMATOR[kind](standardize=standardize, balance_mask=mask).fit(data, y)
+        return str(model.warnings_)
+
+    assert "town_0, town_1, town_2 are exactly dependent" in said(frame, None)
+    assert "dependent" not in said(frame, one_hot_mask(frame))
+    frame["twice"] = 2 * frame.b
+    assert "columns b, twice are exactly dependent" in said(frame, one_hot_mask(frame))
 
 
 @both
