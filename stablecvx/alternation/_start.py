@@ -119,11 +119,18 @@ class Search:
         return self._memory.plainest
 
     def _find_plainest(self) -> Point:
-        point = self.task.uniform()
-        if is_feasible(self.task.weights_only(self._convex), point):
+        point, convex = self.task.uniform(), self.task.weights_only(self._convex)
+        if is_feasible(convex, point):
             return point
-        refuse_contradictions(self.task.weights_only(self._convex), weights=True)
-        return Rounds(self._task([], math.inf, 1.0), self.solvers).weight_step(point)
+        # Looking for a contradiction can cost far more than the step, so it comes second.
+        try:
+            point = Rounds(self._task([], math.inf, 1.0), self.solvers).weight_step(point)
+        except SolverFailure:
+            refuse_contradictions(convex, weights=True)
+            raise
+        if not is_feasible(convex, point):
+            refuse_contradictions(convex, weights=True)
+        return point
 
     def near(self, point: Point) -> Point:
         """The weights nearest to the given ones that meet the convex constraints."""
