@@ -21,7 +21,6 @@ from sklearn.linear_model import (
     RidgeCV,
 )
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
-from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
 
 from ..baselines import DLR, AuthorsCRLR, AuthorsDGBR, AuthorsDWR, AuthorsLogistic, TwoStep
@@ -31,6 +30,7 @@ from ..estimators import CRLR, DWR
 from ..tuning import CRLRCV, DWRCV
 from ..weighting import SRDO, Decorrelator, Reweighted
 from ._correlated_lasso import CorrelatedLassoCV
+from ._perceptron import Perceptron
 from ._study import Split
 
 _FOLDS = KFold(5, shuffle=True, random_state=0)
@@ -59,7 +59,7 @@ _BASELINES: dict[str, Callable[[], Any]] = {
     "Logistic, tuned": lambda: _tuned(LogisticRegression(max_iter=1000)),
     "Logistic L1": lambda: _tuned(l1_logistic(max_iter=1000)),
     "SVM": lambda: CalibratedClassifierCV(LinearSVC(), ensemble=False),
-    "Perceptron": lambda: MLPClassifier((32, 32, 32), learning_rate_init=0.01, early_stopping=True),
+    "Perceptron": lambda: Perceptron((32, 32, 32), learning_rate_init=0.01, early_stopping=True),
     "Two-Step": TwoStep,
     "DLR": DLR,
     "DWR, authors": AuthorsDWR,

@@ -113,6 +113,7 @@ def test_named_classifiers_learn_text_labels(name):
     model = clone(baseline(name))
     model.set_params(**{"random_state": 0} if name == "Perceptron" else {}).fit(BITS.X, labels)
     assert np.mean((model.predict_proba(BITS.X)[:, 1] > 0.5) == BITS.y) > 0.8
+    assert np.mean(model.predict(BITS.X) == labels) > 0.8
 
 
 @pytest.mark.parametrize(
