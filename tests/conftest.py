@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -12,8 +13,15 @@ matplotlib.use("Agg")
 
 @pytest.fixture(autouse=True, scope="session")
 def _one_thread_for_each_worker():
-    with threadpool_limits(1 if "PYTEST_XDIST_WORKER" in os.environ else None):
+    threads = 1 if "PYTEST_XDIST_WORKER" in os.environ else None
+    if threads:
+        os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that a test starts
+    with threadpool_limits(threads):
         yield
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection of garbage walks through every imported library
 
 
 @pytest.fixture(scope="session")
