@@ -124,6 +124,7 @@ def test_limits(command, monkeypatch, module, limit):
     assert_refused(command("fit", "clean.csv", "--target", "price"), "the limit is")
 
 
+@pytest.mark.slow
 def test_every_public_file_loads(public_data):
     shapes = {
         "adult/adult.data": (32_561, 15, 6),

@@ -89,6 +89,7 @@ AWKWARD = {
 }
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("solver", ["DUAL", "CLARABEL"])
 @pytest.mark.parametrize("form", AWKWARD)

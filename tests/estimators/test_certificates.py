@@ -21,6 +21,7 @@ from stablecvx.datasets import make_binary_selection_bias, make_selection_bias
 from stablecvx.solvers.dual import DualSolver
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("slack", [lambda W: W <= 1000, lambda W: cp.norm1(W - 1) <= 1e4])
 def test_a_slack_constraint_does_not_certify_a_stall(slack):
@@ -48,6 +49,7 @@ def nearly_dependent(distance):
     return np.c_[a, a + distance * b, c], a + b + c + 0.1 * noise, np.c_[a, b, c]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["DUAL", "CLARABEL", "OSQP"])
 @pytest.mark.parametrize("distance", [1e-6, 1e-9])
 @pytest.mark.parametrize("bound", [math.inf, 1e12])
@@ -250,6 +252,7 @@ for _ in range(5):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
 @pytest.mark.parametrize("solver", ["OSQP", "SCS", "ECOS", "CLARABEL", "DUAL"])
 def test_ctrl_c_stops_a_fit(solver):

@@ -29,12 +29,12 @@ SMALL_SEARCH = {"imbalance_fractions": (0.5,), "schemes": ("two_stage",), "n_spl
         CRLR(),
         pytest.param(DWR(solver="CLARABEL"), marks=pytest.mark.slow),
         pytest.param(CRLR(solver="CLARABEL"), marks=pytest.mark.slow),
-        stablecvx.PenalizedDWR(solver="DUAL"),
-        stablecvx.PenalizedCRLR(solver="DUAL"),
-        stablecvx.DWRCV(**SMALL_SEARCH),
+        pytest.param(stablecvx.PenalizedDWR(solver="DUAL"), marks=pytest.mark.slow),
+        pytest.param(stablecvx.PenalizedCRLR(solver="DUAL"), marks=pytest.mark.slow),
+        pytest.param(stablecvx.DWRCV(**SMALL_SEARCH), marks=pytest.mark.slow),
         pytest.param(stablecvx.CRLRCV(**SMALL_SEARCH), marks=pytest.mark.slow),
         stablecvx.Decorrelator(solver="DUAL"),
-        stablecvx.GlobalBalancer(solver="DUAL"),
+        pytest.param(stablecvx.GlobalBalancer(solver="DUAL"), marks=pytest.mark.slow),
         SRDO(),
         SRDO(task="classification"),
         baselines.AuthorsDWR(steps=20),
@@ -56,6 +56,7 @@ def test_scikit_learn_checks(estimator):
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
 
 
+@pytest.mark.slow
 @both
 def test_frames_pipelines_search_and_pickle(kind):
     X, y = uncentred(kind, 90)

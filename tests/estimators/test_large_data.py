@@ -56,6 +56,7 @@ def test_sparse_data_give_the_dense_answer(kind, options):
         assert_solved(model, X.toarray(), y)
 
 
+@pytest.mark.slow
 @both
 def test_generic_solvers_weighters_and_searches_take_sparse_data(kind):
     X, y = uncentred(kind, 80, 4)

@@ -50,6 +50,7 @@ def slsqp(kind, X, y, model):
     return result.fun * model.objective_
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize(
     "solver", ["DUAL", "CLARABEL", "OSQP", "SCS", "PIQP", "ECOS", "HIGHS", "IPOPT"]
@@ -75,6 +76,7 @@ def test_slsqp_finds_nothing_better(kind, solver):
     assert slsqp(kind, X, y, model) >= model.objective_ * (1 - 1e-7)
 
 
+@pytest.mark.slow
 @both
 def test_stopping_early_is_feasible_but_not_certified_and_slsqp_can_tell(kind):
     X, y, bounds = all_active(kind)
@@ -209,6 +211,7 @@ def test_the_start_of_a_thin_feasible_set_is_not_mistaken_for_its_solution():
     assert rough.duals_ == pytest.approx(fine.duals_, rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["ECOS", "PIQP"])
 def test_interior_points_certify_weights_that_sum_to_one(solver):
     needs(solver)

@@ -75,6 +75,7 @@ def test_a_hinge_loss_for_crlr():
     assert CRLR(program=Hinge).fit(X, y).certificate_.converged
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("program", "solver"),
     [(Huber, "OSQP"), (Poisson, "OSQP"), (Capped, "OSQP"), (Huber, "SCS"), (Correlations, "OSQP")]
@@ -127,6 +128,7 @@ def test_a_replaced_constraint_needs_a_number_and_a_removed_one_stays_away():
     assert model.certificate_["lambda3"].bound == 12
 
 
+@pytest.mark.slow
 def test_variants_work_in_pipelines_searches_clones_and_pickles(tmp_path):
     X, y = data()
     pipeline = make_pipeline(StandardScaler(), DWR(program=Huber))
@@ -156,6 +158,7 @@ def test_penalised_forms_and_weighters_take_variants():
     assert entropy(least) < entropy(Decorrelator().fit(X).weights_) * (1 - 1e-3)
 
 
+@pytest.mark.slow
 def test_the_users_constraints_are_in_the_certificate_the_history_and_the_duals():
     X, y = data()
     bounds = DWR().fit(X, y).bounds_

@@ -31,6 +31,7 @@ def agrees(kind, **options):
     return model
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("takes", ["qp", "socp", "conic"])
 def test_a_function_gets_only_the_cones_that_it_takes(kind, takes):
@@ -152,6 +153,7 @@ def test_bad_registrations(arguments, message):
         register_solver(*arguments)
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("solver", ["CVXOPT", "PROXQP"])
 def test_other_open_solvers_certify_with_their_defaults(kind, solver):
@@ -191,6 +193,7 @@ def loud(problem, accuracy, start):
 """
 
 
+@pytest.mark.slow
 def test_the_command_imports_a_solver_and_its_banners_leave_the_json_whole(tmp_path):
     (tmp_path / "noisy.py").write_text(LOUD)
     np.savetxt(tmp_path / "t.csv", np.column_stack(uncentred("dwr")), delimiter=",")

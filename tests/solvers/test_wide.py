@@ -45,6 +45,7 @@ def step_of(kind, mask=None, total=0.0, dispersion=1.3, **options):
     return program.weight_step(np.full(P, 0.1), W)
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("solver", ["DUAL", "CLARABEL", "OSQP"])
 @pytest.mark.parametrize(

@@ -55,6 +55,7 @@ def labelled(tmp_path_factory):
     return compare(tmp_path_factory.mktemp("labelled"), solvers=entries, **options)
 
 
+@pytest.mark.slow
 def test_rows_say_what_each_solver_was_given_and_what_it_did(labelled):
     rows = labelled.results.query("level == 'high' and n == 60").set_index(["solver", "repeat"])
     plain, rough = rows.loc["plain", 0], rows.loc["rough", 0]
@@ -66,6 +67,7 @@ def test_rows_say_what_each_solver_was_given_and_what_it_did(labelled):
     assert rows.loc["mine", "iterations"][1] == rows.loc["mine", "iterations"][0] > 25
 
 
+@pytest.mark.slow
 def test_the_ranking_charges_a_wrong_answer_the_time_limit(labelled):
     ranking = labelled.ranking.query("level == 'high'").set_index("entry")
     times = labelled.summary.query("level == 'high' and solver == 'plain'")["seconds"]
@@ -74,6 +76,7 @@ def test_the_ranking_charges_a_wrong_answer_the_time_limit(labelled):
     assert ranking[["verified", "wrong"]].to_numpy().tolist() == [[1, 0]] * 4 + [[0, 1]]
 
 
+@pytest.mark.slow
 def test_the_report_opens_with_the_failures_and_keeps_labels_as_text(labelled):
     page, folder = labelled.report.read_text("utf-8"), labelled.report.parent
     assert page.index("6 of 30 cases were not verified") < page.index("liar &lt;b&gt;")
@@ -84,6 +87,7 @@ def test_the_report_opens_with_the_failures_and_keeps_labels_as_text(labelled):
         subprocess.run(["pdflatex", "-halt-on-error", "report.tex"], cwd=folder, check=True)
 
 
+@pytest.mark.slow
 def test_an_estimators_options_reach_the_timed_solver_and_cold_fits_are_an_axis(tmp_path):
     model = DWR(solver="OSQP", solver_options={"max_iter": 40_000})
     options = {"solvers": ["DUAL", "OSQP"], "warm_starts": [True, False], "repeats": 1}
@@ -134,6 +138,7 @@ def test_the_time_limit_is_for_each_solve_and_a_cell_can_be_retried(tmp_path):
     assert compare(tmp_path, retry_failed=True, **options).summary["verified"].all()
 
 
+@pytest.mark.slow
 def test_the_memory_limit_counts_children_and_ends_them(tmp_path):
     record = tmp_path / "pid"
     code = f"import os, time; open({str(record)!r}, 'w').write(str(os.getpid())); "
@@ -159,6 +164,7 @@ def test_a_crash_ends_one_kind_and_no_other(tmp_path):
     assert "code 7" in summary["message"][1]
 
 
+@pytest.mark.slow
 def test_version_1_results_resume_beside_new_ones(tmp_path):
     stored = pd.read_csv(shutil.copy(FIXTURES / "compare-v1.csv", tmp_path / "results.csv"))
     options = {"problems": ["crlr"], "sizes": [(100, 4)], "repeats": 1, "progress": False}

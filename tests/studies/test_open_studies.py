@@ -81,6 +81,7 @@ def test_a_study_is_scored_as_by_hand(tmp_path):
     assert found[["average", "stability", "beta_error"]].tolist() == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_only_a_changed_estimator_is_run_again(tmp_path):
     first, second, back = (
         run(own(), tmp_path, methods={"mine": Ridge(alpha)}).results for alpha in (1, 100, 1)

@@ -53,6 +53,7 @@ def test_each_published_setting_is_in_the_grid(study, paper, monkeypatch):
     assert grid == set(rows[["problem", "n", "p", "bias"]].itertuples(index=False, name=None))
 
 
+@pytest.mark.slow
 def test_an_added_method_meets_the_same_data_in_every_setting(dwr):
     assert set(dwr.results["status"]) == {"ok"}
     rows = dwr.results.query("metric != 'seconds'")
@@ -60,6 +61,7 @@ def test_an_added_method_meets_the_same_data_in_every_setting(dwr):
     assert mine["value"].tolist() == ours["value"].tolist() and set(mine["n"]) == {2000, 200}
 
 
+@pytest.mark.slow
 def test_verdicts_and_best_fits_follow_from_the_rows(dwr):
     rows = dwr.results.query("problem == 'independent, poly' and n == 2000")
     assert {"DWR, authors", "DWR", "mine"} <= set(dwr.published["method"])
@@ -73,6 +75,7 @@ def test_verdicts_and_best_fits_follow_from_the_rows(dwr):
     assert {"better", "worse"} <= set(dwr.published["verdict"])
 
 
+@pytest.mark.slow
 def test_the_report_and_its_figures(dwr):
     report, folder = dwr.report.read_text("utf-8"), dwr.report.parent
     for text in ("0.581", "best fit", "cannot be rerun", "Your setting", stablecvx.__version__):
@@ -90,6 +93,7 @@ def test_the_command_prints_the_published_table(command, monkeypatch):
     assert "2.544" in output and "SRDO, authors" in output and "one seed" in output
 
 
+@pytest.mark.slow
 @needs_latex
 def test_the_tables_compile(dwr):
     assert compiled(dwr.report.parent / "dwr.tex")
@@ -120,6 +124,7 @@ def test_curves_have_bands_and_leave_the_gap():
     assert [(each.min(), each.max()) for each in heights] == [(0.5, 2.5), (2.5, 4.5)]
 
 
+@pytest.mark.slow
 def test_bars_need_a_single_setting(dwr):
     rows = dwr.summary.query("n == 200 and metric == 'average'")
     bars = plot_methods(rows, ["average"]).patches

@@ -47,6 +47,7 @@ def test_summary_and_report(serial):
     assert f"{row['mean']:.3f}" in serial.report.read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_with_the_same_numbers_on_two_processes(serial, tmp_path):
     whole = (serial.report.parent / "results.csv").read_bytes()
     (tmp_path / "results.csv").write_bytes(whole[: len(whole) // 2])
@@ -152,6 +153,7 @@ def test_a_cluster_that_loses_every_worker_ends_the_run_ready_to_resume(
     pd.testing.assert_frame_equal(numbers(small(tmp_path).results), numbers(serial.results))
 
 
+@pytest.mark.slow
 def test_an_unreachable_scheduler(tmp_path):
     pytest.importorskip("distributed")
     with socket.socket() as deaf:

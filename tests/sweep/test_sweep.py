@@ -23,12 +23,21 @@ HARD = {
 }
 
 
-@pytest.mark.parametrize("seed", [*range(6, 66), *range(10_000, 10_020), 116, 205, 263, 273, 420])
+def slow(seeds):
+    return [pytest.param(seed, marks=pytest.mark.slow) for seed in seeds]
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [*range(6, 26), *slow([*range(26, 66), *range(10_000, 10_020), 116, 205, 263, 273, 420])],
+)
 def test_no_false_certificate_and_no_wrong_refusal(seed):
     assert trial(seed)["faults"] == []
 
 
-@pytest.mark.parametrize("seed", [seed for seeds in HARD.values() for seed in seeds])
+@pytest.mark.parametrize(
+    "seed", [seed for first, *rest in HARD.values() for seed in (first, *slow(rest))]
+)
 def test_hard_programs_are_certified(seed):
     found = trial(seed)
     assert (found["outcome"], found["faults"]) == ("certified", [])

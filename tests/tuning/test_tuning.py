@@ -88,6 +88,7 @@ def test_searches_keep_the_unweighted_model_when_it_is_right():
         assert search.coef_ == pytest.approx(plain.fit(X, target).coef_, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_search_wins_on_king_county(public_data):
     data = datasets.load_king_county(public_data)
     unseen = data.environment != data.train
