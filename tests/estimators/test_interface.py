@@ -26,7 +26,7 @@ SMALL_SEARCH = {"imbalance_fractions": (0.5,), "schemes": ("two_stage",), "n_spl
     "estimator",
     [
         DWR(),
-        CRLR(),
+        pytest.param(CRLR(), marks=pytest.mark.slow),
         pytest.param(DWR(solver="CLARABEL"), marks=pytest.mark.slow),
         pytest.param(CRLR(solver="CLARABEL"), marks=pytest.mark.slow),
         pytest.param(stablecvx.PenalizedDWR(solver="DUAL"), marks=pytest.mark.slow),

@@ -89,7 +89,7 @@ def test_stopping_early_is_feasible_but_not_certified_and_slsqp_can_tell(kind):
 
 
 @both
-@two_solvers
+@pytest.mark.parametrize("solver", ["DUAL", pytest.param("CLARABEL", marks=pytest.mark.slow)])
 def test_duals_match_finite_differences(kind, solver):
     X, y, bounds = all_active(kind)
     model = ESTIMATOR[kind](**bounds, solver=solver).fit(X, y)

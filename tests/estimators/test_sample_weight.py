@@ -41,9 +41,9 @@ def assert_same_fit(counted, repeated, tolerance=1e-3):
         {"scheme": "two_stage"},
         {"standardize": True},
         {"solver": "CLARABEL"},
-        {"solver": "OSQP"},
-        {"solver": "ECOS"},
-        {"solver": "IPOPT"},
+        pytest.param({"solver": "OSQP"}, marks=pytest.mark.slow),
+        pytest.param({"solver": "ECOS"}, marks=pytest.mark.slow),
+        pytest.param({"solver": "IPOPT"}, marks=pytest.mark.slow),
     ],
     ids=str,
 )

@@ -33,7 +33,7 @@ def data(program=None):
 
 
 @pytest.mark.parametrize("program", PLAIN, ids=lambda program: program.__name__)
-@pytest.mark.parametrize("solver", ["auto", "CLARABEL"])
+@pytest.mark.parametrize("solver", ["auto", pytest.param("CLARABEL", marks=pytest.mark.slow)])
 def test_a_variant_changes_the_answer_to_one_that_slsqp_cannot_improve(program, solver):
     (X, y), plain = data(program), PLAIN[program]
     model = DWR(program=program, solver=solver, **plain.arguments).fit(X, y)

@@ -76,6 +76,7 @@ def test_the_smaller_form_has_the_optimum_of_the_step_on_all_pairs(
         assert small.bounds[name].dual_value == pytest.approx(dual, rel=1e-2, abs=1e-5 * expected)
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("mask", MASKS.values(), ids=MASKS)
 def test_whole_fits_agree_with_clarabel(kind, mask, only_the_row_side):

@@ -65,6 +65,7 @@ def test_version_1_results_still_open():
         )
 
 
+@pytest.mark.slow
 def test_version_1_results_resume_and_a_released_report_is_kept(tmp_path, monkeypatch):
     monkeypatch.setattr(_papers, "_CRLR_ABLATIONS", ("Logistic", "CRLR"))  # as the fixture has
     stored = pd.read_csv(shutil.copy(FIXTURES / "reproduce-v1.csv", tmp_path / "results.csv"))

@@ -76,6 +76,7 @@ def test_search_over_environments_reweights_under_selection_bias(scoring):
     assert DWR(**model.best_params_).fit(X, y).coef_ == pytest.approx(model.coef_, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_searches_keep_the_unweighted_model_when_it_is_right():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 3)) + rng.normal(size=(400, 1))
