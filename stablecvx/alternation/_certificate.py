@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
+from ..common import magnitude
 from ..steps import (
     FEASIBILITY,
     Multipliers,
@@ -77,13 +78,14 @@ class Certificate:
         return asdict(self)
 
     def __str__(self) -> str:
-        verdict, measure = "Certified local solution", f"KKT residual {self.kkt_residual:.1e}"
+        residual = magnitude(self.kkt_residual)
+        verdict, measure = "Certified local solution", f"KKT residual {residual}"
         if self.gap is not None:
             verdict = "Certified that neither block can improve, which is less than KKT"
-            measure = f"gap {self.gap:.1e}, residual {self.kkt_residual:.1e}"
+            measure = f"gap {magnitude(self.gap)}, residual {residual}"
         return (
             f"{verdict if self.converged else 'NOT certified'}: largest violation "
-            f"{self.max_violation:.1e}, {measure} ({self.stop_reason})."
+            f"{magnitude(self.max_violation)}, {measure} ({self.stop_reason})."
         )
 
 

@@ -19,7 +19,7 @@ from ._checks import (
 )
 from ._files import Location, check_writable, to_csv, to_plain, write_atomically
 from ._logistic import l1_logistic, logistic_penalty
-from ._numbers import number
+from ._numbers import magnitude, number
 from ._progress import Progress, showing_progress
 from ._quiet import quietly, warn
 
@@ -45,6 +45,7 @@ __all__ = [
     "to_plain",
     "l1_logistic",
     "logistic_penalty",
+    "magnitude",
     "number",
     "quietly",
     "warn",

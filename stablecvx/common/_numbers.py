@@ -12,3 +12,8 @@ def number(value: float, digits: int = 5) -> str:
     if 1e-6 <= abs(value) < 1e-4:
         return np.format_float_positional(value, digits, fractional=False, trim="-")
     return f"{value:,.{digits}g}"
+
+
+def magnitude(error: float) -> str:
+    """2.6e-06, for an error whose order is what matters. No error at all is a plain 0."""
+    return f"{error:.1e}" if error else "0"

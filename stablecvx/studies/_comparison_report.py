@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..common import magnitude
 from ..reporting import Document, Page, pdf, png
 from ._comparison_figures import LEAST_SIZES, convergence, profiles, scaling
 from ._ranking import INSTANCE, SHIFT, labelled
@@ -83,8 +84,8 @@ def _failures(page: Page, document: Document, summary: pd.DataFrame, failed: pd.
     counts = pd.crosstab(failed["entry"].rename("solver"), failed["outcome"].rename(None))
     counts = counts.rename_axis(columns=None).reset_index()
     document.table(note, counts)
-    errors = "violation " + failed["violation"].map("{:.1e}".format)
-    errors += ", optimality " + failed["optimality"].map("{:.1e}".format)
+    errors = "violation " + failed["violation"].map(magnitude)
+    errors += ", optimality " + failed["optimality"].map(magnitude)
     cause = failed["message"].str[:_MOST_MESSAGE].where(failed["status"] != "ok", errors)
     listed = _cases(failed).assign(kind=failed["kind"], level=failed["level"], cause=cause)
     usual = cause.groupby(failed["entry"]).agg(lambda causes: causes.mode().iloc[0])

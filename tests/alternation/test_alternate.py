@@ -5,7 +5,7 @@ from oracles import ESTIMATOR, PROGRAM, all_active, both, uncentred
 from sklearn.exceptions import ConvergenceWarning
 from variants import PLAIN, Entropy, Huber, Plain, correlations, covariance, covariances
 
-from stablecvx import CRLR, DWR, InfeasibleBoundsError, PenalizedDWR, alternate
+from stablecvx import CRLR, DWR, Certificate, InfeasibleBoundsError, PenalizedDWR, alternate
 from stablecvx.programs import DWRProgram
 
 X, y = uncentred("dwr")
@@ -209,3 +209,8 @@ def test_constraints_that_cannot_be_met_are_named():
         alternate(cp.Problem(objective, [*usual(W), (W <= 0.9).set_label("cap")]), W)
     with pytest.raises(InfeasibleBoundsError, match="constraint0 .* reached .* local"):
         alternate(cp.Problem(objective, [*usual(W), W <= 1.01]), W)
+
+
+def test_a_certificate_writes_no_violation_as_zero():
+    text = str(Certificate({}, 0.0, 2.6e-6, True, "done"))
+    assert text == "Certified local solution: largest violation 0, KKT residual 2.6e-06 (done)."
