@@ -113,6 +113,8 @@ def _select(
     Proposing from either factor and accepting by the other is exact; the narrower wastes less.
     """
     basis, rate, count = orth(seen[:4].T), 5 * math.log(abs(r)), len(seen) - 4
+    if basis.shape[1] == 3:  # rounding picks the last vector's sign, which varies by processor
+        basis[:, 2] *= -np.sign(np.linalg.det(seen[:3] @ basis))
     own = seen[4:] - seen[4:] @ basis @ basis.T
     root = np.linalg.cholesky(own @ own.T)
     whiten = np.linalg.inv(root)

@@ -3,6 +3,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 from stablecvx import datasets
+from stablecvx.datasets import _generators
 from stablecvx.metrics import average_error, effective_sample_size, stability_error
 
 BETA = np.array([1 / 3, -2 / 3, 1, -1 / 3, 2 / 3])
@@ -33,6 +34,20 @@ def test_selection_bias_matches_plain_rejection(structure, outcome, r):
     assert np.corrcoef(found.T) == pytest.approx(np.corrcoef(expected.T), abs=0.06)
     assert min(ks_2samp(a, b).pvalue for a, b in zip(found.T, expected.T)) > 1e-4
     assert data.beta.tolist() == pytest.approx([*BETA, 0, 0, 0, 0, 0])
+
+
+@pytest.mark.parametrize("structure", ["independent", "s_to_v", "v_to_s"])
+@pytest.mark.parametrize("p", [6, 7, 8, 10])
+def test_a_seed_gives_the_same_rows_however_the_processor_rounds(structure, p, monkeypatch):
+    def rows():
+        return datasets.make_selection_bias(5, p, structure=structure, random_state=0).X
+
+    expected, exact, rng = rows(), _generators._mixing(p, structure), np.random.default_rng(0)
+    monkeypatch.setattr(
+        _generators, "_mixing", lambda *_: exact * (1 + rng.normal(0, 2e-16, exact.shape))
+    )
+    for _ in range(20):
+        np.testing.assert_allclose(rows(), expected, atol=1e-9)
 
 
 def test_binary_selection_bias():
