@@ -25,6 +25,8 @@ _TRUSTED_RATIO = 2.0
 _MOST_STEPS, _LAST_STEP = 12, 2.0
 #: The others may be this much rougher, up to the second number.
 _ROUGHER, _ROUGHEST = 4.0, 1e-2
+#: A bold round is tried after this many rounds in which the residual has not halved.
+_CREEPING = 12
 
 
 class Pace(NamedTuple):
@@ -47,6 +49,7 @@ class Accelerated:
         self._ends = [0, *accumulate(len(start.moments(term)) for term in self._terms), None]
         self._size = math.sqrt(2 * self._task.scale(start))
         self._past, self._resting = Anderson(self._image), False
+        self._mark, self._since = math.inf, 0
 
     def _pack(self, point: Point) -> Array:
         theta: Any = [] if self._model is None else point.theta
@@ -63,6 +66,9 @@ class Accelerated:
         )
 
     def take(self, point: Point, pace: Pace) -> Point | None:
+        if self._creeping(pace.residual) and (leap := self._plain.bold(point)):
+            self._past.clear()
+            return leap
         source, better = None if self._resting else self._proposal(), None
         if source is not None:
             with suppress(SolverFailure):  # of a β-step, under weights that are not feasible
@@ -73,6 +79,12 @@ class Accelerated:
         if better is None and (better := self._plain.take(point, pace.precision(pace.residual))):
             self._record(self._pack(point), better)
         return better
+
+    def _creeping(self, residual: float) -> bool:
+        self._since += 1
+        if residual < self._mark / 2:
+            self._mark, self._since = residual, 0
+        return bool(self._terms) and self._since > 0 and self._since % _CREEPING == 0
 
     def _proposal(self) -> Array | None:
         if self._past.swinging:

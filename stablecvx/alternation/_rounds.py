@@ -12,6 +12,8 @@ from ._polish import polish
 _ATTEMPTS, _PROXIMAL_GROWTH = 6, 4.0
 #: κ = 1 covers the worst case. Every answer is checked anyway, and a smaller κ saves rounds.
 _LEAST_PROXIMAL = 0.125
+#: The κ of a bold round, which hardly holds the drift back at all.
+_BOLD = 1e-5
 #: A step whose answer cannot be polished is taken again from there, this much more precisely.
 _RELINEARISATIONS, _MORE_PRECISE = 4, 30.0
 
@@ -63,6 +65,19 @@ class Rounds:
         """
         exact = polish(self.task, fresh := point.at(point.W))  # its moments may be rough too
         return None if exact is None or exact is fresh else self.beta_step(exact)
+
+    def bold(self, point: Point) -> Point | None:
+        """A lower point from one round with next to no proximal term, if it finds one.
+
+        A rare group's means stay the same as its weight shrinks, yet the shrinking counts as drift.
+        Under a large multiplier, plain rounds then move that weight by a millionth at a time.
+        """
+        rounds = Rounds(self.task, self.solvers, _BOLD)
+        try:
+            moved = rounds.beta_step(rounds.weight_step(point))
+        except SolverFailure:
+            return None
+        return None if self.improves(point, moved) else moved
 
     def take(self, point: Point, precision: float) -> Point | None:
         """A point that is no worse, or None if the steps find none."""

@@ -6,6 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 from variants import PLAIN, Entropy, Huber, Plain, correlations, covariance, covariances
 
 from stablecvx import CRLR, DWR, Certificate, InfeasibleBoundsError, PenalizedDWR, alternate
+from stablecvx.alternation._rounds import Rounds
 from stablecvx.programs import DWRProgram
 
 X, y = uncentred("dwr")
@@ -214,3 +215,19 @@ def test_constraints_that_cannot_be_met_are_named():
 def test_a_certificate_writes_no_violation_as_zero():
     text = str(Certificate({}, 0.0, 2.6e-6, True, "done"))
     assert text == "Certified local solution: largest violation 0, KKT residual 2.6e-06 (done)."
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_descent_that_the_proximal_term_holds_back_still_arrives(monkeypatch):
+    """As on Adult, where a rare group's weight shrinks by a millionth in each plain round."""
+    expected = DWR().fit(X, y).objective_
+
+    def timid(task, solvers):
+        rounds = Rounds(task, solvers)
+        if task.coefficients:
+            rounds.proximal = rounds._least = 1e6
+            rounds.steady = lambda: None
+        return rounds
+
+    monkeypatch.setattr("stablecvx.alternation._loop.Rounds", timid)
+    assert DWR(max_iter=100).fit(X, y).objective_ == pytest.approx(expected, rel=1e-5)
