@@ -11,6 +11,8 @@ from contextvars import ContextVar
 
 from tqdm import tqdm
 
+from ._numbers import magnitude
+
 #: Seconds between refreshes of a bar, and between lines.
 _BAR_EVERY, _LINE_EVERY = 0.25, 15.0
 _current: ContextVar[Progress | None] = ContextVar("progress", default=None)
@@ -38,7 +40,7 @@ class Progress:
         """Count a round, if progress is being shown."""
         if shown := _current.get():
             shown._stage, shown._rounds = stage, shown._rounds + 1
-            shown._detail = "" if residual is None else f"kkt_residual={residual:.1e}"
+            shown._detail = "" if residual is None else f"kkt_residual={magnitude(residual)}"
 
     def _keep_writing(self) -> None:
         wait = self._delay or _BAR_EVERY

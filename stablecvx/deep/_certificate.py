@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..alternation import Certificate
+from ..common import magnitude
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,6 @@ class DeepCertificate(Certificate):
     def __str__(self) -> str:
         return (
             f"W and beta, with the network fixed: {super().__str__()} The network is not certified "
-            f"to be optimal: its KKT residual is {self.network_residual:.1e}, and its last round "
-            f"lowered the objective by {self.network_gain:.2%}."
+            f"to be optimal: its KKT residual is {magnitude(self.network_residual)}, and its last "
+            f"round lowered the objective by {self.network_gain:.2%}."
         )
