@@ -122,7 +122,11 @@ class SRDO(BaseEstimator):
             else check_cv(self.cv)
         )
         merged = Rows.of(given, codes, self.sample_weight_, "keep" if folds else "merge")
-        source, counts = _copies(merged.counts, len(merged.y), len(given) + _MOST_COPIES)
+        order = np.arange(len(merged.y))
+        if folds is None and merged.counts is not None:
+            # Merging sorts by a hash, so the last digit of X would change a seed's draws.
+            order = np.lexsort((merged.y, *merged.X.T))
+        source, counts = _copies(merged.counts, order, len(given) + _MOST_COPIES)
         rows, y = merged.X[source], None if labels is None else labels[merged.y[source]]
         (n, p), random, limits = rows.shape, check_random_state(self.random_state), self._limits()
         check_count("n_resamples", self.n_resamples, 1)
@@ -263,11 +267,13 @@ class SRDO(BaseEstimator):
         return classifier.set_params(**{name: random.randint(2**31 - 1) for name in unseeded})
 
 
-def _copies(counts: Array | None, n: int, most: int) -> tuple[Array, Array | None]:
-    """The rows to learn from, and their counts unless each counts once."""
-    if counts is not None and not np.any(counts % 1) and counts.sum() <= most:
-        return np.repeat(np.arange(n), counts.astype(int)), None
-    return np.arange(n), counts
+def _copies(counts: Array | None, order: Array, most: int) -> tuple[Array, Array | None]:
+    """The rows to learn from, in that order, and their counts unless each counts once."""
+    if counts is None:
+        return order, None
+    if not np.any(counts % 1) and counts.sum() <= most:
+        return np.repeat(order, counts[order].astype(int)), None
+    return order, counts[order]
 
 
 def _in_copies(splits: Any, rows: Rows, source: Array) -> list[tuple[Array, Array]]:

@@ -119,3 +119,12 @@ def test_weights_for_classes_are_divided_by_the_first_fits_variance(most):
 def test_bad_input_for_classes(options, y, message):
     with pytest.raises(ValueError, match=message):
         SRDO(**options).fit(DATA.X, y)
+
+
+@pytest.mark.parametrize("count", [None, 2.0, 0.5])
+@pytest.mark.parametrize("factor", [1 + 2.0**-51, 2.54])
+def test_a_seed_gives_the_same_weights_to_repeated_rows_in_any_unit(count, factor):
+    X = np.vstack([DATA.X[:200], DATA.X[:3]])
+    counts = None if count is None else np.where(np.arange(len(X)) % 2, count, 1.0)
+    one, other = (SRDO(random_state=0).fit(Z, None, counts).weights_ for Z in (X, X * factor))
+    np.testing.assert_allclose(one, other, rtol=1e-9)
