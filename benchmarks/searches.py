@@ -1,7 +1,7 @@
 """How the searches fare on environments that they never see: ``python benchmarks/searches.py``.
 
 Each task trains on one environment and is tested on the others. The public files are read from
-``STABLECVX_DATA``. It takes about ten minutes on one core.
+``STABLECVX_DATA``. It takes a few minutes.
 """
 
 import os
