@@ -1,26 +1,9 @@
-"""The alternating loop, its start and its certificate. `alternate` and the estimators call it."""
+"""The one driver: `alternate`, with its start, its loop and its certificate."""
 
-from ._alternate import AlternationResult, alternate
-from ._bounds import CLASS_FLOOR, PROVISIONAL, Rule, kept_shares
+from ._alternate import alternate
 from ._certificate import Certificate, ConstraintCheck
-from ._fit import Solution, Start, solve
-from ._frontier import least_imbalances
-from ._memory import Shared
+from ._monitor import Descent
+from ._result import AlternationResult
 from ._settings import Settings
-
-__all__ = [
-    "CLASS_FLOOR",
-    "PROVISIONAL",
-    "AlternationResult",
-    "Certificate",
-    "ConstraintCheck",
-    "Rule",
-    "Settings",
-    "Shared",
-    "Solution",
-    "Start",
-    "alternate",
-    "kept_shares",
-    "least_imbalances",
-    "solve",
-]
+from ._start import FIRST_CEILING, Aim, StartSearch
+from ._workspace import Workspace

@@ -2,59 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
-import pandas as pd
 from cvxpy.reductions.solution import Solution
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from ..common import check_finite, showing_progress, warn
-from ..solvers import DEFAULT_ACCURACY, SolverLike, row_threads
-from ..steps import Point, Reader, Task, write_dual
-from ._certificate import Certificate, certify, duals
+from ..common import Array, check_finite, showing_progress, warn
+from ..moments import row_threads
+from ..solvers import DEFAULT_ACCURACY, SolverLike, Solvers
+from ..steps import Point, Reader, Split, name_constraints, write_dual
+from ._certificate import certify, duals
 from ._contradiction import refuse_contradictions
-from ._history import COLUMNS, History
-from ._loop import MAX_ITER, Descent
-from ._refusal import refuse
-from ._schemes import Run, Scheme, best_of, restart_table
+from ._history import History
+from ._monitor import MAX_ITER
+from ._result import AlternationResult
+from ._runs import Run, best_of, fixed_weights, joint, least_of, restart_table
 from ._settings import Settings
-from ._start import Search
-
-_RESERVED = (*COLUMNS, "groups", "change")
-
-
-@dataclass(frozen=True)
-class AlternationResult:
-    """What `alternate` found. The variables' values and the dual values are on the problem.
-
-    Attributes
-    ----------
-    objective : float
-        The problem's objective at the answer.
-    certificate : Certificate
-        The checks of the answer against the problem's own expressions.
-    history : DataFrame
-        For each round: the objective, each constraint's value, the residual, the times, and
-        what the solvers did.
-    duals : dict
-        Each constraint's dual value, under its label or else ``"constraint0"``, ... by position.
-    solver : str
-        The solver of the weight step, and after a ``+`` that of the other step if it differs.
-    restarts : DataFrame or None
-        For each start: the objective, and its gap and distance from the best.
-    """
-
-    objective: float
-    certificate: Certificate
-    history: pd.DataFrame
-    duals: dict[str, Any]
-    solver: str
-    restarts: pd.DataFrame | None
+from ._start import Aim
+from ._warm_start import stored_theta, stored_weights, within_constraints
+from ._workspace import Workspace
 
 
 def alternate(
@@ -71,6 +43,10 @@ def alternate(
     n_restarts: int = 0,
     random_state: Any = None,
     verbose: bool = False,
+    scheme: str = "joint",
+    warm_start: bool = False,
+    accelerate: bool = True,
+    _workspace: Workspace | None = None,
 ) -> AlternationResult:
     """Find a local solution by alternating between the weights and all the other variables.
 
@@ -91,82 +67,124 @@ def alternate(
     weights : cvxpy.Variable of shape (n,)
         They must be declared or constrained to be non-negative.
     solver : str
-        ``"auto"`` gives each step to DUAL if DUAL recognises it, and else to Clarabel.
+        ``"auto"`` gives each step to DUAL if DUAL takes its shape, and else to Clarabel. The
+        result's ``fallbacks`` then quotes the expression that was the cause.
     start : array of shape (n,), optional
         Weights to start from; they need not be feasible. The default is the least dispersed
         feasible weights.
-    beta_solver, solver_options, accuracy, tol, max_iter, n_restarts, random_state, verbose
+    beta_solver, solver_options, accuracy, tol, max_iter, n_restarts, random_state, verbose, scheme
         As in `stablecvx.DWR`.
+    warm_start : bool
+        Start from the variables' present values, if those can be brought within the constraints.
+    accelerate : bool
+        Whether Anderson acceleration wraps the plain loop. It changes only the number of rounds.
 
     Raises
     ------
     ValueError
-        Before any solve, if the problem is outside the family.
+        Before any solve, if the problem is outside the family or is too large for the memory.
     InfeasibleBoundsError
         If the constraints contradict one another, or no weights are found that meet them.
     """
     if not isinstance(problem, cp.Problem):
         raise ValueError(f"problem must be a cvxpy.Problem; got a {type(problem).__name__}.")
-    options = solver_options, accuracy, tol, max_iter, n_restarts, random_state, verbose
-    settings = Settings("joint", solver, beta_solver, *options)
-    constraints = _named(problem.constraints)
-    stated = Reader(weights).read(problem.objective, constraints)
-    initial = None if start is None else _check_start(start, stated.n)
-    solvers = settings.solvers(stated)
-    with row_threads(), showing_progress(verbose):
-        task, history = solvers.accelerate(stated), History(solvers, {})
-        runs = run_within_bounds(task, Scheme(settings, solvers, history), initial)
-    best = best_of(task, runs, tol)
-    descent = best.descent
-    certificate, found = certify(task, descent, tol, {}), duals(task, descent.state.multipliers)
-    _write(problem, task, descent, certificate)
-    for name, constraint in constraints.items():
-        write_dual(constraint, found[name])
-    if not certificate.converged:
-        warn(f"alternate did not converge. {certificate}", ConvergenceWarning, stacklevel=2)
-    restarts = restart_table(task, runs, descent.point) if n_restarts else None
-    if isinstance(problem.objective, cp.Maximize):
-        for table in (best.history, restarts):
-            if table is not None:
-                table["objective"] *= -1
-    objective = float(problem.value)
-    return AlternationResult(objective, certificate, best.history, found, solvers.name, restarts)
+    options = solver_options, accuracy, tol, max_iter, n_restarts, random_state, verbose, accelerate
+    settings = Settings(scheme, solver, beta_solver, *options)
+    workspace = _workspace or Workspace(Reader(weights))
+    with row_threads(), showing_progress(verbose), _refusing_too_large(weights):
+        split, solvers = workspace.read(problem, settings)
+        initial = None if start is None else _check_start(start, split.n)
+        runs = _solve(split, solvers, settings, workspace, initial, warm_start)
+        result = _conclude(problem, split, solvers, settings, workspace, runs)
+    if not result.certificate.converged:
+        warn(f"alternate did not converge. {result.certificate}", ConvergenceWarning, stacklevel=2)
+    return result
 
 
-def run_within_bounds(task: Task, scheme: Scheme, start: Any = None) -> list[Run]:
-    """Find a feasible start, and solve from it."""
-    if task.coefficients is not None and task.coefficients.others:
-        refuse_contradictions(task, weights=False)
-    if start is not None and (point := scheme.resume(task, start)):
-        return scheme.joint(task, point)
-    search = Search(task, scheme.solvers)
-    aim = scheme.aim(search.cap)
-    found = search.find(search.bounds, aim, None if start is None else search.near(Point(start)))
-    if isinstance(found, Point):
-        refuse(search, aim, found)
-    return scheme.from_start(task, search, found)
+def _solve(
+    split: Split,
+    solvers: Solvers,
+    settings: Settings,
+    workspace: Workspace,
+    start: Array | None,
+    warm_start: bool,
+) -> list[Run]:
+    """Find feasible weights, and go on from them."""
+    context = split, solvers, settings, History(solvers, workspace.terms, workspace.stopwatch)
+    if split.coefficients is not None and split.coefficients.others:
+        refuse_contradictions(split, weights=False)
+    theta = stored_theta(split) if warm_start else None
+    given = stored_weights(split) if warm_start and start is None else start
+    if settings.scheme == "joint" and (point := within_constraints(split, given)):
+        return joint(*context, replace(point, theta=theta))
+
+    search = workspace.search(split, solvers, settings)
+    aim = Aim.of(settings, search.cap)
+    first = search.find(search.bounds, aim, None if start is None else search.near(Point(start)))
+    if isinstance(first, Point):
+        workspace.refuse(search, aim, first)
+    if settings.scheme == "joint":
+        first, is_only_point = search.conclude(first, aim)
+        if not is_only_point:
+            return joint(*context, replace(first.point, theta=theta))
+    elif (own := split.limit(workspace.dispersion)) and own is not split.dispersion:
+        first = least_of(split, solvers, settings, own.name, Point(first.point.W))
+    return fixed_weights(*context, replace(first, point=replace(first.point, theta=theta)))
 
 
-def _named(constraints: list[cp.Constraint]) -> dict[str, cp.Constraint]:
-    named: dict[str, cp.Constraint] = {}
-    for index, constraint in enumerate(constraints):
-        taken = constraint.label in named or constraint.label in _RESERVED
-        named[f"constraint{index}" if taken or not constraint.label else constraint.label] = (
-            constraint
-        )
-    return named
+def _conclude(
+    problem: cp.Problem,
+    split: Split,
+    solvers: Solvers,
+    settings: Settings,
+    workspace: Workspace,
+    runs: list[Run],
+) -> AlternationResult:
+    """Certify the best run, and give its figures as the problem states them."""
+    best = best_of(split, runs, settings.tol)
+    descent, sign = best.descent, -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
+    restarts = restart_table(split, runs, descent.point) if settings.n_restarts else None
+    for table in (best.history, restarts):
+        if table is not None and sign < 0:
+            table["objective"] *= sign
+    result = AlternationResult(
+        objective=sign * (descent.state.objective + split.constant),
+        certificate=certify(split, descent, settings.tol, workspace.terms),
+        history=best.history,
+        duals=duals(split, descent.state.multipliers),
+        solver=solvers.name,
+        restarts=restarts,
+        fallbacks=dict(solvers.fallbacks),
+        rounds=max(descent.rounds, 1),
+        claimed=descent.reason != MAX_ITER and not descent.failure and solvers.claimed,
+        _split=split,
+        _point=descent.point,
+    )
+    if not workspace.write_back:
+        return result
+    status = cp.USER_LIMIT if descent.reason == MAX_ITER else cp.OPTIMAL_INACCURATE
+    status = cp.OPTIMAL if result.certificate.converged else status
+    primal = {variable.id: value for variable, value in zip(*split.inputs(descent.point))}
+    solution = Solution(status, np.nan, primal, {}, {"certificate": result.certificate})
+    problem.unpack(solution)
+    solution.opt_val = problem.value
+    for name, constraint in name_constraints(problem.constraints).items():
+        write_dual(constraint, result.duals[name])
+    return replace(result, objective=float(problem.value))
 
 
-def _check_start(start: ArrayLike, n: int) -> Any:
+def _check_start(start: ArrayLike, n: int) -> Array:
     weights = check_finite("start", start, 1)
     if weights.shape != (n,) or weights.min() < 0 or not weights.any():
         raise ValueError(f"start must hold {n} weights that are not negative, and not all zero.")
     return weights
 
 
-def _write(problem: cp.Problem, task: Task, descent: Descent, certificate: Certificate) -> None:
-    status = cp.USER_LIMIT if descent.reason == MAX_ITER else cp.OPTIMAL_INACCURATE
-    primal = {x.id: value for x, value in zip(*task.inputs(descent.point))}
-    status = cp.OPTIMAL if certificate.converged else status
-    problem.unpack(solution := Solution(status, np.nan, primal, {}, {"certificate": certificate}))
-    solution.opt_val = problem.value
+@contextmanager
+def _refusing_too_large(weights: cp.Variable) -> Iterator[None]:
+    """The sizes that are known in advance are checked before any work. This covers the rest."""
+    try:
+        yield
+    except MemoryError as error:
+        message = f"This problem, with {weights.size:,} weights, is too large for the memory."
+        raise ValueError(f"{message} {error}") from None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -48,12 +47,7 @@ class Anderson:
         self._last = output, residual
 
     @property
-    def residual(self) -> float:
-        """How far the last round moved."""
-        return 0.0 if self._last is None else math.sqrt(self._last[1] @ self._last[1])
-
-    @property
-    def swinging(self) -> bool:
+    def _reverses(self) -> bool:
         """Whether the last round went back on the one before, and about as far."""
         if self._last is None or not self._count:
             return False
@@ -72,7 +66,7 @@ class Anderson:
         jump = -(vectors[:, kept] @ (along / values[kept])) @ self._moves[used]
         # Where the iteration moves away from a saddle, the mixture points back at it. Momentum
         # speeds it on its way instead, unless it is only swinging from side to side.
-        if residual @ residual > _NO_CONTRACTION * self._before and not self.swinging:
+        if residual @ residual > _NO_CONTRACTION * self._before and not self._reverses:
             move = self._moves[(self._count - 1) % _DEPTH]
             if self._image(jump) @ residual < 0 < self._image(move) @ residual:
                 jump = move

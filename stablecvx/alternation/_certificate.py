@@ -10,17 +10,11 @@ from typing import Any
 import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
+from ..autodiff import Tape
 from ..common import magnitude
-from ..steps import (
-    FEASIBILITY,
-    Multipliers,
-    SquaredNorm,
-    Tape,
-    Task,
-    relative_excess,
-    sides,
-)
-from ._loop import CONVERGED, Descent
+from ..steps import FEASIBILITY, Multipliers, Split, relative_excess, sides
+from ..terms import SquaredNorm
+from ._monitor import CONVERGED, Descent
 
 
 @dataclass(frozen=True)
@@ -99,20 +93,20 @@ def check(constraint: Any, found: list[Any]) -> tuple[ConstraintCheck, float]:
     return ConstraintCheck(value, bound, bound - value), float(excesses[worst])
 
 
-def certify(task: Task, descent: Descent, tol: float, terms: Mapping[str, Any]) -> Certificate:
+def certify(split: Split, descent: Descent, tol: float, terms: Mapping[str, Any]) -> Certificate:
     """``descent.state`` comes from `judge`. The ``terms`` are listed first, bounded or not."""
-    task, point, state = task.stated(), descent.point, descent.state
-    inputs = task.inputs(point)
-    checks, violations = {}, [0.0, -float(point.W.min()) / task.unit]
-    for name in {**terms, **task.constraints}:
-        if name not in task.constraints:
+    split, point, state = split.stated(), descent.point, descent.state
+    inputs = split.inputs(point)
+    checks, violations = {}, [0.0, -float(point.W.min()) / split.unit]
+    for name in {**terms, **split.constraints}:
+        if name not in split.constraints:
             value = Tape(terms[name], inputs[0]).value(inputs[1]).item()
             checks[name] = ConstraintCheck(value, math.inf, math.inf - value)
             continue
         checks[name], violation = check(
-            task.constraints[name], sides(task.constraints[name], *inputs)
+            split.constraints[name], sides(split.constraints[name], *inputs)
         )
-        if (limit := task.limit(name)) and limit.exact and isinstance(limit.term, SquaredNorm):
+        if (limit := split.limit(name)) and limit.equality and isinstance(limit.term, SquaredNorm):
             violation = math.sqrt(point.value(limit.term)) / limit.term.natural_size
         violations.append(violation)
     worst = math.inf if any(map(math.isnan, violations)) else max(violations)
@@ -123,13 +117,13 @@ def certify(task: Task, descent: Descent, tol: float, terms: Mapping[str, Any]) 
     return Certificate(checks, worst, float(state.residual), converged, reason, gap=state.gap)
 
 
-def duals(task: Task, multipliers: Multipliers) -> Multipliers:
+def duals(split: Split, multipliers: Multipliers) -> Multipliers:
     """−∂objective/∂bound for each constraint, as the program states it."""
     found: Multipliers = {}
-    for name, constraint in task.constraints.items():
+    for name, constraint in split.constraints.items():
         blank = 0.0 if constraint.size == 1 else np.zeros(constraint.shape)
-        found[name], limit = multipliers.get(name, blank), task.limit(name)
-        if limit is not None and limit.exact:
+        found[name], limit = multipliers.get(name, blank), split.limit(name)
+        if limit is not None and limit.equality:
             found[name] = math.inf if np.any(found[name]) else 0.0
         elif limit is not None and limit.rooted:
             found[name] *= 2 * math.sqrt(limit.bound)

@@ -9,53 +9,57 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
+from ..autodiff import quote, swap
 from ..errors import InfeasibleBoundsError, SolverFailure
 from ..solvers import tight_solver
-from ..steps import FEASIBILITY, SquaredNorm, StepProblem, Task, quote, swap
+from ..steps import FEASIBILITY, Split, StepProblem
+from ..terms import SquaredNorm
 
 #: A constraint as ``expression <= 0``, scaled to be of order 1; or a cone, which is kept as it is.
 Scaled = Any
 
 
-def refuse_contradictions(task: Task, weights: bool) -> None:
+def refuse_contradictions(split: Split, weights: bool) -> None:
     """Raise if no point meets the convex constraints on the weights, or else on the other block."""
-    scaled = _on_weights(task) if weights else _on_coefficients(task)
+    scaled = _on_weights(split) if weights else _on_coefficients(split)
     if not _contradict(scaled):
         return
     for name in list(scaled):  # drop each constraint that the contradiction does not need
         if _contradict(rest := {key: each for key, each in scaled.items() if key != name}):
             scaled = rest
-    listed = " and ".join(f"{name} ({quote(task.constraints[name])})" for name in scaled)
+    listed = " and ".join(f"{name} ({quote(split.constraints[name])})" for name in scaled)
     what = "non-negative weights meet" if weights else "coefficients meet"
     reason = "The constraints contradict one another" if len(scaled) > 1 else "It is infeasible"
     raise InfeasibleBoundsError(f"No {what} {listed}. {reason}.", {})
 
 
-def _on_weights(task: Task) -> dict[str, Scaled]:
-    scaled = {name: _relative(constraint) for name, constraint in task.others.items()}
-    for limit in task.limits:
+def _on_weights(split: Split) -> dict[str, Scaled]:
+    scaled = {name: _relative(constraint) for name, constraint in split.others.items()}
+    for limit in split.limits:
         term = limit.term
-        if limit.bounded and term.convex and limit.name in task.constraints:
+        if limit.bounded and term.convex and limit.name in split.constraints:
             if isinstance(term, SquaredNorm):
                 length = cp.norm(cp.vec(term.inner, order="F") / term.natural_size)
                 scaled[limit.name] = length - limit.bound**0.5 / term.natural_size
             else:
                 expression = term.expression  # type: ignore[attr-defined]
-                scaled[limit.name] = (expression - limit.bound) / (abs(limit.bound) or task.total)
-    for rows in task.rows:
-        values = cp.vec(rows.constraint.expr, order="F") / (rows.lengths * task.unit)
+                scaled[limit.name] = (expression - limit.bound) / (abs(limit.bound) or split.total)
+    for rows in split.linear:
+        values = cp.vec(rows.constraint.expr, order="F") / (rows.affine.lengths * split.unit)
         scaled[rows.name] = cp.abs(values) if rows.equality else values
-    weights = task.unit * cp.Variable(task.n, nonneg=True)
+    weights = split.unit * cp.Variable(split.n, nonneg=True)
     return {
-        name: swap(scaled[name], [task.W], [weights]) for name in task.constraints if name in scaled
+        name: swap(scaled[name], [split.W], [weights])
+        for name in split.constraints
+        if name in scaled
     }
 
 
-def _on_coefficients(task: Task) -> dict[str, Scaled]:
-    assert task.coefficients is not None
-    variables = task.coefficients.variables
+def _on_coefficients(split: Split) -> dict[str, Scaled]:
+    assert split.coefficients is not None
+    variables = split.coefficients.variables
     fresh = [cp.Variable(variable.shape) for variable in variables]
-    constraints = task.coefficients.constraints.items()
+    constraints = split.coefficients.constraints.items()
     return {name: swap(_relative(each), variables, fresh) for name, each in constraints}
 
 

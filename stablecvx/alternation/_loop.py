@@ -2,140 +2,47 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from ..errors import SolverFailure
 from ..solvers import Solvers
-from ..steps import Point, Task
-from ._acceleration import Accelerated, Pace
-from ._optimality import GAP_WEIGHT, judge
+from ..steps import Point, Split
+from ._acceleration import Accelerated
+from ._monitor import MAX_ITER, REACHED, STALLED, Descent, Monitor
 from ._rounds import Rounds
-from ._stationarity import Stationarity, has_kink, stationarity
-
-CONVERGED = "the KKT residual is within tol"
-MAX_ITER = "max_iter was reached"
-STALLED = "the solver found no lower point"
-REACHED = "its goal was reached"
-
-#: The loop gives up after this many rounds in which neither the residual falls by the first
-#: fraction nor the objective by the second.
-_PATIENCE, _RESIDUAL_FALLS, _OBJECTIVE_FALLS = 15, 0.1, 1e-10
-#: The curvature of the non-convex terms is costly. While it makes no difference to the residual,
-#: it is worked out only once in this many rounds.
-_REFINE_EVERY = 8
-#: A start with less slack than this is on the dispersion bound, which says nothing of the set.
-_THINNEST = 1e-7
-#: A step's relative error may be this fraction of the residual, up to the second number.
-_ROUGH_STEP, _ROUGHEST_STEP = (0.05, 3e-3)
-#: The same where the non-convex terms are only penalised and there is no loss.
-_ROUGH_SEARCH, _ROUGHEST_SEARCH = (0.05, 1e-2)
-#: After each round that gains nothing, the step is this much more precise.
-_TIGHTER = 100.0
 
 #: Called after each round with the point and its residual; returns True to stop.
 Watcher = Callable[[Point, float], bool | None]
 
 
-@dataclass(frozen=True)
-class Descent:
-    """``failure`` is set if the loop ended because a solver failed."""
-
-    point: Point
-    state: Stationarity
-    reason: str
-    rounds: int
-    failure: SolverFailure | None = None
-
-
 def descend(
-    task: Task,
+    split: Split,
     solvers: Solvers,
     point: Point,
     tol: float,
     max_iter: int,
     watch: Watcher | None = None,
     final: bool = False,
-    goal: float = 0.0,
+    accelerate: bool = True,
 ) -> Descent:
     """Alternate from a feasible point. Only a round that lowers the objective is kept.
 
-    If the result is ``final``, its state is the one that `judge` gives. ``goal`` is a residual
-    above ``tol`` at which ``watch`` may end the descent.
+    If the result is ``final``, it is judged by the program's own expressions.
     """
-    plain = Rounds(task, solvers)
-    rounds, progress = Accelerated(plain, point), Progress(task, tol, final)
+    plain, monitor = Rounds(split, solvers), Monitor(split, tol, final)
+    rounds = Accelerated(plain, point) if accelerate else plain
     while True:
-        state = progress.measure(point)
-        if watch is not None and watch(point, state.residual):
-            return progress.end(point, REACHED)
-        if state.residual <= tol or progress.rounds >= max_iter or progress.stalled:
-            return progress.end(point, STALLED if progress.stalled else MAX_ITER)
+        residual = monitor.measure(point)
+        if watch is not None and watch(point, residual):
+            return monitor.end(point, REACHED)
+        if residual <= tol or monitor.rounds >= max_iter or monitor.stalled:
+            return monitor.end(point, STALLED if monitor.stalled else MAX_ITER)
         try:
-            pace = Pace(state.residual, max(goal, tol), progress.precision)
-            better = rounds.take(point, pace) or plain.settle(point)
+            better = rounds.take(point, monitor.precision()) or plain.settle(point)
         except SolverFailure as failure:
             if solvers.weights.options and not solvers.weights.succeeded:
                 raise  # with these options it cannot solve any step
-            return progress.end(point, str(failure), failure)
+            return monitor.end(point, str(failure), failure)
         if better is None:
-            return progress.end(point, STALLED)
+            return monitor.end(point, STALLED)
         point = better
-
-
-class Progress:
-    """Measures each point of a descent, and notices when they stop getting better."""
-
-    def __init__(self, task: Task, tol: float, final: bool) -> None:
-        self._task, self._tol, self._final = task, tol, final
-        self.rounds, self._last_gain, self._state = -1, 0, Stationarity(math.inf)
-        self._tightening = 1.0
-        self._amplification = 1.0  # as foretold by the slack that the start leaves
-        self._objective = self._best_residual = self._best_objective = math.inf
-
-    @property
-    def stalled(self) -> bool:
-        return self.rounds > self._last_gain + _PATIENCE
-
-    def measure(self, point: Point) -> Stationarity:
-        """θ has just been solved for, so it is checked only once the weights pass."""
-        task, objective, scale = self._task, self._task.objective(point), self._task.scale(point)
-        if task.is_perfect(point):
-            state = Stationarity(0.0)
-        elif has_kink(task, point):  # the last round's gain foretells the gap
-            state = Stationarity(GAP_WEIGHT * max(self._objective - objective, 0) / scale)
-        else:
-            refine = self._state.sharp or self.rounds % _REFINE_EVERY == 1
-            state = stationarity(task, point, self._tol, refine)
-        self._judged = self._final and state.residual <= self._tol
-        self._state = state = judge(task, point, self._tol) if self._judged else state
-        if self.rounds < 0 and (limit := task.dispersion) and task.coefficients is not None:
-            slack = limit.bound / point.value(limit.term) - 1
-            self._amplification = slack**-0.5 if _THINNEST < slack < 1 else 1.0
-        idle = objective > self._objective - _OBJECTIVE_FALLS * scale
-        stuck = idle and state.residual > (1 - _RESIDUAL_FALLS) * self._best_residual
-        self._tightening = self._tightening * _TIGHTER if stuck else 1.0
-        self.rounds, self._objective = self.rounds + 1, objective
-        lower = objective < self._best_objective - _OBJECTIVE_FALLS * scale
-        if lower or state.residual < (1 - _RESIDUAL_FALLS) * self._best_residual:
-            self._best_residual = min(state.residual, self._best_residual)
-            self._best_objective, self._last_gain = objective, self.rounds
-        return state
-
-    def end(self, point: Point, reason: str, failure: SolverFailure | None = None) -> Descent:
-        state = self._state
-        if self._final and not self._judged:
-            state = judge(self._task, point, self._tol)
-        if state.residual <= self._tol:
-            reason, failure = CONVERGED, None
-        return Descent(point, state, reason, self.rounds, failure)
-
-    def precision(self, residual: float) -> float:
-        """Early steps may be rough, but less so where a thin feasible set magnifies errors."""
-        task = self._task
-        if task.coefficients is None and any(limit.penalty for limit, _ in task.non_convex):
-            return min(_ROUGH_SEARCH * residual, _ROUGHEST_SEARCH) / self._tightening
-        factor = self._state.amplification
-        factor = self._amplification if factor == 1 else factor
-        return min(_ROUGH_STEP * residual / factor, _ROUGHEST_STEP / factor**2) / self._tightening

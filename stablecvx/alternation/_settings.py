@@ -9,7 +9,7 @@ from typing import Any
 
 from ..common import check_count
 from ..solvers import DEFAULT_ACCURACY, SolverLike, Solvers, name_of, takes_steps
-from ..steps import Task
+from ..steps import Split
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Settings:
     n_restarts: int = 0
     random_state: Any = None
     verbose: bool = False
+    accelerate: bool = True
 
     def __post_init__(self) -> None:
         if self.scheme not in ("joint", "two_stage"):
@@ -44,6 +45,6 @@ class Settings:
                 "scheme='two_stage'."
             )
 
-    def solvers(self, task: Task) -> Solvers:
+    def solvers(self, split: Split) -> Solvers:
         choices = self.solver, self.beta_solver, self.accuracy, self.solver_options
-        return Solvers.assign(task, *choices)
+        return Solvers.assign(split, *choices)

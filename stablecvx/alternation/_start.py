@@ -9,28 +9,34 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, NoReturn
 
 import cvxpy as cp
 import numpy as np
 
+from ..autodiff import quote
 from ..common import Progress
-from ..errors import SolverFailure
+from ..errors import InfeasibleBoundsError, SolverFailure
 from ..solvers import Solvers
-from ..steps import AffineNorm, Dispersion, Limit, Point, Task
+from ..steps import Limit, Point, Split, unused_name
+from ..terms import Affine, AffineNorm, Dispersion
 from ._contradiction import refuse_contradictions
-from ._loop import Descent, Watcher, descend
-from ._memory import Memory, Path
-from ._polish import is_feasible
+from ._loop import Watcher, descend
+from ._monitor import Descent
+from ._projection import is_feasible
 from ._rounds import Rounds
+from ._settings import Settings
 
+#: The points of a descent, each with its residual.
+Path = list[tuple[Point, float]]
 Bounds = Mapping[str, float]  # on the non-convex terms, by name
 
 #: The search first allows this many times the dispersion of uniform weights, then its square, ...
 FIRST_CEILING = 4.0
 #: Dispersions this close, relatively, are equal.
-SAME = 1e-9
+_SAME = 1e-9
 #: Among weights of equal imbalance, this penalty picks the least dispersed.
 _TIE_BREAK = 1e-5
 #: The KKT residual at which a start is good enough; its dispersion is then off by about the square.
@@ -45,6 +51,12 @@ _REWEIGHTINGS, _REWEIGHTING = 6, 10.0
 _OUT_OF_REACH = 0.1
 #: A residual that is large.
 _FAR = 0.1
+#: A start is refined to this fraction of ``tol`` before it is taken to be infeasible or unique.
+_FINER = 0.1
+#: A multiplier of the least dispersed weights below this, relatively, is a solver's zero.
+_BINDS = 1e-6
+#: With more rows than this, the weights that led to the start take too much memory to keep.
+_MANY_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -61,70 +73,118 @@ class Aim:
     cap: float = math.inf
     ratio: float | None = None
 
+    @classmethod
+    def of(cls, settings: Settings, cap: float, ratio: float | None = None) -> Aim:
+        if settings.scheme == "two_stage":
+            return cls(settings.tol, settings.max_iter, False, cap, ratio)
+        tol, max_iter = min(settings.tol, Settings.tol), max(settings.max_iter, Settings.max_iter)
+        return cls(tol * _FINER, max_iter, True, cap, ratio)
 
-class Search:
-    def __init__(self, task: Task, solvers: Solvers, memory: Memory | None = None) -> None:
-        self.task, self.solvers, self._memory = task, solvers, memory or Memory()
-        term = Dispersion(task.W, 1 / (task.n * task.unit**2), task.unit, task.counts)
-        self.dispersion = task.dispersion or Limit("dispersion", term)
+    def enough(self, dispersion: float) -> float:
+        """The residual at which weights of this dispersion will do for a start; or else -1."""
+        slack = min(self.cap / dispersion, self.ratio or math.inf) - 1
+        return min(_ROUGH, _OF_SLACK * math.sqrt(slack)) if self.rough and slack > 0 else -1.0
+
+    def covers(self, other: Aim, dispersion: float) -> bool:
+        """Whether a search with this aim, which ended at this dispersion, serves the other too."""
+        same = (self.tol, self.max_iter, self.rough) == (other.tol, other.max_iter, other.rough)
+        return same and math.isclose(
+            self.enough(dispersion), other.enough(dispersion), rel_tol=_ROUGH
+        )
+
+
+@dataclass
+class StartMemory:
+    """What the search has found. None of it depends on the loss."""
+
+    most_uniform: Point | None = None
+    #: By bounds and start: the least dispersed weights so far, and the aim that they have met.
+    found: dict[Any, tuple[Descent, Aim | None]] = field(default_factory=dict)
+    #: By the same and the highest dispersion: the nearest that the search came to the bounds.
+    missed: dict[Any, Point] = field(default_factory=dict)
+    #: By cap: the points on the way from the most uniform weights to less imbalance.
+    paths: dict[float, Path] = field(default_factory=dict)
+
+
+class StartSearch:
+    """``dispersion`` is the limit on the squared weights, if the program has a name for one."""
+
+    def __init__(
+        self,
+        split: Split,
+        solvers: Solvers,
+        dispersion: Limit | None,
+        memory: StartMemory,
+        accelerate: bool,
+    ) -> None:
+        self.split, self.solvers, self._memory, self._accelerate = (
+            split,
+            solvers,
+            memory,
+            accelerate,
+        )
+        term = Dispersion(split.W, 1 / (split.n * split.unit**2), split.unit, split.counts)
+        self.dispersion = dispersion or Limit(unused_name("dispersion", split.constraints), term)
+        self._distance_name = unused_name("distance", split.constraints)
         self._uniform: float = self.dispersion.term.uniform  # type: ignore[attr-defined]
         self._convex = [
             replace(limit, penalty=0.0)
-            for limit in task.limits
-            if limit.term.convex and limit is not task.dispersion
+            for limit in split.limits
+            if limit.term.convex and limit is not split.dispersion
         ]
-        self._non_convex = [limit for limit, _ in task.non_convex if limit.bounded]
+        self._non_convex = [limit for limit, _ in split.non_convex if limit.bounded]
         #: Set if the solver could not take even the first step towards less imbalance.
         self.failure: SolverFailure | None = None
-        #: The task's own bounds.
+        #: The split's own bounds.
         self.bounds = {limit.name: limit.bound for limit in self._non_convex}
         self.cap = self.dispersion.bound / self._uniform
 
     def dispersion_of(self, point: Point) -> float:
         return point.value(self.dispersion.term) / self._uniform
 
-    def _task(self, held: list[Limit], cap: float, penalty: float) -> Task:
+    def _split(self, held: list[Limit], cap: float, penalty: float) -> Split:
         """The convex constraints and ``held``, with a cap and a penalty on the dispersion."""
         dispersion = replace(self.dispersion, bound=cap * self._uniform, penalty=penalty)
         if self._distance is None:
-            return self.task.weights_only([*held, dispersion, *self._convex])
-        distance = Limit("distance", self._distance, penalty=penalty)
-        return self.task.weights_only(
+            return self.split.weights_only([*held, dispersion, *self._convex])
+        distance = Limit(self._distance_name, self._distance, penalty=penalty)
+        return self.split.weights_only(
             [*held, replace(dispersion, penalty=0), distance, *self._convex]
         )
 
     @cached_property
     def _distance(self) -> AffineNorm | None:
         """Where nothing keeps the weights from 0, their distance from uniform ones is minimised."""
-        task = self.task
-        if not is_feasible(task.weights_only(self._convex), Point(np.zeros(task.n))):
+        split = self.split
+        if not is_feasible(split.weights_only(self._convex), Point(np.zeros(split.n))):
             return None
-        return self._distance_from(task.uniform(), math.sqrt(self._uniform / task.n))
+        return self._distance_from(split.uniform(), math.sqrt(self._uniform / split.n))
 
     def _distance_from(self, point: Point, factor: float) -> AffineNorm:
-        task = self.task
-        slopes = factor / task.unit / np.sqrt(task.counts.mass)
-        return AffineNorm(cp.multiply(slopes, task.W - point.W), task.W, task.unit)
+        split = self.split
+        slopes = factor / split.unit / np.sqrt(split.counts.mass)
+        inner = cp.multiply(slopes, split.W - point.W)
+        return AffineNorm(inner, Affine(inner, split.W), split.unit)
 
     def _within(self, bounds: Bounds) -> list[Limit]:
         return [replace(limit, bound=bounds[limit.name]) for limit in self._non_convex]
 
     def meets(self, bounds: Bounds, point: Point) -> bool:
-        return is_feasible(self.task.weights_only([*self._within(bounds), *self._convex]), point)
+        return is_feasible(self.split.weights_only([*self._within(bounds), *self._convex]), point)
 
     @property
-    def plainest(self) -> Point:
+    def most_uniform(self) -> Point:
         """Uniform weights, or the least dispersed ones that the convex constraints allow."""
-        self._memory.plainest = self._memory.plainest or self._find_plainest()
-        return self._memory.plainest
+        self._memory.most_uniform = self._memory.most_uniform or self._find_most_uniform()
+        return self._memory.most_uniform
 
-    def _find_plainest(self) -> Point:
-        point, convex = self.task.uniform(), self.task.weights_only(self._convex)
+    def _find_most_uniform(self) -> Point:
+        point, convex = self.split.uniform(), self.split.weights_only(self._convex)
         if is_feasible(convex, point):
             return point
         # Looking for a contradiction can cost far more than the step, so it comes second.
         try:
-            point = Rounds(self._task([], math.inf, 1.0), self.solvers).weight_step(point)
+            point = Rounds(self._split([], math.inf, 1.0), self.solvers).weight_step(point)
         except SolverFailure:
             refuse_contradictions(convex, weights=True)
             raise
@@ -134,21 +194,23 @@ class Search:
 
     def near(self, point: Point) -> Point:
         """The weights nearest to the given ones that meet the convex constraints."""
-        task, plainest = self.task, self.plainest
+        split, most_uniform = self.split, self.most_uniform
         distance = self._distance_from(point, 1.0)
-        convex = task.weights_only([Limit("distance", distance, penalty=1.0), *self._convex])
-        nearest = Rounds(convex, Solvers.assign(convex)).weight_step(plainest)
+        convex = split.weights_only(
+            [Limit(self._distance_name, distance, penalty=1.0), *self._convex]
+        )
+        nearest = Rounds(convex, Solvers.assign(convex)).weight_step(most_uniform)
         # A little of every row keeps each group's mean defined.
-        return Point(nearest.W + _ROUGH * (plainest.W - nearest.W))
+        return Point(nearest.W + _ROUGH * (most_uniform.W - nearest.W))
 
-    def plainest_within(self, cap: float) -> Point | None:
+    def most_uniform_within(self, cap: float) -> Point | None:
         """The same under a cap on the dispersion, which may call for a lower total."""
-        point, task = self.plainest, self._task([], math.inf, 1.0)
-        if self.dispersion_of(point) > cap * (1 + SAME):
+        point, split = self.most_uniform, self._split([], math.inf, 1.0)
+        if self.dispersion_of(point) > cap * (1 + _SAME):
             point = Point(point.W * math.sqrt(cap / self.dispersion_of(point)))
-            if not is_feasible(task, point):
-                point = Rounds(task, self.solvers).weight_step(self.plainest)
-        return point if self.dispersion_of(point) <= cap * (1 + SAME) else None
+            if not is_feasible(split, point):
+                point = Rounds(split, self.solvers).weight_step(self.most_uniform)
+        return point if self.dispersion_of(point) <= cap * (1 + _SAME) else None
 
     def least_imbalance(
         self, cap: float, start: Point, enough: Bounds, tol: float = 0.1
@@ -158,7 +220,7 @@ class Search:
         It also stops once a round gains less than ``tol`` of the gain so far and of the excess,
         or two together do where the residual is still large, as it is on the way out of a saddle.
         """
-        terms = {x.name: term for x, term in self.task.non_convex if x.name in self.bounds}
+        terms = {x.name: term for x, term in self.split.non_convex if x.name in self.bounds}
         penalties = {name: term.natural_size**-2 for name, term in terms.items()}
         values: list[float] = []
 
@@ -174,11 +236,11 @@ class Search:
             held = [
                 Limit(name, term.squared, penalty=penalties[name]) for name, term in terms.items()
             ]
-            task = self._task(held, cap, _TIE_BREAK / self._uniform)
-            rounds = _MOST_ROUNDS if cap > self._least_possible * (1 + SAME) else 0
-            known = self._memory.paths if start is self.plainest and len(terms) == 1 else {}
+            split = self._split(held, cap, _TIE_BREAK / self._uniform)
+            rounds = _MOST_ROUNDS if cap > self._least_possible * (1 + _SAME) else 0
+            known = self._memory.paths if start is self.most_uniform and len(terms) == 1 else {}
             start, failure = self._follow(
-                task, known.setdefault(cap, [(start, math.inf)]), enough_gained, rounds
+                split, known.setdefault(cap, [(start, math.inf)]), enough_gained, rounds
             )
             values.clear()
             if failure is not None and not self.solvers.weights.succeeded:
@@ -190,7 +252,7 @@ class Search:
         return start, failure
 
     def _follow(
-        self, task: Task, path: Path, stop: Watcher, rounds: int
+        self, split: Split, path: Path, stop: Watcher, rounds: int
     ) -> tuple[Point, SolverFailure | None]:
         """Go along a path that is known in part, until ``stop`` says so. New points are added."""
         if point := next((point for point, residual in path if stop(point, residual)), None):
@@ -205,7 +267,14 @@ class Search:
             return bool(stop(point, residual))
 
         found = descend(
-            task, self.solvers, start, _IMBALANCE_TOL, rounds + 1 - len(path), watch, goal=math.inf
+            split,
+            self.solvers,
+            start,
+            _IMBALANCE_TOL,
+            rounds + 1 - len(path),
+            watch,
+            False,
+            self._accelerate,
         )
         return found.point, found.failure
 
@@ -214,9 +283,13 @@ class Search:
         """The dispersion of equal weights at the lowest total that is allowed."""
         level = 0.0 if self._distance is not None else 1.0
         for limit in self._convex:
-            if isinstance(limit.term, AffineNorm) and limit.bounded and len(limit.term.offset) == 1:
+            if (
+                isinstance(limit.term, AffineNorm)
+                and limit.bounded
+                and len(limit.term.affine.offset) == 1
+            ):
                 level = min(level, max(1 - math.sqrt(limit.bound) / limit.term.natural_size, 0.0))
-        return level**2 if all(rows.equality for rows in self.task.rows) else 0.0
+        return level**2 if all(rows.equality for rows in self.split.linear) else 0.0
 
     def least_dispersion(
         self,
@@ -231,38 +304,37 @@ class Search:
         Where no weights with a dispersion up to ``highest`` are found to meet them, this returns
         the least imbalanced ones instead. What an earlier call has found is taken up from there.
         """
-        key = *bounds.values(), max(highest, FIRST_CEILING), start
-        found, met, residual = self._memory.found.get(key, (None, None, math.inf))
-        if isinstance(found, Point) or met == aim:
+        memory, key = self._memory, (*bounds.values(), start)
+        found, met = memory.found.get(key, (None, None))
+        if found and met and met.covers(aim, self.dispersion_of(found.point)):
             return found
-        if found and enough and enough(found.point, residual):
+        if found and enough and enough(found.point, found.state.residual):
             return found
-        point = found.point if found else start or self.plainest
+        if not found and (miss := memory.missed.get((*key, max(highest, FIRST_CEILING)))):
+            return miss
+        point = found.point if found else start or self.most_uniform
         if start is None and not found:
             self.solvers.weights.reset()
+            self.split.reset()
         if not (found or self.meets(bounds, point)):
             point, entered = self._enter(bounds, point, highest)
             if not entered:
-                self._memory.found[key] = point, None, math.inf
+                memory.missed[*key, max(highest, FIRST_CEILING)] = point
                 return point
         early = False
-
-        def rough_enough(point: Point) -> float:
-            slack = min(aim.cap / self.dispersion_of(point), aim.ratio or math.inf) - 1
-            return min(_ROUGH, _OF_SLACK * math.sqrt(slack)) if aim.rough and slack > 0 else -1.0
 
         def watch(point: Point, residual: float) -> bool:
             nonlocal early
             Progress.tick("finding a feasible start", residual)
-            if residual <= rough_enough(point):
+            if residual <= aim.enough(self.dispersion_of(point)):
                 return True
             return (early := bool(enough and enough(point, residual)))
 
-        task = self._task(self._within(bounds), math.inf, 1.0)
-        trial = bool(enough and start)
-        final, goal = not (aim.rough or trial), math.inf if trial else rough_enough(point)
-        found = descend(task, self.solvers, point, aim.tol, aim.max_iter, watch, final, goal)
-        self._memory.found[key] = found, None if early else aim, found.state.residual
+        split = self._split(self._within(bounds), math.inf, 1.0)
+        final = not (aim.rough or (enough and start))
+        stop = aim.tol, aim.max_iter, watch
+        found = descend(split, self.solvers, point, *stop, final, self._accelerate)
+        memory.found[key] = found, None if early else aim
         return found
 
     def _enter(self, bounds: Bounds, point: Point, highest: float) -> tuple[Point, bool]:
@@ -270,13 +342,13 @@ class Search:
         ceiling, lowered = FIRST_CEILING * max(1.0, self.dispersion_of(point) / 2), False
         while True:
             # Proving that a step is infeasible is slow, so one that is hopeless is not tried.
-            known = self._memory.paths.get(ceiling, [])[1:2] if point is self.plainest else []
+            known = self._memory.paths.get(ceiling, [])[1:2] if point is self.most_uniform else []
             if not any(self._too_far(bounds, x) for x, _ in ([(point, 0)] if lowered else known)):
                 with suppress(SolverFailure):  # a step can be infeasible where the program is not
-                    task = self._task(self._within(bounds), ceiling, 1.0)
-                    return Rounds(task, self.solvers, 1.0).weight_step(point, _ROUGH), True
+                    split = self._split(self._within(bounds), ceiling, 1.0)
+                    return Rounds(split, self.solvers, 1.0).weight_step(point, _ROUGH), True
             if lowered:
-                if ceiling >= min(highest, self.task.counts.most_dispersion):
+                if ceiling >= min(highest, self.split.counts.most_dispersion):
                     return point, False
                 ceiling *= FIRST_CEILING
             point, failure = self.least_imbalance(ceiling, point, bounds)
@@ -290,7 +362,7 @@ class Search:
         """Whether steps that did nothing but lower the imbalance ended far from the bounds."""
         return any(
             point.value(term) - bounds[limit.name] > _OUT_OF_REACH * term.natural_size**2
-            for limit, term in self.task.non_convex
+            for limit, term in self.split.non_convex
             if limit.name in bounds
         )
 
@@ -300,16 +372,56 @@ class Search:
         if self.accepts(found, aim.cap):
             return found
         # Under the cap itself the search takes another path, which may end somewhere better.
-        closest = self.plainest_within(aim.cap)
+        closest = self.most_uniform_within(aim.cap)
         if closest is None:
-            return self.plainest
+            return self.most_uniform
         if isinstance(found, Point) and self.dispersion_of(found) <= aim.cap:
             closest = found
-        cap = min(aim.cap, max(self.task.counts.most_dispersion, FIRST_CEILING))
+        cap = min(aim.cap, max(self.split.counts.most_dispersion, FIRST_CEILING))
         closest = self.least_imbalance(cap, closest, bounds, _ROUGH)[0]
         if self.meets(bounds, closest):
             return self.least_dispersion(bounds, aim, start=closest)
         return closest
 
     def accepts(self, found: Descent | Point, cap: float) -> bool:
-        return isinstance(found, Descent) and self.dispersion_of(found.point) <= cap * (1 + SAME)
+        return isinstance(found, Descent) and self.dispersion_of(found.point) <= cap * (1 + _SAME)
+
+    def conclude(self, first: Descent, aim: Aim) -> tuple[Descent, bool]:
+        """The start for the joint steps, and whether no other weights are feasible."""
+        if self.split.n > _MANY_ROWS:
+            self._memory.paths.clear()
+        if self.cap > self.dispersion_of(first.point) * (1 + _SAME):
+            return first, False
+        precise = replace(aim, rough=False, cap=math.inf)
+        exact = self.least_dispersion(self.bounds, precise, start=Point(first.point.W))
+        assert isinstance(exact, Descent)
+        if self.cap > self.dispersion_of(exact.point) * (1 + _SAME):
+            return exact, False
+        # The first slack in any bound that holds these weights would gain at an infinite rate.
+        least, multipliers = _BINDS * self.dispersion.bound, {self.dispersion.name: math.inf}
+        for name, value in exact.state.multipliers.items():
+            binds = np.abs(value) * (self.bounds.get(name) or 1) > least
+            multipliers[name] = np.where(binds, math.inf, 0.0)[()]
+        return replace(exact, state=replace(exact.state, multipliers=multipliers)), True
+
+    def refuse_contradictions(self, aim: Aim) -> None:
+        """Raise if a miss is due to the convex constraints or the solver, and not to the search."""
+        if self.most_uniform_within(aim.cap) is None:
+            refuse_contradictions(self.split, weights=True)
+        if self.failure is not None:
+            raise self.failure
+
+    def refuse(self, aim: Aim, closest: Point) -> NoReturn:
+        """Say which bounds the nearest miss does not meet."""
+        self.refuse_contradictions(aim)
+        missed = []
+        for limit, term in self.split.non_convex:
+            if limit.bounded and not closest.value(term) <= limit.bound:
+                value = closest.value(term) ** (0.5 if limit.rooted else 1.0)
+                stated = quote(self.split.constraints[limit.name])
+                missed.append(f"{limit.name} ({stated}) reached {value:.6g}")
+        raise InfeasibleBoundsError(
+            f"No weights were found that meet all the constraints. At best, {' and '.join(missed)}. "
+            "The search is local, so this says what was found, and not what is possible.",
+            {},
+        )

@@ -4,10 +4,12 @@ from ._arrays import (
     Array,
     Matrix,
     column_ranges,
+    dense,
     dense_blocks,
     dense_columns,
     is_constant,
     location_and_scale,
+    same_matrix,
 )
 from ._checks import (
     check_count,
@@ -18,12 +20,20 @@ from ._checks import (
     check_sample_weight,
 )
 from ._files import Location, check_writable, to_csv, to_plain, write_atomically
+from ._limits import BLOCK_ENTRIES, EPS, SUM_ERROR, check_memory, fits_in_memory
 from ._logistic import l1_logistic, logistic_penalty
 from ._numbers import magnitude, number
 from ._progress import Progress, showing_progress
 from ._quiet import quietly, warn
 
 __all__ = [
+    "BLOCK_ENTRIES",
+    "EPS",
+    "SUM_ERROR",
+    "check_memory",
+    "fits_in_memory",
+    "dense",
+    "same_matrix",
     "Array",
     "Location",
     "check_count",

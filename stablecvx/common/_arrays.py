@@ -9,18 +9,34 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ._limits import BLOCK_ENTRIES, EPS
+
 Array = NDArray[Any]
 #: A 2-D array, or a SciPy ``csr_array``.
 Matrix = Any
 
 #: Values this close, relative to their size, differ only by the rounding of a few operations.
-_ROUNDING = 64 * np.finfo(float).eps
-_BLOCK_ENTRIES = 2**16  # a block and its temporaries stay in cache
+_FEW_ROUNDINGS = 64 * EPS
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def same_matrix(one: Matrix, other: Matrix) -> bool:
+    """Whether two matrices are equal. That is quick to tell if they share their memory."""
+    if one.shape != other.shape or sparse.issparse(one) != sparse.issparse(other):
+        return False
+    if sparse.issparse(one):
+        return not (one != other).nnz
+    if one.__array_interface__ == other.__array_interface__:
+        return True
+    return np.array_equal(one[:1], other[:1]) and np.array_equal(one, other)
 
 
 def is_constant(low: Array, high: Array) -> Array:
     """Whether columns with these least and greatest values are constant, up to rounding."""
-    return high - low <= _ROUNDING * np.maximum(np.abs(low), np.abs(high))
+    return high - low <= _FEW_ROUNDINGS * np.maximum(np.abs(low), np.abs(high))
 
 
 def column_ranges(X: Matrix) -> tuple[Array, Array]:
@@ -32,10 +48,10 @@ def column_ranges(X: Matrix) -> tuple[Array, Array]:
 
 def dense_blocks(X: Matrix, size: int | None = None) -> Iterator[tuple[slice, Array]]:
     """X in consecutive blocks of rows, so that a sparse matrix is never dense all at once."""
-    size = size or max(_BLOCK_ENTRIES // max(X.shape[1], 1), 100)
+    size = size or max(BLOCK_ENTRIES // max(X.shape[1], 1), 100)
     for start in range(0, X.shape[0], size):
         block = X[(rows := slice(start, start + size))]
-        yield rows, block.toarray() if sparse.issparse(block) else block
+        yield rows, dense(block)
 
 
 def dense_columns(X: Matrix, which: Iterable[int]) -> Iterator[Array]:

@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ..alternation import PROVISIONAL, ConstraintCheck, Rule, Settings, Solution, Start, solve
+from ..alternation import ConstraintCheck, Settings
 from ..common import Array, Progress
 from ..errors import InfeasibleBoundsError
-from ..programs import DGBRProgram, Network
+from ..estimators import Rule, Solution, Start, solve
+from ..programs import DGBRProgram, Network, OpenBound
 from ..steps import FEASIBILITY
 from ._certificate import DeepCertificate
 from ._training import NetworkStep, Parameters
@@ -86,7 +87,7 @@ class DeepFit:
         )
 
     def _solve(self, at: Parameters, W: Array, automatic: Collection[str] = ()) -> Solution:
-        program = self._program(at.network, **dict.fromkeys(automatic, PROVISIONAL))
+        program = self._program(at.network, **{name: OpenBound() for name in automatic})
         start = None if automatic else Start(W, at.beta, at.intercept)
         return solve(program, self.settings, automatic, self.rule, start=start)
 
@@ -132,7 +133,7 @@ class DeepFit:
 
     def _balancing_weights(self, network: Network) -> Array:
         """The least dispersed that the automatic rule allows, drawn in to any bound on that."""
-        program = self._program(network, lambda1=PROVISIONAL, lambda2=math.inf, lambda3=math.inf)
+        program = self._program(network, lambda1=OpenBound(), lambda2=math.inf, lambda3=math.inf)
         settings = replace(self.settings, scheme="two_stage", tol=_ROUGH, verbose=False)
         uniform = self._copies / (n := self._copies.sum())
         if self.bounds["lambda1"] == math.inf and "lambda1" not in self.automatic:

@@ -1,5 +1,6 @@
 """The scikit-learn estimators. Users import them from ``stablecvx``."""
 
+from ._automatic import Rule
 from ._core import (
     Arguments,
     CarriesSolvers,
@@ -15,6 +16,7 @@ from ._linear import SharedFits, claimed, classes_of, probabilities
 from ._penalized import PenalizedCRLR, PenalizedDWR
 from ._posed import Posed, checked
 from ._rows import Rows
+from ._solve import Solution, Start, solve, workspace_for
 from ._summary import MEANINGS, Summary, coefficient_table, ess_fraction
 from ._warnings import Baseline, about_classes, about_weights, announce, uniform_imbalance
 
@@ -42,6 +44,11 @@ __all__ = [
     "checked",
     "Posed",
     "Rows",
+    "Rule",
+    "Solution",
+    "Start",
+    "solve",
+    "workspace_for",
     "SharedFits",
     "Baseline",
     "probabilities",

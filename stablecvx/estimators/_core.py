@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from ..alternation import PROVISIONAL, Rule, Settings
+from ..alternation import Settings
 from ..common import (
     Array,
     Matrix,
@@ -21,8 +21,9 @@ from ..common import (
     is_constant,
     location_and_scale,
 )
-from ..programs import DWRProgram, Program, thresholds
+from ..programs import DWRProgram, OpenBound, Program, thresholds
 from ..solvers import register_solver, registered
+from ._automatic import Rule
 from ._rows import Treatment
 
 #: A subclass of the paper's program, or anything that is called like one and returns one.
@@ -96,14 +97,16 @@ class Arguments:
         return Rule(float(fraction), float(ratio), classes, counts=counts)
 
     def bounds(self) -> tuple[dict[str, float], frozenset[str]]:
-        """The bounds, with a provisional number for each automatic one, and those ones' names."""
-        bounds, automatic = {}, set()
+        """The bounds, which are open where they are automatic, and the automatic ones' names."""
+        bounds: dict[str, float] = {}
+        automatic = set()
         for name, role in self.paper.roles.items():
             value, may = self.given.get(name, math.inf), role in _AUTOMATIC_ROLES
             if may and isinstance(value, str) and value == "auto":
                 automatic.add(name)
-                value = PROVISIONAL
-            bounds[name] = check_nonnegative(name, value, " or 'auto'" if may else "")
+                bounds[name] = OpenBound()
+            else:
+                bounds[name] = check_nonnegative(name, value, " or 'auto'" if may else "")
         return bounds, frozenset(automatic)
 
     @property

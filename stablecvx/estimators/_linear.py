@@ -11,12 +11,12 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from ..alternation import Start, solve
 from ..common import Array, Matrix, Progress, check_sample_weight, showing_progress
 from ..programs import CRLRProgram, DWRProgram
 from . import _warnings
 from ._core import Arguments, ProgramEstimator, feature_names
 from ._posed import Posed, checked
+from ._solve import Start, solve
 from ._summary import Summary
 
 #: Attributes that hold one value for each binary problem, and their source in a Solution.
@@ -60,9 +60,11 @@ class LinearModel(ProgramEstimator):
             for (label, target), start in zip(targets.items(), self._starts(len(targets), posed)):
                 if len(targets) > 1:
                     Progress.begin(f"class {label}")
-                program, shared, baseline = posed.program(np.asarray(target, dtype=float), bounds)
+                program, workspace, baseline = posed.program(
+                    np.asarray(target, dtype=float), bounds
+                )
                 solution = solve(
-                    program, settings, automatic, rule, penalties, start, shared=shared
+                    program, settings, automatic, rule, penalties, start, workspace=workspace
                 )
                 solutions.append(solution)
                 notes += baseline.notes(solution, names, arguments.given["standardize"])
@@ -80,6 +82,7 @@ class LinearModel(ProgramEstimator):
         self.weights_ = weights[0] if single else np.array(weights)
         self.n_iter_ = max(len(solution.history) for solution in solutions)
         self.solver_, self.uniform_imbalance_ = solutions[0].solver, baseline.imbalance
+        self.fallbacks_ = solutions[0].fallbacks
         self._claimed = all(solution.claimed for solution in solutions)
         if isinstance(program, CRLRProgram):
             self.thresholds_ = program.thresholds * data.scale + data.location

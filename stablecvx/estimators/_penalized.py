@@ -36,7 +36,8 @@ class _Penalized(LinearModel):
             if role == "dispersion" and multipliers[name] == inf:
                 raise ValueError(f"{mu}=inf forces every weight to 0. The valid range is [0, inf).")
         bounds = {name: 0.0 if mu == inf else inf for name, mu in multipliers.items()}
-        return bounds, frozenset(), multipliers
+        penalties = {name.replace("lambda", "mu"): mu for name, mu in multipliers.items()}
+        return bounds, frozenset(), penalties
 
     @classmethod
     def from_constrained(cls, model: LinearModel) -> Self:

@@ -10,11 +10,12 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from ..alternation import Shared
+from ..alternation import Workspace
 from ..common import Array, Matrix, check_matrix
 from ..programs import Program
 from ._core import Arguments
 from ._rows import Rows
+from ._solve import workspace_for
 from ._warnings import Baseline
 
 
@@ -45,15 +46,15 @@ class Posed:
     ) -> None:
         self._arguments, self.rows = arguments, Rows.of(X, y, sample_weight, arguments.treatment)
         self.data = arguments.scaled(self.rows.X, self.rows.counts)
-        self._first: tuple[Program, Shared, Baseline] | None = None
+        self._first: tuple[Program, Workspace, Baseline] | None = None
 
-    def program(self, y: Array, bounds: Mapping[str, float]) -> tuple[Program, Shared, Baseline]:
+    def program(self, y: Array, bounds: Mapping[str, float]) -> tuple[Program, Workspace, Baseline]:
         """The program for a target, and what it shares: the first stage, and the baseline."""
         if self._first is None:
             program = self._arguments.program(self.data, y, bounds)
             if not self._arguments.terms_ignore_y:
-                return program, Shared(), Baseline(program)
+                return program, workspace_for(program), Baseline(program)
             # This one is only ever copied, so nothing that a variant works out from y stays on it.
-            self._first = program, Shared(), Baseline(program)
-        program, shared, baseline = self._first
-        return program.with_target(y, bounds), shared, baseline
+            self._first = program, workspace_for(program), Baseline(program)
+        program, workspace, baseline = self._first
+        return program.with_target(y), workspace, baseline

@@ -11,12 +11,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from ..alternation import CLASS_FLOOR, Solution, kept_shares
+from ..autodiff import Tape
 from ..common import Array, Matrix, column_ranges, dense_blocks, is_constant, number, warn
 from ..errors import WeightWarning
+from ..losses import Model, triangular_factor
 from ..metrics import effective_sample_size
-from ..programs import Covariances, MeanDifferences, Program, structure_of
-from ..steps import Model, Tape, triangular_factor
+from ..programs import CRLRProgram, DWRProgram, Program
+from ..terms import Balance, ClosedForm
+from ._automatic import CLASS_FLOOR, kept_shares
+from ._solve import Solution
 
 #: A weight below this fraction of the mean one is 0, to the accuracy of an interior-point solver.
 NO_WEIGHT = 1e-6
@@ -113,22 +116,16 @@ def about_weights(
     return notes
 
 
-def _imbalance_at_uniform(program: Program) -> tuple[float, Any, Array | None]:
-    """The balance term; and if it is the paper's, its mark and the squares that it sums."""
-    term = program.terms.get(program.bound_for("balance"))
-    if term is None or any(variable is not program.W for variable in term.variables()):
-        return math.nan, None, None
-    counts = np.ones(program.n) if program.sample_weight is None else program.sample_weight
-    uniform = [program.uniform_weight * counts]
-    structure = structure_of(term.args[0]) if term.args else None
-    tape = Tape(term, [program.W])
-    values = tape.forward(uniform)
-    squares = None if structure is None else values[tape.arguments[tape.root][0]] ** 2
-    return values[tape.root].item(), structure, squares
-
-
 def uniform_imbalance(program: Program) -> float:
-    return _imbalance_at_uniform(program)[0]
+    """The balance term at uniform weights."""
+    name = program.bound_for("balance")
+    if isinstance(term := program.term(name), Balance):
+        return term.value(term.at_uniform)
+    stated = program.terms.get(name)
+    if stated is None or any(variable is not program.W for variable in stated.variables()):
+        return math.nan
+    counts = np.ones(program.n) if program.sample_weight is None else program.sample_weight
+    return Tape(stated, [program.W]).value([program.uniform_weight * counts]).item()
 
 
 class Baseline:
@@ -138,18 +135,19 @@ class Baseline:
         self._program = program
 
     @cached_property
-    def _uniform(self) -> tuple[float, Array | None]:
-        """The term; and if it is the paper's, each column's part in it."""
-        imbalance, structure, squares = _imbalance_at_uniform(self._program)
-        if squares is None:
-            return imbalance, None
-        assert isinstance(structure, Covariances | MeanDifferences)
-        twice = isinstance(structure, Covariances)
-        return imbalance, squares.sum(axis=0) + (squares.sum(axis=1) if twice else 0)
-
-    @property
     def imbalance(self) -> float:
-        return self._uniform[0]
+        return uniform_imbalance(self._program)
+
+    @cached_property
+    def _shares(self) -> Array | None:
+        """If the term is the paper's, each column's part in it."""
+        program = self._program
+        printed = type(program).build_terms in (DWRProgram.build_terms, CRLRProgram.build_terms)
+        term = program.term(program.bound_for("balance")) if printed else None
+        if not isinstance(term, ClosedForm):
+            return None
+        squares = term.matrix_at(term.at_uniform) ** 2
+        return squares.sum(axis=0) + (squares.sum(axis=1) if term.moment_map.symmetric else 0)
 
     def notes(self, solution: Solution, names: Sequence[str], standardized: bool) -> list[str]:
         program, W, counts = self._program, solution.W, self._program.sample_weight
@@ -158,7 +156,7 @@ class Baseline:
             return []  # uniform weights are what was asked for
         variances = _variances(program.X, W, counts)
         notes = about_weights(W, program.X, names, counts, variances)
-        if (shares := self._uniform[1]) is not None and not standardized:
+        if not standardized and (shares := self._shares) is not None:
             notes += _about_scales(shares, np.sqrt(np.maximum(variances[0], 0)), names)
         return notes
 

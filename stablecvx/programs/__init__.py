@@ -4,13 +4,9 @@ from ._binarize import check_binary as check_binary
 from ._binarize import thresholds as thresholds
 from ._masks import one_hot_mask as one_hot_mask
 from ._network import Network
+from ._program import OpenBound as OpenBound
 from ._program import Program
 from ._program import UserConstraints as UserConstraints
-from ._structure import CodeDifferences as CodeDifferences
-from ._structure import Covariances as Covariances
-from ._structure import MeanDifferences as MeanDifferences
-from ._structure import Predictor as Predictor
-from ._structure import structure_of as structure_of
 from .confounder import ConfounderProgram
 from .confounder import check_estimand as check_estimand
 from .crlr import CRLRProgram

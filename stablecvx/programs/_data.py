@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import cvxpy as cp
 import numpy as np
-import psutil
 from scipy import sparse
 
-from ..common import Array, Matrix, dense_columns, is_constant
-from ..steps import Flags, dense
+from ..autodiff import Flags
+from ..common import Array, Matrix, check_memory, dense, dense_columns, is_constant
 
 #: A column whose mean is this many standard deviations from 0 loses four digits in a covariance.
 _FAR = 100.0
 #: Products of four entries must stay within the range of floating point.
 _SCALES = 1e-60, 1e60
 _SAMPLED_ROWS = 1000
-_BYTES_PER_PAIR, _ALWAYS_FITS = 500, 1e8  # through the rounds that are kept, and the certificate
+_BYTES_PER_PAIR = 500  # through the rounds that are kept, and the certificate
 
 
 def constant(values: Matrix, name: str) -> cp.Constant:
@@ -29,13 +28,9 @@ def constant(values: Matrix, name: str) -> cp.Constant:
 
 def check_size(n: int, p: int) -> None:
     """Refuse at once what no solver could hold. Both sides of a step need the pairs' moments."""
-    needed = _BYTES_PER_PAIR * p * p
-    if needed > _ALWAYS_FITS and needed > (present := psutil.virtual_memory().total):
-        raise ValueError(
-            f"X is too large: its {n:,} rows have {p:,} features, and so {p * (p - 1):,} pairs "
-            f"to balance. That needs about {needed / 1e9:,.0f} GB, and this machine has "
-            f"{present / 1e9:.0f} GB. Select fewer features, or pool rare categories."
-        )
+    size = f"its {n:,} rows have {p:,} features, and so {p * (p - 1):,} pairs to balance"
+    advice = "Select fewer features, or pool rare categories."
+    check_memory(_BYTES_PER_PAIR * p * p, f"X is too large: {size}", advice)
 
 
 def near_origin(X: Matrix) -> tuple[Matrix, Array]:

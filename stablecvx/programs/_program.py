@@ -6,7 +6,6 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 
+from ..autodiff import flatten, variable_ids
 from ..common import (
     Array,
     check_finite,
@@ -23,23 +23,29 @@ from ..common import (
     check_nonnegative,
     check_sample_weight,
 )
-from ..steps import (
-    BetaProblem,
-    Point,
-    Reader,
-    Task,
-    WeightProblem,
-    WeightStep,
-    flatten,
-    variable_ids,
-)
+from ..steps import BetaProblem, Point, Reader, Split, WeightProblem
+from ..terms import Term
 from ._data import check_size, constant, near_origin
-from ._structure import Predictor, mark
 
 UserConstraints = Callable[[Any, Any], Sequence[cp.Constraint] | Mapping[str, cp.Constraint]]
 
 #: Weights from a solver may be this far below 0, relative to the largest.
 _NEGATIVE = 1e-6
+
+
+class OpenBound(float):
+    """A bound that an estimator has yet to choose.
+
+    As a number it is infinite. Its constraint is there all the same, for a variant to edit, with a
+    parameter that has no value.
+    """
+
+    parameter: cp.Parameter
+
+    def __new__(cls) -> OpenBound:
+        bound = super().__new__(cls, math.inf)
+        bound.parameter = cp.Parameter(nonneg=True, name="auto")
+        return bound
 
 
 class Program(ABC):
@@ -108,9 +114,9 @@ class Program(ABC):
                 "A program's sample_weight must be positive; leave the other rows out."
             )
         self.count = self.n if counts is None else float(counts.sum())
-        self.bounds = {
-            name: check_nonnegative(name, bound) for name, bound in zip(self.roles, bounds)
-        }
+        given = dict(zip(self.roles, bounds))
+        self._open = {name: x for name, x in given.items() if isinstance(x, OpenBound)}
+        self.bounds = {name: check_nonnegative(name, bound) for name, bound in given.items()}
         self.fit_intercept = fit_intercept
         self.balance_mask = check_mask(balance_mask, self.p)
         self.W = cp.Variable(self.n, nonneg=True, name="W")
@@ -119,7 +125,7 @@ class Program(ABC):
         self._near, self._origin = near_origin(self.X)
         self.extra_constraints = self._named(constraints)
         if self.extra_constraints:
-            self._reader.read(cp.Minimize(cp.sum(self.W)), self.extra_constraints)
+            self.reader.read(cp.Minimize(cp.sum(self.W)), self.extra_constraints)
 
     @abstractmethod
     def row_losses(self, eta: cp.Expression) -> cp.Expression:
@@ -140,11 +146,11 @@ class Program(ABC):
             return cp.sum_squares(W)
         return cp.sum_squares(cp.multiply(constant(self.sample_weight**-0.5, "per_copy"), W))
 
-    def with_target(self, y: Array, bounds: Mapping[str, float]) -> Self:
+    def with_target(self, y: Array) -> Self:
         """A program with the very same terms. This is for the package's own use, and may change."""
-        _ = self.terms, self._reader
+        _ = self.terms, self.reader
         other = copy.copy(self)
-        other.y, other.bounds = y, dict(bounds)
+        other.y, other.bounds, other._open = y, dict(self.bounds), dict(self._open)
         for name in ("objective", "constraints"):
             vars(other).pop(name, None)
         return other
@@ -159,9 +165,7 @@ class Program(ABC):
         eta = constant(self._near, "X") @ self.beta
         # Columns far from 0 contribute one large constant, which is added once and last.
         level = self._origin @ self.beta + self.intercept if self._origin.any() else self.intercept
-        intercept = self.intercept if self.fit_intercept else None
-        predictor = mark(eta + level, Predictor(self._near, self._origin, self.beta, intercept))
-        losses = self.row_losses(predictor)
+        losses = self.row_losses(eta + level)
         if not isinstance(losses, cp.Expression) or losses.shape != (self.n,):
             found = f"shape {losses.shape}" if hasattr(losses, "shape") else repr(losses)
             raise ValueError(
@@ -181,10 +185,10 @@ class Program(ABC):
     def constraints(self) -> dict[str, cp.Constraint]:
         if unbounded := [name for name in self.terms if name not in self.bounds]:
             raise ValueError(f"build_terms gives the term {unbounded[0]!r}, which has no bound.")
-        return self._bounded(self.bounds)
+        return self._bounded(self.bounds | {k: bound.parameter for k, bound in self._open.items()})
 
-    def _bounded(self, bounds: Mapping[str, float]) -> dict[str, cp.Constraint]:
-        finite = {name: bound for name, bound in bounds.items() if bound < math.inf}
+    def _bounded(self, bounds: Mapping[str, Any]) -> dict[str, cp.Constraint]:
+        finite = {k: x for k, x in bounds.items() if isinstance(x, cp.Parameter) or x < math.inf}
         if missing := [name for name in finite if name not in self.terms]:
             raise ValueError(f"build_terms gives no term for {missing[0]}; set that bound to inf.")
         return {name: self.terms[name] <= bound for name, bound in finite.items()}
@@ -195,6 +199,7 @@ class Program(ABC):
             raise ValueError(f"Unknown bound {unknown[0]}; choose from {', '.join(self.bounds)}.")
         checked = {name: check_nonnegative(name, bound) for name, bound in bounds.items()}
         self.bounds.update(checked)
+        self._open = {name: bound for name, bound in self._open.items() if name not in checked}
         if (constraints := vars(self).get("constraints")) is not None:
             for name in checked:
                 constraints.pop(name, None)
@@ -202,8 +207,14 @@ class Program(ABC):
 
     def problem(self) -> cp.Problem:
         """The whole program, each constraint labelled with its name. It is not DCP."""
-        named = self._all_constraints().items()
-        return cp.Problem(self.objective, [each.set_label(name) for name, each in named])
+        return _labelled(self.objective, self._all_constraints())
+
+    def first_stage(self) -> cp.Problem:
+        """The least dispersion within the constraints on W."""
+        named, dispersion = self._all_constraints(), self.terms.get(self.bound_for("dispersion"))
+        on_weights = {k: each for k, each in named.items() if variable_ids(each) <= {self.W.id}}
+        objective = self._squares(self.W) if dispersion is None else dispersion
+        return _labelled(cp.Minimize(objective), on_weights)
 
     def penalized(self, **mu: float) -> cp.Problem:
         """The same terms as penalties, with the multipliers ``mu``.
@@ -215,10 +226,6 @@ class Program(ABC):
         if unknown := sorted(set(mu) - set(names)):
             raise ValueError(f"Unknown multiplier {unknown[0]}; choose from {', '.join(names)}.")
         penalties = {names[name]: check_nonnegative(name, value) for name, value in mu.items()}
-        objective, constraints = self._penalised(penalties)
-        return cp.Problem(objective, [each.set_label(name) for name, each in constraints.items()])
-
-    def _penalised(self, penalties: Mapping[str, float]) -> tuple[cp.Minimize, dict[str, Any]]:
         held = self._bounded({name: 0.0 for name, mu in penalties.items() if mu == math.inf})
         total = self.objective.expr
         for name, mu in penalties.items():
@@ -229,11 +236,11 @@ class Program(ABC):
             for name, constraint in self._all_constraints().items()
             if constraint.args[0] is not self.terms.get(name)
         }
-        return cp.Minimize(total), held | own
+        return _labelled(cp.Minimize(total), held | own)
 
     def beta_step(self, W: ArrayLike) -> cp.Problem:
         """The convex problem in ``beta`` and ``intercept`` that is left when W is fixed."""
-        return BetaProblem(self.derive(), self._check_weights(W))
+        return BetaProblem(self.split(), self._check_weights(W))
 
     def weight_step(
         self, beta: ArrayLike, W: ArrayLike, intercept: float | None = None
@@ -243,10 +250,10 @@ class Program(ABC):
         The balance constraint becomes ``||linearised residual|| + ||drift||^2 <= sqrt(bound)``.
         Without ``intercept``, the best one for ``beta`` and ``W`` is used.
         """
-        task, weights, slopes = self.derive(), self._check_weights(W), check_finite("beta", beta, 1)
+        split, weights, slopes = self.split(), self._check_weights(W), check_finite("beta", beta, 1)
         if slopes.shape != (self.p,):
             raise ValueError(f"beta must have shape ({self.p},); got {slopes.shape}.")
-        block = task.coefficients
+        block = split.coefficients
         assert block is not None
 
         def point(level: float) -> Point:
@@ -255,28 +262,39 @@ class Program(ABC):
 
         if intercept is None and self.fit_intercept:
             start = -float(np.mean(self.X @ slopes))
-            found = minimize_scalar(lambda b: task.objective(point(start + b)), tol=1e-12)
+            found = minimize_scalar(lambda b: split.objective(point(start + b)), tol=1e-12)
             intercept = start + found.x
-        step = WeightStep.around(task, point(intercept or 0.0), least_damping=1.0)
-        return WeightProblem(step)
+        return WeightProblem.around(split, point(intercept or 0.0))
 
-    def derive(self, penalties: Mapping[str, float] | None = None) -> Task:
+    def is_open(self, name: str) -> bool:
+        """Whether a constraint is still the printed one, with an `OpenBound` for its bound."""
+        constraint, bound = self.constraints.get(name), self._open.get(name)
+        if not isinstance(constraint, cp.Constraint) or bound is None:
+            return False
+        return constraint.args[0] is self.terms[name] and constraint.args[-1] is bound.parameter
+
+    def term(self, name: str) -> Term | None:
+        """The named term as the loop reads it, if it is on W."""
+        if name not in self.terms or variable_ids(self.terms[name]) != {self.W.id}:
+            return None
+        self.split()  # how a term is read depends on the constraint on the total
+        return self.reader.term(self.terms[name])
+
+    def split(self) -> Split:
         """The program as the loop reads it. This is for the package's own use, and may change."""
-        if penalties is None:
-            task = replace(self._reader.read(self.objective, self._all_constraints()), source=self)
-        else:
-            names = {id(term): name for name, term in self.terms.items()}
-            task = self._reader.read(*self._penalised(penalties), names)
-        block, own = task.coefficients, variable_ids(self.beta) | variable_ids(self.intercept)
+        named = {k: each for k, each in self._all_constraints().items() if not self.is_open(k)}
+        split = self.reader.read(self.objective, named)
+        block, own = split.coefficients, variable_ids(self.beta) | variable_ids(self.intercept)
         if block is None or not {x.id for x in block.variables} <= own:
             raise ValueError(
                 "A program's variables must be W, beta and intercept. For other variables, write "
                 "a cvxpy.Problem and give it to stablecvx.alternate."
             )
-        return task
+        return split
 
     @cached_property
-    def _reader(self) -> Reader:
+    def reader(self) -> Reader:
+        """It keeps what has been derived. This is for the package's own use, and may change."""
         return Reader(self.W, self.uniform_weight * (self.count / self.n), self.sample_weight)
 
     def _all_constraints(self) -> dict[str, cp.Constraint]:
@@ -318,3 +336,7 @@ class Program(ABC):
         if weights.min() < -_NEGATIVE * weights.max():
             raise ValueError("W must not be negative.")
         return np.maximum(weights, 0)
+
+
+def _labelled(objective: cp.Minimize, constraints: Mapping[str, cp.Constraint]) -> cp.Problem:
+    return cp.Problem(objective, [each.set_label(name) for name, each in constraints.items()])

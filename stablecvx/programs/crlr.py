@@ -14,7 +14,6 @@ from ..common import Matrix, dense_columns
 from ._binarize import smaller_groups, thresholds
 from ._data import constant
 from ._program import Program, UserConstraints
-from ._structure import MeanDifferences, mark
 
 __all__ = ["CRLRProgram"]
 
@@ -117,5 +116,4 @@ class CRLRProgram(Program):
         sums, weights = group.T @ cp.multiply(W.reshape((-1, 1), "F"), X), (group.T @ W)[:, None]
         inside, outside = sums / weights, ((W @ X)[None, :] - sums) / (cp.sum(W) - weights)
         # The mask turns X into X₋ⱼ.
-        differences = cp.multiply(mask, inside - outside)
-        return mark(differences, MeanDifferences(W, self._near, mask, smaller))
+        return cp.multiply(mask, inside - outside)

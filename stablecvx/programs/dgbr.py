@@ -13,7 +13,6 @@ from ._binarize import check_binary
 from ._data import constant
 from ._network import Network
 from ._program import Program
-from ._structure import CodeDifferences, mark
 
 __all__ = ["DGBRProgram"]
 
@@ -110,4 +109,4 @@ class DGBRProgram(Program):
             sums = constant((groups[:, None] * codes).reshape(-1, self.n), "codes") @ W
             return sums.reshape(codes.shape[:2], "C") / (constant(groups, "groups") @ W)[:, None]
 
-        return mark(means(treated) - means(1 - treated), CodeDifferences(W, codes, treated))
+        return means(treated) - means(1 - treated)

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from ._data import constant
 from ._program import Program, UserConstraints
-from ._structure import Covariances, mark
 
 __all__ = ["DWRProgram"]
 
@@ -72,7 +71,7 @@ class DWRProgram(Program):
         pairs = cp.multiply(self.balance_mask, covariances)
         return {
             "lambda1": cp.norm1(beta),
-            "lambda2": cp.sum_squares(mark(pairs, Covariances(W, values, self.balance_mask, n))),
+            "lambda2": cp.sum_squares(pairs),
             "lambda3": self._squares(W) / n,
             "lambda4": cp.square(cp.sum(W) / n - 1),
         }

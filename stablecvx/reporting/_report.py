@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import Location, write_atomically
+from ..common import Location, dense, write_atomically
 from ..diagnostics import dependence
 from ..errors import StableCVXError
 from ..estimators import CRLR, DWR, coefficient_table
@@ -26,7 +26,6 @@ from ..evaluation import (
     names_at_last_step,
     through_steps,
 )
-from ..steps import dense
 from ..tuning import CRLRCV, DWRCV, bound_path, frontier, without_weights
 from ..weighting import Reweighted
 from . import _plots

@@ -16,16 +16,6 @@ from ._routes import registered as registered
 from ._routes import route as route
 from ._routes import takes_bounds as takes_bounds
 from ._routes import takes_steps as takes_steps
-from .core import WORK_COLUMNS as WORK_COLUMNS
-from .core import Work as Work
-from .core import exactly as exactly
-from .core import fit_multipliers as fit_multipliers
-from .core import minimise_model as minimise_model
-from .core import newton as newton
-from .core import refuse_separable as refuse_separable
-from .core import solve_normal_equations as solve_normal_equations
-from .core import with_theta as with_theta
-from .dual import row_threads as row_threads
 
 # The other names above are for the rest of the package.
 __all__ = [

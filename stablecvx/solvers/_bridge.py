@@ -11,10 +11,10 @@ import cvxpy as cp
 from cvxpy.problems.problem import SolverStats
 
 from ..errors import SolverFailure
+from ..moments import row_threads
 from ..steps import FEASIBILITY, BetaProblem, WeightProblem, violation_of
 from ._registry import DEFAULT_ACCURACY, choose, make, split_options
 from ._routes import SolverLike
-from .dual import row_threads
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,8 @@ def solve_step(
             "this needs. Solve a changed one with problem.solve(solver='CLARABEL')."
         )
     keyed, bare = split_options(options, solver)
-    chosen = choose(solver, problem.task, isinstance(problem, WeightProblem), bare, problem.edited)
+    is_weights = isinstance(problem, WeightProblem)
+    chosen = choose(solver, problem.split, is_weights, bare, problem.edited)[0]
     method = make(chosen, accuracy, keyed, bare)
     started, used = time.perf_counter(), time.process_time()
     try:

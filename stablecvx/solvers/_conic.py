@@ -15,30 +15,26 @@ import numpy as np
 
 from ..common import quietly
 from ..errors import SolverFailure, StableCVXError
+from ..losses import Model
 from ..steps import (
     BetaProblem,
     Coefficients,
-    Model,
     ModelProblem,
     Point,
+    Split,
     StepProblem,
     StepSolution,
-    Task,
+    StepSolver,
     WeightProblem,
     WeightStep,
-)
-from ._interrupts import hearing_ctrl_c
-from ._rescaled import Rescaled
-from ._settings import Profile
-from .core import (
-    StepSolver,
-    exactly,
     newton,
     onto_balls,
     record_newton,
     record_weights,
-    with_theta,
 )
+from ._interrupts import hearing_ctrl_c
+from ._rescaled import Rescaled
+from ._settings import Profile
 
 #: The roughest tolerance that a solver is given, in early rounds or ahead of Newton's method.
 _ROUGHEST = 1e-6
@@ -49,6 +45,8 @@ _SHARPER = 100
 
 class ConicSolver(StepSolver):
     lifts = True
+    #: Under "auto", Newton's method takes a smooth β-step, and this solver gets only its models.
+    only_models = False
 
     def __init__(
         self, name: str, profile: Profile, accuracy: float, options: Mapping[str, Any]
@@ -60,14 +58,7 @@ class ConicSolver(StepSolver):
         self._rescaled: dict[WeightProblem, Rescaled] = {}
 
     def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
-        source = step.task.source
-
-        def state() -> cp.Problem:
-            if source is None:
-                return WeightProblem(step)
-            return source.weight_step(np.zeros(source.p), step.centre, 0.0)
-
-        problem = self._problem((WeightProblem.form_of(step), source), WeightProblem, state, step)
+        problem = self._problem(WeightProblem.form_of(step), partial(WeightProblem, step), step)
         # An error e in the objective allows one of about sqrt(e) in the weights.
         if 0 < precision**2 < self.accuracy and self._sharpen:
             self._finest = self.accuracy / _SHARPER
@@ -85,83 +76,76 @@ class ConicSolver(StepSolver):
             self._solve(problem, self.accuracy)
         return problem.answer()
 
-    def coefficients(self, task: Task, point: Point, precision: float = 0.0) -> Point:
+    def coefficients(self, split: Split, point: Point, precision: float = 0.0) -> Point:
         """The stated step. If the loss is smooth, Newton's method then removes the last error."""
-        block = task.coefficients
+        block = split.coefficients
         assert block is not None
         if not block.loss.smooth:
-            return self._stated_coefficients(task, point, self.accuracy)
-        if self._by_models(task):
-            point = self._by_own_models(task, point, precision)
-            return newton(task, point, exactly(self.minimise), precision)
+            return self._stated_coefficients(split, point, self.accuracy)
+        if self.only_models and block.loss.restricted is None:
+            return newton(split, point, precision, self.minimise)
+        if self._by_models(split):
+            point = self._by_own_models(split, point, precision)
+            return newton(split, point, precision, self.minimise)
         try:
-            point = self._stated_coefficients(task, point, max(self.accuracy, _ROUGHEST))
+            point = self._stated_coefficients(split, point, max(self.accuracy, _ROUGHEST))
         except SolverFailure as failure:
             # Badly scaled columns can defeat a solver that the models, being scaled, do not.
             if "unbounded" in failure.status and not block.nonnegative:
                 raise
-            point = self._by_own_models(task, point)
-        point = newton(task, point, exactly(self.minimise), precision)
-        if isinstance(point.model, Model) and not point.model.holds(task.scale(point)):
-            point = self._stated_coefficients(task, point, self.accuracy)
+            point = self._by_own_models(split, point)
+        point = newton(split, point, precision, self.minimise)
+        if point.model is not None and not point.model.holds(split.scale(point)):
+            point = self._stated_coefficients(split, point, self.accuracy)
         return point
 
-    def _by_models(self, task: Task) -> bool:
+    def _by_models(self, split: Split) -> bool:
         """Whether the β-step needs Newton's method, for want of exponential cones."""
-        assert task.coefficients is not None
-        loss = task.coefficients.loss
+        assert split.coefficients is not None
+        loss = split.coefficients.loss
         if self._profile.exponential or not loss.smooth:
             return False
         return not loss.stated.with_weights_fixed()[0].is_qpwa()
 
-    def _by_own_models(self, task: Task, point: Point, precision: float = 0.0) -> Point:
+    def _by_own_models(self, split: Split, point: Point, precision: float = 0.0) -> Point:
         """Newton's method with this solver on each model. The direct method follows it."""
         try:
-            return newton(task, point, self.minimise, precision)
+            return newton(split, point, precision, self.minimise, direct=False)
         except SolverFailure:
             if self.options and not self.succeeded:
                 raise
             return point  # nearly dependent columns can defeat it, but not the direct method
 
-    def _stated_coefficients(self, task: Task, point: Point, accuracy: float) -> Point:
-        block, source = task.coefficients, task.source
+    def _stated_coefficients(self, split: Split, point: Point, accuracy: float) -> Point:
+        block = split.coefficients
         assert block is not None
 
-        def state() -> cp.Problem:
-            return BetaProblem(task, point.W) if source is None else source.beta_step(point.W)
-
         theta = np.zeros(block.size) if point.theta is None else point.theta
-        known = point if point.loss is not None else with_theta(task, point, theta)
-        scale = task.scale(known)
-        scale = scale if np.isfinite(scale) else task.total
-        problem = self._problem((BetaProblem, block), BetaProblem, state, point.W, scale)
+        known = point if point.loss is not None else split.with_theta(point, theta)
+        scale = split.scale(known)
+        scale = scale if np.isfinite(scale) else split.total
+        state = partial(BetaProblem, split, point.W)
+        problem = self._problem((BetaProblem, block), state, point.W, scale)
         self._solve(problem, accuracy)
         found = problem.answer()
         theta = np.r_[found.x[: block.free], onto_balls(block, found.x[block.free :])]
-        moved = with_theta(task, point, theta)
-        if point.loss is not None and not task.objective(moved) <= task.objective(point):
+        moved = split.with_theta(point, theta)
+        if point.loss is not None and not split.objective(moved) <= split.objective(point):
             moved = point  # the solver's error exceeds what was left to gain
         return replace(moved, multipliers=point.multipliers | found.multipliers)
 
     def minimise(self, block: Coefficients, model: Model, scale: float) -> StepSolution:
         """Newton's model, within the block's constraints."""
-        key = ModelProblem, block
-        problem = self._problem(
-            key, ModelProblem, lambda: ModelProblem(block, model, scale), model, scale
-        )
+        state = partial(ModelProblem, block, model, scale)
+        problem = self._problem((ModelProblem, block), state, model, scale)
         self._solve(problem, self.accuracy)
         return problem.answer()
 
-    def _problem(self, key: Any, kind: type, state: Callable[[], cp.Problem], *numbers: Any) -> Any:
-        """The problem of this form, stated and compiled only once, with these numbers in it."""
+    def _problem(self, key: Any, state: Callable[[], cp.Problem], *numbers: Any) -> Any:
+        """The problem of this form, stated only once, with these numbers in it."""
         started = time.perf_counter()
         if key not in self._problems:
             self._problems[key] = state()
-            if not isinstance(self._problems[key], kind):
-                raise ValueError(
-                    "A fit cannot reuse the problem that an overridden weight_step or beta_step "
-                    "returns. Change the program's constraints instead."
-                )
         self._problems[key].load(*numbers)
         self.compile_time += time.perf_counter() - started
         return self._problems[key]
@@ -169,10 +153,11 @@ class ConicSolver(StepSolver):
     def solve(self, problem: StepProblem) -> None:
         if (
             isinstance(problem, BetaProblem)
-            and self._by_models(problem.task)
+            and self._by_models(problem.split)
             and not problem.edited
         ):
-            record_newton(problem, self, problem.task, partial(newton, solve_model=self.minimise))
+            point = newton(problem.split, Point(problem.W), general=self.minimise, direct=False)
+            record_newton(problem, self, point)
         else:
             self._solve(problem, self.accuracy)
 
@@ -181,13 +166,13 @@ class ConicSolver(StepSolver):
         with problem.equilibrated():
             self._solve_equilibrated(problem, accuracy)
         if isinstance(problem, WeightProblem) and not problem.has_duals:  # as under SCIP
-            W = np.maximum(problem.task.W.value, 0)
+            W = np.maximum(problem.split.W.value, 0)
             record_weights(problem, W, problem.solver_stats, problem.status)
         self.succeeded = True
 
     def _solve_equilibrated(self, problem: StepProblem, accuracy: float) -> None:
         if not (
-            self._profile.rescale and isinstance(problem, WeightProblem) and problem.task.unit != 1
+            self._profile.rescale and isinstance(problem, WeightProblem) and problem.split.unit != 1
         ):
             return self._run(problem, accuracy)
         if problem not in self._rescaled:
@@ -217,7 +202,9 @@ class ConicSolver(StepSolver):
 
     def _call(self, problem: StepProblem, options: Mapping[str, Any]) -> None:
         def solve() -> None:
-            given = {"ignore_dpp": not problem.is_dpp(), **deepcopy(options)}
+            given = deepcopy(dict(options))
+            if self._profile.same_pattern and not problem.compiles_once:
+                given["warm_start"] = False
             # The loop judges every answer itself, and the certificate reports on the last.
             with quietly(), np.errstate(all="ignore"):
                 problem.solve(solver=self._profile.interface or self.name, **given)

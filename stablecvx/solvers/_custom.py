@@ -9,10 +9,11 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from ..autodiff import flatten
 from ..errors import SolverFailure
-from ..steps import ConvexTerm, Point, SquaredNorm, Task, flatten
+from ..steps import Point, Split, WholeSolver, onto_balls
+from ..terms import ConvexTerm, SquaredNorm
 from ._matrices import CONES
-from .core import WholeSolver, onto_balls, with_theta
 
 WHOLE = "program"
 
@@ -74,11 +75,11 @@ class CustomWhole(WholeSolver):
         super().__init__(method.name, accuracy, options)
         self._function = method.function
 
-    def iterates(self, task: Task, start: Point) -> Iterator[Point]:
-        variables, values = task.inputs(start)
+    def iterates(self, split: Split, start: Point) -> Iterator[Point]:
+        variables, values = split.inputs(start)
         for variable, value in zip(variables, values):
             variable.value = variable.project(value)
-        whole = WholeProgram(_problem(task.stated()), task.W, task.source)
+        whole = WholeProgram(_problem(split), split.W, split.program)
         result = self._function(whole, self.accuracy, **self.options)
         for iterations in result if isinstance(result, Iterator) else [result]:
             self.work.settings = {"accuracy": self.accuracy, **self.options}
@@ -86,22 +87,22 @@ class CustomWhole(WholeSolver):
             W, *others = (variable.value for variable in variables)
             if any(value is None or not np.isfinite(value).all() for value in (W, *others)):
                 raise SolverFailure(self.name, "whole program", "its answer is not finite")
-            self.succeeded, point = True, Point(np.clip(W, *task.box))
-            if (block := task.coefficients) is not None:
+            self.succeeded, point = True, Point(np.clip(W, *split.box))
+            if (block := split.coefficients) is not None:
                 theta = flatten(others)
                 theta = np.r_[theta[: block.free], onto_balls(block, theta[block.free :])]
-                point = with_theta(task, point, theta)
+                point = split.with_theta(point, theta)
             yield point
 
 
-def _problem(task: Task) -> cp.Problem:
-    objective: Any = cp.Constant(task.constant)
-    for limit in filter(lambda limit: limit.penalty, task.limits):
+def _problem(split: Split) -> cp.Problem:
+    objective: Any = cp.Constant(split.constant)
+    for limit in filter(lambda limit: limit.penalty, split.limits):
         assert isinstance(term := limit.term, ConvexTerm | SquaredNorm)
         value = term.expression if isinstance(term, ConvexTerm) else cp.sum_squares(term.inner)
         objective += limit.penalty * value
-    if (block := task.coefficients) is not None:
-        objective += block.loss.stated.expression
+    if (block := split.coefficients) is not None:
+        objective += block.loss.expression
         for ball, norm in (block.l1, cp.norm1), (block.l2, cp.sum_squares):
             objective += ball.penalty * norm(block.variables[-1]) if ball.penalty else 0
-    return cp.Problem(cp.Minimize(objective), list(task.constraints.values()))
+    return cp.Problem(cp.Minimize(objective), list(split.constraints.values()))

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..steps import AffineNorm, Point, Task
-from .core import WholeSolver, with_theta
+from ..steps import Point, Split, WholeSolver
+from ..terms import AffineNorm
 
 _STEPS_PER_ROUND = 10
 #: Each backtracking search starts from the last step size times this.
@@ -24,30 +24,30 @@ class GradientSolver(WholeSolver):
         if options:
             raise ValueError("GRADIENT has no solver_options.")
 
-    def check(self, task: Task) -> None:
-        block, held = task.coefficients, [limit for limit in task.limits if limit.bounded]
-        if block is None or task.source is not None or any(not limit.exact for limit in held):
+    def check(self, split: Split) -> None:
+        block, held = split.coefficients, [limit for limit in split.limits if limit.bounded]
+        if block is None or any(not limit.equality for limit in held):
             raise ValueError("GRADIENT solves only the penalised forms, such as PenalizedDWR.")
-        if task.rows or task.others or block.others:
+        if split.linear or split.others or block.others:
             raise ValueError("GRADIENT cannot take extra constraints or keep_class_share.")
-        totals = [x for x in held if isinstance(x.term, AffineNorm) and np.ptp(x.term.matrix) == 0]
+        totals = [x for x in held if isinstance(x.term, AffineNorm) and x.term.affine.is_total]
         if block.constraints or len(totals) < len(held):
             raise ValueError("GRADIENT takes an infinite multiplier only on the weights' total.")
         if not block.loss.smooth:
             raise ValueError("GRADIENT needs a smooth loss.")
 
-    def iterates(self, task: Task, start: Point) -> Iterator[Point]:
-        point, objective = start, task.objective(start)
-        sizes = {_move_beta: 1 / task.total, _move_omega: task.total / task.scale(start)}
+    def iterates(self, split: Split, start: Point) -> Iterator[Point]:
+        point, objective = start, split.objective(start)
+        sizes = {_move_beta: 1 / split.total, _move_omega: split.total / split.scale(start)}
         while True:
             before = objective
             self.work.iterations += _STEPS_PER_ROUND
             for _ in range(_STEPS_PER_ROUND):
                 for move in sizes:
-                    trial_at = move(task, point)
+                    trial_at = move(split, point)
                     for size in _GROWTH * sizes[move] * 0.5 ** np.arange(40):
                         trial = trial_at(size)
-                        if (value := task.objective(trial)) < objective:
+                        if (value := split.objective(trial)) < objective:
                             point, objective, sizes[move] = trial, value, size
                             break
             if not objective < before:
@@ -55,31 +55,31 @@ class GradientSolver(WholeSolver):
             yield point
 
 
-def _move_beta(task: Task, point: Point) -> Trial:
-    block = task.coefficients
+def _move_beta(split: Split, point: Point) -> Trial:
+    block = split.coefficients
     assert block is not None and point.theta is not None
-    model = block.loss.model(point.W, point.theta)
+    model = block.loss.expand(point.W, point.theta).model
     gradient = model.target @ model.root + 2 * block.l2.penalty * model.centre
 
     def trial(size: float) -> Point:
         beta = model.centre - size * gradient
         beta = np.sign(beta) * np.maximum(np.abs(beta) - size * block.l1.penalty, 0)
-        return with_theta(task, point, model.complete(beta))
+        return split.with_theta(point, model.complete(beta))
 
     return trial
 
 
-def _move_omega(task: Task, point: Point) -> Trial:
+def _move_omega(split: Split, point: Point) -> Trial:
     assert point.loss is not None
     W, gradient = point.W, point.loss.gradient(point.W)
-    for limit in filter(lambda limit: limit.penalty, task.limits):
+    for limit in filter(lambda limit: limit.penalty, split.limits):
         gradient = gradient + limit.penalty * limit.term.gradient(point.moments(limit.term))
-    fixed = any(limit.exact for limit in task.limits)
+    fixed = any(limit.equality for limit in split.limits)
     if fixed:  # ω stays on a sphere
-        gradient = gradient - W @ gradient / task.total
+        gradient = gradient - W @ gradient / split.total
 
     def trial(size: float) -> Point:
         moved = W * (1 - 2 * size * gradient) ** 2
-        return point.at(moved * (task.total / moved.sum()) if fixed else moved)
+        return point.at(moved * (split.total / moved.sum()) if fixed else moved)
 
     return trial

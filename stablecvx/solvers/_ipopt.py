@@ -13,10 +13,12 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from ..autodiff import flatten, swap
 from ..common import Array
 from ..errors import SolverFailure
-from ..steps import ConvexTerm, DerivedNorm, Limit, Point, SquaredNorm, Task, flatten, swap
-from .core import WholeSolver, onto_balls, with_theta
+from ..moments import Passes
+from ..steps import Limit, Point, Split, WholeSolver, onto_balls, standard_basis
+from ..terms import ConvexTerm, GeneralBalance, SquaredNorm, StatedNorm
 
 _STEP = "whole program"
 #: Threads share the warning filters, so they must take turns to change and restore them.
@@ -26,9 +28,9 @@ _FILTERS = threading.Lock()
 class IpoptSolver(WholeSolver):
     lifts = True
 
-    def iterates(self, task: Task, start: Point) -> Iterator[Point]:
-        whole = _WholeProblem(task.stated(), start, task.scale(start))
-        problem, block = whole.problem, task.coefficients
+    def iterates(self, split: Split, start: Point) -> Iterator[Point]:
+        whole = _WholeProblem(split.stated(), start, split.scale(start))
+        problem, block = whole.problem, split.coefficients
         settings = {"tol": self.accuracy, "bound_relax_factor": 0.0, "print_level": 0, "sb": "yes"}
         self.work.settings = settings = settings | self.options
         scratch = TemporaryDirectory(ignore_cleanup_errors=True)
@@ -53,41 +55,41 @@ class IpoptSolver(WholeSolver):
         self.claimed, self.succeeded = problem.status == cp.OPTIMAL, True
         self.work.iterations += sum(map(int, re.findall(r"Number of Iterations\.+: (\d+)", text)))
         self.compile_time += problem.compilation_time or 0.0
-        point = Point(np.clip(task.unit * whole.w.value, whole.lower, task.box[1]))
+        point = Point(np.clip(split.unit * whole.w.value, whole.lower, split.box[1]))
         if block is not None:
             theta = flatten(variable.value for variable in whole.coefficients)
             theta = np.r_[theta[: block.free], onto_balls(block, theta[block.free :])]
-            point = with_theta(task, point, theta)
+            point = split.with_theta(point, theta)
         yield point
 
 
 class _WholeProblem:
-    """The task's own expressions, on fresh variables that hold the starting point.
+    """The split's own expressions, on fresh variables that hold the starting point.
 
     The moments and the residuals get variables too. Otherwise the Hessian of the Lagrangian would
     be a dense n x n matrix.
     """
 
-    def __init__(self, task: Task, start: Point, scale: float) -> None:
-        self._start, self.lower = start, np.full(task.n, task.box[0])
-        for _, term in task.non_convex:
+    def __init__(self, split: Split, start: Point, scale: float) -> None:
+        self._start, self.lower = start, np.full(split.n, split.box[0])
+        for _, term in split.non_convex:
             kept = term.kept_rows(start.W)[0]
             self.lower[kept] = np.maximum(self.lower[kept], term.least_weight)
-        self.w = _variable(start.W / task.unit, bounds=[self.lower / task.unit, None])
-        self._old, values = task.inputs(start)
+        self.w = _variable(start.W / split.unit, bounds=[self.lower / split.unit, None])
+        self._old, values = split.inputs(start)
         self.coefficients = [_variable(value) for value in values[1:]]
-        self._new = [task.unit * self.w, *self.coefficients]
-        others = [*(rows.constraint for rows in task.rows), *task.others.values()]
+        self._new = [split.unit * self.w, *self.coefficients]
+        others = [*(each.constraint for each in split.linear), *split.others.values()]
         self._constraints = [self._own(constraint) for constraint in others]
-        objective = sum(self._hold(limit) for limit in task.limits)
-        if (block := task.coefficients) is not None:
+        objective = sum(self._hold(limit) for limit in split.limits)
+        if (block := split.coefficients) is not None:
             beta = self.coefficients[-1]
-            objective += self._own(block.loss.stated.expression)
+            objective += self._own(block.loss.expression)
             objective += block.l1.penalty * cp.norm1(beta) if block.l1.penalty else 0
             objective += block.l2.penalty * cp.sum_squares(beta) if block.l2.penalty else 0
             held = map(self._own, block.constraints.values())
             self._constraints += [beta == 0] if block.pinned else held
-        self.problem = cp.Problem(cp.Minimize(objective * (task.n / scale)), self._constraints)
+        self.problem = cp.Problem(cp.Minimize(objective * (split.n / scale)), self._constraints)
 
     def _own(self, expression: Any) -> Any:
         return swap(expression, self._old, self._new)
@@ -101,7 +103,7 @@ class _WholeProblem:
             assert isinstance(term, SquaredNorm)
             size = term.natural_size
             residual = self._residual(term, size)
-            if limit.exact:
+            if limit.equality:
                 self._constraints.append(residual == 0)
                 return 0
             if limit.bounded and (residual.size == 1 or term.order != 2):
@@ -117,16 +119,16 @@ class _WholeProblem:
         return limit.penalty * size**2 * value if limit.penalty else 0
 
     def _residual(self, term: SquaredNorm, size: float) -> Any:
-        if not isinstance(term, DerivedNorm):
+        if not isinstance(term, StatedNorm):
             return cp.vec(self._own(term.inner), order="F") / size
-        W = self._start.W
-        moments, residual = (
-            _variable(term.basis @ W),
-            _variable(term.residual(term.moments(W)) / size),
-        )
+        W, general = self._start.W, GeneralBalance(term, Passes())
+        basis, change = standard_basis(general)
+        moments, at_start = _variable(basis @ W), general.moments(W)
+        unused = at_start - change @ moments.value  # the residual does not depend on those
+        residual = _variable(general.residual(at_start) / size)
         self._constraints += [
-            moments == term.basis @ self._new[0],
-            residual == term.residual_in(moments, W) / size,
+            moments == basis @ self._new[0],
+            residual == general.residual_in(change @ moments + unused) / size,
         ]
         return residual
 

@@ -16,22 +16,13 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.problems.problem import SolverStats
 
+from ..autodiff import affine_map, quote, variable_ids
 from ..errors import SolverFailure
-from ..steps import (
-    Cone,
-    StepProblem,
-    Task,
-    WeightProblem,
-    affine_map,
-    quote,
-    read_dual,
-    variable_ids,
-)
+from ..steps import Cone, Split, StepProblem, WeightProblem, read_dual, record_link_duals
 from ._conic import ConicSolver
 from ._rescaled import UnitWeights
 from ._settings import Profile
 from ._tangent import Secant, Tangent
-from .core import record_link_duals
 
 _MOST_QPS = 60
 #: A QP that takes more iterations than this is a sign that the step's feasible set is thin.
@@ -164,10 +155,10 @@ class QPSolver(ConicSolver):
         #: Called before each QP is solved, with its step, the QP, and the constant that it omits.
         self.watcher: Callable[[StepProblem, StepProblem, float], None] | None = None
 
-    def _by_models(self, task: Task) -> bool:
+    def _by_models(self, split: Split) -> bool:
         """A quadratic loss is its own model, which is smaller than a QP with n rows."""
-        assert task.coefficients is not None
-        return task.coefficients.loss.quadratic or super()._by_models(task)
+        assert split.coefficients is not None
+        return split.coefficients.loss.quadratic or super()._by_models(split)
 
     def solve(self, problem: StepProblem) -> None:
         super().solve(problem)

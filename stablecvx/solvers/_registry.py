@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-import psutil
-
-from ..steps import DerivedNorm, Task, on_weights
+from ..common import check_memory
+from ..steps import Solver, Split, StepSolver, WholeSolver, Work, states_factors
+from ..terms import Balance
 from ._conic import ConicSolver
 from ._routes import FAST, GENERAL, Route, is_auto, is_known, name_of, route, takes_steps
-from .core import Solver, StepSolver, WholeSolver, Work
 
 DEFAULT_ACCURACY = 1e-9
 
@@ -19,22 +18,23 @@ DEFAULT_ACCURACY = 1e-9
 _CLARABEL_ENTRIES = 25_000
 _BYTES_PER_ENTRY = 400  # of the matrix of moments, through CVXPY's copies and a factorisation
 _BYTES_TO_FACTOR = 50  # the same, where the solver gets only an n x n factor of it
-_ALWAYS_FITS = 1e8  # bytes
 #: The accuracy of the solves that a certificate or a refusal rests on, whatever the user asked.
 _TIGHT = 1e-10
 
 Options = Mapping[str, Any]
 
 
-def _residuals(task: Task) -> int:
-    terms = (term.stated for _, term in task.non_convex)
-    return sum(term.reduction.shape[0] for term in terms if isinstance(term, DerivedNorm))
+def _residuals(split: Split) -> int:
+    return sum(term.residuals for _, term in split.non_convex if isinstance(term, Balance))
 
 
-def choose(solver: object, task: Task, weights: bool, bare: Options, edited: bool = False) -> Route:
+def choose(
+    solver: object, split: Split, weights: bool, bare: Options, edited: bool = False
+) -> tuple[Route, str | None]:
     """Resolve ``"auto"`` for one step, and refuse a solver that cannot take it.
 
-    ``bare`` has the options that are not keyed by a solver. They say which solver is meant.
+    ``bare`` has the options that are not keyed by a solver. They say which solver is meant. The
+    second result is DUAL's objection, if that is why the step goes to another solver.
     """
     automatic = is_auto(solver)
     chosen = route(FAST if automatic else solver)
@@ -43,9 +43,9 @@ def choose(solver: object, task: Task, weights: bool, bare: Options, edited: boo
             f"{chosen.name} solves the whole program; it cannot be the solver of one step."
         )
     if automatic and bare:
-        small = task.n * _residuals(task) <= _CLARABEL_ENTRIES
+        small = split.n * _residuals(split) <= _CLARABEL_ENTRIES
         chosen = route(GENERAL) if small or set(bare) != {"max_iter"} else chosen
-    objection = chosen.kind.objection(task, weights)
+    objection = chosen.kind.objection(split, weights)
     if edited and chosen.name == FAST:
         objection = "its parameters have been changed"
     if objection and not automatic:
@@ -56,24 +56,22 @@ def choose(solver: object, task: Task, weights: bool, bare: Options, edited: boo
         )
     chosen = route(GENERAL) if objection else chosen
     if weights:
-        _check_memory(chosen, task)
-    return chosen
+        _check_memory(chosen, split, objection)
+    return chosen, objection
 
 
-def _check_memory(solver: Route, task: Task) -> None:
-    n, most = task.n, sum(term.inner.size for _, term in task.non_convex)
-    if not solver.kind.lifts or n * most * _BYTES_PER_ENTRY <= _ALWAYS_FITS:
+def _check_memory(solver: Route, split: Split, objection: str | None = None) -> None:
+    n, pairs = split.n, _residuals(split)
+    if not (solver.kind.lifts and pairs):
         return
-    pairs, present = _residuals(task), psutil.virtual_memory().total
     needed = n * pairs * _BYTES_PER_ENTRY
-    if issubclass(solver.kind, StepSolver) and all(on_weights(x) for x, _ in task.non_convex):
+    if issubclass(solver.kind, StepSolver) and all(states_factors(x) for x, _ in split.non_convex):
         needed = n * pairs * _BYTES_TO_FACTOR + n * n * _BYTES_PER_ENTRY
-    if needed > present:
-        raise ValueError(
-            f"{solver.name} needs the lifted matrix of {pairs:,} pairs x {n:,} rows, about "
-            f"{needed / 1e9:,.0f} GB to solve with, and this machine has {present / 1e9:.0f} "
-            "GB. Use solver='DUAL', which never forms it but takes no extra constraints."
-        )
+    subject = f"{solver.name} needs the lifted matrix of {pairs:,} pairs x {n:,} rows"
+    advice = "Use solver='DUAL', which never forms it."
+    if objection:
+        advice = f"DUAL never forms it, but cannot take this step: {objection}."
+    check_memory(needed, subject, advice)
 
 
 def tight_solver() -> ConicSolver:
@@ -100,16 +98,20 @@ def make(solver: Route, accuracy: float, keyed: Mapping[str, Options], bare: Opt
 
 @dataclass(frozen=True)
 class Solvers:
-    """The solvers of one fit. With a ``whole`` method, the other two find its start."""
+    """The solvers of one fit. With a ``whole`` method, the other two find its start.
+
+    ``fallbacks`` says, for each step that ``"auto"`` did not give to DUAL, why not.
+    """
 
     weights: StepSolver
     coefficients: StepSolver
     whole: WholeSolver | None = None
+    fallbacks: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def assign(
         cls,
-        task: Task,
+        split: Split,
         solver: object = "auto",
         beta_solver: object = None,
         accuracy: float = DEFAULT_ACCURACY,
@@ -124,14 +126,15 @@ class Solvers:
                 )
             _refuse_unused({method.name}, keyed)
             whole = make(method, accuracy, keyed, bare)
-            whole.check(task)
-            _check_memory(method, task)
-            steps = cls.assign(task)
+            whole.check(split)
+            _check_memory(method, split)
+            steps = cls.assign(split)
             return cls(steps.weights, steps.coefficients, whole)
         asked = solver, solver if beta_solver is None else beta_solver
-        first = second = choose(asked[0], task, True, bare)
-        if task.coefficients is not None:
-            second = choose(asked[1], task, False, bare)
+        first, reason = choose(asked[0], split, True, bare)
+        second, reasons = first, {"weight step": reason}
+        if split.coefficients is not None:
+            second, reasons["beta step"] = choose(asked[1], split, False, bare)
         if bare and first.name != second.name:
             if beta_solver is not None:
                 example: dict[str, Any] = {name: {} for name in sorted([first.name, second.name])}
@@ -140,7 +143,10 @@ class Solvers:
         possible = (FAST, GENERAL) if any(map(is_auto, asked)) else ()
         _refuse_unused({first.name, second.name, *possible}, keyed)
         made = make(first, accuracy, keyed, bare)
-        return cls(made, made if first.name == second.name else make(second, accuracy, keyed, bare))
+        other = made if first.name == second.name else make(second, accuracy, keyed, bare)
+        if isinstance(other, ConicSolver):
+            other.only_models = is_auto(asked[1]) and not bare
+        return cls(made, other, None, {step: why for step, why in reasons.items() if why})
 
     @property
     def _all(self) -> list[Solver]:
@@ -152,12 +158,15 @@ class Solvers:
         return self.whole.name if self.whole else "+".join(solver.name for solver in self._all)
 
     @property
-    def compile_time(self) -> float:
-        return sum(solver.compile_time for solver in self._all)
-
-    @property
     def claimed(self) -> bool:
         return (self.whole or self.weights).claimed
+
+    def take_compile_time(self) -> float:
+        """The seconds spent on compiling since the last call."""
+        total = sum(solver.compile_time for solver in self._all)
+        for solver in self._all:
+            solver.compile_time = 0.0
+        return total
 
     def take_work(self) -> Work:
         """What the solvers have done since the last call. A whole method's start is left out."""
@@ -167,10 +176,6 @@ class Solvers:
                 total.add(solver.work)
             solver.work = Work()
         return total
-
-    def accelerate(self, task: Task) -> Task:
-        """The task with the solvers' fast twins in place of the expressions that they know."""
-        return self.coefficients.for_coefficients(self.weights.for_weights(task))
 
 
 def _refuse_unused(possible: set[str], keyed: dict[str, Options]) -> None:

@@ -8,7 +8,8 @@ from typing import Any
 import cvxpy as cp
 from cvxpy.atoms.affine.sum import Sum
 
-from ..steps import StepProblem, WeightProblem, read_dual, substitute, summands
+from ..autodiff import substitute, summands
+from ..steps import StepProblem, WeightProblem, read_dual
 
 
 class UnitWeights:
@@ -18,9 +19,9 @@ class UnitWeights:
     """
 
     def __init__(self, step: WeightProblem, divisor: float = 1.0, total: Any = None) -> None:
-        self._step, self.W, self.unit = step, step.task.W, step.task.unit
-        self._units = self.unit * (1.0 if step.counted is None else step.task.counts.mass**0.5)
-        self.w, self._divisor, self._total = cp.Variable(step.task.n, nonneg=True), divisor, total
+        self._step, self.W, self.unit = step, step.split.W, step.split.unit
+        self._units = self.unit * (1.0 if step.counted is None else step.split.counts.mass**0.5)
+        self.w, self._divisor, self._total = cp.Variable(step.split.n, nonneg=True), divisor, total
 
     def factor(self, vector: Any) -> float | None:
         """c, if the vector has the norm of ``c * w``."""
@@ -57,7 +58,7 @@ class Rescaled:
     """The whole step in those weights, for a conic solver."""
 
     def __init__(self, step: WeightProblem) -> None:
-        self._step, self._weights = step, UnitWeights(step, math.sqrt(step.task.n))
+        self._step, self._weights = step, UnitWeights(step, math.sqrt(step.split.n))
         constraints = {name: self._weights.of(each) for name, each in step.named.items()}
         self.problem = StepProblem(self._weights.of(step.objective.expr), constraints)
         self.problem.kind = step.kind

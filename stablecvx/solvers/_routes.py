@@ -15,6 +15,7 @@ import cvxpy as cp
 from cvxpy.reductions.solvers.solver import Solver as Interface
 from cvxpy.settings import SOLVERS as _CVXPY
 
+from ..dual import DualSolver
 from ._conic import ConicSolver
 from ._custom import WHOLE, CustomWhole, Method
 from ._gradient import GradientSolver
@@ -22,7 +23,6 @@ from ._ipopt import IpoptSolver
 from ._matrices import MatrixInterface
 from ._qp import QPSolver
 from ._settings import Profile, profile_of
-from .dual import DualSolver
 
 #: A name, one of CVXPY's solver objects, or what `register_solver` returns.
 SolverLike = str | Interface | Method

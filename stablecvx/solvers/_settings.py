@@ -28,6 +28,9 @@ class Profile:
     first_order: bool = False
     #: Whether it needs weights that average 1. CRLR's sum to 1, which defeats ECOS and slows SCS.
     rescale: bool = True
+    #: Whether a warm start needs the matrices' zeros to stay where they were. They may not, when
+    #: a step is compiled anew.
+    same_pattern: bool = False
     #: At its iteration limit, or on a numerical error, it starts afresh with each of these in turn.
     retries: tuple[Options, ...] = ()
     #: If it catches Ctrl-C itself: whether its raw result says so, which CVXPY calls a failure.
@@ -74,6 +77,7 @@ _PROFILES = {
         lambda e: _tolerances(e, "eps_abs", "eps_rel") | {"max_iter": 50_000, "polishing": True},
         lambda result: (result.info.prim_res, result.info.dual_res),
         first_order=True,
+        same_pattern=True,
         retries=({"adaptive_rho_interval": 500}, {"adaptive_rho": False, "rho": 1.0}),
         interrupted=lambda result: "interrupted" in result.info.status,
     ),

@@ -1,84 +1,25 @@
-"""What follows from a CVXPY problem alone: its two blocks, their derivatives and their steps.
+"""A CVXPY problem split into its two blocks, and the convex step in each.
 
 Nothing here knows about DWR or CRLR. These names are for the other packages, not for users.
 """
 
-from ._beta_step import BetaProblem, ModelProblem
-from ._counts import Counts
-from ._family import Reader
-from ._flags import Flags
-from ._loss import DerivedLoss, Loss
-from ._model import Metric, Model, safe_cholesky, solve_triangular, triangular_factor
-from ._printing import quote
-from ._problem import Cone, StepProblem, read_dual, write_dual
-from ._residual import DerivedNorm
-from ._tape import Tape
-from ._task import Ball, Coefficients, Limit, Multipliers, Point, Rows, Task
-from ._terms import (
-    AffineNorm,
-    ConvexTerm,
-    Dispersion,
-    LinearTerm,
-    NonConvexNorm,
-    SquaredNorm,
-    Term,
-    affine_map,
-    dense,
+from ._beta_problem import BetaProblem, ModelProblem
+from ._conditions import Conditions, conditions_at, normals_of
+from ._multipliers import NEAR_LINEAR, box_multipliers, fit_multipliers, solve_normal_equations
+from ._newton import (
+    ModelSolver,
+    minimise_model,
+    newton,
+    onto_balls,
+    record_newton,
+    refuse_separable,
 )
-from ._trees import flatten, largest, substitute, summands, swap, unflatten, variable_ids
+from ._problem import Cone, StepProblem, read_dual, write_dual
+from ._protocol import Solver, StepSolver, WholeSolver
+from ._reader import Reader, name_constraints
+from ._split import Coefficients, Limit, LinearConstraint, Multipliers, Point, Split, unused_name
+from ._step_duals import record_link_duals, record_weights
 from ._violation import FEASIBILITY, excess, relative_excess, sides, violation_of
-from ._weight_step import StepSolution, WeightProblem, WeightStep, on_weights
-
-__all__ = [
-    "FEASIBILITY",
-    "AffineNorm",
-    "Ball",
-    "BetaProblem",
-    "Coefficients",
-    "Cone",
-    "ConvexTerm",
-    "Counts",
-    "DerivedLoss",
-    "DerivedNorm",
-    "Dispersion",
-    "Flags",
-    "Limit",
-    "LinearTerm",
-    "Loss",
-    "Metric",
-    "Model",
-    "ModelProblem",
-    "Multipliers",
-    "NonConvexNorm",
-    "Point",
-    "Reader",
-    "Rows",
-    "SquaredNorm",
-    "StepProblem",
-    "StepSolution",
-    "Tape",
-    "Task",
-    "Term",
-    "WeightProblem",
-    "WeightStep",
-    "affine_map",
-    "dense",
-    "excess",
-    "flatten",
-    "largest",
-    "on_weights",
-    "quote",
-    "read_dual",
-    "relative_excess",
-    "safe_cholesky",
-    "sides",
-    "solve_triangular",
-    "substitute",
-    "summands",
-    "swap",
-    "triangular_factor",
-    "unflatten",
-    "variable_ids",
-    "violation_of",
-    "write_dual",
-]
+from ._weight_problem import WeightProblem, standard_basis, states_factors
+from ._weight_step import StepSolution, WeightStep
+from ._work import WORK_COLUMNS, Work

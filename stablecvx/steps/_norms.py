@@ -1,4 +1,4 @@
-"""Recognise the many ways of writing a norm or a sum of squares."""
+"""Recognise the many ways of writing a norm, a sum of squares, and a bound on one."""
 
 from __future__ import annotations
 
@@ -11,8 +11,11 @@ import cvxpy as cp
 from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.pnorm import Pnorm
+from cvxpy.constraints import Inequality
 
-from ._trees import Node, scalar_value, summands
+from ..autodiff import Node, scalar_value, summands, variable_ids
+
+Pieces = list[tuple[float, Node]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,3 +86,15 @@ def _squares_of(node: Node) -> tuple[Node, float] | None:
         return None
     found = _norm_of(node.args[0])
     return (found[0] if found and found[1] == 2 else node.args[0]), 1.0
+
+
+def is_scalar_bound(constraint: Node) -> bool:
+    return isinstance(constraint, Inequality) and constraint.size == 1
+
+
+def left_side(constraint: Node) -> tuple[Pieces, float]:
+    """A scalar inequality, with its variables on the left and one number on the right."""
+    pieces = [*summands(constraint.args[0]), *summands(constraint.args[1], factor=-1.0)]
+    numbers = [(factor, scalar_value(node)) for factor, node in pieces]
+    bound = -sum(factor * number for factor, number in numbers if number is not None)
+    return [piece for piece in pieces if variable_ids(piece[1])], bound + 0.0

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
@@ -12,9 +13,12 @@ import numpy as np
 from cvxpy.problems.problem import SolverStats
 from cvxpy.reductions.solution import Solution
 
+from ..autodiff import Node, describe
 from ..common import warn
-from ._printing import describe
-from ._trees import Node
+
+#: CVXPY's memory for compiling parameters can grow with their size times the problem's. So with
+#: more entries than this they are compiled as constants, anew for each solve.
+_MOST_PARAMETERS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +40,7 @@ class Scaling:
 
 
 class StepProblem(cp.Problem):
-    """A convex step. Its parameters change from round to round, so it is compiled only once.
+    """A convex step. Its parameters change from round to round, so it is stated only once.
 
     Attributes
     ----------
@@ -72,6 +76,22 @@ class StepProblem(cp.Problem):
     @property
     def bounds(self) -> dict[str, cp.Constraint]:
         return self.named
+
+    @cached_property
+    def compiles_once(self) -> bool:
+        return sum(x.size for x in self.parameters()) <= _MOST_PARAMETERS and self.is_dpp()
+
+    def get_problem_data(
+        self,
+        solver: Any,
+        gp: bool = False,
+        enforce_dpp: bool = False,
+        ignore_dpp: bool = False,
+        *arguments: Any,
+        **options: Any,
+    ) -> Any:
+        ignore_dpp = ignore_dpp or not (enforce_dpp or self.compiles_once)
+        return super().get_problem_data(solver, gp, enforce_dpp, ignore_dpp, *arguments, **options)
 
     @contextmanager
     def equilibrated(self) -> Iterator[None]:

@@ -8,9 +8,8 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
+from ..autodiff import Node, Tape
 from ..common import Array
-from ._tape import Tape
-from ._trees import Node
 
 #: The largest relative violation that a certified point may have.
 FEASIBILITY = 1e-6

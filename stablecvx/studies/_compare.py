@@ -11,7 +11,8 @@ from typing import Any
 
 from ..about import KINDS, TEST_SET
 from ..common import Location, check_count, to_csv
-from ..solvers import DEFAULT_ACCURACY, WORK_COLUMNS, available_solvers, takes_steps
+from ..solvers import DEFAULT_ACCURACY, available_solvers, takes_steps
+from ..steps import WORK_COLUMNS
 from . import _runner
 from ._comparison_report import render
 from ._entries import entries_of

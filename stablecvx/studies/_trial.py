@@ -19,8 +19,8 @@ from ..common import Array
 from ..datasets import make_selection_bias
 from ..estimators import DWR, PenalizedCRLR, PenalizedDWR, claimed
 from ..programs import DWRProgram
-from ..solvers import Work, route, solve_step, takes_bounds, takes_steps
-from ..steps import FEASIBILITY, violation_of
+from ..solvers import route, solve_step, takes_bounds, takes_steps
+from ..steps import FEASIBILITY, Work, violation_of
 from ._entries import Entry
 from ._instances import Instance
 from ._isolation import UNTIMED, Deadline, Stopped, isolated, timed_out

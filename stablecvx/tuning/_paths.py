@@ -11,10 +11,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from ..alternation import least_imbalances
 from ..common import quietly
 from ..errors import InfeasibleBoundsError, WeightWarning
 from ..estimators import Arguments, ess_fraction, feature_names, uniform_imbalance
+from ._frontier import least_imbalances
 from ._units import program_of, uniform_dispersion
 
 _FRACTIONS = (1.0, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array
 from ..common import check_matrix, check_sample_weight
 from ..estimators import Arguments, Posed, ProgramEstimator, uniform_imbalance
 from ..programs import Program
-from ..steps import Dispersion
+from ..terms import Dispersion
 
 
 def program_of(estimator: Any, X: ArrayLike, nominal_total: bool = False) -> Program:
@@ -36,11 +36,9 @@ def program_of(estimator: Any, X: ArrayLike, nominal_total: bool = False) -> Pro
 def uniform_dispersion(program: Program) -> float:
     """The dispersion at uniform weights. It must be a term that sets the effective sample size."""
     name = program.bound_for("dispersion")
-    program.set_bounds(**{name: 1.0})
-    limit = program.derive().limit(name)
-    if limit is None or limit.rooted or not isinstance(limit.term, Dispersion):
+    if not isinstance(term := program.term(name), Dispersion):
         raise ValueError(f"This program's {name} does not bound the effective sample size.")
-    return limit.term.uniform
+    return term.uniform
 
 
 def to_bounds(

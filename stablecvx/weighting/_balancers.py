@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..alternation import Solution, solve
 from ..common import check_sample_weight
 from ..errors import InfeasibleBoundsError
 from ..estimators import (
@@ -21,10 +20,12 @@ from ..estimators import (
     Posed,
     ProgramEstimator,
     ProgramMaker,
+    Solution,
     announce,
     checked,
     feature_names,
     keep_arguments,
+    solve,
 )
 from ..programs import CRLRProgram, DWRProgram, Program, UserConstraints
 from ..solvers import SolverLike
@@ -50,7 +51,7 @@ class _Balancer(ProgramEstimator):
         added = program.extra_constraints.values()
         if any(x is not program.W for constraint in added for x in constraint.variables()):
             raise ValueError(f"{type(self).__name__} has no beta to constrain.")
-        solution = first_stage(arguments, program, automatic)
+        solution = _first_stage(arguments, program, automatic)
         self.weights_ = posed.rows.spread(solution.W)
         self.solver_, self.n_iter_ = solution.solver, solution.rounds
         self.bounds_, self.duals_ = solution.bounds, solution.duals
@@ -63,7 +64,7 @@ class _Balancer(ProgramEstimator):
         return self
 
 
-def first_stage(arguments: Arguments, program: Program, automatic: Collection[str]) -> Solution:
+def _first_stage(arguments: Arguments, program: Program, automatic: Collection[str]) -> Solution:
     """Solve for the weights alone. Bounds that the estimator does not take are not reported."""
     unused = {name for name in program.bounds if name not in arguments.given}
 

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..common import Array, Matrix, dense_columns, is_constant, location_and_scale
+from ..common import Array, Matrix, dense, dense_columns, is_constant, location_and_scale
 from ..metrics import effective_sample_size
-from ..steps import dense
 
 GROUPS = ("treated", "control")
 LISTED = 3  # columns, in a message

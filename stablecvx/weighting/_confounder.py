@@ -63,7 +63,7 @@ class ConfounderBalancer(ProgramEstimator):
     binarize : "auto", float or array of shape (p,)
         Thresholds for all columns. The treatment's is used if ``threshold`` is not given.
     solver, solver_options, accuracy, standardize, tol, max_iter
-        As in `stablecvx.CRLR`. DUAL takes ``"overlap"`` only.
+        As in `stablecvx.CRLR`.
     imbalance_fraction, dispersion_ratio : float
         The rule behind ``"auto"``, as in `stablecvx.CRLR`.
 
@@ -128,7 +128,7 @@ class ConfounderBalancer(ProgramEstimator):
         self.thresholds_ = thresholds(posed.rows.X, self.binarize, posed.rows.counts)
         self.thresholds_[j] = found.cut
         problem = EffectWeights(arguments, posed, j, groups, names[j])
-        solution = problem.solve(self.thresholds_)
+        solution = problem.solve()
         self.weights_ = posed.rows.spread(solution.W)
         self.solver_, self.n_iter_ = solution.solver, solution.rounds
         self.bounds_, self.duals_ = solution.bounds, solution.duals

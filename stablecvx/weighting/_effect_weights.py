@@ -10,12 +10,12 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..alternation import Certificate, alternate
+from ..alternation import FIRST_CEILING, AlternationResult, Certificate, Workspace, alternate
 from ..common import Array, quietly
 from ..errors import InfeasibleBoundsError
 from ..estimators import Arguments, Posed
-from ..programs import ConfounderProgram, CRLRProgram
-from ._balancers import first_stage
+from ..programs import ConfounderProgram
+from ..steps import Reader
 from ._comparison import LISTED, Groups, largest_differences
 
 #: A balance bound that cannot be met is loosened this far from the least towards no weighting.
@@ -64,19 +64,16 @@ class EffectWeights:
         program.W.value = program.uniform
         return float(program.terms["lambda1"].value)
 
-    def solve(self, cuts: Array) -> Solved:
+    def solve(self) -> Solved:
         bounds, automatic = self.arguments.bounds()
         bounds, rule = {name: bounds[name] for name in _BOUNDS}, self.arguments.rule()
-        if self.groups.estimand == "overlap":
-            try:
-                return self._as_crlr(cuts, bounds, automatic)
-            except InfeasibleBoundsError as error:
-                raise InfeasibleBoundsError(
-                    self._obstacle() + str(error), error.suggested_bounds
-                ) from None
         cap = bounds["lambda2"] = inf if "lambda2" in automatic else bounds["lambda2"]
         if "lambda1" in automatic:
-            wanted, least = rule.imbalance_fraction * self.uniform_imbalance, self._least(cap)
+            # With both groups free, balance can always be bought with a few rows. So as in CRLR's
+            # rule, the effective sample size stays at a quarter of the rows.
+            ceiling = FIRST_CEILING / self.groups.counts.sum()
+            most = min(cap, ceiling) if self.groups.estimand == "overlap" else cap
+            wanted, least = rule.imbalance_fraction * self.uniform_imbalance, self._least(most)
             bounds["lambda1"] = wanted if least < wanted else self._loosened(least)
         try:
             found = self._within(bounds)
@@ -100,43 +97,29 @@ class EffectWeights:
     def _loosened(self, least: float) -> float:
         return least + _WAY_BACK * max(self.uniform_imbalance - least, _WAY_BACK * least)
 
+    def _solve(
+        self, program: ConfounderProgram, problem: cp.Problem, **settings: Any
+    ) -> AlternationResult:
+        reader = Reader(program.W, 1 / program.W.size, self.posed.data.counts)
+        with quietly():  # the estimator warns of an uncertified fit under its own name
+            return alternate(problem, program.W, **settings, _workspace=Workspace(reader))
+
     def _within(self, bounds: dict[str, float]) -> Solved:
         program = self._program(**bounds)
         settings = {name: self.arguments.given[name] for name in _SETTINGS}
-        with quietly():  # the estimator warns of an uncertified fit under its own name
-            result = alternate(program.problem(), program.W, **settings)
+        result = self._solve(program, program.problem(), **settings)
         duals = {name: result.duals.get(name, 0.0) for name in bounds}
         if bounds["lambda1"] == 0:  # the equations' multipliers; the slope in λ1 is infinite
             duals["lambda1"] = inf if np.any(duals["lambda1"]) else 0.0
         rounds = max(len(result.history), 1)
         return Solved(program.W.value, bounds, duals, result.certificate, result.solver, rounds)
 
-    def _as_crlr(self, cuts: Array, bounds: dict[str, float], automatic: frozenset[str]) -> Solved:
-        """With both groups free, the program is CRLR's for one treatment, which DUAL solves."""
-        data = self.posed.data
-        mask = np.zeros((len(cuts), len(cuts)), dtype=bool)
-        mask[self.j] = True
-        program = CRLRProgram(
-            data.X,
-            self.posed.rows.y,
-            *bounds.values(),
-            balance_mask=mask,
-            binarize=(cuts - data.location) / data.scale,
-            keep_class_share=True,
-            sample_weight=data.counts,
-        )
-        found = first_stage(self.arguments, program, automatic)
-        return Solved(
-            found.W, found.bounds, found.duals, found.certificate, found.solver, found.rounds
-        )
-
     def _closest(self, program: ConfounderProgram, gaps: cp.Expression) -> Array:
         """The weights that come nearest to balance."""
         program.W.value = program.uniform
         size = float(np.linalg.norm(gaps.value)) or 1.0
-        nearest = cp.Minimize(cp.norm(gaps / size, "fro"))
-        with quietly():
-            alternate(cp.Problem(nearest, program.problem().constraints), program.W)
+        nearest = cp.Minimize(cp.sum_squares(gaps / size))
+        self._solve(program, cp.Problem(nearest, program.problem().constraints))
         return program.W.value
 
     def _least(self, cap: float) -> float:

@@ -14,12 +14,13 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.preprocessing import scale
+from stablecvx.dual import DualSolver, _heavy_rows, _preconditioners
+from stablecvx.moments import _design
 
 import stablecvx
 from stablecvx import CRLR, CRLRCV, DWR, DWRCV
 from stablecvx.common import Progress, _progress, showing_progress
 from stablecvx.programs import CRLRProgram
-from stablecvx.solvers.dual import DualSolver, _curvature, _design, _heavy_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::stablecvx.WeightWarning")
 
@@ -97,7 +98,7 @@ def test_dense_indicators_are_held_as_sparse_and_heavy_rows_change_nothing(kind,
     X, y = categories(kind, 2500)
     X = scale(X.toarray() + np.outer(np.arange(2500) % 7, np.arange(77) == 75))
     assert _design.Design(X).sparse
-    monkeypatch.setattr(_curvature, "_ON_DIAGONAL", 2)
+    monkeypatch.setattr(_preconditioners, "_ON_DIAGONAL", 2)
     monkeypatch.setattr(_heavy_rows, "_SOME_HEAVY", 200)
     model = ESTIMATOR[kind](imbalance_fraction=0.9).fit(X, y)
     assert_solved(model, X, y)

@@ -4,10 +4,10 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from oracles import BALANCE, DISPERSION, ESTIMATOR, PROGRAM, TERMS, assert_solved, both, uncentred
+from stablecvx.dual import _ascent
 
 import stablecvx
 from stablecvx.solvers import solve_step
-from stablecvx.solvers.dual import _ascent
 from stablecvx.steps import DerivedNorm
 
 pytestmark = pytest.mark.filterwarnings("ignore::stablecvx.WeightWarning")

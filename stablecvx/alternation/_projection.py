@@ -1,0 +1,140 @@
+"""Put a step's answer exactly on the program's constraints.
+
+A solver leaves a small error, and a linearisation a second-order one. Newton's method along the
+normals of the active constraints removes both, and changes the objective only to second order. So
+every iterate is feasible, and the objectives of two rounds can be compared without noise.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..common import Array
+from ..steps import (
+    Conditions,
+    Point,
+    Split,
+    conditions_at,
+    excess,
+    normals_of,
+    solve_normal_equations,
+)
+
+#: The relative error that is aimed for, the least that can be asked, and the most that may be left
+#: once rounding stops Newton's method from making progress.
+_EXACT, _FINEST, _MOST_LEFT = 1e-11, 2e-15, 1e-8
+#: A bound with a multiplier that is slack by less than this is meant to be active. After a rough
+#: step, so is one that is slack by this multiple of its precision, which the next would not see.
+_SNAP, _UNSEEN = 1e-5, 2.0
+#: The violation allowed where there is no normal to move along, a tenth of the certificate's.
+_AT_KINK = 1e-7
+#: A move that takes this fraction of the slack of a weight that matters is not a small correction.
+_TOO_FAR, _MATTERS = 0.9, 1e-6
+#: After correcting an error this small, the normals are as good as unchanged.
+_SAME_NORMALS = 1e-4
+_MOST_ITERATIONS = 8
+#: The same two limits under exact balance. That often holds only once every row of a rare flag is
+#: dropped, and Newton's method converges slowly to such a point.
+_EXACT_BALANCE = 3.0, 25
+
+#: Rows that a step has kept, and their least weights.
+Floors = tuple[Array, Array]
+
+
+def project(
+    split: Split, point: Point, floors: Floors | None = None, precision: float = 0.0
+) -> Point | None:
+    """The nearby feasible point, or None if Newton's method does not find one.
+
+    After a rough step, of the given ``precision``, an error of about its square may be left.
+    """
+    lower, upper = split.box
+    held: dict[str, Array] = {}
+    worst, normals = math.inf, np.empty(0)
+    target, most = _targets(split, point, precision)
+    exact = any(limit.equality for limit, _ in split.non_convex)
+    reach, iterations = _EXACT_BALANCE if exact else (_TOO_FAR, _MOST_ITERATIONS)
+    snap = max(_SNAP, _UNSEEN * precision)
+    for _ in range(iterations):
+        active = _active(split, point, held, snap)
+        error = sum(_error(each, mask) for each, mask in active)
+        if error <= target or (error <= most and error > worst / 2):
+            return point if _meets_the_rest(split, point) else None
+        if not error < 2 * worst:
+            return None
+        distances = np.concatenate([each.values[mask] for each, mask in active])
+        if len(normals) != len(distances) or worst > _SAME_NORMALS or error > worst / 100:
+            normals = normals_of(active, split.n)
+            if not math.isfinite(normals.sum()):
+                return None
+        worst, W = error, point.W
+        slack = W - lower
+        if floors is not None:
+            slack[floors[0]] = np.minimum(slack[floors[0]], W[floors[0]] - floors[1])
+        if isinstance(upper, np.ndarray):
+            slack = np.minimum(slack, upper - W)
+        # Each weight moves in proportion to its slack, so zeros stay zeros.
+        factor = solve_normal_equations(normals, slack, distances) @ normals
+        if not max(factor.max(), -factor.min()) < min(reach, 1.0):
+            if not np.abs(factor[slack > _MATTERS * split.unit]).max(initial=0) < reach:
+                return None
+            factor = factor.clip(-1.0, 1.0)
+        factor *= slack
+        del slack
+        point = point.at(np.subtract(W, factor, out=factor))
+    return None
+
+
+def is_feasible(split: Split, point: Point) -> bool:
+    """Whether the weights meet the split's constraints as they are."""
+    lower, upper = split.box
+    if not (np.all(point.W >= lower) and np.all(point.W <= upper)):
+        return False
+    plain = Point(point.W, known=point.known, values=point.values)
+    errors = (_error(each, mask) for each, mask in _active(split, plain, {}, 0.0))
+    return all(error <= 10 * _EXACT for error in errors) and _meets_the_rest(split, point)
+
+
+def _targets(split: Split, point: Point, precision: float) -> tuple[float, float]:
+    """The error to aim for, and the most to leave if Newton's method stalls.
+
+    A large multiplier magnifies a constraint's error in the objective, and no exact point would
+    then seem as low. So a rough step that stalls there is refused, and taken again more precisely.
+    """
+    worth = sum(
+        abs(np.sum(point.multipliers.get(limit.name, 0.0)) * limit.bound)
+        for limit in split.limits
+        if limit.bounded and not limit.equality
+    ) / split.scale(point)
+    target = min(max(_EXACT, precision**2), _MOST_LEFT) / max(1.0, 20 * worth)
+    return max(target, _FINEST), _MOST_LEFT / max(1.0, worth if precision else 0.0)
+
+
+def _active(
+    split: Split, point: Point, held: dict[str, Array], snap: float
+) -> list[tuple[Conditions, Array]]:
+    """The conditions that are to hold exactly, each with a mask. One that was ``held`` stays so."""
+    found = []
+    for each in conditions_at(split, point):
+        name, mask = each.source.name, np.ones(len(each.values), dtype=bool)
+        if not each.equality:
+            binds = np.ravel(point.multipliers.get(name, 0.0), order="F") > 0
+            slack = each.values <= np.where(binds, -snap, _EXACT) * each.size
+            held[name] = mask = ~slack | held.get(name, False)
+        if mask.any():
+            found.append((each, mask))
+    return found
+
+
+def _error(conditions: Conditions, mask: Array) -> float:
+    return float((np.abs(conditions.values) / conditions.resolution)[mask].max())
+
+
+def _meets_the_rest(split: Split, point: Point) -> bool:
+    kinked = (x for x in split.limits if x.bounded and not x.has_normals)
+    return all(
+        point.value(limit.term) <= limit.bound + _AT_KINK * (abs(limit.bound) or split.total)
+        for limit in kinked
+    ) and all(excess(each, [split.W], [point.W]) <= _AT_KINK for each in split.others.values())

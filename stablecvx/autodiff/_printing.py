@@ -1,0 +1,83 @@
+"""Expressions as people write them, with large constants left out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.sum import Sum
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.elementwise.power import Power
+from cvxpy.atoms.pnorm import Pnorm
+from cvxpy.constraints import Equality, Inequality
+
+from ._rules import broadcast_source
+from ._trees import Node, scalar_value
+
+_MOST_ENTRIES = 4  # of a constant that is written out
+_LONGEST_QUOTE = 300  # characters
+
+
+def describe(node: Node, names: Mapping[int, str] | None = None) -> str:
+    """``names`` gives the text for some subtrees, keyed by their ``id``."""
+    names = names or {}
+
+    def text(arg: Node, wrap: tuple[type, ...] = ()) -> str:
+        inner = describe(arg, names)
+        return f"({inner})" if isinstance(arg, wrap) and id(arg) not in names else inner
+
+    if id(node) in names:
+        return names[id(node)]
+    if isinstance(node, cp.Constant):
+        return _constant(node)
+    if not node.args:
+        return node.name()
+    if isinstance(node, Inequality | Equality):
+        return (" == " if isinstance(node, Equality) else " <= ").join(map(text, node.args))
+    if isinstance(node, AddExpression):
+        return " + ".join(map(text, node.args)).replace("+ -", "- ")
+    if isinstance(node, NegExpression):
+        return "-" + text(node.args[0], (AddExpression,))
+    if (source := broadcast_source(node)) is not None:
+        return text(source, (AddExpression,))
+    if isinstance(node, MulExpression | DivExpression):
+        sign = "/" if isinstance(node, DivExpression) else "*@"[not isinstance(node, cp.multiply)]
+        left = text(node.args[0], (AddExpression,))
+        return f"{left} {sign} {text(node.args[1], (AddExpression, MulExpression, DivExpression))}"
+    if name := _usual_name(node):
+        return f"{name}({text(node.args[0])})"
+    if isinstance(node, cp.Constraint):
+        return f"{type(node).__name__}({', '.join(map(text, node.args))})"
+    return node.copy([cp.Parameter(arg.shape, name=text(arg)) for arg in node.args]).name()
+
+
+def quote(node: Node) -> str:
+    """An expression for an error message."""
+    text = describe(node)
+    return f"`{text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + ' ...'}`"
+
+
+def _usual_name(node: Node) -> str | None:
+    """What a user calls an atom, where CVXPY prints something else."""
+    if isinstance(node, Power):
+        return {2: "square", 0.5: "sqrt"}.get(float(node.p.value))
+    if node.size > 1:
+        return None
+    if isinstance(node, cp.quad_over_lin) and scalar_value(node.args[1]) == 1:
+        return "sum_squares"
+    if isinstance(node, Pnorm) and node.p == 2:
+        return "norm"
+    return "sum" if isinstance(node, Sum) else None
+
+
+def _constant(node: cp.Constant) -> str:
+    if node.name().isidentifier():
+        return node.name()
+    if node.size == 1:
+        return f"{scalar_value(node):.6g}"
+    if node.size <= _MOST_ENTRIES and node.ndim == 1:
+        return np.array2string(node.value, precision=4, separator=", ")
+    return f"<{' x '.join(map(str, node.shape))} numbers>"

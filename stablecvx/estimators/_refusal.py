@@ -1,0 +1,51 @@
+"""The error for a program's bounds that no weights were found to meet, with looser ones to try."""
+
+from __future__ import annotations
+
+import math
+from typing import NoReturn
+
+from ..alternation import Aim, Descent, StartSearch
+from ..errors import InfeasibleBoundsError
+from ..programs import Program
+from ..steps import Point
+from ._automatic import SUGGESTED_RATIO, Rule, loosen
+
+
+def refuse(program: Program, search: StartSearch, aim: Aim, closest: Point) -> NoReturn:
+    """The suggestion is one that the search has just met, and it will take the same path again."""
+    balance, dispersion = program.bound_for("balance"), search.dispersion
+    try:
+        search.refuse_contradictions(aim)
+    except InfeasibleBoundsError as error:
+        ample = SUGGESTED_RATIO * search.most_uniform.value(dispersion.term)
+        error.suggested_bounds = {**program.bounds, balance: math.inf, dispersion.name: ample}
+        raise
+    if list(search.bounds) != [balance]:
+        search.refuse(aim, closest)
+
+    name, bound = dispersion.name, search.bounds[balance]
+    least = closest.value(next(term for x, term in search.split.non_convex if x.name == balance))
+    looser, found = loosen(search, balance, bound, Rule(), aim, closest)
+    suggested = {balance: looser}
+    if aim.cap < math.inf:
+        message = (
+            f"No weights were found that meet both {balance}={bound:g} (balance) and "
+            f"{name}={dispersion.bound:g} (dispersion). The smallest {balance} found for this "
+            f"{name} is {least:.6g}"
+        )
+        other = search.least_dispersion(search.bounds, aim)
+        if isinstance(other, Descent):
+            needed = other.point.value(dispersion.term)
+            message += f", and the smallest {name} found for this {balance} is {needed:.6g}."
+        else:
+            message += f", and no {name} was found for this {balance}."
+    else:
+        message = (
+            f"No weights were found that meet {balance}={bound:g} (balance), whatever {name} is. "
+            f"The smallest {balance} found is {least:.6g}."
+        )
+        if aim.ratio is not None and isinstance(found, Descent):
+            suggested[name] = aim.ratio * found.point.value(dispersion.term)
+    listed = ", ".join(f"{key}={value:.6g}" for key, value in suggested.items())
+    raise InfeasibleBoundsError(f"{message} Try {listed}.", program.bounds | suggested)

@@ -1,0 +1,7 @@
+"""The loss as a function of the coefficients: its value, Newton's model, and that model's minimum."""
+
+from ._balls import Ball, solve_within_balls
+from ._expansion import Expansion
+from ._loss import Loss
+from ._model import Metric, Model, triangular_factor
+from ._sphere import step_on_sphere

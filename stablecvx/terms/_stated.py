@@ -1,0 +1,194 @@
+"""A non-convex norm, evaluated from the program's expression alone. The certificate uses this."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.sum import Sum
+from scipy import sparse
+
+from ..autodiff import (
+    Node,
+    Tape,
+    Values,
+    flatten,
+    is_matrix_product,
+    largest,
+    substitute,
+    unflatten,
+    variable_ids,
+)
+from ..common import Array
+from ..moments import distinct
+from ._base import NonConvexNorm, probes
+from ._counts import Counts
+
+
+class StatedNorm(NonConvexNorm):
+    """The expression is cut in two: its ``sources``, and a small ``outer`` function of them.
+
+    A source is an affine function of W that sums over the rows, such as ``X.T @ W``. The moments of
+    this term are the sources' entries.
+    """
+
+    def __init__(
+        self, inner: Node, W: cp.Variable, unit: float, counts: Counts, order: float = 2
+    ) -> None:
+        self.inner, self.W, self.unit, self.counts, self.order = inner, W, unit, counts, order
+        self.expression = _divide_last(inner)
+        self.sources = largest(self.expression, _is_source)
+        self.outer = Tape(self.expression, self.sources)
+        self._source_tapes = [Tape(source, [W]) for source in self.sources]
+        self._last: tuple[Array | None, Values] = None, []
+
+    def moments(self, W: Array) -> Array:
+        return flatten(self.source(index, W) for index in range(len(self.sources)))
+
+    def source(self, index: int, W: Array) -> Array:
+        return self._source_tapes[index].value([W])
+
+    def forward(self, moments: Array) -> Values:
+        """The outer tape's values, which are kept for the last moments that were asked about."""
+        if moments is not self._last[0]:
+            self._last = moments, self.outer.forward(unflatten(moments, self.sources))
+        return self._last[1]
+
+    def entries(self, moments: Array) -> Array:
+        """The expression's value, as a vector."""
+        return flatten([self.forward(moments)[self.outer.root]])
+
+    def value(self, moments: Array) -> float:
+        return float(np.linalg.norm(self.entries(moments), self.order)) ** 2
+
+    def gradient(self, moments: Array) -> Array:
+        return self._pull_back(moments, 2 * self.entries(moments))
+
+    def _pull_back(self, moments: Array, cotangent: Array, start: int | None = None) -> Array:
+        gradient = np.zeros(self.W.size)
+        parts = self.outer.backward(self.forward(moments), cotangent, start)
+        for tape, part in zip(self._source_tapes, parts):
+            if part is not None and part.any():
+                gradient += tape.gradient(tape.constants(), part)[0]
+        return gradient
+
+    def curvatures(self, moments: Array) -> Iterator[Array]:
+        total = np.zeros(self.W.size)
+        for probe in probes(self.inner.size):
+            total = total + 2 * self._pull_back(moments, probe) ** 2
+            yield total
+
+    def residual(self, moments: Array) -> Array:
+        return self.reduction @ self.entries(moments)
+
+    def jacobian(self, moments: Array, entries: Array) -> Array:
+        rows = np.empty((np.count_nonzero(entries), self.W.size))
+        for row, entry in zip(rows, np.flatnonzero(entries)):
+            cotangent = np.zeros(self.inner.size)
+            cotangent[self.reduction.indices[entry]] = self.reduction.data[entry]
+            row[:] = self._pull_back(moments, cotangent)
+        return rows
+
+    # What is special about the expression shows at weights that are in no way special.
+
+    def random_weights(self) -> Array:
+        """They have the usual total, and are the same at each call."""
+        draws = self.counts.times(np.random.default_rng(0).exponential(size=self.W.size))
+        return draws * (self.unit / draws.mean())
+
+    @cached_property
+    def at_random(self) -> Array:
+        """The moments of `random_weights`."""
+        return self.moments(self.random_weights())
+
+    @cached_property
+    def natural_size(self) -> float:  # type: ignore[override]
+        uniform = self.entries(self.moments(self.counts.uniform(self.unit)))
+        # Sampling noise sets the size for data that happen to be balanced already.
+        noise = self.entries(self.at_random) - uniform
+        noise *= min(math.sqrt(self.counts.n / self.counts.total), 1.0)
+        return float(max(np.linalg.norm(uniform), np.linalg.norm(noise))) or 1.0
+
+    @cached_property
+    def reduction(self) -> Any:
+        """The sparse matrix that takes the expression's entries to the residual.
+
+        It drops the entries that are always 0, and merges those that are always equal.
+        """
+        entries = self.entries(self.at_random)
+        used = np.flatnonzero(entries) if entries.any() else np.zeros(1, dtype=int)
+        first, labels = distinct(entries[used])
+        weights = np.bincount(labels) ** (1 / self.order)
+        shape = len(first), len(entries)
+        return sparse.csr_array((weights, (np.arange(len(first)), used[first])), shape)
+
+    @cached_property
+    def quotients(self) -> list[int]:
+        """The positions of the denominators on the outer tape."""
+        tape = self.outer
+        return [
+            tape.arguments[at][1]
+            for at in tape.operations
+            if isinstance(tape.nodes[at], DivExpression) and not tape.is_linear(at)
+        ]
+
+    @cached_property
+    def _members(self) -> list[Array]:
+        """For each denominator that is a sum of weights, the rows that it sums, as packed bits."""
+        members = []
+        for at in self.quotients:
+            if self.outer.nodes[at].is_affine():
+                values = flatten([self.forward(self.at_random)[at]])
+                for entry in distinct(values)[0]:
+                    one_entry = 1.0 * (np.arange(len(values)) == entry)
+                    row = self._pull_back(self.at_random, one_entry, at)
+                    if row.min() >= 0 < row.max():
+                        members.append(np.packbits(row > 0))
+        return members
+
+    def groups(self, W: Array) -> tuple[Array, Array]:
+        weights = (np.unpackbits(bits, count=len(W)) * W for bits in self._members)
+        found = np.reshape([(inside.argmax(), inside.sum()) for inside in weights], (-1, 2))
+        return found[:, 0].astype(int), found[:, 1]
+
+
+def _sums_rows(node: Node) -> bool:
+    if is_matrix_product(node):
+        return node.args[1].shape[:1] not in ((), (1,))
+    return isinstance(node, Sum)
+
+
+def _is_source(node: Node) -> bool:
+    is_candidate = isinstance(node, cp.Variable) or _sums_rows(node)
+    return is_candidate and bool(variable_ids(node)) and node.is_affine()
+
+
+def _divide_last(root: Node) -> Node:
+    """Rewrite ``A @ (W / sum(W))`` as ``(A @ W) / sum(W)``, so that ``A @ W`` is a source."""
+
+    def as_quotient(node: Node) -> tuple[Node, Node] | None:
+        """An affine numerator and a scalar denominator, if the node is their ratio."""
+        varying = [arg for arg in node.args if variable_ids(arg)]
+        if isinstance(node, DivExpression) and len(varying) == 2:
+            above, below = node.args
+            below = below.args[0] if isinstance(below, Promote) else below
+            return (above, below) if below.size == 1 and above.is_affine() else None
+        # A sum with a constant is affine too, but a factor cannot be taken out of it.
+        scales = len(node.args) == 1 or isinstance(node, MulExpression)
+        if len(varying) != 1 or not (scales and node.is_atom_affine()):
+            return None
+        if (inner := as_quotient(varying[0])) is None:
+            return None
+        return node.copy([inner[0] if arg is varying[0] else arg for arg in node.args]), inner[1]
+
+    def replacement(node: Node) -> Node | None:
+        found = as_quotient(node) if _sums_rows(node) else None
+        return None if found is None else found[0] / found[1]
+
+    return substitute(root, replacement)
