@@ -47,7 +47,7 @@ class Workspace:
 
     def search(self, split: Split, solvers: Solvers, settings: Settings) -> StartSearch:
         dispersion = split.dispersion
-        if dispersion is None and self.dispersion in self.terms:
+        if not (dispersion and dispersion.bounded) and self.dispersion in self.terms:
             term = self.reader.term(self.terms[self.dispersion])
             if isinstance(term, Dispersion):
                 dispersion = Limit(self.dispersion, term, math.inf)

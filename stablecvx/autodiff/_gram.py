@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -18,7 +19,8 @@ from ._rules import broadcast_source, constant_value, is_matrix_product
 from ._trees import Node, summands, variable_ids
 
 
-class _Weighted(NamedTuple):
+@dataclass(frozen=True)
+class _Weighted:
     """``factor * vector[i] * rows[i]``, with i along ``axis``. ``rows`` is None for ones."""
 
     vector: Node
@@ -119,7 +121,7 @@ def _weighted(node: Node) -> _Weighted | None:
         return None
     if len(pieces := summands(node)) == 1 and pieces[0][1] is not node:
         inner = _weighted(pieces[0][1]) if pieces[0][1].shape == node.shape else None
-        return inner and inner._replace(factor=inner.factor * pieces[0][0])
+        return inner and replace(inner, factor=inner.factor * pieces[0][0])
     if is_matrix_product(node):
         for axis, (diagonal, constant) in enumerate((node.args, node.args[::-1])):
             if isinstance(diagonal, diag_vec) and not (diagonal.k or variable_ids(constant)):
@@ -127,7 +129,7 @@ def _weighted(node: Node) -> _Weighted | None:
     if node.ndim == 1:
         return _Weighted(node, None, 0)
     if isinstance(node, transpose) and node.axes is None and (inner := _weighted(node.args[0])):
-        return inner._replace(axis=1 - inner.axis)
+        return replace(inner, axis=1 - inner.axis)
     if isinstance(node, cp.multiply):
         for spread, constant in (node.args, node.args[::-1]):
             vector = spread if min(node.shape) == 1 else broadcast_source(spread)

@@ -104,7 +104,9 @@ class GramMoments(Moments):
         return np.nonzero(self.pairs)
 
     def of(self, w: Array) -> Array:
-        gram = self.products.gram(w)
+        return self.from_gram(self.products.gram(w))
+
+    def from_gram(self, gram: Array) -> Array:
         means = [gram[-1]] if self.symmetric else [gram[:-1, -1], gram[-1]]
         return np.concatenate([gram[:-1, :-1][self.pairs], *means])
 

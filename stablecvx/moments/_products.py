@@ -34,6 +34,10 @@ class Products(ABC):
     def use_double_precision(self) -> None:  # noqa: B027
         """From now on, give up no precision for speed."""
 
+    def exact_gram(self, w: Array) -> Array:
+        """`gram` in double precision, whatever has been asked before."""
+        return self.gram(w)
+
     def rough_gram(self, w: Array) -> Array:
         """`gram` to about seven digits, which is enough for a Hessian."""
         return self.gram(w)

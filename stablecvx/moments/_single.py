@@ -52,6 +52,9 @@ class SinglePrecision(Streamed):
         z[:-1], z[-1] = self.z.raw[rows].T, 1.0
         return z, f
 
+    def exact_gram(self, w: Array) -> Array:
+        return super().gram(w)
+
     def rough_gram(self, w: Array) -> Array:
         size = math.sqrt(w @ w / len(w))
         if self._precise or not 0 < size < np.inf:

@@ -105,7 +105,7 @@ class ConicSolver(StepSolver):
         loss = split.coefficients.loss
         if self._profile.exponential or not loss.smooth:
             return False
-        return not loss.stated.with_weights_fixed()[0].is_qpwa()
+        return not loss.with_weights_fixed()[0].is_qpwa()
 
     def _by_own_models(self, split: Split, point: Point, precision: float = 0.0) -> Point:
         """Newton's method with this solver on each model. The direct method follows it."""

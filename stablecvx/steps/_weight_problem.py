@@ -175,11 +175,11 @@ class WeightProblem(StepProblem):
             sizes = W.size + 1, min(term.pattern.shape[0] - term.residuals, W.size + 1)
             variable, patterns = W, [sparse.coo_array(np.triu(np.ones((x, W.size)))) for x in sizes]
         else:
-            variable, pattern = _MomentsVariable(basis, W, f"moments{tag}"), term.pattern @ change
+            matrix, pattern = cp.Constant(basis, name=f"moment_matrix{tag}"), term.pattern @ change
+            variable = _MomentsVariable(matrix.value, W, f"moments{tag}")
             patterns = [pattern[: term.residuals].tocoo(), pattern[term.residuals :].tocoo()]
             self.total = variable[-1] / basis[-1, 0]
-            link = variable == cp.Constant(basis, name=f"moment_matrix{tag}") @ W
-            self.links[unused_name(f"moments{tag}", self.split.constraints)] = link
+            self.links[unused_name(f"moments{tag}", self.split.constraints)] = variable == matrix @ W
         name = "factor" if variable is W else "jacobian"
         residual = _AffineParameter(patterns[0], variable, f"{name}{tag}", f"offset{tag}")
         drift = _AffineParameter(patterns[1], variable, f"drift{tag}", f"drift_offset{tag}")

@@ -108,11 +108,12 @@ class _Probe:
         Each entry is ``shares`` of its pair's residual, and is computed from numbers of ``sizes``.
         """
         stated, level = self.stated, 1.0 if self.fixed_total else _OTHER_TOTAL
-        residual = form.natural_size * form.as_matrix(level * form.moments(stated.random_weights()))
+        weights = level * stated.random_weights()
+        moments = form.moment_map.from_gram(form.products.exact_gram(weights / stated.unit))
+        residual = form.natural_size * form.as_matrix(moments)
         # The sources are linear, but any constant in one stays as it is.
         sources = unflatten(stated.at_random, stated.sources)
         if level != 1:
-            weights = level * stated.random_weights()
             sources = [
                 level * value if at in self.products else stated.source(at, weights)
                 for at, value in enumerate(sources)
