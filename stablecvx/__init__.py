@@ -26,9 +26,10 @@ if TYPE_CHECKING:
     from .errors import InfeasibleBoundsError, SolverFailure, StableCVXError, WeightWarning
     from .estimators import CRLR, DWR, PenalizedCRLR, PenalizedDWR
     from .evaluation import Evaluation, bootstrap, evaluate
-    from .io import TableModel, load, save
+    from .model_files import load, save
     from .programs import one_hot_mask
     from .reporting import report
+    from .tables import TableModel
     from .tuning import CRLRCV, DWRCV
     from .weighting import SRDO, ConfounderBalancer, Decorrelator, GlobalBalancer, Reweighted
 
@@ -78,7 +79,7 @@ __all__ = [
 #: Where the public classes and functions are. They are imported on first use, which takes seconds.
 _HOMES = (
     *("errors", "programs", "alternation", "evaluation", "estimators", "weighting", "tuning"),
-    *("deep", "io", "reporting"),
+    *("deep", "tables", "model_files", "reporting"),
 )
 
 

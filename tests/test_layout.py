@@ -8,9 +8,10 @@ import stablecvx
 PACKAGE = Path(stablecvx.__file__).parent
 # Each part may import only from those before it.
 LAYERS = [
-    *("about", "errors", "common", "steps", "programs", "metrics", "diagnostics", "solvers"),
-    *("alternation", "evaluation", "estimators", "deep", "datasets", "weighting", "tuning", "io"),
-    *("reporting", "baselines", "studies", "cli"),
+    *("about", "errors", "common", "autodiff", "moments", "terms", "losses", "steps", "programs"),
+    *("metrics", "diagnostics", "dual", "solvers", "alternation", "evaluation", "estimators"),
+    *("deep", "datasets", "weighting", "tuning", "tables", "model_files", "reporting", "baselines"),
+    *("studies", "cli"),
 ]
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ..common import number
-from ..io import listed
 from ..solvers import name_of
 from ..studies import compare, ranking_table
+from ..tables import listed
 from . import _shared
 from ._objects import settings
 from ._problems import problems, size

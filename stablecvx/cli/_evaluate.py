@@ -5,7 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from ..evaluation import evaluate
-from ..io import Encoded, environments, usable_rows
+from ..tables import Encoded, environments, usable_rows
 from . import _shared
 from ._shared import Arguments
 

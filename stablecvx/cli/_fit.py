@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from ..common import number, showing_progress, write_atomically
 from ..estimators import coefficient_table
-from ..io import Fitted, dumps, table_model
 from ..metrics import effective_sample_size
+from ..model_files import dumps
 from ..reporting import render
+from ..tables import Fitted, table_model
 from . import _shared
 from ._flags import BOUNDS
 from ._shared import Arguments

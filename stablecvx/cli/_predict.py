@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from ..common import write_atomically
-from ..io import Encoded, usable_rows
+from ..tables import Encoded, usable_rows
 from . import _shared
 from ._shared import Arguments
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..estimators import CRLR, DWR
-from ..io import Format, Recipe, listed
+from ..tables import Format, Recipe, listed
 from . import _shared
 from ._shared import Arguments
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ..io import listed
 from ..studies import SETTING, Study, published_tables, reproduce, tally
+from ..tables import listed
 from . import _shared
 from ._objects import constructed, imported, settings
 from ._shared import Arguments

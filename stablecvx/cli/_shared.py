@@ -12,7 +12,8 @@ from typing import Any
 import pandas as pd
 
 from ..common import check_writable, to_csv, to_plain
-from ..io import Format, Recipe, Table, TableReader, Training, listed, load, prepare, read_tables
+from ..model_files import load
+from ..tables import Format, Recipe, Table, TableReader, Training, listed, prepare, read_tables
 
 Arguments = argparse.Namespace
 

@@ -1,7 +1,7 @@
 """Seeded generators, and loaders for public files."""
 
-from ._generators import STRUCTURES as STRUCTURES
 from ._generators import (
+    STRUCTURES,
     Sample,
     make_binary_selection_bias,
     make_collinear,

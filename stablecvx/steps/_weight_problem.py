@@ -179,7 +179,9 @@ class WeightProblem(StepProblem):
             variable = _MomentsVariable(matrix.value, W, f"moments{tag}")
             patterns = [pattern[: term.residuals].tocoo(), pattern[term.residuals :].tocoo()]
             self.total = variable[-1] / basis[-1, 0]
-            self.links[unused_name(f"moments{tag}", self.split.constraints)] = variable == matrix @ W
+            self.links[unused_name(f"moments{tag}", self.split.constraints)] = (
+                variable == matrix @ W
+            )
         name = "factor" if variable is W else "jacobian"
         residual = _AffineParameter(patterns[0], variable, f"{name}{tag}", f"offset{tag}")
         drift = _AffineParameter(patterns[1], variable, f"drift{tag}", f"drift_offset{tag}")

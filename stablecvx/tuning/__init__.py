@@ -3,6 +3,6 @@
 from ._estimators import CRLRCV, DWRCV
 from ._paths import BoundPath, bound_path, frontier
 from ._units import to_bounds, to_fractions
-from ._unweighted import without_weights as without_weights
+from ._unweighted import without_weights
 
 __all__ = ["CRLRCV", "DWRCV", "BoundPath", "bound_path", "frontier", "to_bounds", "to_fractions"]

@@ -15,7 +15,7 @@ import pytest
 from tables import assert_refused, fit, houses
 
 from stablecvx.common import write_atomically
-from stablecvx.io import Format, _cells, read_tables
+from stablecvx.tables import Format, _cells, read_tables
 
 TABLE = houses()
 NUMBERS = ["area", "age", "price"]

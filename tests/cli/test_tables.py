@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 from tables import assert_refused, fit, houses
 
-from stablecvx.io import _cells, _encoding
-from stablecvx.io._reader import read_tables
-from stablecvx.io._table import Format
+from stablecvx.tables import _cells, _encoding
+from stablecvx.tables._reader import read_tables
+from stablecvx.tables._table import Format
 
 TABLE = houses()
 CLEAN = TABLE.to_csv(index=False, lineterminator="\n")

@@ -15,10 +15,10 @@ import pytest
 from oracles import ESTIMATOR, both, needs, terms_of, uncentred
 from sklearn import datasets
 from sklearn.exceptions import ConvergenceWarning
-from stablecvx.dual import DualSolver
 
 from stablecvx import CRLR, DWR, ConfounderBalancer, SolverFailure, WeightWarning, one_hot_mask
 from stablecvx.datasets import make_binary_selection_bias, make_selection_bias
+from stablecvx.dual import DualSolver
 
 
 @pytest.mark.slow

@@ -14,12 +14,12 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.preprocessing import scale
-from stablecvx.dual import DualSolver, _heavy_rows, _preconditioners
-from stablecvx.moments import _design
 
 import stablecvx
 from stablecvx import CRLR, CRLRCV, DWR, DWRCV
 from stablecvx.common import Progress, _progress, showing_progress
+from stablecvx.dual import DualSolver, _heavy_rows, _preconditioners
+from stablecvx.moments import _design
 from stablecvx.programs import CRLRProgram
 
 pytestmark = pytest.mark.filterwarnings("ignore::stablecvx.WeightWarning")

@@ -4,9 +4,9 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from oracles import BALANCE, DISPERSION, ESTIMATOR, PROGRAM, TERMS, assert_solved, both, uncentred
-from stablecvx.dual import _ascent
 
 import stablecvx
+from stablecvx.dual import _ascent
 from stablecvx.solvers import solve_step
 from stablecvx.steps import DerivedNorm
 

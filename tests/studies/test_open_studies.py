@@ -17,7 +17,7 @@ from sklearn.svm import LinearSVC
 from stablecvx import DGBR, DWR
 from stablecvx.datasets import make_collinear
 from stablecvx.studies import Split, Study, read_results, reproduce
-from stablecvx.studies._fingerprint import fingerprint
+from stablecvx.studies.running._fingerprint import fingerprint
 
 DRAW = partial(Split.simulate, make_collinear, tests=(-0.5, 0.5), test_rows=100)
 MODULE = """

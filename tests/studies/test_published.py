@@ -13,7 +13,7 @@ import stablecvx
 from stablecvx.datasets import make_collinear
 from stablecvx.reporting import plot_curves, plot_methods
 from stablecvx.studies import Split, Study, published, reproduce
-from stablecvx.studies._plan import plan
+from stablecvx.studies.reproduction._plan import plan
 
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
 

@@ -1,0 +1,5 @@
+"""Comparisons of solvers."""
+
+from ._compare import compare
+from ._instances import Instance, instances_of, solver_problems
+from ._report import ranking_table

@@ -1,0 +1,162 @@
+"""Compare solvers on the same printed programs."""
+
+from __future__ import annotations
+
+import itertools
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ...about import KINDS, TEST_SET
+from ...common import Location, check_count, to_csv
+from ...solvers import DEFAULT_ACCURACY, available_solvers, takes_steps
+from ...steps import WORK_COLUMNS
+from ..running import Cell, StudyResult, close_idle, publish, read_results, run_cells
+from ._entries import entries_of
+from ._instances import Instance, instances_of
+from ._ranking import rank, summarise
+from ._report import render
+from ._trial import LEVELS, Level, Trial, run_trial
+
+_COLUMNS = (
+    *("study", "problem", "n", "p", "accuracy", "solver", "kind", "repeat", "claimed", "verified"),
+    *("objective", "violation", "optimality", "compile_time", "solve_time", "rounds", "gram_time"),
+    *("peak_bytes", "trace", "machine"),
+    *("seed", "level", "solver_name", "warm_start", "time_limit", "cpu_time", *WORK_COLUMNS),
+)
+_MOST_STEP_ENTRIES = 5e6  # the independent check of a step needs its lifted matrix
+
+
+def compare(
+    out: Location,
+    *,
+    solvers: Sequence[Any] | Mapping[str, Any] | None = None,
+    problems: Sequence[str | Instance] | Mapping[str, tuple[Any, Any, Any]] = ("dwr", "crlr"),
+    sizes: Sequence[tuple[int, int]] | None = None,
+    seeds: int = 1,
+    data: Location | None = None,
+    accuracies: Sequence[float | str] | None = None,
+    warm_starts: Sequence[bool] = (True,),
+    kinds: Sequence[str] = KINDS,
+    repeats: int | None = None,
+    time_limit: float | None = None,
+    memory_limit: float = 8.0,
+    quick: bool = False,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    retry_failed: bool = False,
+    progress: bool = True,
+) -> StudyResult:
+    """Time solvers on problems, check every answer independently, and rank the solvers.
+
+    Parameters
+    ----------
+    out : path
+        The folder for ``results.csv``, ``summary.csv``, ``ranking.csv``, the figures,
+        ``report.tex`` and ``report.html``. A run resumes from the results that are there.
+    solvers : sequence or dict, optional
+        Each entry is anything that ``solver=`` takes, or a pair ``(solver, options)``. A dict gives
+        the entries labels. By default, all the solvers that are installed or registered.
+    problems : sequence or dict
+        ``"dwr"`` and ``"crlr"`` are the papers' problems, and ``"stable48"`` is the test set. Its
+        problems can be named one by one, or given as `Instance` objects. A dict maps a name to your
+        own ``(estimator, X, y)``, with an unfitted `DWR` or `CRLR`. That estimator's
+        ``solver_options`` go to the timed solvers that they are meant for.
+    sizes : sequence of (n, p), optional
+        For the papers' problems; of the test set, only these sizes are kept.
+    seeds : int
+        How many draws of each generated problem.
+    data : path, optional
+        The folder of public files for the test set, by default ``STABLECVX_DATA``.
+    accuracies : sequence of "low", "high" or float, optional
+        A number is asked of the solver, and checked like ``"high"``. The default is both levels for
+        the test set, and else ``"high"``.
+    warm_starts : sequence of bool
+        ``(True, False)`` also times each fit with warm starts turned off.
+    kinds : sequence of "beta_step", "weight_step" and "fit"
+        Frozen steps are left out where n p² exceeds five million.
+    repeats : int, optional
+        How often each solve is timed; 3 by default.
+    time_limit : float, optional
+        Seconds for each solve, 300 by default. Starting, preparing and checking do not count.
+    memory_limit : float
+        Gigabytes for the solver's process and all its children.
+    quick : bool
+        Defaults that finish within two minutes.
+    jobs, scheduler, retry_failed, progress
+        As in `reproduce`. More than one job makes the solves disturb each other's times.
+
+    Returns
+    -------
+    StudyResult
+    """
+    if solvers is None:
+        solvers = ("DUAL", "CLARABEL", "OSQP") if quick else available_solvers()
+    entries = entries_of(solvers)
+    repeats = (1 if quick else 3) if repeats is None else repeats
+    time_limit = (20.0 if quick else 300.0) if time_limit is None else time_limit
+    check_count("repeats", repeats, 1)
+    if not set(kinds) <= set(KINDS):
+        raise ValueError(f"kinds must be among {', '.join(KINDS)}; got {kinds!r}.")
+    if not (time_limit > 0 and memory_limit > 0):
+        raise ValueError("The limits on time and memory must be positive.")
+    if not (isinstance(warm_starts, Sequence) and warm_starts and {*warm_starts} <= {True, False}):
+        raise ValueError(f"warm_starts must list True, False or both; got {warm_starts!r}.")
+    instances = instances_of(problems, sizes, seeds, data, quick)
+    if accuracies is None:
+        accuracies = _default_accuracies(Path(out), problems, quick)
+    cells = []
+    for instance, level, entry, warm in itertools.product(
+        instances, list(map(_level, accuracies)), entries, dict.fromkeys(warm_starts)
+    ):
+        # A frozen step is always solved from cold, and a whole method has nothing to start from.
+        stepwise, first = takes_steps(entry.solver), warm == warm_starts[0]
+        steps = stepwise and first and instance.n * instance.p**2 <= _MOST_STEP_ENTRIES
+        chosen = tuple(x for x in KINDS if x in kinds and (steps or x == "fit"))
+        if chosen and (stepwise or first):
+            trial = Trial(instance, entry, level, warm or not stepwise, chosen, repeats, time_limit)
+            cells.append(_cell(trial, memory_limit))
+    if not cells:
+        raise ValueError("There is nothing to compare: no solver applies to any problem and kind.")
+    try:
+        results = run_cells(cells, out, _COLUMNS, jobs, scheduler, retry_failed, progress)
+    finally:
+        close_idle()
+    summary = summarise(results, time_limit)
+    ranking = rank(summary)
+    tables = {"summary.csv": to_csv(summary), "ranking.csv": to_csv(ranking)}
+    files = {**tables, **render(results, summary, ranking)}
+    return replace(publish(out, results, summary, files), ranking=ranking)
+
+
+def _default_accuracies(out: Path, problems: Any, quick: bool) -> Sequence[float | str]:
+    if (out / "results.csv").is_file() and (out / "results.csv").stat().st_size:
+        stored = read_results(out)
+        if "accuracy" in stored and stored.eval("format_version == 1 and accuracy == 1e-9").any():
+            return [DEFAULT_ACCURACY]  # the default that those results were begun with
+    whole_set = not isinstance(problems, Mapping) and TEST_SET in problems
+    return list(LEVELS) if whole_set and not quick else ["high"]
+
+
+def _level(accuracy: Any) -> Level:
+    if isinstance(accuracy, str) and accuracy in LEVELS:
+        return LEVELS[accuracy]
+    if not (isinstance(accuracy, numbers.Real) and 0 < float(accuracy) < 1):
+        raise ValueError(
+            f"Each accuracy must be 'low', 'high' or in the range (0, 1); got {accuracy!r}."
+        )
+    return Level(float(accuracy))
+
+
+def _cell(trial: Trial, memory_limit: float) -> Cell:
+    """What has its default is left out of the cell's key, so that version 1 results resume."""
+    instance, level = trial.instance, trial.level
+    labels = {"study": "compare", "problem": instance.problem, "n": instance.n, "p": instance.p}
+    labels |= {"accuracy": level.accuracy, "solver": trial.entry.label}
+    labels |= {name: x for name, x in (("seed", instance.seed), ("level", level.name)) if x}
+    labels |= {} if trial.warm_start else {"warm_start": False}
+    identity = [instance.digest, trial.repeats, trial.kinds, *trial.entry.digest]
+    arguments = {"trial": trial, "memory_limit": memory_limit}
+    return Cell(run_trial, labels, arguments, identity, list(map(trial.part, trial.kinds)))

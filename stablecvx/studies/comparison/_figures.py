@@ -1,0 +1,92 @@
+"""Profiles, scaling curves and convergence, from a comparison's results."""
+
+from __future__ import annotations
+
+import json
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ...reporting import label, panels, plot_profile, series
+from ._ranking import INSTANCE
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+#: Through two points, any curve is a straight line.
+LEAST_SIZES = 3
+_MOST_TRACES = 4
+
+
+def profiles(rows: pd.DataFrame, entries: list[str], title: str) -> Figure:
+    """A panel for each level, over all the instances."""
+    levels = rows.groupby("level", sort=False)
+    figure, axes = panels(math.ceil(len(levels) / 2), min(len(levels), 2), 5.6)
+    for (level, part), ax in zip(levels, axes):
+        timed = part.assign(seconds=part["seconds"].where(part["verified"]))
+        times = timed.pivot(index=INSTANCE, columns="entry", values="seconds")
+        plot_profile(times[[x for x in entries if x in times]], ax).legend().remove()
+        ax.set_title(f"{title}, {level} accuracy")
+        for line, entry in zip(ax.lines, (x for x in entries if x in times)):
+            line.set(**series(entries.index(entry)))
+    return _with_legend(figure, entries)
+
+
+def scaling(rows: pd.DataFrame, entries: list[str]) -> Figure | None:
+    """A panel for each problem that has enough sizes."""
+    rows = _finest(rows).assign(size=lambda x: x["n"] * x["p"] * (x["p"] - 1))
+    rows = rows[rows.groupby("problem")["size"].transform("nunique") >= LEAST_SIZES]
+    if not (problems := rows[rows["verified"]].groupby("problem", sort=False)).ngroups:
+        return None
+    columns = 4 if len(problems) > 4 else min(len(problems), 2)
+    shape = (2.8, 2.4) if columns == 4 else (5.2, 3.8)
+    figure, axes = panels(math.ceil(len(problems) / columns), columns, *shape)
+    for (problem, part), ax in zip(problems, axes):
+        sizes = rows[rows["problem"] == problem].groupby("size")[["n", "p"]].first()
+        for entry, line in part.groupby("entry", sort=False):
+            times = line.groupby("size")["seconds"].median().reindex(sizes.index)
+            ax.loglog(times.index, times, label=label(entry), **series(entries.index(entry)))
+        ax.set_xticks(sizes.index, [f"{n}×{p}" for n, p in sizes.to_numpy()], fontsize=8)
+        ax.set_xticks([], minor=True)
+        ax.set_title(label(problem), fontsize=10)
+    figure.supxlabel("rows × features, placed by rows × ordered pairs", fontsize=10)
+    figure.supylabel("seconds for a verified fit", fontsize=10)
+    return _with_legend(figure, entries)
+
+
+def convergence(results: pd.DataFrame, entries: list[str]) -> Figure | None:
+    """For a few problems, the largest instance among those that most solvers finished."""
+    rows = results[(results["trace"] != "") & (results["repeat"] == 0)]
+    if rows.empty:
+        return None
+    problems = list(_finest(rows).groupby("problem", sort=False))
+    problems = problems[:: math.ceil(len(problems) / _MOST_TRACES)]
+    figure, axes = panels(math.ceil(len(problems) / 2), min(len(problems), 2), 5.6)
+    for (problem, part), ax in zip(problems, axes):
+        (_, n, p, _), case = max(
+            part.groupby(INSTANCE), key=lambda g: (len(g[1]), g[0][1] * g[0][2])
+        )
+        for entry, trace in zip(case["entry"], case["trace"]):
+            seconds, residual = np.array(json.loads(trace)).T
+            style = {**series(entries.index(entry)), "markevery": max(1, len(seconds) // 25)}
+            ax.loglog(seconds, np.maximum(residual, 1e-16), label=label(entry), **style)
+        ax.set(xlabel="seconds", ylabel="KKT residual", title=f"{label(problem)}, {n} × {p}")
+        ax.tick_params(axis="x", which="minor", labelbottom=False)
+    return _with_legend(figure, entries)
+
+
+def _finest(rows: pd.DataFrame) -> pd.DataFrame:
+    order = rows.assign(rough=rows["level"] == "low").sort_values(["rough", "accuracy"])
+    return rows[rows["level"] == order["level"].iloc[0]]
+
+
+def _with_legend(figure: Figure, entries: list[str]) -> Figure:
+    drawn = {line.get_label(): line for ax in figure.axes for line in ax.lines}
+    lines = [drawn[name] for name in map(label, entries) if name in drawn]
+    columns = min(max(len(lines), 1), int(figure.get_figwidth() / 1.35))
+    figure.legend(
+        handles=lines, loc="outside upper center", ncols=columns, fontsize=9, frameon=False
+    )
+    return figure

@@ -1,0 +1,244 @@
+"""The problems that solvers are compared on: the test set, the papers' own, and the user's."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import cvxpy as cp
+import joblib
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_X_y
+
+from ... import datasets
+from ...about import KINDS, TEST_SET
+from ...common import Array, Location, check_count
+from ...estimators import CRLR, DWR, Arguments
+
+_PROGRAMS: dict[str, Any] = {"dwr": DWR, "crlr": CRLR}
+#: A wide instance has more pairs of features than rows.
+_SIZES = {"tall": ((100, 6), (300, 8), (1000, 10)), "wide": ((16, 20), (32, 30), (64, 40))}
+_BOUNDS = {
+    "slack": {"imbalance_fraction": 0.5, "dispersion_ratio": 1.5},
+    "tight": {"imbalance_fraction": 0.1, "dispersion_ratio": 1.01},
+}
+#: Without a bound on β, DWR would fit its few rows exactly.
+_WIDE_L1 = 2.0
+#: A badly scaled instance's columns span this many powers of ten, and its target is this large.
+_DECADES, _TARGET_SCALE = 4, 1e3
+_PUBLIC: dict[str, Any] = {
+    "dwr-king-county": datasets.load_king_county,
+    "dwr-wine": datasets.load_wine_quality,
+    "dwr-bike-sharing": datasets.load_bike_sharing,
+    "dwr-student": datasets.load_student,
+    "crlr-heart-disease": datasets.load_heart_disease,
+    "crlr-adult": datasets.load_adult,
+    "crlr-office-caltech": datasets.load_office_caltech,
+}
+_PUBLIC_ROWS, _PUBLIC_COLUMNS = 500, 16
+_MOST_SELECTED = 40  # features; with more, hardly any row survives selection
+_OPTIONAL_ARGUMENTS = ("program", "imbalance_fraction", "dispersion_ratio")
+
+
+@dataclass(frozen=True, eq=False)
+class Instance:
+    """One problem for the solvers.
+
+    Attributes
+    ----------
+    problem : str
+        Its name. Instances of one problem differ in size and seed.
+    estimator : DWR or CRLR
+        Unfitted.
+    n, p, seed : int
+        The rows, the columns and the seed of the data.
+    data : callable
+        ``data()`` returns X and y.
+    digest : str or None
+        Of the estimator and the data, unless those follow from the name, the size and the seed.
+    """
+
+    problem: str
+    estimator: Any
+    n: int
+    p: int
+    seed: int
+    data: Callable[[], tuple[Array, Array]]
+    digest: str | None = None
+
+    def step(self, kind: str = "weight_step") -> cp.Problem:
+        """The first step of a ``kind``, ``"weight_step"`` or ``"beta_step"``, that a fit takes."""
+        return self.stepper()(kind)
+
+    def stepper(self) -> Callable[[str], cp.Problem]:
+        """A function like `step` that finds the feasible start only once."""
+        X, y = self.data()
+        start = self.plain().set_params(scheme="two_stage", n_restarts=0).fit(X, y)
+        arguments = Arguments.of(start)
+        data, target = arguments.scaled(X), y if isinstance(start, DWR) else y == start.classes_[1]
+
+        def step(kind: str) -> cp.Problem:
+            if kind not in KINDS[:2]:
+                raise ValueError(f"A step is a 'beta_step' or a 'weight_step'; got {kind!r}.")
+            program = arguments.program(data, target, start.bounds_)
+            if kind == "beta_step":
+                return program.beta_step(start.weights_)
+            return program.weight_step(np.ravel(start.coef_) * data.scale, start.weights_)
+
+        return step
+
+    def plain(self) -> Any:
+        """A copy of the estimator with the default solvers and their default options."""
+        return clone(self.estimator).set_params(
+            solver="auto", beta_solver=None, solver_options=None
+        )
+
+
+def solver_problems(data: Location | None = None, seeds: int = 1) -> list[Instance]:
+    """The test set ``stable48``, with up to seven more instances from the public files.
+
+    The 48 are both programs, tall and wide, with slack and tight bounds, well and badly scaled,
+    each at three sizes.
+
+    Parameters
+    ----------
+    data : path, optional
+        The folder of public files, by default ``STABLECVX_DATA``. Absent files are left out.
+    seeds : int
+        How many draws of each generated instance.
+    """
+    return [*_generated(seeds), *_public(data)]
+
+
+def _generated(seeds: int) -> list[Instance]:
+    check_count("seeds", seeds, 1)
+    found = []
+    for parts in itertools.product(_PROGRAMS, _SIZES, _BOUNDS, ("scaled", "unscaled")):
+        program, shape, bounds, scaling = parts
+        l1 = _WIDE_L1 * (_TARGET_SCALE if scaling == "unscaled" else 1)
+        more = {"lambda1": l1} if (program, shape) == ("dwr", "wide") else {}
+        estimator = _PROGRAMS[program](**_BOUNDS[bounds], **more)
+        for (n, p), seed in itertools.product(_SIZES[shape], range(seeds)):
+            make = partial(_draw, program, n, p, seed, scaling == "unscaled")
+            found.append(Instance("-".join(parts), estimator, n, p, seed, make))
+    return found
+
+
+def _draw(program: str, n: int, p: int, seed: int, unscaled: bool = False) -> tuple[Array, Array]:
+    if program == "crlr":
+        sample = datasets.make_binary_selection_bias(n, p, random_state=seed)
+    else:
+        sample = datasets.make_selection_bias(n, min(p, _MOST_SELECTED), random_state=seed)
+    X, y = sample.X, sample.y
+    if X.shape[1] < p:
+        X = np.hstack([X, np.random.default_rng(seed + 1).standard_normal((n, p - X.shape[1]))])
+    if unscaled:
+        X = X * np.logspace(-_DECADES / 2, _DECADES / 2, p)
+        y = y * _TARGET_SCALE if program == "dwr" else y
+    return X, y
+
+
+def _public(data: Location | None) -> list[Instance]:
+    if data is not None and not Path(data).is_dir():
+        raise ValueError(f"{data} is not a folder.")
+    found, folder = [], data or os.environ.get("STABLECVX_DATA")
+    for name, load in _PUBLIC.items() if folder else ():
+        with contextlib.suppress(FileNotFoundError):
+            table = load(folder)
+            rows = np.flatnonzero(table.environment == table.train)
+            rows = np.random.default_rng(0).permutation(rows)[:_PUBLIC_ROWS]
+            X = table.X.select_dtypes("number").iloc[rows, :_PUBLIC_COLUMNS].to_numpy(float)
+            y, kind = table.y.to_numpy(float)[rows], _PROGRAMS[name.partition("-")[0]]
+            y = y if kind is DWR else 1.0 * (y == y.max())
+            found.append(_given(name, kind(standardize=True), X, y))
+    return found
+
+
+def _given(name: str, estimator: Any, X: Any, y: Any) -> Instance:
+    rows, target = check_X_y(X, y, dtype=np.float64)
+    if not (isinstance(estimator, DWR) or isinstance(estimator, CRLR) and len(set(target)) == 2):
+        raise ValueError(f"Problem {name!r} needs a DWR, or a CRLR with two classes.")
+    digest = joblib.hash((_identity(estimator), rows, target))
+    return Instance(name, estimator, len(rows), rows.shape[1], 0, lambda: (rows, target), digest)
+
+
+def _identity(estimator: Any) -> dict[str, Any]:
+    """Parameters in a form that hashes alike in every run, a function of constraints included."""
+    parameters = {**estimator.get_params(), "class": type(estimator).__name__}
+    # Results that were stored before these arguments existed still resume.
+    for name in _OPTIONAL_ARGUMENTS:
+        if parameters[name] == getattr((DWR if isinstance(estimator, DWR) else CRLR)(), name):
+            del parameters[name]
+    code = [name for name in ("constraints", "program") if name in parameters]
+    code += [x for x in ("solver", "beta_solver") if not isinstance(parameters[x], str | None)]
+    return parameters | {name: cloudpickle.dumps(parameters[name]) for name in code}
+
+
+def instances_of(
+    problems: Any,
+    sizes: Sequence[tuple[int, int]] | None = None,
+    seeds: int = 1,
+    data: Location | None = None,
+    quick: bool = False,
+) -> list[Instance]:
+    """From the arguments of `compare`."""
+    check_count("seeds", seeds, 1)
+    if isinstance(problems, Mapping):
+        if sizes is not None or seeds != 1 or data is not None:
+            raise ValueError("sizes, seeds and data apply to the built-in problems only.")
+        return [_given(name, *problem) for name, problem in problems.items()]
+    asked = [problems] if isinstance(problems, str) else list(problems)
+    named = [name for name in asked if isinstance(name, str) and name not in _PROGRAMS]
+    if data is not None and not named:
+        raise ValueError(f"data applies to the test set {TEST_SET} only.")
+    if sizes is not None and not set(asked) & set(_PROGRAMS) and not named:
+        raise ValueError("sizes applies to the built-in problems only.")
+    public = bool(set(named) & {TEST_SET, *_PUBLIC})
+    standard = [*_generated(seeds), *(_public(data) if public else [])]
+    found = []
+    for name in asked:
+        if isinstance(name, Instance):
+            found.append(name)
+        elif name in _PROGRAMS:
+            found += _papers(name, sizes, seeds, quick)
+        else:
+            found += _from_test_set(name, standard, sizes, quick)
+    return found
+
+
+def _papers(name: str, sizes: Any, seeds: int, quick: bool) -> list[Instance]:
+    if sizes is None:
+        sizes = [(200, 6), (500, 6)] if quick else [(500, 6), (2000, 6), (500, 10), (2000, 10)]
+    for n, p in sizes:
+        check_count("A size's n", n, 10)
+        check_count("A size's p", p, 6 if name == "dwr" else 2)
+    return [
+        Instance(name, _PROGRAMS[name](), n, p, seed, partial(_draw, name, n, p, seed))
+        for (n, p), seed in itertools.product(sizes, range(seeds))
+    ]
+
+
+def _from_test_set(name: str, standard: list[Instance], sizes: Any, quick: bool) -> list[Instance]:
+    chosen = [each for each in standard if name in (TEST_SET, each.problem)]
+    if not chosen and name in _PUBLIC:
+        raise ValueError(f"{name} needs its public file; give data, or set STABLECVX_DATA.")
+    if not chosen:
+        raise ValueError(
+            f"Unknown problem {name!r}; choose from dwr, crlr, {TEST_SET}, and that set's "
+            f"problems, such as {standard[0].problem}."
+        )
+    present = dict.fromkeys(f"{each.n}x{each.p}" for each in chosen)
+    if sizes is None and quick and name == TEST_SET:
+        sizes = [each[0] for each in _SIZES.values()]
+    chosen = [x for x in chosen if sizes is None or (x.n, x.p) in map(tuple, sizes)]
+    if not chosen:
+        raise ValueError(f"{name} has only the sizes {', '.join(present)}.")
+    return chosen

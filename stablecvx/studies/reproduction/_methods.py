@@ -1,0 +1,156 @@
+"""The studies' methods, by name. Whatever is tuned is tuned on the training rows alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.stats import sem
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.linear_model import (
+    ElasticNetCV,
+    HuberRegressor,
+    Lasso,
+    LassoCV,
+    LinearRegression,
+    LogisticRegression,
+    RidgeCV,
+)
+from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
+from sklearn.svm import LinearSVC
+
+from ...baselines import DLR, AuthorsCRLR, AuthorsDGBR, AuthorsDWR, AuthorsLogistic, TwoStep
+from ...common import Array, l1_logistic, logistic_penalty
+from ...deep import DGBR
+from ...estimators import CRLR, DWR
+from ...tuning import CRLRCV, DWRCV
+from ...weighting import SRDO, Decorrelator, Reweighted
+from ._correlated_lasso import CorrelatedLassoCV
+from ._perceptron import Perceptron
+from ._study import Split
+
+_FOLDS = KFold(5, shuffle=True, random_state=0)
+
+
+def _tuned(model: Any) -> GridSearchCV:
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    grid = logistic_penalty(np.logspace(-2, 3, 6))
+    return GridSearchCV(model, grid, scoring="neg_log_loss", cv=folds)
+
+
+_BASELINES: dict[str, Callable[[], Any]] = {
+    "OLS": LinearRegression,
+    "Lasso": lambda: LassoCV(cv=_FOLDS, alphas=30),
+    "Ridge": lambda: RidgeCV(np.logspace(-3, 4, 30)),
+    "Elastic Net": lambda: ElasticNetCV(l1_ratio=[0.1, 0.5, 0.9], cv=_FOLDS, alphas=30),
+    "ULasso": lambda: CorrelatedLassoCV("ulasso"),
+    "IILasso": lambda: CorrelatedLassoCV("iilasso"),
+    "Huber": lambda: GridSearchCV(
+        HuberRegressor(max_iter=500),
+        {"epsilon": [1.1, 1.35, 2.0]},
+        scoring="neg_mean_absolute_error",
+        cv=KFold(3, shuffle=True, random_state=0),
+    ),
+    "Logistic": lambda: LogisticRegression(max_iter=1000),
+    "Logistic, tuned": lambda: _tuned(LogisticRegression(max_iter=1000)),
+    "Logistic L1": lambda: _tuned(l1_logistic(max_iter=1000)),
+    "SVM": lambda: CalibratedClassifierCV(LinearSVC(), ensemble=False),
+    "Perceptron": lambda: Perceptron((32, 32, 32), learning_rate_init=0.01, early_stopping=True),
+    "Two-Step": TwoStep,
+    "DLR": DLR,
+    "DWR, authors": AuthorsDWR,
+    "CRLR, authors": AuthorsCRLR,
+    "DGBR, authors": AuthorsDGBR,
+    "SRDO, authors": lambda: Reweighted(SRDO("authors"), LinearRegression()),
+    "Logistic, authors": AuthorsLogistic,
+}
+
+
+def baseline(name: str) -> Any:
+    """An unfitted baseline.
+
+    The regressors are "OLS", "Lasso", "Ridge", "Elastic Net", "ULasso", "IILasso" and "Huber". The
+    classifiers are "Logistic" (C = 1), "Logistic, tuned", "Logistic L1", "SVM" (linear, with
+    calibrated probabilities), "Perceptron" (three hidden layers), "Two-Step" and "DLR". The
+    authors' own algorithms are "DWR, authors", "CRLR, authors", "DGBR, authors", "SRDO, authors"
+    and "Logistic, authors".
+
+    Parameters
+    ----------
+    name
+        One of the names above.
+    """
+    if name not in _BASELINES:
+        raise ValueError(f"Unknown baseline {name!r}; choose from {'; '.join(_BASELINES)}.")
+    return _BASELINES[name]()
+
+
+def _without_balance(model: Any, split: Split) -> Any:
+    """Drop the balance bound, and keep the dispersion bound that goes with it."""
+    balance, dispersion = map(model.paper_program.bound_for, ("balance", "dispersion"))
+    kept = clone(model).fit(split.X, split.y).bounds_[dispersion]
+    return clone(model).set_params(**{balance: math.inf, dispersion: kept}).fit(split.X, split.y)
+
+
+def _with_l1_bound(split: Split) -> DWR:
+    """λ1 is the norm of the sparsest weighted lasso within one standard error of the best."""
+    model = DWR(imbalance_fraction=0.1).fit(split.X, split.y)
+    rows = split.X, split.y, model.weights_
+    search = LassoCV(cv=_FOLDS, alphas=30).fit(*rows)
+    errors, best = search.mse_path_.mean(axis=1), search.mse_path_.mean(axis=1).argmin()
+    near = errors <= errors[best] + sem(search.mse_path_[best])
+    lasso = Lasso(search.alphas_[near].max()).fit(*rows)
+    return model.set_params(lambda1=np.abs(lasso.coef_).sum()).fit(split.X, split.y)
+
+
+class _Truth:
+    def __init__(self, split: Split) -> None:
+        self.coef_ = np.asarray(split.beta)
+        self.intercept_ = float(np.mean(split.y - split.X @ self.coef_))
+
+    def predict(self, X: Array) -> Array:
+        return X @ self.coef_ + self.intercept_
+
+
+#: The KDD paper's way of tuning. It has no margin in favour of the unweighted model.
+_AS_IN_KDD: dict[str, Any] = {
+    "validation": "resampled",
+    "scoring": "average+5*stability",
+    "min_gain": 0.0,
+}
+
+_OURS: dict[str, Any] = {
+    "DWR": DWR(),
+    "DWR, two-stage": DWR(scheme="two_stage"),
+    "DWR, no balance": partial(_without_balance, DWR()),
+    "DWR, balance 5%": DWR(imbalance_fraction=0.05),
+    "DWR, balance 50%": DWR(imbalance_fraction=0.5),
+    "DWR, tuned": DWRCV(
+        imbalance_fractions=(0.2, 0.05), dispersion_rooms=(1.25,), schemes=("joint",), **_AS_IN_KDD
+    ),
+    "DWR, L1 bound": _with_l1_bound,
+    "DWRCV": DWRCV(),
+    "CRLR": CRLR(),
+    "CRLR, two-stage": CRLR(scheme="two_stage"),
+    "CRLR, no balance": partial(_without_balance, CRLR()),
+    "CRLR, class share": CRLR(keep_class_share=True),
+    "CRLR, balance 20%": CRLR(imbalance_fraction=0.2),
+    "CRLR, balance 1%": CRLR(imbalance_fraction=0.01),
+    "CRLR, loose": CRLR(dispersion_ratio=1.25),
+    "CRLR, loose, class share": CRLR(keep_class_share=True, dispersion_ratio=1.25),
+    "CRLR, tuned": CRLRCV(imbalance_fractions=(0.01, 0.001), schemes=("two_stage",), **_AS_IN_KDD),
+    "CRLRCV": CRLRCV(),
+    "DGBR": DGBR(),
+    "SRDO": Reweighted(SRDO(), LinearRegression()),
+    "Decorrelator": Reweighted(Decorrelator(), LinearRegression()),
+    "Decorrelator, 0.1%": Reweighted(Decorrelator(imbalance_fraction=0.001), LinearRegression()),
+    "True beta": _Truth,
+}
+
+
+def named(*names: str) -> dict[str, Any]:
+    return {name: _OURS[name] if name in _OURS else baseline(name) for name in names}

@@ -1,0 +1,33 @@
+"""What a study returns, and the files that it writes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from ...common import Location, write_atomically
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    """The long table of ``results``, its ``summary``, and the path of the HTML ``report``.
+
+    For `reproduce`, ``published`` sets each published figure beside ours, with a verdict. For
+    `compare`, ``ranking`` has each solver's mean time and success rate over all the problems.
+    """
+
+    results: pd.DataFrame
+    summary: pd.DataFrame
+    report: Path
+    published: pd.DataFrame = field(default_factory=pd.DataFrame)
+    ranking: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+
+def publish(
+    folder: Location, results: pd.DataFrame, summary: pd.DataFrame, files: Mapping[str, str | bytes]
+) -> StudyResult:
+    write_atomically({Path(folder) / name: content for name, content in files.items()})
+    return StudyResult(results, summary, Path(folder) / "report.html")

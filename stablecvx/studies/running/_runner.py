@@ -1,0 +1,84 @@
+"""Run a study's cells, and keep each as soon as it is done."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from tqdm import tqdm
+
+from ...common import Location
+from ._executors import Lost, executor
+from ._store import Row, Store, read_results
+
+
+@dataclass(frozen=True)
+class Cell:
+    """``function(**arguments)`` returns rows, and ``labels`` goes on each.
+
+    A cell is the same cell in a later run if its labels and ``fingerprint`` are. If it fails as a
+    whole, it has a failed row for each of its ``parts``.
+    """
+
+    function: Callable[..., list[Row]]
+    labels: Row
+    arguments: Row = field(default_factory=dict)
+    fingerprint: Any = None
+    parts: Sequence[Row] = ({},)
+
+    @property
+    def key(self) -> str:
+        text = json.dumps([self.labels, self.fingerprint], sort_keys=True, default=str)
+        return "c" + hashlib.sha256(text.encode()).hexdigest()[:15]
+
+    def __call__(self) -> list[Row]:
+        try:
+            return self.function(**self.arguments)
+        except Exception as error:
+            return self.failed(failure(error))
+
+    def failed(self, reason: Row) -> list[Row]:
+        return [{**part, **reason} for part in self.parts]
+
+
+def failure(error: BaseException | str, status: str = "error") -> Row:
+    text = error if isinstance(error, str) else f"{type(error).__name__}: {error}"
+    return {"status": status, "message": " ".join(text.split())[:1000]}
+
+
+def run_cells(
+    cells: Sequence[Cell],
+    folder: Location,
+    columns: Sequence[str],
+    jobs: int,
+    scheduler: str | None,
+    retry_failed: bool,
+    progress: bool,
+) -> pd.DataFrame:
+    """Run the cells that ``folder/results.csv`` lacks. Returns all their rows, in cell order."""
+    if jobs == 0 or (scheduler is not None and jobs != 1):
+        raise ValueError("jobs must be a count of processes, or -1, and not go with a scheduler.")
+    by_key = {cell.key: cell for cell in cells}
+    with executor(jobs, scheduler) as execute:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        store = Store(Path(folder) / "results.csv", columns)
+        if retry_failed:
+            store.forget_failures(set(by_key))
+        pending = [cell for key, cell in by_key.items() if key not in store.done]
+        done = len(by_key) - len(pending)
+        bar = tqdm(total=len(by_key), initial=done, unit="cell", disable=not progress)
+        with bar, closing(execute(pending)) as finished:
+            for cell, rows in finished:
+                if isinstance(rows, Lost):
+                    rows = cell.failed(failure(rows.reason, "crashed"))
+                store.append(cell.key, [{**cell.labels, "status": "ok", **row} for row in rows])
+                bar.update()
+    table, order = read_results(store.path), {key: index for index, key in enumerate(by_key)}
+    table = table[table["cell"].isin(order)]
+    return table.sort_values("cell", key=lambda c: c.map(order), kind="stable", ignore_index=True)
