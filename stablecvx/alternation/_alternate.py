@@ -86,8 +86,6 @@ def alternate(
     InfeasibleBoundsError
         If the constraints contradict one another, or no weights are found that meet them.
     """
-    if not isinstance(problem, cp.Problem):
-        raise ValueError(f"problem must be a cvxpy.Problem; got a {type(problem).__name__}.")
     options = solver_options, accuracy, tol, max_iter, n_restarts, random_state, verbose, accelerate
     settings = Settings(scheme, solver, beta_solver, *options)
     workspace = _workspace or Workspace(Reader(weights))

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import cvxpy as cp
 
 from ..solvers import Solvers
-from ..steps import Limit, Point, Reader, Split, name_constraints
+from ..steps import Limit, Point, Reader, Split, read_problem
 from ..terms import Dispersion
 from ._history import Stopwatch
 from ._settings import Settings
@@ -41,7 +41,7 @@ class Workspace:
     _memory: StartMemory = field(default_factory=StartMemory)
 
     def read(self, problem: cp.Problem, settings: Settings) -> tuple[Split, Solvers]:
-        split = self.reader.read(problem.objective, name_constraints(problem.constraints))
+        split = read_problem(problem, self.reader.W, self.reader)
         self._solvers = self._solvers or settings.solvers(split)
         return replace(split, program=self.program), self._solvers
 

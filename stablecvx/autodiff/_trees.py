@@ -55,13 +55,17 @@ def swap(root: Node, old: Iterable[Node], new: Iterable[Node]) -> Node:
     return substitute(root, lambda node: replacements.get(id(node)))
 
 
+class _Ids(frozenset[int]):
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(None), ()  # a deep copy of a tree has variables with other ids
+
+
 def variable_ids(node: Node) -> frozenset[int]:
     """CVXPY walks the whole subtree each time it is asked, so the answer is kept on the node."""
     if (ids := getattr(node, "stablecvx_variables", None)) is None:
         own = [node.id] if isinstance(node, cp.Variable) else []
         ids = frozenset(own).union(*map(variable_ids, node.args))
-        if node.args:  # a deep copy of a variable has a new id
-            node.stablecvx_variables = ids
+        node.stablecvx_variables = _Ids(ids)
     return ids
 
 

@@ -1,4 +1,4 @@
-"""Compare solvers, on generated problems or on your own table."""
+"""Compare solvers, on generated problems, or on your own table or CVXPY problem."""
 
 from __future__ import annotations
 

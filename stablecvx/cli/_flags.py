@@ -91,7 +91,7 @@ def _evaluate(parser: Parser) -> None:
 
 
 def _compare(parser: Parser) -> None:
-    """Compare solvers, on generated problems or on your own table."""
+    """Compare solvers, on generated problems, or on your own table or CVXPY problem."""
     add = parser.add_argument
     add(
         "--solvers",
@@ -108,7 +108,8 @@ def _compare(parser: Parser) -> None:
         metavar=("LABEL=SOLVER", "OPTION=VALUE"),
         help="a solver with options, such as: rough=OSQP polishing=false; may be repeated",
     )
-    add("--problems", nargs="+", metavar="NAME", help=f"dwr and crlr (default), or {TEST_SET}")
+    problems = f"dwr and crlr (default), {TEST_SET}, or MODULE:NAME of your own (problem, W)"
+    add("--problems", nargs="+", metavar="NAME", help=problems)
     add("--sizes", nargs="+", metavar="NxP", help="such as 2000x10")
     add("--seeds", type=int, default=1, metavar="N", help="draws of each generated problem")
     add("--accuracies", nargs="+", type=accuracy, metavar="LEVEL", help="low, high or a tolerance")
@@ -126,7 +127,9 @@ def _export(parser: Parser) -> None:
     add("--out", required=True, metavar="FILE", help="ending in .cbf, .npz, .mps or .qps")
     add("--step", choices=["weight", "beta"], default="weight", help="(default %(default)s)")
     add("--qps", action="store_true", help="write each QP that OSQP is given, to numbered files")
-    add("--problem", metavar="NAME", help="dwr (default), crlr, or a problem of the test set")
+    add(
+        "--problem", metavar="NAME", help="dwr (default), crlr, one of the test set, or MODULE:NAME"
+    )
     add("--size", metavar="NxP", help="default: 2000x10, or the test set's smallest")
     add("--seed", type=int, default=0, metavar="N", help="of a generated problem (default 0)")
     problem_flags(parser)

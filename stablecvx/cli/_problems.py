@@ -1,4 +1,4 @@
-"""The flags that choose problems for the solvers: built-in ones, or the user's own table."""
+"""The flags that choose problems for the solvers: built-in ones, or the user's own."""
 
 from __future__ import annotations
 
@@ -9,26 +9,34 @@ from pathlib import Path
 from typing import Any
 
 from ..estimators import CRLR, DWR
+from ..studies import Instance, instances_of
 from ..tables import Format, Recipe, listed
 from . import _shared
+from ._objects import constructed, imported
 from ._shared import Arguments
 
 
 def problems(arguments: Arguments, names: Sequence[str] | None, notes: list[str]) -> Any:
     """As `compare` takes them; None if neither a table nor a name is given."""
     if bool(arguments.files) != bool(arguments.target) or (arguments.files and names):
-        raise ValueError("Give either a FILE with its --target, or built-in problems.")
+        raise ValueError("Give either a FILE with its --target, or problems by name.")
     if not arguments.files:
         for field in (*fields(Format), *fields(Recipe)):
             _refuse(arguments, field.name, field.default)
         _refuse(arguments, "standardize", None)
-        return names and listed(names)
+        return names and [_own(name) if ":" in name else name for name in listed(names)]
     data = _shared.training(arguments, notes)
     kind = CRLR if data.classes else DWR
     model = kind(
         standardize=arguments.standardize is not False, balance_mask=data.encoder.balance_mask
     )
     return {Path(arguments.files[0]).name: (model, data.X, data.y)}
+
+
+def _own(path: str) -> Instance:
+    """``MODULE:NAME`` is a pair ``(problem, W)``, or a function that returns one."""
+    found = imported(path)
+    return instances_of({path: constructed(found, path) if callable(found) else found})[0]
 
 
 def _refuse(arguments: Arguments, name: str, default: Any) -> None:

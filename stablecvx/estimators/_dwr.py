@@ -98,6 +98,8 @@ class DWR(Regressor):
         What the fit warned about.
     solver_ : str
         The solver that was used.
+    fallbacks_ : dict
+        For each step that ``"auto"`` gave to Clarabel, the expression that DUAL could not take.
     n_iter_ : int
         The number of rounds.
     """

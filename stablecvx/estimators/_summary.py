@@ -102,6 +102,8 @@ class Summary:
                     f"{number(certificate[balance].value, 4)} after."
                 )
             facts.append(f"{prefix}{certificate}")
+        for step, reason in getattr(model, "fallbacks_", {}).items():
+            facts.append(f"Clarabel took the {step}, because {reason}.")
         bounds = tables[0] if single else pd.concat(tables, keys=labels)
         rounds = f"{model.n_iter_} round{'s' * (model.n_iter_ != 1)}"
         title = f"{type(model).__name__} (solver {model.solver_}, {rounds})"

@@ -12,7 +12,6 @@ import numpy as np
 from ..autodiff import flatten
 from ..errors import SolverFailure
 from ..steps import Point, Split, WholeSolver, onto_balls
-from ..terms import ConvexTerm, SquaredNorm
 from ._matrices import CONES
 
 WHOLE = "program"
@@ -79,7 +78,7 @@ class CustomWhole(WholeSolver):
         variables, values = split.inputs(start)
         for variable, value in zip(variables, values):
             variable.value = variable.project(value)
-        whole = WholeProgram(_problem(split), split.W, split.program)
+        whole = WholeProgram(split.problem, split.W, split.program)
         result = self._function(whole, self.accuracy, **self.options)
         for iterations in result if isinstance(result, Iterator) else [result]:
             self.work.settings = {"accuracy": self.accuracy, **self.options}
@@ -93,16 +92,3 @@ class CustomWhole(WholeSolver):
                 theta = np.r_[theta[: block.free], onto_balls(block, theta[block.free :])]
                 point = split.with_theta(point, theta)
             yield point
-
-
-def _problem(split: Split) -> cp.Problem:
-    objective: Any = cp.Constant(split.constant)
-    for limit in filter(lambda limit: limit.penalty, split.limits):
-        assert isinstance(term := limit.term, ConvexTerm | SquaredNorm)
-        value = term.expression if isinstance(term, ConvexTerm) else cp.sum_squares(term.inner)
-        objective += limit.penalty * value
-    if (block := split.coefficients) is not None:
-        objective += block.loss.expression
-        for ball, norm in (block.l1, cp.norm1), (block.l2, cp.sum_squares):
-            objective += ball.penalty * norm(block.variables[-1]) if ball.penalty else 0
-    return cp.Problem(cp.Minimize(objective), list(split.constraints.values()))

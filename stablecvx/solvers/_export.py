@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ import cvxpy as cp
 import numpy as np
 
 from ..about import __version__
+from ..autodiff import flatten
 from ..common import Array, Location, write_atomically
-from ..steps import BetaProblem, ModelProblem, StepProblem, WeightProblem
+from ..steps import BetaProblem, ModelProblem, Point, StepProblem, WeightProblem, read_problem
 from . import _formats
 from ._matrices import Answer, ConeProgram, MatrixInterface, raw_result
 from ._qp import QPSolver
@@ -26,23 +28,31 @@ _WRITERS: dict[str, Any] = {
 }
 
 
-def export_step(step: cp.Problem, path: Location) -> None:
+#: A step, or a whole problem with its weights.
+Exported = cp.Problem | tuple[cp.Problem, cp.Variable]
+
+
+def export_step(step: Exported, path: Location, *, kind: str | None = None) -> None:
     """Write a convex step to a file whose optimum is the step's, with its constant.
 
     Parameters
     ----------
-    step : cvxpy.Problem
-        From ``beta_step`` or ``weight_step``. Any other convex minimisation will do too.
+    step : cvxpy.Problem, or a pair (problem, W)
+        From ``beta_step`` or ``weight_step``. Any other convex minimisation will do too. A pair is
+        what `stablecvx.alternate` takes. Its step is built around its variables' values, or if
+        they have none around the least dispersed feasible weights.
     path : path
         Its suffix gives the format: ``.cbf`` or ``.npz`` for any step, and ``.mps`` or ``.qps`` for
         one that is an LP or a QP. An npz file holds the attributes of a `ConeProgram`.
+    kind : {"weight_step", "beta_step"}, optional
+        Which step of a pair to write. The default is the weight step.
     """
-    write = _writer(path)
+    write, step = _writer(path), _step_of(step, kind)
     convex = isinstance(step, cp.Problem) and step.is_dcp() and not step.is_mixed_integer()
     if not (convex and isinstance(step.objective, cp.Minimize) and step.variables()):
         raise ValueError(
             "Only a convex minimisation can be exported, such as a program's beta_step() or "
-            "weight_step()."
+            "weight_step(). For a step of a whole problem, give the pair (problem, W)."
         )
     matrices, columns = _standard_form(step, quadratic=write is not _formats.cbf)
     if write is _formats.mps and (matrices.soc or matrices.exp):
@@ -101,6 +111,24 @@ def export_qps(
     solver.solve(step)
     write_atomically(contents)
     return list(contents)
+
+
+def _step_of(given: Exported, kind: str | None) -> cp.Problem:
+    is_pair = isinstance(given, tuple) and len(given) == 2
+    if kind not in ((None, "weight_step", "beta_step") if is_pair else (None,)):
+        raise ValueError(f"kind chooses the weight_step or the beta_step of a pair; got {kind!r}.")
+    if not is_pair:
+        return given
+    problem, W = deepcopy(given)  # the user's own variables keep their values
+    split = read_problem(problem, W)
+    if any(variable.value is None for variable in problem.variables()):
+        problem.solve(method="ALTERNATE", weights=W, scheme="two_stage")
+    if kind == "beta_step":
+        return BetaProblem(split, W.value)
+    point = Point(W.value)
+    if split.coefficients is not None:
+        point = split.with_theta(point, flatten(x.value for x in split.coefficients.variables))
+    return WeightProblem.around(split, point)
 
 
 def _writer(path: Location) -> Any:

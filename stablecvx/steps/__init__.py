@@ -16,7 +16,7 @@ from ._newton import (
 )
 from ._problem import Cone, StepProblem, read_dual, write_dual
 from ._protocol import Solver, StepSolver, WholeSolver
-from ._reader import Reader, name_constraints
+from ._reader import Reader, name_constraints, read_problem
 from ._split import Coefficients, Limit, LinearConstraint, Multipliers, Point, Split, unused_name
 from ._step_duals import record_link_duals, record_weights
 from ._violation import FEASIBILITY, excess, relative_excess, sides, violation_of

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -51,6 +52,13 @@ def name_constraints(constraints: Sequence[cp.Constraint]) -> dict[str, cp.Const
         own = constraint.label and constraint.label not in named
         named[constraint.label if own else unused_name(f"constraint{index}", named)] = constraint
     return named
+
+
+def read_problem(problem: cp.Problem, W: cp.Variable, reader: Reader | None = None) -> Split:
+    if not isinstance(problem, cp.Problem):
+        raise ValueError(f"problem must be a cvxpy.Problem; got a {type(problem).__name__}.")
+    split = (reader or Reader(W)).read(problem.objective, name_constraints(problem.constraints))
+    return replace(split, problem=problem)
 
 
 class Reader:

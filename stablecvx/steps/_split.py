@@ -177,7 +177,7 @@ class Split:
     terms held by other ``limits``, and without ``coefficients``.
 
     ``unit`` is the mean of uniform weights. ``others`` has the convex constraints on W that are
-    neither a limit nor linear. ``program`` is what a method for the whole program is told it is.
+    neither a limit nor linear. A method for the whole ``problem`` is told its ``program``.
     """
 
     W: cp.Variable
@@ -189,6 +189,7 @@ class Split:
     coefficients: Coefficients | None = None
     constraints: Mapping[str, cp.Constraint] = field(default_factory=dict)
     constant: float = 0.0
+    problem: cp.Problem | None = None
     program: Any = None
 
     @cached_property
@@ -207,7 +208,7 @@ class Split:
 
     def weights_only(self, limits: list[Limit]) -> Split:
         held = tuple(limit for limit in limits if limit.bounded or limit.penalty)
-        return replace(self, limits=held, coefficients=None, constant=0.0, program=None)
+        return replace(self, limits=held, coefficients=None, constant=0.0)
 
     def stated(self) -> Split:
         """The same split, with each term computed from the program's expression alone."""

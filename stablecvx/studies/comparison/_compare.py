@@ -33,7 +33,7 @@ def compare(
     out: Location,
     *,
     solvers: Sequence[Any] | Mapping[str, Any] | None = None,
-    problems: Sequence[str | Instance] | Mapping[str, tuple[Any, Any, Any]] = ("dwr", "crlr"),
+    problems: Sequence[str | Instance] | Mapping[str, tuple[Any, ...]] = ("dwr", "crlr"),
     sizes: Sequence[tuple[int, int]] | None = None,
     seeds: int = 1,
     data: Location | None = None,
@@ -62,8 +62,9 @@ def compare(
     problems : sequence or dict
         ``"dwr"`` and ``"crlr"`` are the papers' problems, and ``"stable48"`` is the test set. Its
         problems can be named one by one, or given as `Instance` objects. A dict maps a name to your
-        own ``(estimator, X, y)``, with an unfitted `DWR` or `CRLR`. That estimator's
-        ``solver_options`` go to the timed solvers that they are meant for.
+        own problem. That is ``(problem, W)``, as `stablecvx.alternate` takes them, or
+        ``(estimator, X, y)`` with an unfitted `DWR` or `CRLR`, whose ``solver_options`` go to the
+        timed solvers that they are meant for.
     sizes : sequence of (n, p), optional
         For the papers' problems; of the test set, only these sizes are kept.
     seeds : int
@@ -114,7 +115,8 @@ def compare(
         # A frozen step is always solved from cold, and a whole method has nothing to start from.
         stepwise, first = takes_steps(entry.solver), warm == warm_starts[0]
         steps = stepwise and first and instance.n * instance.p**2 <= _MOST_STEP_ENTRIES
-        chosen = tuple(x for x in KINDS if x in kinds and (steps or x == "fit"))
+        possible = {"fit": True, "weight_step": steps, "beta_step": steps and instance.p > 0}
+        chosen = tuple(kind for kind in KINDS if kind in kinds and possible[kind])
         if chosen and (stepwise or first):
             trial = Trial(instance, entry, level, warm or not stepwise, chosen, repeats, time_limit)
             cells.append(_cell(trial, memory_limit))

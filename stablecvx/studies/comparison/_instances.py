@@ -22,6 +22,8 @@ from ... import datasets
 from ...about import KINDS, TEST_SET
 from ...common import Array, Location, check_count
 from ...estimators import CRLR, DWR, Arguments
+from ...steps import read_problem
+from ._own_problems import Alternation, digest_of, fresh_copy
 
 _PROGRAMS: dict[str, Any] = {"dwr": DWR, "crlr": CRLR}
 #: A wide instance has more pairs of features than rows.
@@ -57,11 +59,12 @@ class Instance:
     problem : str
         Its name. Instances of one problem differ in size and seed.
     estimator : DWR or CRLR
-        Unfitted.
+        Unfitted. For a CVXPY problem, it is an estimator that calls `stablecvx.alternate`.
     n, p, seed : int
-        The rows, the columns and the seed of the data.
+        The rows, the columns and the seed of the data. For a CVXPY problem, n counts the weights
+        and p the other unknowns.
     data : callable
-        ``data()`` returns X and y.
+        ``data()`` returns X and y, or a new copy of the CVXPY problem and its weights.
     digest : str or None
         Of the estimator and the data, unless those follow from the name, the size and the seed.
     """
@@ -71,23 +74,27 @@ class Instance:
     n: int
     p: int
     seed: int
-    data: Callable[[], tuple[Array, Array]]
+    data: Callable[[], tuple[Any, Any]]
     digest: str | None = None
 
     def step(self, kind: str = "weight_step") -> cp.Problem:
         """The first step of a ``kind``, ``"weight_step"`` or ``"beta_step"``, that a fit takes."""
+        if kind not in KINDS[:2]:
+            raise ValueError(f"A step is a 'beta_step' or a 'weight_step'; got {kind!r}.")
         return self.stepper()(kind)
 
     def stepper(self) -> Callable[[str], cp.Problem]:
         """A function like `step` that finds the feasible start only once."""
         X, y = self.data()
-        start = self.plain().set_params(scheme="two_stage", n_restarts=0).fit(X, y)
+        start = self.plain().set_params(scheme="two_stage")
+        if isinstance(start, Alternation):
+            result = start.fit(X, y).result_
+            return lambda kind: getattr(result, kind)()
+        start.set_params(n_restarts=0).fit(X, y)
         arguments = Arguments.of(start)
         data, target = arguments.scaled(X), y if isinstance(start, DWR) else y == start.classes_[1]
 
         def step(kind: str) -> cp.Problem:
-            if kind not in KINDS[:2]:
-                raise ValueError(f"A step is a 'beta_step' or a 'weight_step'; got {kind!r}.")
             program = arguments.program(data, target, start.bounds_)
             if kind == "beta_step":
                 return program.beta_step(start.weights_)
@@ -162,6 +169,20 @@ def _public(data: Location | None) -> list[Instance]:
     return found
 
 
+def _own(name: str, given: Any) -> Instance:
+    if not (isinstance(given, tuple | list) and len(given) in (2, 3)):
+        raise ValueError(
+            f"Problem {name!r} must be a pair (problem, W) or a triple (estimator, X, y); got a "
+            f"{type(given).__name__}."
+        )
+    if len(given) == 3:
+        return _given(name, *given)
+    split = read_problem(*given)  # what is outside the family is refused before any solver runs
+    unknowns = 0 if split.coefficients is None else split.coefficients.size
+    data = partial(fresh_copy, *fresh_copy(*given))
+    return Instance(name, Alternation(), split.n, unknowns, 0, data, digest_of(*given))
+
+
 def _given(name: str, estimator: Any, X: Any, y: Any) -> Instance:
     rows, target = check_X_y(X, y, dtype=np.float64)
     if not (isinstance(estimator, DWR) or isinstance(estimator, CRLR) and len(set(target)) == 2):
@@ -194,8 +215,10 @@ def instances_of(
     if isinstance(problems, Mapping):
         if sizes is not None or seeds != 1 or data is not None:
             raise ValueError("sizes, seeds and data apply to the built-in problems only.")
-        return [_given(name, *problem) for name, problem in problems.items()]
+        return [_own(name, given) for name, given in problems.items()]
     asked = [problems] if isinstance(problems, str) else list(problems)
+    if any(not isinstance(name, str | Instance) for name in asked):
+        raise ValueError("Give your own problems by name, as in problems={'mine': (problem, W)}.")
     named = [name for name in asked if isinstance(name, str) and name not in _PROGRAMS]
     if data is not None and not named:
         raise ValueError(f"data applies to the test set {TEST_SET} only.")

@@ -33,6 +33,7 @@ from ..running import (
 )
 from ._entries import Entry
 from ._instances import Instance
+from ._own_problems import Alternation
 
 _REFERENCE_ACCURACY = 1e-10
 _MOST_TIGHTENINGS = 3
@@ -206,7 +207,7 @@ def _optimum(problem: Any) -> float:
 def _estimator(trial: Trial, X: Array, y: Array) -> Any:
     instance, level, solver = trial.instance, trial.level, trial.entry.solver
     estimator, options = clone(instance.estimator), {trial.entry.name: trial.options}
-    if not takes_bounds(solver):
+    if not (takes_bounds(solver) or isinstance(estimator, Alternation)):
         # The penalised form is given the multipliers at which it has the same solution.
         constrained = _kept(instance, "constrained", lambda: instance.plain().fit(X, y))
         kind = PenalizedDWR if isinstance(constrained, DWR) else PenalizedCRLR
@@ -221,11 +222,14 @@ def _estimator(trial: Trial, X: Array, y: Array) -> Any:
 
 
 def _fit(trial: Trial) -> Timed:
-    X, y = _kept(trial.instance, "data", trial.instance.data)
+    instance, by_hand = trial.instance, isinstance(trial.instance.estimator, Alternation)
+    # CVXPY keeps what it has worked out on an expression, so each solve gets a new problem.
+    X, y = instance.data() if by_hand else _kept(instance, "data", instance.data)
     estimator = _estimator(trial, X, y)
     with contextlib.suppress(OSError), open("/proc/self/clear_refs", "w") as peak:
         peak.write("5")  # forget what the earlier work took
-    baseline, used = psutil.Process().memory_info().rss - X.nbytes, time.process_time()
+    baseline = psutil.Process().memory_info().rss - (0 if by_hand else X.nbytes)
+    used = time.process_time()
 
     def check(model: Any, seconds: float) -> Row:
         history, certificate = model.history_, model.certificate_
@@ -236,7 +240,7 @@ def _fit(trial: Trial) -> Timed:
         qps = (history["qps_per_step"] * history["steps"]).sum()
         return {
             "cpu_time": time.process_time() - used,
-            "claimed": claimed(model),
+            "claimed": model.result_.claimed if by_hand else claimed(model),
             "verified": certificate.converged,
             "objective": model.objective_,
             "violation": certificate.max_violation,
@@ -249,7 +253,7 @@ def _fit(trial: Trial) -> Timed:
             **{x: last[0].get(x) for x in ("primal_residual", "dual_residual", "settings")},
             "peak_bytes": _peak_bytes() - baseline,
             "trace": json.dumps([[float(f"{value:.4g}") for value in pair] for pair in trace]),
-            "gram_time": _gram_pass(X),
+            "gram_time": math.nan if by_hand else _gram_pass(X),
         }
 
     return partial(estimator.fit, X, y), check
