@@ -21,11 +21,11 @@ from ._certificate import certify, duals
 from ._contradiction import refuse_contradictions
 from ._history import History
 from ._monitor import MAX_ITER
+from ._projection import project
 from ._result import AlternationResult
-from ._runs import Run, best_of, fixed_weights, joint, least_of, restart_table
+from ._runs import Run, best_of, fixed_weights, joint, restart_table
 from ._settings import Settings
 from ._start import Aim
-from ._warm_start import stored_theta, stored_weights, within_constraints
 from ._workspace import Workspace
 
 
@@ -111,9 +111,9 @@ def _solve(
     context = split, solvers, settings, History(solvers, workspace.terms, workspace.stopwatch)
     if split.coefficients is not None and split.coefficients.others:
         refuse_contradictions(split, weights=False)
-    theta = stored_theta(split) if warm_start else None
-    given = stored_weights(split) if warm_start and start is None else start
-    if settings.scheme == "joint" and (point := within_constraints(split, given)):
+    theta = split.coefficients.stored() if warm_start and split.coefficients else None
+    given = split.W.value if warm_start and start is None else start
+    if settings.scheme == "joint" and given is not None and (point := _projected(split, given)):
         return joint(*context, replace(point, theta=theta))
 
     search = workspace.search(split, solvers, settings)
@@ -126,8 +126,15 @@ def _solve(
         if not is_only_point:
             return joint(*context, replace(first.point, theta=theta))
     elif (own := split.limit(workspace.dispersion)) and own is not split.dispersion:
-        first = least_of(split, solvers, settings, own.name, Point(first.point.W))
+        first = search.least_of(own, first.point, aim)
     return fixed_weights(*context, replace(first, point=replace(first.point, theta=theta)))
+
+
+def _projected(split: Split, W: Array) -> Point | None:
+    """The weights, moved onto the constraints; None if they are too far from them."""
+    W = np.clip(W, *split.box)
+    emptied = any(np.any(W[term.kept_rows(W)[0]] <= 0) for _, term in split.non_convex)
+    return None if emptied else project(split, Point(W))
 
 
 def _conclude(

@@ -48,14 +48,14 @@ class History:
         self._tapes: dict[int, Tape] = {}
 
     def record(self, split: Split, point: Point, residual: float) -> None:
-        values = self._values(split, point)
+        values, work = self._values(split, point), self._solvers.take_work()
         self._rows.append(
             {
                 "objective": split.objective(point) + split.constant,
                 **{unused_name(name, _COLUMNS): value for name, value in values.items()},
                 "kkt_residual": residual,
-                **self._stopwatch.lap(self._solvers.take_compile_time()),
-                **self._solvers.take_work().row(),
+                **self._stopwatch.lap(work.compile_time),
+                **work.row(),
             }
         )
         Progress.tick("alternating", residual)

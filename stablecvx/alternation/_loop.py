@@ -1,36 +1,42 @@
-"""The one alternating loop."""
+"""The alternating loop, and its plain round: a weight step, a projection and a β-step."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Protocol
 
+from ..common import Array
 from ..errors import SolverFailure
 from ..solvers import Solvers
-from ..steps import Point, Split
-from ._acceleration import Accelerated
+from ..steps import Point, Solver, Split, StepSolver, WeightStep, refuse_separable
 from ._monitor import MAX_ITER, REACHED, STALLED, Descent, Monitor
-from ._rounds import Rounds
+from ._projection import project
+
+#: A round that fails is tried this often, each time with the proximal weight multiplied by this.
+_ATTEMPTS, _PROXIMAL_GROWTH = 6, 4.0
+#: κ = 1 covers the worst case. Every answer is checked anyway, and a smaller κ saves rounds.
+_FIRST_PROXIMAL, _LEAST_PROXIMAL = 0.125, 1e-5
+#: A step whose answer cannot be projected is taken again from there, this much more precisely.
+_RELINEARISATIONS, _MORE_PRECISE = 4, 30.0
+INFEASIBLE_ANSWER = "its answer breaks the printed constraints"
 
 #: Called after each round with the point and its residual; returns True to stop.
 Watcher = Callable[[Point, float], bool | None]
 
 
-def descend(
-    split: Split,
-    solvers: Solvers,
-    point: Point,
-    tol: float,
-    max_iter: int,
-    watch: Watcher | None = None,
-    final: bool = False,
-    accelerate: bool = True,
-) -> Descent:
-    """Alternate from a feasible point. Only a round that lowers the objective is kept.
+class Rounds(Protocol):
+    split: Split
+    solver: Solver
 
-    If the result is ``final``, it is judged by the program's own expressions.
-    """
-    plain, monitor = Rounds(split, solvers), Monitor(split, tol, final)
-    rounds = Accelerated(plain, point) if accelerate else plain
+    def take(self, point: Point, precision: float) -> Point | None:
+        """The next feasible point, or None if there is no better one."""
+
+
+def descend(
+    rounds: Rounds, point: Point, tol: float, max_iter: int, watch: Watcher | None, final: bool
+) -> Descent:
+    """Go on from a feasible point. A ``final`` result is judged by the program's expressions."""
+    monitor = Monitor(rounds.split, tol, final, patient=not isinstance(rounds.solver, StepSolver))
     while True:
         residual = monitor.measure(point)
         if watch is not None and watch(point, residual):
@@ -38,11 +44,63 @@ def descend(
         if residual <= tol or monitor.rounds >= max_iter or monitor.stalled:
             return monitor.end(point, STALLED if monitor.stalled else MAX_ITER)
         try:
-            better = rounds.take(point, monitor.precision()) or plain.settle(point)
+            better = rounds.take(point, monitor.precision())
         except SolverFailure as failure:
-            if solvers.weights.options and not solvers.weights.succeeded:
+            if rounds.solver.options and not rounds.solver.succeeded:
                 raise  # with these options it cannot solve any step
             return monitor.end(point, str(failure), failure)
         if better is None:
             return monitor.end(point, STALLED)
         point = better
+
+
+class PlainRounds(Rounds):
+    """Only a round that does not raise the objective is kept."""
+
+    def __init__(self, split: Split, solvers: Solvers, proximal: float = _FIRST_PROXIMAL) -> None:
+        self.split, self.solvers, self.solver = split, solvers, solvers.weights
+        #: κ in the step's constraint. It grows when a round fails, and shrinks when one succeeds.
+        self.proximal = proximal
+
+    def take(self, point: Point, precision: float) -> Point | None:
+        failures, first = [], self.proximal
+        for attempt in range(_ATTEMPTS):
+            try:
+                moved = self.beta_step(self.weight_step(point, precision), precision)
+            except SolverFailure as failure:
+                failures.append(failure)
+            else:
+                if self.improves(moved, point):
+                    self.proximal = self.proximal if attempt else max(first / 2, _LEAST_PROXIMAL)
+                    return moved
+            self.proximal = max(self.proximal * _PROXIMAL_GROWTH, _FIRST_PROXIMAL)
+            precision = 0.0 if attempt else precision / 100
+        self.proximal = first  # it was not the cause, and a huge one would spoil the next round
+        if len(failures) == _ATTEMPTS:
+            raise failures[0]
+        # A rough step may end just outside the constraints, where no exact point is as low.
+        exact = project(self.split, fresh := point.at(point.W))
+        return None if exact is None or exact is fresh else self.beta_step(exact)
+
+    def weight_step(
+        self, point: Point, precision: float = 0.0, guess: dict[str, Array] | None = None
+    ) -> Point:
+        """The step from the point, linearised there or at a ``guess`` of the answer's moments."""
+        for _ in range(_RELINEARISATIONS if guess is None else 1):
+            step = WeightStep.around(self.split, point, guess, self.proximal)
+            found = self.solvers.weights.weights(step, precision)
+            point = point.at(found.x, dict(found.moments), found.multipliers)
+            if projected := project(self.split, point, (step.kept, step.minima), precision):
+                return projected
+            precision /= _MORE_PRECISE
+        raise SolverFailure(self.solver.name, "weight step", INFEASIBLE_ANSWER)
+
+    def beta_step(self, point: Point, precision: float = 0.0) -> Point:
+        if self.split.coefficients is not None:
+            point = self.solvers.coefficients.coefficients(self.split, point, precision)
+            refuse_separable(self.split, point)
+        return point
+
+    def improves(self, moved: Point, point: Point) -> bool:
+        """Whether the objective has not risen by more than its rounding error."""
+        return self.split.objective(moved) <= self.split.objective(point) + self.split.noise(point)

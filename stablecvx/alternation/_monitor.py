@@ -23,10 +23,9 @@ _PATIENCE, _RESIDUAL_FALLS, _OBJECTIVE_FALLS = 15, 0.1, 1e-10
 _REFINE_EVERY = 8
 #: A start with less slack than this is on the dispersion bound, which says nothing of the set.
 _LEAST_SLACK = 1e-7
-#: A step's relative error may be this fraction of the residual, up to the second number.
-_ROUGH_STEP, _ROUGHEST_STEP = (0.05, 3e-3)
-#: The same where the non-convex terms are only penalised and there is no loss.
-_ROUGH_SEARCH, _ROUGHEST_SEARCH = (0.05, 1e-2)
+#: A step's relative error may be this fraction of the residual, up to the second number. It may be
+#: up to the third where the non-convex terms are only penalised and there is no loss.
+_ROUGH_STEP, _ROUGHEST_STEP, _ROUGHEST_SEARCH = 0.05, 3e-3, 1e-2
 #: After each round that gains nothing, the step is this much more precise.
 _TIGHTER = 100.0
 
@@ -43,10 +42,10 @@ class Descent:
 
 
 class Monitor:
-    """Measures each point of a descent, and notices when they stop getting better."""
+    """Measures each point. Unless it is ``patient``, it notices when they stop getting better."""
 
-    def __init__(self, split: Split, tol: float, final: bool) -> None:
-        self._split, self._tol, self._final = split, tol, final
+    def __init__(self, split: Split, tol: float, final: bool, patient: bool) -> None:
+        self._split, self._tol, self._final, self._patient = split, tol, final, patient
         self.rounds, self._last_gain, self._state = -1, 0, Stationarity(math.inf)
         self._tightening = 1.0
         self._amplification = 1.0  # as foretold by the slack that the start leaves
@@ -54,15 +53,12 @@ class Monitor:
 
     @property
     def stalled(self) -> bool:
-        return self.rounds > self._last_gain + _PATIENCE
+        return not self._patient and self.rounds > self._last_gain + _PATIENCE
 
     def measure(self, point: Point) -> float:
         """The residual. θ has just been solved for, so it is checked only once the weights pass."""
-        split, objective, scale = (
-            self._split,
-            self._split.objective(point),
-            self._split.scale(point),
-        )
+        split = self._split
+        objective, scale = split.objective(point), split.scale(point)
         if split.is_perfect(point):
             state = Stationarity(0.0)
         elif has_kink(split, point):  # the last round's gain foretells the gap
@@ -97,7 +93,7 @@ class Monitor:
         """Early steps may be rough, but less so where a narrow feasible set magnifies errors."""
         split, residual = self._split, self._state.residual
         if split.coefficients is None and any(limit.penalty for limit, _ in split.non_convex):
-            return min(_ROUGH_SEARCH * residual, _ROUGHEST_SEARCH) / self._tightening
+            return min(_ROUGH_STEP * residual, _ROUGHEST_SEARCH) / self._tightening
         factor = self._state.amplification
         factor = self._amplification if factor == 1 else factor
         return min(_ROUGH_STEP * residual / factor, _ROUGHEST_STEP / factor**2) / self._tightening

@@ -12,15 +12,7 @@ import math
 import numpy as np
 
 from ..common import Array
-from ..steps import (
-    Conditions,
-    Point,
-    Split,
-    conditions_at,
-    excess,
-    normals_of,
-    solve_normal_equations,
-)
+from ..steps import Conditions, Point, Split, excess, solve_normal_equations
 
 #: The relative error that is aimed for, the least that can be asked, and the most that may be left
 #: once rounding stops Newton's method from making progress.
@@ -50,28 +42,32 @@ def project(
 
     After a rough step, of the given ``precision``, an error of about its square may be left.
     """
-    lower, upper = split.box
-    held: dict[str, Array] = {}
-    worst, normals = math.inf, np.empty(0)
-    target, most = _targets(split, point, precision)
+    (lower, upper), conditions = split.box, Conditions(split, point)
+    multipliers, held = conditions.gathered(point.multipliers), conditions.equality
+    # A large multiplier magnifies a constraint's error in the objective, and no exact point would
+    # then seem as low. So a rough step that stalls there is refused, and is taken more precisely.
+    worth = float(np.abs(multipliers) @ conditions.size) / split.scale(point)
+    target = max(min(max(_EXACT, precision**2), _MOST_LEFT) / max(1.0, 20 * worth), _FINEST)
+    most = _MOST_LEFT / max(1.0, worth if precision else 0.0)
+    slack_below = np.where(multipliers > 0, -max(_SNAP, _UNSEEN * precision), _EXACT)
     exact = any(limit.equality for limit, _ in split.non_convex)
     reach, iterations = _EXACT_BALANCE if exact else (_TOO_FAR, _MOST_ITERATIONS)
-    snap = max(_SNAP, _UNSEEN * precision)
+    worst, normals = math.inf, np.empty(0)
     for _ in range(iterations):
-        active = _active(split, point, held, snap)
-        error = sum(_error(each, mask) for each, mask in active)
+        held = held | ~(conditions.values <= slack_below * conditions.size)
+        distances = conditions.values[held]
+        error = float((np.abs(distances) / conditions.resolution[held]).max(initial=0.0))
         if error <= target or (error <= most and error > worst / 2):
             return point if _meets_the_rest(split, point) else None
         if not error < 2 * worst:
             return None
-        distances = np.concatenate([each.values[mask] for each, mask in active])
         if len(normals) != len(distances) or worst > _SAME_NORMALS or error > worst / 100:
-            normals = normals_of(active, split.n)
+            normals = conditions.normals(held)
             if not math.isfinite(normals.sum()):
                 return None
         worst, W = error, point.W
         slack = W - lower
-        if floors is not None:
+        if floors is not None and floors[0].size:
             slack[floors[0]] = np.minimum(slack[floors[0]], W[floors[0]] - floors[1])
         if isinstance(upper, np.ndarray):
             slack = np.minimum(slack, upper - W)
@@ -84,6 +80,7 @@ def project(
         factor *= slack
         del slack
         point = point.at(np.subtract(W, factor, out=factor))
+        conditions = Conditions(split, point)
     return None
 
 
@@ -92,44 +89,12 @@ def is_feasible(split: Split, point: Point) -> bool:
     lower, upper = split.box
     if not (np.all(point.W >= lower) and np.all(point.W <= upper)):
         return False
-    plain = Point(point.W, known=point.known, values=point.values)
-    errors = (_error(each, mask) for each, mask in _active(split, plain, {}, 0.0))
-    return all(error <= 10 * _EXACT for error in errors) and _meets_the_rest(split, point)
-
-
-def _targets(split: Split, point: Point, precision: float) -> tuple[float, float]:
-    """The error to aim for, and the most to leave if Newton's method stalls.
-
-    A large multiplier magnifies a constraint's error in the objective, and no exact point would
-    then seem as low. So a rough step that stalls there is refused, and taken again more precisely.
-    """
-    worth = sum(
-        abs(np.sum(point.multipliers.get(limit.name, 0.0)) * limit.bound)
-        for limit in split.limits
-        if limit.bounded and not limit.equality
-    ) / split.scale(point)
-    target = min(max(_EXACT, precision**2), _MOST_LEFT) / max(1.0, 20 * worth)
-    return max(target, _FINEST), _MOST_LEFT / max(1.0, worth if precision else 0.0)
-
-
-def _active(
-    split: Split, point: Point, held: dict[str, Array], snap: float
-) -> list[tuple[Conditions, Array]]:
-    """The conditions that are to hold exactly, each with a mask. One that was ``held`` stays so."""
-    found = []
-    for each in conditions_at(split, point):
-        name, mask = each.source.name, np.ones(len(each.values), dtype=bool)
-        if not each.equality:
-            binds = np.ravel(point.multipliers.get(name, 0.0), order="F") > 0
-            slack = each.values <= np.where(binds, -snap, _EXACT) * each.size
-            held[name] = mask = ~slack | held.get(name, False)
-        if mask.any():
-            found.append((each, mask))
-    return found
-
-
-def _error(conditions: Conditions, mask: Array) -> float:
-    return float((np.abs(conditions.values) / conditions.resolution)[mask].max())
+    conditions = Conditions(split, point)
+    errors = np.where(conditions.equality, np.abs(conditions.values), conditions.values)
+    allowed = _EXACT * np.maximum(
+        10 * conditions.resolution, conditions.size * ~conditions.equality
+    )
+    return bool(np.all(errors <= allowed)) and _meets_the_rest(split, point)
 
 
 def _meets_the_rest(split: Split, point: Point) -> bool:

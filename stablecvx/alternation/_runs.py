@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,14 +10,14 @@ from sklearn.utils import check_random_state
 
 from ..errors import SolverFailure
 from ..solvers import Solvers
-from ..steps import Point, Split
+from ..steps import Point, Split, WholeSolver
 from ..terms import LinearTerm
+from ._anderson import Anderson
 from ._history import History
-from ._loop import descend
-from ._monitor import CONVERGED, MAX_ITER, STALLED, Descent, Monitor
+from ._loop import INFEASIBLE_ANSWER, PlainRounds, Rounds, descend
+from ._monitor import CONVERGED, STALLED, Descent
 from ._optimality import with_coefficients
 from ._projection import project
-from ._rounds import Rounds
 from ._settings import Settings
 
 #: A lone β-step that stops short of ``tol`` is resumed, up to this many times in all.
@@ -42,7 +41,7 @@ def joint(
         size = split.scale(runs[0].descent.point) / split.total
         tilted = Point(start.W, loss=LinearTerm(random.exponential(size, split.n)))
         try:
-            moved = Rounds(split, solvers, 1.0).weight_step(tilted)
+            moved = PlainRounds(split, solvers, 1.0).weight_step(tilted)
         except SolverFailure:
             moved = start
         runs.append(_run(split, solvers, settings, history, replace(moved, theta=None, loss=None)))
@@ -53,36 +52,27 @@ def _run(split: Split, solvers: Solvers, settings: Settings, history: History, s
     def watch(point: Point, residual: float) -> None:
         history.record(split, point, residual)
 
-    point, stop = Rounds(split, solvers).beta_step(start), (settings.tol, settings.max_iter - 1)
-    if solvers.whole is None:
-        descent = descend(split, solvers, point, *stop, watch, True, settings.accelerate)
-    else:
-        descent = _follow_whole(split, solvers, point, *stop, history)
+    plain = PlainRounds(split, solvers)
+    point = plain.beta_step(start)
+    rounds: Rounds = Anderson(plain, point) if settings.accelerate else plain
+    if solvers.whole is not None:
+        rounds = _WholeRounds(split, solvers.whole, point)
+    descent = descend(rounds, point, settings.tol, settings.max_iter - 1, watch, final=True)
     return Run(descent, history.take(split, descent.state))
 
 
-def _follow_whole(
-    split: Split, solvers: Solvers, point: Point, tol: float, max_iter: int, history: History
-) -> Descent:
-    """Follow a method that does not alternate, and judge its points like any others."""
-    method, monitor = solvers.whole, Monitor(split, tol, final=True)
-    assert method is not None
-    iterates = method.iterates(split, point)
-    while True:
-        history.record(split, point, residual := monitor.measure(point))
-        if residual <= tol or monitor.rounds >= max_iter:
-            return monitor.end(point, MAX_ITER)
-        try:
-            if (found := next(iterates, None)) is None:
-                return monitor.end(point, STALLED)
-            if (projected := project(split, found)) is None:
-                status = "its answer breaks the printed constraints"
-                raise SolverFailure(method.name, "whole program", status)
-        except SolverFailure as failure:
-            if method.options and not method.succeeded:
-                raise
-            return monitor.end(point, str(failure), failure)
-        point = projected
+class _WholeRounds(Rounds):
+    """The points of a method that does not alternate, which are judged like any others."""
+
+    def __init__(self, split: Split, method: WholeSolver, start: Point) -> None:
+        self.split, self.solver, self._points = split, method, method.iterates(split, start)
+
+    def take(self, point: Point, precision: float) -> Point | None:
+        if (found := next(self._points, None)) is None:
+            return None
+        if (projected := project(self.split, found)) is None:
+            raise SolverFailure(self.solver.name, "whole program", INFEASIBLE_ANSWER)
+        return projected
 
 
 def fixed_weights(
@@ -91,7 +81,7 @@ def fixed_weights(
     """Keep the weights of the first stage, and take one β-step."""
     point, state, reason = first.point, first.state, first.reason
     for _ in range(_BETA_STEPS if split.coefficients else 0):
-        point = Rounds(split, solvers).beta_step(point)
+        point = PlainRounds(split, solvers).beta_step(point)
         state = with_coefficients(first.state, split.stated(), point)
         if state.residual <= max(settings.tol, first.state.residual):
             break
@@ -102,15 +92,6 @@ def fixed_weights(
     history.record(split, point, state.residual)
     descent = replace(first, point=point, state=state, reason=reason)
     return [Run(descent, history.take(split, state))]
-
-
-def least_of(
-    split: Split, solvers: Solvers, settings: Settings, name: str, start: Point
-) -> Descent:
-    """Minimise the term that the named constraint bounds, within the other constraints on W."""
-    held = [replace(x, bound=math.inf, penalty=1.0) if x.name == name else x for x in split.limits]
-    stop = settings.tol, settings.max_iter
-    return descend(split.weights_only(held), solvers, start, *stop, None, True, settings.accelerate)
 
 
 def best_of(split: Split, runs: list[Run], tol: float) -> Run:

@@ -22,11 +22,11 @@ from ..errors import InfeasibleBoundsError, SolverFailure
 from ..solvers import Solvers
 from ..steps import Limit, Point, Split, unused_name
 from ..terms import Affine, AffineNorm, Dispersion
+from ._anderson import Anderson
 from ._contradiction import refuse_contradictions
-from ._loop import Watcher, descend
+from ._loop import PlainRounds, Watcher, descend
 from ._monitor import Descent
 from ._projection import is_feasible
-from ._rounds import Rounds
 from ._settings import Settings
 
 #: The points of a descent, each with its residual.
@@ -88,9 +88,8 @@ class Aim:
     def covers(self, other: Aim, dispersion: float) -> bool:
         """Whether a search with this aim, which ended at this dispersion, serves the other too."""
         same = (self.tol, self.max_iter, self.rough) == (other.tol, other.max_iter, other.rough)
-        return same and math.isclose(
-            self.enough(dispersion), other.enough(dispersion), rel_tol=_ROUGH
-        )
+        residuals = self.enough(dispersion), other.enough(dispersion)
+        return same and math.isclose(*residuals, rel_tol=_ROUGH)
 
 
 @dataclass
@@ -117,15 +116,10 @@ class StartSearch:
         memory: StartMemory,
         accelerate: bool,
     ) -> None:
-        self.split, self.solvers, self._memory, self._accelerate = (
-            split,
-            solvers,
-            memory,
-            accelerate,
-        )
+        self.split, self.solvers = split, solvers
+        self._memory, self._accelerate = memory, accelerate
         term = Dispersion(split.W, 1 / (split.n * split.unit**2), split.unit, split.counts)
         self.dispersion = dispersion or Limit(unused_name("dispersion", split.constraints), term)
-        self._distance_name = unused_name("distance", split.constraints)
         self._uniform: float = self.dispersion.term.uniform  # type: ignore[attr-defined]
         self._convex = [
             replace(limit, penalty=0.0)
@@ -142,29 +136,38 @@ class StartSearch:
     def dispersion_of(self, point: Point) -> float:
         return point.value(self.dispersion.term) / self._uniform
 
+    def _descend(self, split: Split, start: Point, *stopping: Any) -> Descent:
+        plain = PlainRounds(split, self.solvers)
+        return descend(Anderson(plain, start) if self._accelerate else plain, start, *stopping)
+
+    def least_of(self, own: Limit, start: Point, aim: Aim) -> Descent:
+        """Minimise a term that the program bounds, within the other constraints on W."""
+        held = [x for x in self.split.limits if x is not own]
+        split = self.split.weights_only([*held, replace(own, bound=math.inf, penalty=1.0)])
+        return self._descend(split, Point(start.W), aim.tol, aim.max_iter, None, True)
+
     def _split(self, held: list[Limit], cap: float, penalty: float) -> Split:
         """The convex constraints and ``held``, with a cap and a penalty on the dispersion."""
         dispersion = replace(self.dispersion, bound=cap * self._uniform, penalty=penalty)
-        if self._distance is None:
-            return self.split.weights_only([*held, dispersion, *self._convex])
-        distance = Limit(self._distance_name, self._distance, penalty=penalty)
-        return self.split.weights_only(
-            [*held, replace(dispersion, penalty=0), distance, *self._convex]
-        )
+        own = [dispersion]
+        if self._distance is not None:
+            own = [replace(dispersion, penalty=0), replace(self._distance, penalty=penalty)]
+        return self.split.weights_only([*held, *own, *self._convex])
 
     @cached_property
-    def _distance(self) -> AffineNorm | None:
+    def _distance(self) -> Limit | None:
         """Where nothing keeps the weights from 0, their distance from uniform ones is minimised."""
         split = self.split
         if not is_feasible(split.weights_only(self._convex), Point(np.zeros(split.n))):
             return None
         return self._distance_from(split.uniform(), math.sqrt(self._uniform / split.n))
 
-    def _distance_from(self, point: Point, factor: float) -> AffineNorm:
+    def _distance_from(self, point: Point, factor: float) -> Limit:
         split = self.split
         slopes = factor / split.unit / np.sqrt(split.counts.mass)
         inner = cp.multiply(slopes, split.W - point.W)
-        return AffineNorm(inner, Affine(inner, split.W), split.unit)
+        term = AffineNorm(inner, Affine(inner, split.W), split.unit)
+        return Limit(unused_name("distance", split.constraints), term, penalty=1.0)
 
     def _within(self, bounds: Bounds) -> list[Limit]:
         return [replace(limit, bound=bounds[limit.name]) for limit in self._non_convex]
@@ -184,7 +187,7 @@ class StartSearch:
             return point
         # Looking for a contradiction can cost far more than the step, so it comes second.
         try:
-            point = Rounds(self._split([], math.inf, 1.0), self.solvers).weight_step(point)
+            point = PlainRounds(self._split([], math.inf, 1.0), self.solvers).weight_step(point)
         except SolverFailure:
             refuse_contradictions(convex, weights=True)
             raise
@@ -194,12 +197,9 @@ class StartSearch:
 
     def near(self, point: Point) -> Point:
         """The weights nearest to the given ones that meet the convex constraints."""
-        split, most_uniform = self.split, self.most_uniform
-        distance = self._distance_from(point, 1.0)
-        convex = split.weights_only(
-            [Limit(self._distance_name, distance, penalty=1.0), *self._convex]
-        )
-        nearest = Rounds(convex, Solvers.assign(convex)).weight_step(most_uniform)
+        most_uniform = self.most_uniform
+        convex = self.split.weights_only([self._distance_from(point, 1.0), *self._convex])
+        nearest = PlainRounds(convex, Solvers.assign(convex)).weight_step(most_uniform)
         # A little of every row keeps each group's mean defined.
         return Point(nearest.W + _ROUGH * (most_uniform.W - nearest.W))
 
@@ -209,7 +209,7 @@ class StartSearch:
         if self.dispersion_of(point) > cap * (1 + _SAME):
             point = Point(point.W * math.sqrt(cap / self.dispersion_of(point)))
             if not is_feasible(split, point):
-                point = Rounds(split, self.solvers).weight_step(self.most_uniform)
+                point = PlainRounds(split, self.solvers).weight_step(self.most_uniform)
         return point if self.dispersion_of(point) <= cap * (1 + _SAME) else None
 
     def least_imbalance(
@@ -233,15 +233,12 @@ class StartSearch:
             return gain < tol * min(values[0] - values[-1], 2 * values[-1])
 
         for _ in range(_REWEIGHTINGS if len(terms) > 1 else 1):
-            held = [
-                Limit(name, term.squared, penalty=penalties[name]) for name, term in terms.items()
-            ]
+            held = [Limit(k, term.squared, penalty=penalties[k]) for k, term in terms.items()]
             split = self._split(held, cap, _TIE_BREAK / self._uniform)
             rounds = _MOST_ROUNDS if cap > self._least_possible * (1 + _SAME) else 0
             known = self._memory.paths if start is self.most_uniform and len(terms) == 1 else {}
-            start, failure = self._follow(
-                split, known.setdefault(cap, [(start, math.inf)]), enough_gained, rounds
-            )
+            path = known.setdefault(cap, [(start, math.inf)])
+            start, failure = self._follow(split, path, enough_gained, rounds)
             values.clear()
             if failure is not None and not self.solvers.weights.succeeded:
                 self.failure = failure
@@ -266,16 +263,7 @@ class StartSearch:
             path.append((point, residual))
             return bool(stop(point, residual))
 
-        found = descend(
-            split,
-            self.solvers,
-            start,
-            _IMBALANCE_TOL,
-            rounds + 1 - len(path),
-            watch,
-            False,
-            self._accelerate,
-        )
+        found = self._descend(split, start, _IMBALANCE_TOL, rounds + 1 - len(path), watch, False)
         return found.point, found.failure
 
     @cached_property
@@ -283,11 +271,7 @@ class StartSearch:
         """The dispersion of equal weights at the lowest total that is allowed."""
         level = 0.0 if self._distance is not None else 1.0
         for limit in self._convex:
-            if (
-                isinstance(limit.term, AffineNorm)
-                and limit.bounded
-                and len(limit.term.affine.offset) == 1
-            ):
+            if isinstance(limit.term, AffineNorm) and limit.term.inner.size == 1:
                 level = min(level, max(1 - math.sqrt(limit.bound) / limit.term.natural_size, 0.0))
         return level**2 if all(rows.equality for rows in self.split.linear) else 0.0
 
@@ -332,8 +316,7 @@ class StartSearch:
 
         split = self._split(self._within(bounds), math.inf, 1.0)
         final = not (aim.rough or (enough and start))
-        stop = aim.tol, aim.max_iter, watch
-        found = descend(split, self.solvers, point, *stop, final, self._accelerate)
+        found = self._descend(split, point, aim.tol, aim.max_iter, watch, final)
         memory.found[key] = found, None if early else aim
         return found
 
@@ -346,7 +329,7 @@ class StartSearch:
             if not any(self._too_far(bounds, x) for x, _ in ([(point, 0)] if lowered else known)):
                 with suppress(SolverFailure):  # a step can be infeasible where the program is not
                     split = self._split(self._within(bounds), ceiling, 1.0)
-                    return Rounds(split, self.solvers, 1.0).weight_step(point, _ROUGH), True
+                    return PlainRounds(split, self.solvers, 1.0).weight_step(point, _ROUGH), True
             if lowered:
                 if ceiling >= min(highest, self.split.counts.most_dispersion):
                     return point, False
@@ -398,7 +381,8 @@ class StartSearch:
         if self.cap > self.dispersion_of(exact.point) * (1 + _SAME):
             return exact, False
         # The first slack in any bound that holds these weights would gain at an infinite rate.
-        least, multipliers = _BINDS * self.dispersion.bound, {self.dispersion.name: math.inf}
+        least = _BINDS * self.dispersion.bound
+        multipliers: dict[str, Any] = {self.dispersion.name: math.inf}
         for name, value in exact.state.multipliers.items():
             binds = np.abs(value) * (self.bounds.get(name) or 1) > least
             multipliers[name] = np.where(binds, math.inf, 0.0)[()]
@@ -421,7 +405,7 @@ class StartSearch:
                 stated = quote(self.split.constraints[limit.name])
                 missed.append(f"{limit.name} ({stated}) reached {value:.6g}")
         raise InfeasibleBoundsError(
-            f"No weights were found that meet all the constraints. At best, {' and '.join(missed)}. "
-            "The search is local, so this says what was found, and not what is possible.",
+            f"No weights were found that meet all the constraints. At best, {' and '.join(missed)}."
+            " The search is local, so this says what was found, and not what is possible.",
             {},
         )

@@ -16,16 +16,12 @@ from ..common import Array
 from ..steps import (
     NEAR_LINEAR,
     Conditions,
-    Limit,
-    LinearConstraint,
     Multipliers,
     Point,
     Split,
     box_multipliers,
-    conditions_at,
     excess,
     fit_multipliers,
-    normals_of,
 )
 from ..terms import ConvexTerm
 
@@ -80,7 +76,7 @@ def stationarity(split: Split, point: Point, tol: float, refine: bool = True) ->
             strict, strict_charge = _fitted(split, point, tol, refine, window)
             if max(strict.residual, strict_charge) < charge:
                 state, charge = strict, strict_charge
-    return replace(state, residual=max(state.residual, charge))
+    return state if state.residual >= charge else replace(state, residual=charge)
 
 
 def _fitted(
@@ -91,48 +87,30 @@ def _fitted(
     gradient = np.zeros(split.n) if point.loss is None else point.loss.gradient(W)
     for limit in filter(lambda limit: limit.penalty, split.limits):
         gradient = gradient + limit.penalty * limit.term.gradient(point.moments(limit.term))
-    candidates = _candidates(split, point, window)
-    normals = normals_of(candidates, split.n)
+    conditions = Conditions(split, point)
+    slack, signed = -conditions.values / conditions.size, ~conditions.equality
+    candidates = slack <= window
+    # There may be very many linear inequalities, so their window is narrow.
+    candidates[conditions.first_linear :] = slack[conditions.first_linear :] <= NEAR_LINEAR
+    candidates |= conditions.equality
+    normals, found = conditions.normals(candidates), np.zeros(len(slack))
     if not math.isfinite(normals.sum() + gradient.sum()):
         return Stationarity(math.inf), 0.0
-    below, above = _room_below(split, W), split.room_above(W)
-    signed = sum(np.count_nonzero(mask) for each, mask in candidates if not each.equality)
+    room = _room_below(split, W), split.room_above(W)
     # With a few normals and many free weights, the multipliers are nearly always unique.
     enough = tol * scale / split.total / 10 if refine or len(normals) > _FEW_NORMALS else math.inf
-    mass = split.counts.mass
-    found, gradient = fit_multipliers(gradient, normals, signed, below, above, enough, mass)
-    del normals
-
-    multipliers, on_limits, gain = box_multipliers(split, W, gradient), {}, 0.0
-    for each, mask in candidates:
-        values, source = np.zeros(len(mask)), each.source
-        values[mask], found = np.split(found, [np.count_nonzero(mask)])
-        # A multiplier on a slack constraint is charged with what it would gain.
-        gain += 0.0 if each.equality else float(values @ np.abs(each.values))
-        if isinstance(source, LinearConstraint):
-            multipliers[source.name] = source.shaped(values)
-        elif each.equality:
-            multipliers[source.name] = values
-        else:
-            on_limits[source] = each.rate * float(values.sum())
-            multipliers[source.name] = each.rate * float(
-                values @ (each.values >= -ACTIVE * each.size)
-            )
-    state = _length_of_step(
-        split, point, on_limits, gradient, below, above, tol if refine else math.inf
+    found[candidates], gradient = fit_multipliers(
+        gradient, normals, signed[candidates], *room, enough, split.counts.mass
     )
-    return replace(state, multipliers=multipliers), _SLACK_WEIGHT * gain / scale
-
-
-def _candidates(split: Split, point: Point, window: float) -> list[tuple[Conditions, Array]]:
-    """The conditions that may take a multiplier, with the inequalities first."""
-    found = []
-    for each in sorted(conditions_at(split, point), key=lambda each: each.equality):
-        # There may be very many linear inequalities, so their window is narrow.
-        width = NEAR_LINEAR if isinstance(each.source, LinearConstraint) else window
-        if (mask := each.equality | (each.values >= -width * each.size)).any():
-            found.append((each, mask))
-    return found
+    del normals
+    multipliers = conditions.named(found)
+    state = _length_of_step(split, point, multipliers, gradient, *room, tol if refine else math.inf)
+    # A multiplier on a slack constraint is charged with what it would gain, and is reported as 0.
+    gain = float((found * signed) @ np.abs(conditions.values))
+    idle = signed & (slack > ACTIVE) & (np.arange(len(slack)) < conditions.first_linear)
+    state.multipliers.update(conditions.named(found * ~idle) if idle.any() else multipliers)
+    state.multipliers.update(box_multipliers(split, W, gradient))
+    return state, _SLACK_WEIGHT * gain / scale
 
 
 def _room_below(split: Split, W: Array) -> Array:
@@ -140,18 +118,16 @@ def _room_below(split: Split, W: Array) -> Array:
     below = W - split.box[0]
     for _, term in split.non_convex:
         floor = split.counts.times(term.least_weight)
-        if np.any(np.abs(W - floor) < min(_AT_FLOOR, 1 / split.n) * floor):
+        if term.divides and np.any(np.abs(W - floor) < min(_AT_FLOOR, 1 / split.n) * floor):
             kept = term.kept_rows(W)[0]
-            below[kept] = np.minimum(
-                below[kept], W[kept] - term.least_weight * split.counts.at(kept)
-            )
+            below[kept] = np.minimum(below[kept], (W - floor)[kept])
     return np.maximum(below, 0, out=below) / split.unit
 
 
 def _length_of_step(
     split: Split,
     point: Point,
-    multipliers: dict[Limit, float],
+    multipliers: Multipliers,
     gradient: Array,
     below: Array,
     above: Array | None,
@@ -159,27 +135,22 @@ def _length_of_step(
 ) -> Stationarity:
     """The root mean square of the projected step, over all copies of the rows."""
     counts, mean_loss = split.counts, split.scale(point) / split.total
-    squares = from_bounds = entropies = 0.0
+    on_bounds = {x: 0.0 if x.equality else multipliers.get(x.name, 0.0) for x in split.limits}
+    squares = from_bounds = entropies = np.float64(0)  # each is a curvature in every weight
     for limit in filter(lambda limit: limit.term.convex, split.limits):
-        term, multiplier = limit.term, multipliers.get(limit, 0.0)
-        if not (weight := multiplier + limit.penalty):
-            continue
-        if term.divergence and term.divergence.entropic:
-            entropies = entropies + weight * term.divergence.weights
-        else:
-            own = term.curvature
-            squares = squares + weight * split.unit * own
-            from_bounds = from_bounds + multiplier * split.unit * own
-    if np.any(entropies):
+        term, weight = limit.term, on_bounds[limit] + limit.penalty
+        if weight and term.divergence and term.divergence.entropic:
+            entropies += weight * term.divergence.weights
+        elif weight:
+            squares += weight * split.unit * term.curvature
+            from_bounds += on_bounds[limit] * split.unit * term.curvature
+    if entropies.any():
         # Under an entropy alone, a weight would be multiplied by exp(-gradient / its multiplier).
         with np.errstate(all="ignore"):
-            furthest = (
-                ConvexTerm.inside(point.W) / split.unit * np.abs(np.expm1(-gradient / entropies))
-            )
-        below, above = (
-            np.fmin(below, furthest),
-            np.fmin(math.inf if above is None else above, furthest),
-        )
+            growth = np.abs(np.expm1(-gradient / entropies))
+            furthest = ConvexTerm.inside(point.W) / split.unit * growth
+        below = np.fmin(below, furthest)
+        above = np.fmin(math.inf if above is None else above, furthest)
 
     def length(curvature: Any) -> float:
         move = np.minimum(below, gradient / curvature)
@@ -190,12 +161,12 @@ def _length_of_step(
     residual = plain = length(base)
     # A row of a rare group has a steep but sharply curved term, and a step on it is short.
     for limit, norm in split.non_convex:
-        weight = (multipliers.get(limit, 0.0) + limit.penalty) * split.unit
+        weight = (on_bounds[limit] + limit.penalty) * split.unit
         if residual > tol and norm.smooth and weight:
             copies = 1.0 if counts.values is None else np.maximum(counts.values, 1.0)
             for own in norm.curvatures(point.moments(norm)):
                 if (residual := length(curved := base + weight * own / copies)) <= tol:
                     break
             base = curved
-    amplification = max(1.0, float(np.max(counts.times(from_bounds))) / mean_loss)
+    amplification = max(1.0, float(counts.times(from_bounds).max()) / mean_loss)
     return Stationarity(residual, {}, amplification, sharp=residual < _SHARP * plain)

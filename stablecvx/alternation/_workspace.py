@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
@@ -29,7 +28,7 @@ class Workspace:
     #: Expressions for the history and the certificate to list, whether they are bounded or not.
     terms: Mapping[str, Any] = field(default_factory=dict)
     #: The name of the one among them that measures the dispersion of the weights.
-    dispersion: str | None = None
+    dispersion: str = ""
     #: What a method that solves the whole program is told that program is.
     program: Any = None
     #: Whether the answer is written to the problem, which makes CVXPY evaluate the objective.
@@ -46,9 +45,9 @@ class Workspace:
         return replace(split, program=self.program), self._solvers
 
     def search(self, split: Split, solvers: Solvers, settings: Settings) -> StartSearch:
-        dispersion = split.dispersion
-        if not (dispersion and dispersion.bounded) and self.dispersion in self.terms:
-            term = self.reader.term(self.terms[self.dispersion])
+        dispersion, name = split.dispersion, self.dispersion
+        if not (dispersion and dispersion.bounded) and name in self.terms:
+            term = self.reader.term(self.terms[name])
             if isinstance(term, Dispersion):
-                dispersion = Limit(self.dispersion, term, math.inf)
+                dispersion = Limit(name, term)
         return StartSearch(split, solvers, dispersion, self._memory, settings.accelerate)

@@ -87,7 +87,7 @@ class GramProduct:
             product = sum(A[rows].T @ (column[rows] * B[rows]) for rows in self._blocks)
         return self.factor * product
 
-    def pull_back(self, cotangent: Array) -> Array:
+    def pull_back(self, values: Sequence[Array], which: int, cotangent: Array) -> Array:
         A, B = self._sides
         gradient = np.empty(B.shape[0])
         cotangent = self.factor * np.ascontiguousarray(cotangent).reshape(-1, B.shape[1])
@@ -99,7 +99,7 @@ class GramProduct:
                 gradient[rows] = np.einsum("ij,ij->i", left, right)
         return gradient.reshape(self.args[0].shape)
 
-    def jacobian(self) -> Any:
+    def jacobian(self, values: Sequence[Array], which: int) -> Any:
         A, B = self._sides
         left = self.factor * sparse.csr_array(A.T, dtype=float)
         columns = dense_columns(B, range(B.shape[1]))

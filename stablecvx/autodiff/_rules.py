@@ -6,7 +6,8 @@ Common atoms have a rule here, for speed. Any other atom is asked for its own gr
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import cvxpy as cp
@@ -22,26 +23,42 @@ from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.vstack import Vstack
 from cvxpy.atoms.elementwise.power import Power
 from scipy import sparse
+from scipy.special import softmax
 
 from ..common import EPS, Array
 from ._flags import Flags
 from ._trees import Node, variable_ids, walk
 
 #: Atoms that only move or repeat entries.
-REARRANGEMENTS = (
-    index,
-    special_index,
-    cp.reshape,
-    transpose,
-    Promote,
-    cp.broadcast_to,
-    Hstack,
-    Vstack,
-)
+_REARRANGEMENTS = {index, special_index, cp.reshape, transpose, Promote, cp.broadcast_to}
+_REARRANGEMENTS |= {Hstack, Vstack}
 #: ``cp.huber`` is a class in CVXPY 1.9, and a function from 1.10.
 Huber = type(cp.huber(cp.Variable()))
 #: The step of a finite difference, relative to the argument's size.
 DIFFERENCE = math.sqrt(EPS)
+
+
+#: For atoms that work entry by entry: each entry's derivative in the argument ``x[which]``.
+_SLOPES: dict[type, Callable[[Node, Sequence[Any], int], Any]] = {
+    AddExpression: lambda node, x, which: 1,
+    NegExpression: lambda node, x, which: -1,
+    cp.multiply: lambda node, x, which: x[1 - which],
+    DivExpression: lambda node, x, which: -x[0] / x[1] ** 2 if which else 1 / x[1],
+    Power: lambda node, x, which: float(node.p.value) * x[0] ** (float(node.p.value) - 1),
+    cp.logistic: lambda node, x, which: 1 / (1 + np.exp(-x[0])),
+    cp.exp: lambda node, x, which: np.exp(x[0]),
+    Huber: lambda node, x, which: 2 * np.clip(x[0], -node.M.value, node.M.value),
+    cp.entr: lambda node, x, which: -1 - np.log(x[0]),
+    cp.kl_div: lambda node, x, which: 1 - x[0] / x[1] if which else np.log(x[0] / x[1]),
+    cp.rel_entr: lambda node, x, which: -x[0] / x[1] if which else np.log(x[0] / x[1]) + 1,
+}
+
+
+@cache
+def _kind(atom: type) -> type:
+    """The class whose rule an atom follows. CVXPY's classes are slow under ``isinstance``."""
+    known = {*_SLOPES, *_REARRANGEMENTS, Sum, cp.quad_over_lin, cp.log_sum_exp}
+    return next((base for base in atom.__mro__ if base in known), atom)
 
 
 def constant_value(node: Node) -> Any:
@@ -52,7 +69,7 @@ def constant_value(node: Node) -> Any:
 
 
 def is_matrix_product(node: Node) -> bool:
-    return isinstance(node, MulExpression) and not isinstance(node, cp.multiply)
+    return type(node) is MulExpression  # the entrywise product is a subclass
 
 
 def broadcast_source(node: Node) -> Node | None:
@@ -78,14 +95,15 @@ def first_kink(expression: Node, variables: Sequence[cp.Variable]) -> Node | Non
 
 
 def value(node: Node, values: Sequence[Any]) -> Any:
-    """The atom's own value. The common losses are several times quicker as they are written here."""
-    if isinstance(node, Promote):
+    """The atom's value. The common losses are several times quicker as they are written here."""
+    kind = _kind(node.__class__)
+    if kind is Promote:
         return np.broadcast_to(values[0], node.shape)
-    if isinstance(node, cp.logistic):
+    if kind is cp.logistic:
         return np.maximum(values[0], 0) + np.log1p(np.exp(-np.abs(values[0])))
-    if isinstance(node, Power) and node.p.value == 2:
+    if kind is Power and node.p.value == 2:
         return np.square(values[0])
-    if isinstance(node, cp.log_sum_exp):
+    if kind is cp.log_sum_exp:
         largest = values[0].max(node.axis, keepdims=True)
         return largest + np.log(np.exp(values[0] - largest).sum(node.axis, keepdims=True))
     return node.numeric(values)
@@ -93,89 +111,47 @@ def value(node: Node, values: Sequence[Any]) -> Any:
 
 def pull_back(node: Node, values: Sequence[Any], which: int, cotangent: Array) -> Array:
     """The gradient of ``sum(cotangent * node)`` in the argument at position ``which``."""
-    shape = node.args[which].shape
-    if (slopes := _slopes(node, values, which)) is not None:
-        return _sum_to(cotangent if slopes is _ONE else cotangent * slopes, shape)
-    if is_matrix_product(node) and max(arg.ndim for arg in node.args) <= 2:
-        left, right = _as_matrices(node, values, which)
-        cotangent = cotangent.reshape(left.shape[0], right.shape[1])
-        return np.asarray(left.T @ cotangent if which else cotangent @ right.T).reshape(shape)
-    if isinstance(node, Promote | cp.broadcast_to):
+    kind, shape = _kind(node.__class__), node.args[which].shape
+    if kind in (AddExpression, Promote, cp.broadcast_to):
         return _sum_to(cotangent, shape)
-    if isinstance(node, cp.reshape):
+    if kind in _SLOPES:
+        return _sum_to(cotangent * _SLOPES[kind](node, values, which), shape)
+    if kind is MulExpression and max(arg.ndim for arg in node.args) <= 2:
+        other = _other_factor(values, which)
+        if which:
+            return np.asarray(other.T @ cotangent.reshape(other.shape[0], -1)).reshape(shape)
+        return np.asarray(cotangent.reshape(-1, other.shape[1]) @ other.T).reshape(shape)
+    if kind is cp.reshape:
         return cotangent.reshape(shape, order=node.order)
-    if isinstance(node, REARRANGEMENTS):
-        sources = _sources(node, which)
-        return np.bincount(sources, cotangent.ravel("F"), node.args[which].size + 1)[1:].reshape(
-            shape, order="F"
-        )
-    if isinstance(node, Sum):
+    if kind in _REARRANGEMENTS:
+        sums = np.bincount(_sources(node, which), cotangent.ravel("F"), math.prod(shape) + 1)
+        return sums[1:].reshape(shape, order="F")
+    if kind is Sum:
         return along_axis(node, cotangent)
-    if isinstance(node, cp.quad_over_lin) and which == 0:
+    if kind is cp.quad_over_lin and which == 0:
         return values[0] * along_axis(node, 2 * cotangent / values[1].item())
-    if isinstance(node, cp.log_sum_exp):
-        return _softmax(values[0], node.axis) * along_axis(node, cotangent)
+    if kind is cp.log_sum_exp:
+        return softmax(values[0], node.axis) * along_axis(node, cotangent)
     return (jacobian(node, values, which).T @ cotangent.ravel("F")).reshape(shape, order="F")
 
 
 def jacobian(node: Node, values: Sequence[Any], which: int) -> Any:
     """A sparse matrix, with a row for each entry of the node and a column for the argument's."""
-    size = node.args[which].size
-    if size == node.size and (slopes := _slopes(node, values, which)) is not None:
-        diagonal = np.broadcast_to(slopes, node.shape).ravel("F").astype(float)
-        return sparse.csr_array((diagonal, np.arange(size), np.arange(size + 1)), (size, size))
-    if is_matrix_product(node) and max(arg.ndim for arg in node.args) <= 2:
-        return _product_jacobian(*_as_matrices(node, values, which), which)
-    if isinstance(node, REARRANGEMENTS):
+    kind, size = _kind(node.__class__), node.args[which].size
+    if kind in _SLOPES and size == node.size:
+        slopes = np.full(node.shape, _SLOPES[kind](node, values, which), dtype=float).ravel("F")
+        return sparse.csr_array((slopes, np.arange(size), np.arange(size + 1)), (size, size))
+    if kind is MulExpression and max(arg.ndim for arg in node.args) <= 2:
+        other = _other_factor(values, which)
+        identity = sparse.eye_array(size // other.shape[which])
+        return sparse.kron(*((identity, other) if which else (other.T, identity)), "csr")
+    if kind in _REARRANGEMENTS:
         sources = _sources(node, which)
         rows = np.flatnonzero(sources)
         return sparse.csr_array((np.ones(len(rows)), (rows, sources[rows] - 1)), (node.size, size))
-    if isinstance(node, Sum) and node.size == 1:
+    if kind is Sum and node.size == 1:
         return sparse.csr_array(np.ones((1, size)))
     return _own_jacobian(node, values, which)
-
-
-def _product_jacobian(left: Any, right: Any, which: int) -> Any:
-    """I ⊗ left, or rightᵀ ⊗ I. With a dense factor, indexing is far faster than ``kron``."""
-    (rows, inner), columns = left.shape, right.shape[1]
-    if sparse.issparse(left if which else right):
-        factors = (sparse.eye_array(columns), left) if which else (right.T, sparse.eye_array(rows))
-        return sparse.kron(*factors, "csr")
-    j, i, k = np.indices((columns, rows, inner)).reshape(3, -1)
-    entries, at = (left[i, k], j * inner + k) if which else (right[k, j], k * rows + i)
-    shape = rows * columns, inner * (columns if which else rows)
-    matrix = sparse.csr_array((entries, at, np.arange(0, len(at) + 1, inner)), shape)
-    matrix.eliminate_zeros()
-    return matrix
-
-
-_ONE = np.float64(1.0)
-
-
-def _slopes(node: Node, values: Sequence[Any], which: int) -> Any:
-    """The derivative of each entry, for an atom that works entry by entry and has a rule."""
-    if isinstance(node, AddExpression):
-        return _ONE
-    if isinstance(node, NegExpression):
-        return -_ONE
-    if isinstance(node, cp.multiply):
-        return values[1 - which]
-    if isinstance(node, DivExpression):
-        return -values[0] / values[1] ** 2 if which else 1 / values[1]
-    if isinstance(node, Power):
-        exponent = float(node.p.value)
-        return exponent * (values[0] if exponent == 2 else values[0] ** (exponent - 1))
-    if isinstance(node, cp.logistic):
-        return 1 / (1 + np.exp(-values[0]))
-    if isinstance(node, cp.exp):
-        return np.exp(values[0])
-    if isinstance(node, Huber):
-        return 2 * np.clip(values[0], -node.M.value, node.M.value)
-    if isinstance(node, cp.entr):
-        return -1 - np.log(values[0])
-    if isinstance(node, cp.kl_div | cp.rel_entr) and which == 0:
-        return np.log(values[0] / values[1]) + isinstance(node, cp.rel_entr)
-    return None
 
 
 @np.errstate(all="ignore")
@@ -183,9 +159,9 @@ def second_derivative(node: Node, argument: Array, damping: float = 0.0) -> Any:
     """Of an atom that has one argument and works entry by entry. It is a number for a square.
 
     The Huber function is flat beyond its threshold. There it is given ``damping`` times the
-    curvature of the parabola that lies above it, so that a damping of 1 is reweighted least squares.
+    curvature of the parabola that lies above it. A damping of 1 is reweighted least squares.
     """
-    if isinstance(node, Power) and node.p.value == 2:
+    if _kind(node.__class__) is Power and node.p.value == 2:
         return 2.0
     if isinstance(node, cp.logistic):
         odds = np.exp(-np.abs(argument))
@@ -204,11 +180,6 @@ def along_axis(node: Node, values: Array) -> Array:
     if node.axis is not None and not node.keepdims:
         values = np.expand_dims(values, node.axis)
     return np.broadcast_to(values, node.args[0].shape)
-
-
-def _softmax(scores: Array, axis: Any) -> Array:
-    powers = np.exp(scores - scores.max(axis, keepdims=True))
-    return powers / powers.sum(axis, keepdims=True)
 
 
 def _own_jacobian(node: Node, values: Sequence[Any], which: int) -> Any:
@@ -235,14 +206,10 @@ def _sources(node: Node, which: int) -> Array:
     return np.ravel(node.numeric(marks), order="F").astype(np.intp)
 
 
-def _as_matrices(node: Node, values: Sequence[Any], which: int) -> tuple[Any, Any]:
-    """Both factors, with two dimensions each. Only the shape of factor ``which`` is kept."""
-    blank = np.broadcast_to(0.0, node.args[which].shape)
-    left, right = (values[0], blank) if which else (blank, values[1])
-    return (
-        left if left.ndim == 2 else left.reshape(1, left.size),
-        right if right.ndim == 2 else right.reshape(right.size, 1),
-    )
+def _other_factor(values: Sequence[Any], which: int) -> Any:
+    """Of a matrix product, with two dimensions."""
+    other = values[1 - which]
+    return other if other.ndim == 2 else other.reshape((1, -1) if which else (-1, 1))
 
 
 def _sum_to(array: Array, shape: tuple[int, ...]) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -97,22 +98,20 @@ def scalar_value(node: Node) -> float | None:
     return float(np.ravel(node.value)[0])
 
 
-def summands(
-    node: Node, stop: Callable[[Node], bool] = lambda node: False, factor: float = 1.0
-) -> list[tuple[float, Node]]:
+def summands(node: Node, factor: float = 1.0) -> list[tuple[float, Node]]:
     """An expression as a sum of numbers times expressions."""
-    if stop(node) or not variable_ids(node):
+    if not variable_ids(node):
         return [(factor, node)]
     if isinstance(node, AddExpression):
-        return [piece for arg in node.args for piece in summands(arg, stop, factor)]
+        return [piece for arg in node.args for piece in summands(arg, factor)]
     if isinstance(node, NegExpression):
-        return summands(node.args[0], stop, -factor)
+        return summands(node.args[0], -factor)
     if isinstance(node, DivExpression) and (number := scalar_value(node.args[1])):
-        return summands(node.args[0], stop, factor / number)
+        return summands(node.args[0], factor / number)
     if isinstance(node, MulExpression):
         for constant, other in (node.args, node.args[::-1]):
             if other.shape == node.shape and (number := scalar_value(constant)) is not None:
-                return summands(other, stop, factor * number)
+                return summands(other, factor * number)
     return [(factor, node)]
 
 
@@ -132,6 +131,7 @@ def unflatten(vector: Array, nodes: Sequence[Node]) -> list[Array]:
     """The inverse of ``flatten``, for values of the given expressions."""
     values, start = [], 0
     for node in nodes:
-        values.append(vector[start : start + node.size].reshape(node.shape, order="F"))
-        start += node.size
+        end = start + math.prod(shape := node.shape)
+        values.append(vector[start:end].reshape(shape, order="F"))
+        start = end
     return values

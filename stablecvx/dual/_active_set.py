@@ -46,8 +46,8 @@ class Quadratic(NamedTuple):
 class RowProblem(NamedTuple):
     """Minimise ``mean(costs * w)`` plus the penalties, over ``w >= lower``.
 
-    The bounds are ``mean(w² / mass) <= dispersion`` and ``‖r‖ + proximal * ‖d‖² <= radius``, and the
-    ``penalties`` are on the halves of those three squares. The rows ``normals`` have their
+    The bounds are ``mean(w² / mass) <= dispersion`` and ``‖r‖ + proximal * ‖d‖² <= radius``.
+    The ``penalties`` are on the halves of those three squares. The rows ``normals`` have their
     ``targets`` as means. The first is the total, which may instead miss its target by ``room``, or
     at the cost of half its squared error times ``stiffness``.
     """

@@ -13,7 +13,6 @@ from ._line_search import line_search, rescaled
 from ._preconditioners import Preconditioners
 from ._rule import DIVERGED
 from ._scaled import ScaledSolution, ScaledStep
-from ._sets import Interval, NormBall, Set
 
 #: A mu below this suggests that no bound on the dispersion binds.
 _FLAT = 3e-3
@@ -111,7 +110,7 @@ class DualAscent:
     def _answer(
         self, dual: DualFunction, point: DualPoint, moments: Array, error: float
     ) -> ScaledSolution:
-        on_sets = [_multiplier(each, point.y[each.rows]) for each in dual.sets]
+        on_sets = [each.multiplier(point.y[each.rows]) for each in dual.sets]
         on_divergences, lower_bound = point.weights.multipliers - dual.rule.penalties, -math.inf
         if self._exact and not dual.proximal:
             # With the anchors at the answer, the function there is the one without proximal terms.
@@ -139,7 +138,7 @@ class DualAscent:
         step, rule, w = dual.step, dual.rule, dual.step.centre
         mean_cost, mu = 0.0, (penalty := dual.ridge + float(rule.penalties[1:].sum()))
         if (costs := step.costs()) is not None:
-            # Spend the slack under the bounds on dispersion on tilting the weights against the cost.
+            # Spend the slack under the bounds on dispersion on tilting the weights by their costs.
             used = np.array([each.above_least(w) / step.n for each in rule.divergences])
             slack = float(np.clip(2 * (rule.budgets - used).min(), _COLD_SLACK, 1.0))
             mean_cost = float(w @ costs) / step.n
@@ -165,7 +164,7 @@ class DualAscent:
                 point = rescaled(dual, point)
             moments = step.moments.of(point.w)
             gradient = point.target - step.rows_at(moments)
-            error = float(np.linalg.norm(gradient * units))
+            error = math.sqrt((gradient * units) @ (gradient * units))
             if little_room and not self._exact:
                 # Little room magnifies only the error along y, so the rest may be larger.
                 error = error / min(point.mu, _MOST_EASED) + abs(gradient @ point.y) / point.mu
@@ -198,7 +197,7 @@ class DualAscent:
         for _ in range(2):
             direction = self._preconditioners.direction(dual, point, gradient, slow)
             change = dual.step.pull_back(-direction)
-            if lower := line_search(dual, point, direction, change, direction @ gradient):
+            if lower := line_search(dual, point, direction, change, float(direction @ gradient)):
                 return lower
             self._forget()
         if not dual.proximal and point.mu < _FLAT:
@@ -230,9 +229,3 @@ def _enter_balls(dual: DualFunction, point: DualPoint) -> DualPoint:
     slope = float(edge @ (point.target - dual.step.offset) + change @ point.w / dual.n)
     size = -slope * point.mu / float(np.mean(dual.step.counts.times(change**2)) or math.inf)
     return line_search(dual, point, size * edge, size * change, -abs(size * slope)) or point
-
-
-def _multiplier(held: Set, y: Array) -> Array | float:
-    if isinstance(held, NormBall):
-        return held.multiplier(y)
-    return np.abs(held.normal(y)) if isinstance(held, Interval) else y

@@ -57,6 +57,9 @@ class DualFunction:
         self.proximal, self.anchor = 0.0, step.centre
         self._lengths = {each: self._length_of(each) for each in step.sets if each.smoothed}
         self._ceiling = self.ceiling = step.ceiling()
+        rows = step.rows_at_centre()
+        for each in self._lengths:
+            each.anchor = rows[each.rows]
 
     def _length_of(self, held: Set) -> float:
         """The most that the set's proximal term can add to the curvature, for a stiffness of 1."""

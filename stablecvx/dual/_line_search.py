@@ -21,7 +21,7 @@ _PROBE, _MOST_SCALED = 1.05, 3.0
 def line_search(
     dual: DualFunction, start: DualPoint, direction: Array, change: Array, slope: float
 ) -> DualPoint | None:
-    """A lower point on a ray, if there is one. The gains are linear there, so no trial needs a pass."""
+    """A lower point on a ray, or None. The gains are linear there, so no trial needs a pass."""
     if not slope < 0:
         return None
     offset = float(direction @ dual.step.offset)

@@ -29,7 +29,7 @@ class Preconditioners:
     """
 
     def __init__(self, step: ScaledStep) -> None:
-        self._moments, self._rows, self._spent = step.moments, len(step.offset), 0
+        self._moments, self._rows, self._spent = step.moments, step.sets[-1].rows.stop, 0
         n, size, form = step.n, step.moments.size, step.closed_form
         width = math.sqrt(2 * size) if form is None else len(form.pairs)
         iteration = 6.0 * n * (width + 6) ** 2 + _OVERHEAD_FLOPS
@@ -49,7 +49,7 @@ class Preconditioners:
         self._queue.append((DenseHessian(step.moments, life), math.inf))
 
     def suit(self, step: ScaledStep) -> bool:
-        return step.moments is self._moments and len(step.offset) == self._rows
+        return step.moments is self._moments and step.sets[-1].rows.stop == self._rows
 
     @property
     def current(self) -> Preconditioner:

@@ -43,7 +43,7 @@ class Box:
         return not isinstance(self.lower, np.ndarray)
 
     def clip(self, w: Array) -> Array:
-        np.clip(w, self.lower, self.upper, out=w)
+        w.clip(self.lower, self.upper, out=w)
         w[self.kept] = np.maximum(w[self.kept], self.minima)
         return w
 
@@ -84,7 +84,7 @@ class WeightRule:
         #: The relative error that is left in a bound.
         self.tolerance = 0.0
         self._bounded = np.flatnonzero(budgets < math.inf)[::-1].tolist()
-        self._everywhere = np.array([np.min(each.weights) > 0 for each in divergences])
+        self._everywhere = np.array([1.0, *(np.min(x.weights) > 0 for x in divergences[1:])])
         self._last = np.where(budgets < math.inf, 1.0, 0.0)
 
     def curvature(self, found: Weights) -> float:
@@ -119,10 +119,8 @@ class WeightRule:
         a = b = c = 0.0
         for multiplier, each in zip(multipliers, self.divergences):
             if multiplier and each.entropic:
-                b, c = (
-                    b + multiplier * each.weights,
-                    c + multiplier * each.weights * np.log(each.centre),
-                )
+                b = b + multiplier * each.weights
+                c = c + multiplier * each.weights * np.log(each.centre)
             elif multiplier:
                 a, c = a + multiplier * each.weights, c + multiplier * each.weights * each.centre
         return a, b, c
@@ -133,9 +131,8 @@ class WeightRule:
             return self.box.clip((gain + c) / np.maximum(a, _TINY))
         b = np.maximum(b, _TINY)
         if not np.any(a):
-            return self.box.clip(
-                np.exp(((gain + c) / b).clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT))
-            )
+            exponent = ((gain + c) / b).clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+            return self.box.clip(np.exp(exponent))
         ratio = np.maximum(a, _TINY) / b
         return self.box.clip(wrightomega((gain + c) / b + np.log(ratio)) / ratio)
 
@@ -160,10 +157,8 @@ class WeightRule:
         if not bounded:
             w = self._weights(gain, multipliers)
             needed = (multipliers > 0) | (self.budgets < math.inf)
-            means = [
-                x.above_least(w) / len(w) if y else 0.0 for x, y in zip(self.divergences, needed)
-            ]
-            return w, np.array(means)
+            sums = [x.above_least(w) if used else 0.0 for x, used in zip(self.divergences, needed)]
+            return w, np.array(sums) / len(w)
         at, rest = bounded[0], bounded[1:]
         least, budget = self.penalties[at], self.budgets[at]
         low, high = -math.inf, math.inf

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..common import Array, dense
-from ..moments import FEW_MOMENTS, Moments, Stacked
+from ..common import Array
+from ..moments import FEW_MOMENTS
 from ..steps import Limit, LinearConstraint, Multipliers, StepSolution, WeightStep
-from ..terms import AffineNorm, Balance, ClosedForm, Dispersion, Divergence, LinearTerm, Term
+from ..terms import Balance, ClosedForm, Dispersion, Divergence, LinearTerm, Term
 from ._rule import Box, WeightRule
 from ._sets import Interval, NormBall, Penalty, Set, Zero
 from ._shape import Shape, affine_of
@@ -37,22 +37,15 @@ class ScaledSolution:
     error: float = math.nan  # the norm of the dual's gradient, which is the constraints' residual
 
 
-def parts_of(shape: Shape) -> list[Moments]:
-    """The moments that a step needs. Those of a balance term include the weights' total."""
-    maps = [limit.term.moment_map for limit in shape.balances if isinstance(limit.term, Balance)]
-    affine = map(affine_of, shape.affine)
-    return maps + [each.moment_map for each in affine if not (maps and each.is_total)]
-
-
 class ScaledStep:
     """Minimise ``mean(costs * w)`` under the ``rule``, with the rows in their ``sets``.
 
     The rows are ``jacobian @ moments.of(w) + offset``. The objective is the step's over its scale.
     """
 
-    def __init__(self, step: WeightStep, shape: Shape, moments: Stacked) -> None:
+    def __init__(self, step: WeightStep, shape: Shape) -> None:
         split = step.split
-        self.step, self.shape, self.moments = step, shape, moments
+        self.step, self.shape, self.moments = step, shape, shape.moments
         self.n, self.counts, self.scale = split.n, split.counts, step.scale
         self.centre = step.centre if split.unit == 1 else step.centre / split.unit
         self._constant = 0.0
@@ -61,20 +54,13 @@ class ScaledStep:
         self.sets: list[Set] = []
         #: For each set that has a multiplier: its name, and what turns that into the program's.
         self._rates: dict[int, tuple[str, Any]] = {}
-        self._blocks: list[tuple[Any, int]] = []  # a Jacobian, and the first moment that it takes
-        self._offsets: list[Array] = []
-        #: The first balance term if it has a closed form, and its linearisation's coefficients.
-        self.closed_form: ClosedForm | None = None
-        self.coefficients: Array | None = None
-        places = iter(moments.slices)
         for limit in shape.balances:
-            self._add_balance(limit, next(places).start)
-        #: Multipliers that raise each row's gain by about 1, through the constraints on totals.
-        self._levels: dict[int, float] = {}
-        for source in shape.affine:
-            shared = shape.balances and affine_of(source).is_total
-            self._add_affine(source, moments.slices[0].stop - 1 if shared else next(places).start)
-        self.offset = np.concatenate(self._offsets)
+            self._add_balance(limit)
+        for source, unit in zip(shape.affine, shape.units):
+            self._add_affine(source, unit)
+        first = shape.balances[0].term if shape.balances else None
+        #: The first balance term, if it has a closed form.
+        self.closed_form = first if isinstance(first, ClosedForm) else None
 
     def _linear_part(self) -> Array | None:
         step, zeros = self.step, np.zeros(self.n if self.shape.costs else 0)
@@ -95,7 +81,8 @@ class ScaledStep:
         for limit in self.shape.divergences:
             given, at = limit.term.divergence, 0
             assert given is not None
-            size = float(np.mean(given.weights if given.entropic else counts.times(given.weights)))
+            weights = given.weights if given.entropic else counts.times(given.weights)
+            size = weights if isinstance(weights, float) else float(weights.mean())
             if not isinstance(limit.term, Dispersion):
                 at = len(divergences)
                 centre = given.centre / split.unit
@@ -111,88 +98,68 @@ class ScaledStep:
         box = Box(lower, upper, self.step.kept, self.step.minima / split.unit)
         return WeightRule(divergences, np.array(budgets), np.array(penalties), box, counts)
 
-    def _add_rows(self, jacobian: Any, offset: Array, first_moment: int) -> slice:
-        start = sum(map(len, self._offsets))
-        self._blocks.append((jacobian, first_moment))
-        self._offsets.append(offset)
-        return slice(start, start + len(offset))
+    def _next_rows(self, count: int) -> slice:
+        start = self.sets[-1].rows.stop if self.sets else 0
+        return slice(start, start + count)
 
-    def _add_set(self, held: Set, name: str | None = None, rate: Any = 1.0) -> None:
-        if name is not None:
-            self._rates[len(self.sets)] = name, rate
-        self.sets.append(held)
-
-    def _add_balance(self, limit: Limit, first_moment: int) -> None:
-        step, term = self.step, limit.term
+    def _add_balance(self, limit: Limit) -> None:
+        term = limit.term
         assert isinstance(term, Balance)
-        line, size = step.linearise(limit, step.proximal), term.natural_size
-        if not self.sets and isinstance(term, ClosedForm):
-            self.closed_form, self.coefficients = term, line.coefficients
-        rows = self._add_rows(line.jacobian, line.offset, first_moment)
+        size, residuals = term.natural_size, self._next_rows(term.residuals)
         if limit.bounded and not limit.equality:
-            anchor = line.jacobian @ step.moments[limit.name] + line.offset
-            return self._add_ball(limit, rows, anchor, term.residuals, size, term.order)
-        residuals = slice(rows.start, rows.start + term.residuals)
+            return self._add_ball(limit, term.residuals, term.drifts, size, term.order)
         if limit.equality:
-            self._add_set(Zero(residuals, np.zeros(0)), limit.name, 1 / size)
-        else:
-            self._add_set(Penalty(residuals, limit.penalty * size**2 / self.scale))
-        damping = step.damping[limit.name] * size / self.scale
-        self._add_set(Penalty(slice(residuals.stop, rows.stop), damping))
+            self._rates[len(self.sets)] = limit.name, 1 / size
+        penalty = limit.penalty * size**2 / self.scale
+        self.sets.append(Zero(residuals) if limit.equality else Penalty(residuals, penalty))
+        damping = self.step.damping[limit.name] * size / self.scale
+        self.sets.append(Penalty(self._next_rows(term.drifts), damping))
 
-    def _add_ball(
-        self, limit: Limit, rows: slice, anchor: Array, residuals: int, size: float, order: float
-    ) -> None:
-        radius = math.sqrt(limit.bound) / size
-        held: Set = NormBall(rows, anchor, residuals, radius, order)
-        if len(anchor) == 1:
-            held = Interval(rows, anchor, -radius, radius)
-        self._add_set(held, limit.name, 1 / (2 * radius * size**2))
+    def _add_ball(self, limit: Limit, count: int, drifts: int, size: float, order: float) -> None:
+        radius, rows = math.sqrt(limit.bound) / size, self._next_rows(count + drifts)
+        self._rates[len(self.sets)] = limit.name, 1 / (2 * radius * size**2)
+        ball = NormBall(rows, count, radius, order)
+        self.sets.append(ball if count + drifts > 1 else Interval(rows, -radius, radius))
 
-    def _add_affine(self, source: Limit | LinearConstraint, first_moment: int) -> None:
-        affine, total = affine_of(source), self.step.split.total
-        sizes: Any = affine.sizes * total
-        if isinstance(source, Limit) and not source.equality:  # a norm needs one unit for all rows
-            assert isinstance(source.term, AffineNorm)
-            sizes = source.term.natural_size
-        slopes = affine.sizes * total / sizes
-        if affine.is_total and self.shape.balances:
-            slopes = np.copysign(slopes, affine.matrix[0, 0])
-        few = len(slopes) <= FEW_MOMENTS
-        jacobian = np.diag(slopes) if few else sparse.diags_array(slopes, format="csr")
-        rows = self._add_rows(jacobian, affine.offset / sizes, first_moment)
-        if affine.is_total:
-            self._levels = {rows.start: -math.copysign(1, affine.matrix[0, 0])}
-        elif affine.level and source.equality and not any(map(_is_total, self.shape.affine)):
-            self._levels[rows.start] = float(
-                affine.offset[0] / affine.level / affine.sizes[0] / self.n
-            )
-        if source.equality:
-            self._add_set(Zero(rows, np.zeros(0)), source.name, 1 / sizes)
-        elif isinstance(source, LinearConstraint):
-            anchor = affine(self.step.centre) / sizes
-            self._add_set(Interval(rows, anchor, -math.inf, 0.0), source.name, 1 / sizes)
+    def _add_affine(self, source: Limit | LinearConstraint, unit: Any) -> None:
+        rows = self._next_rows(count := len(affine_of(source).offset))
+        if source.equality or isinstance(source, LinearConstraint):
+            self._rates[len(self.sets)] = source.name, 1 / unit
+            self.sets.append(Zero(rows) if source.equality else Interval(rows, -math.inf, 0.0))
         elif source.bounded:
-            self._add_ball(source, rows, affine(self.step.centre) / sizes, len(slopes), sizes, 2)
+            self._add_ball(source, count, 0, unit, 2)
         else:
-            self._add_set(Penalty(rows, source.penalty * sizes**2 / self.scale))
+            self.sets.append(Penalty(rows, source.penalty * unit**2 / self.scale))
 
     @cached_property
-    def jacobian(self) -> Any:
-        size = self.moments.size
+    def _rows(self) -> tuple[Any, Array, Array | None]:
+        """The Jacobian, the offset, and a closed form's coefficients. The row side needs none."""
+        lines = [self.step.linearise(limit, self.step.proximal) for limit in self.shape.balances]
+        blocks = [(x.jacobian, at.start) for x, at in zip(lines, self.moments.slices)]
+        offset = np.concatenate([*(line.offset for line in lines), self.shape.offset])
+        size, coefficients = self.moments.size, lines[0].coefficients if lines else None
         if size <= FEW_MOMENTS:
-            matrix, row = np.zeros((len(self.offset), size)), 0
-            for block, first in self._blocks:
-                matrix[row : row + block.shape[0], first : first + block.shape[1]] = dense(block)
-                row += block.shape[0]
-            return matrix
-        blocks = [(sparse.csr_array(block), first) for block, first in self._blocks]
-        self._blocks.clear()
+            matrix, row = np.zeros((len(offset), size)), 0
+            for block, first in blocks:
+                matrix[row : row + len(block), first : first + block.shape[1]] = block
+                row += len(block)
+            matrix[row:] = self.shape.jacobian
+            return matrix, offset, coefficients
         widened = [
             sparse.csr_array((x.data, x.indices + first, x.indptr), (x.shape[0], size))
-            for x, first in blocks
+            for x, first in ((sparse.csr_array(block), first) for block, first in blocks)
         ]
-        return sparse.vstack(widened, "csr")
+        return sparse.vstack([*widened, self.shape.jacobian], "csr"), offset, coefficients
+
+    jacobian = property(lambda self: self._rows[0])
+    offset = property(lambda self: self._rows[1])
+    coefficients = property(lambda self: self._rows[2])
+
+    def rows_at_centre(self) -> Array:
+        """Each balance term's part is taken at its point of linearisation."""
+        known = [self.step.moments[limit.name] for limit in self.shape.balances]
+        rest = [part.of(self.centre) for part in self.moments.parts[len(known) :]]
+        return self.rows_at(np.concatenate(known + rest))
 
     @cached_property
     def _transposed(self) -> Any:
@@ -215,9 +182,7 @@ class ScaledStep:
 
     def level(self) -> Array:
         """Multipliers that raise each row's gain by about 1, through the constraints on totals."""
-        y = np.zeros(len(self.offset))
-        y[list(self._levels)] = list(self._levels.values())
-        return y
+        return np.r_[np.zeros(len(self.offset) - len(self.shape.level)), self.shape.level]
 
     @property
     def linearised_at(self) -> Array:
@@ -236,19 +201,14 @@ class ScaledStep:
 
     def reach(self) -> float:
         """A bound on ``mean(w² / mass)``; a total may be up to twice the usual one."""
-        held = [
-            x for x in self.shape.affine if _is_total(x) and (isinstance(x, Limit) or x.equality)
-        ]
-        from_total = 4.0 * self.counts.most_dispersion if held else math.inf
+        from_total = 4.0 * self.counts.most_dispersion if self.shape.holds_total else math.inf
         return min(2 * self.rule.budgets[0], from_total)
 
     def ceiling(self) -> float:
         """A bound on the optimum. A dual value above it shows that the step is infeasible."""
-        limits, reach = self.step.split.limits, self.reach()
-        if (
-            any(x.penalty and not isinstance(x.term, Dispersion) for x in limits)
-            or reach == math.inf
-        ):
+        penalised = (x.term for x in self.step.split.limits if x.penalty)
+        reach = self.reach()
+        if reach == math.inf or not all(isinstance(term, Dispersion) for term in penalised):
             return math.inf
         drifts = (each.stiffness for each in self.sets if isinstance(each, Penalty))
         ceiling = self.rule.penalties[0] * reach / 2 + _LARGEST_DRIFT * sum(drifts) / 2
@@ -265,10 +225,5 @@ class ScaledStep:
         places = zip(self.shape.balances, self.moments.slices)
         known: dict[Term, Array] = {limit.term: found.moments[place] for limit, place in places}
         lower_bound = found.lower_bound * self.scale + self._constant
-        return StepSolution(
-            found.w if unit == 1 else found.w * unit, multipliers, known, lower_bound
-        )
-
-
-def _is_total(source: Limit | LinearConstraint) -> bool:
-    return affine_of(source).is_total
+        W = found.w if unit == 1 else found.w * unit
+        return StepSolution(W, multipliers, known, lower_bound)

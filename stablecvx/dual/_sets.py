@@ -33,8 +33,9 @@ class Set(ABC):
     #: Whether it has the proximal term. An equality and a penalty need none.
     smoothed = True
 
-    def __init__(self, rows: slice, anchor: Array) -> None:
-        self.rows, self.anchor, self.stiffness = rows, anchor, 1.0
+    def __init__(self, rows: slice) -> None:
+        self.rows, self.stiffness = rows, 1.0
+        self.anchor: Any = 0.0
 
     @abstractmethod
     def project(self, point: Array) -> Array: ...
@@ -53,11 +54,13 @@ class Set(ABC):
         return v, float(y @ v - self.stiffness / 2 * (move @ move))
 
     def normal(self, y: Array) -> Array:
-        """The part of y that is the constraint's multiplier, and is not due to the proximal term."""
-        if not self.smoothed:
-            return y
+        """The part of y that is the constraint's multiplier, and not the proximal term's."""
         point = self.beyond(y)
         return self.stiffness * (point - self.project(point))
+
+    def multiplier(self, y: Array) -> Any:
+        """Of the constraint, or of each of its entries."""
+        return np.abs(self.normal(y)) if self.smoothed else y
 
 
 class Zero(Set):
@@ -81,7 +84,7 @@ class Penalty(Set):
     smoothed = False
 
     def __init__(self, rows: slice, weight: float) -> None:
-        super().__init__(rows, np.zeros(rows.stop - rows.start))
+        super().__init__(rows)
         self.stiffness = 2 * weight
 
     def project(self, point: Array) -> Array:
@@ -94,8 +97,8 @@ class Penalty(Set):
 class Interval(Set):
     """``low <= v <= high``."""
 
-    def __init__(self, rows: slice, anchor: Array, low: float, high: float) -> None:
-        super().__init__(rows, anchor)
+    def __init__(self, rows: slice, low: float, high: float) -> None:
+        super().__init__(rows)
         self.low, self.high = low, high
 
     def project(self, point: Array) -> Array:
@@ -113,10 +116,8 @@ class NormBall(Set):
     projection shrinks r to a norm s, and divides d by 1 + 2τ.
     """
 
-    def __init__(
-        self, rows: slice, anchor: Array, residuals: int, radius: float, order: float
-    ) -> None:
-        super().__init__(rows, anchor)
+    def __init__(self, rows: slice, residuals: int, radius: float, order: float) -> None:
+        super().__init__(rows)
         self.residuals, self.radius, self.order = residuals, radius, order
 
     def _solve(self, point: Array) -> tuple[float, float]:
@@ -138,7 +139,10 @@ class NormBall(Set):
             return 0.0, (math.sqrt(squared / radius) - 1) / 2
         s = min(norm, radius)
         if excess(s) > 0:
-            s = brentq(excess, 0.0, s, xtol=EPS * radius, rtol=4 * EPS, disp=False)
+            low = max(radius - squared / (1 + 2 * multiplier(s)) ** 2, 0.0)
+            if excess(low) < -EPS * radius:  # a small drift needs no search
+                low = brentq(excess, low, s, xtol=EPS * radius, rtol=4 * EPS, disp=False)
+            s = low
         return s, multiplier(s)
 
     def project(self, point: Array) -> Array:
@@ -150,10 +154,9 @@ class NormBall(Set):
         return v
 
     def multiplier(self, y: Array) -> Any:
-        """Of the constraint; or of each residual's, for a bound on each."""
         if self.order == 2:
             return self.stiffness * self._solve(self.beyond(y))[1]
-        return np.abs(self.normal(y)[: self.residuals])
+        return super().multiplier(y)[: self.residuals]
 
     def curvature(self, y: Array) -> SetCurvature:
         point, m = self.beyond(y), self.residuals
@@ -169,7 +172,7 @@ class NormBall(Set):
             vectors[0, :m], slope = point[:m] / (s + tau), 1.0
         else:
             on_bound, across = np.abs(point[:m]) > s, 0.0
-            diagonal[:m], slope = ~on_bound, max(np.count_nonzero(on_bound), 1) ** -0.5
+            diagonal[:m], slope = ~on_bound, max(int(on_bound.sum()), 1) ** -0.5
             vectors[0, :m] = np.sign(point[:m]) * on_bound * slope
         if not s:
             vectors[0], slope = 0.0, 0.0

@@ -13,11 +13,15 @@ K stacks the linearised balance terms, the affine norms and the linear constrain
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
 
 import cvxpy as cp
+import numpy as np
+from scipy import sparse
 
 from ..autodiff import quote
+from ..moments import FEW_MOMENTS, Stacked
 from ..steps import Limit, LinearConstraint, Split
 from ..terms import Affine, AffineNorm, Balance, ConvexTerm, SquaredNorm
 
@@ -30,33 +34,89 @@ class Unrecognised(Exception):
     """Says which expression DUAL cannot take, and why."""
 
 
-@dataclass(frozen=True)
 class Shape:
-    """A split's limits and linear constraints, by the part that each plays."""
+    """A split's limits and linear constraints, by the part that each plays.
 
-    costs: list[Limit] = field(default_factory=list)  # penalties that are linear in W
-    divergences: list[Limit] = field(default_factory=list)
-    balances: list[Limit] = field(default_factory=list)
-    affine: list[Limit | LinearConstraint] = field(default_factory=list)
+    It keeps the ``moments`` of an ``earlier`` shape if they are the same, and with them whatever
+    has been worked out for them.
+    """
 
+    def __init__(self, split: Split, earlier: Shape | None = None) -> None:
+        self.split, block = split, split.coefficients
+        self.costs: list[Limit] = []  # penalties that are linear in W
+        self.divergences: list[Limit] = []
+        self.balances: list[Limit] = []
+        self.affine: list[Limit | LinearConstraint] = []
+        if block is not None and not block.loss.linear:
+            raise Unrecognised(f"{quote(block.loss.expression)} is not linear in the weights")
+        for constraint in split.others.values():
+            raise Unrecognised(f"{quote(constraint)} is neither linear nor a bound on one number")
+        for limit in split.limits:
+            self._part_for(limit).append(limit)
+        self.affine += [each for each in split.linear if not each.affine.entrywise]
+        if not (self.balances or self.affine):
+            raise Unrecognised("no constraint is on the weights' total or on any other sum of them")
+        maps = [affine_of(each) for each in self.affine]
+        for each, count in zip(self.affine, accumulate(len(x.offset) for x in maps)):
+            if count > _MOST_ROWS or count >= max(split.n, _FEW_ROWS):
+                raise Unrecognised(f"{_quoted(split, each)} brings the linear rows to {count:,}")
+        # The moments of a balance term include the weights' total.
+        parts = [term.moment_map for _, term in split.balances]
+        parts += [x.moment_map for x in maps if not (self.balances and x.is_total)]
+        same = earlier is not None and earlier.moments.parts == parts
+        self.moments: Stacked = earlier.moments if earlier and same else Stacked(parts)
+        self._scale_affine()
 
-def shape_of(split: Split) -> Shape:
-    block, shape = split.coefficients, Shape()
-    if block is not None and not block.loss.linear:
-        raise Unrecognised(f"{quote(block.loss.expression)} is not linear in the weights")
-    for constraint in split.others.values():
-        raise Unrecognised(f"{quote(constraint)} is not linear, and is not one bound on a number")
-    for limit in split.limits:
-        _part_for(shape, split, limit).append(limit)
-    shape.affine.extend(each for each in split.linear if not each.affine.entrywise)
-    if not (shape.balances or shape.affine):
-        raise Unrecognised("no constraint is on the weights' total or on any other sum of them")
-    count = 0
-    for each in shape.affine:
-        count += len(affine_of(each).offset)
-        if count > _MOST_ROWS or count >= max(split.n, _FEW_ROWS):
-            raise Unrecognised(f"{_quoted(split, each)} brings the linear rows to {count:,}")
-    return shape
+    def _part_for(self, limit: Limit) -> list:
+        term = limit.term
+        if isinstance(term, Balance):
+            if term.order not in (2, math.inf) and not limit.equality:
+                reason = "takes a norm other than the Euclidean one and the largest entry"
+            elif any(isinstance(source, cp.Variable) for source in term.stated.sources):
+                reason = "is not a function of weighted sums over the rows"
+            else:
+                return self.balances
+        elif isinstance(term, ConvexTerm) and term.expression.is_affine():
+            return self.costs
+        elif term.divergence is not None:
+            if limit.bound > term.divergence.least:
+                return self.divergences
+            reason = "leaves the weights no room"
+        elif isinstance(term, AffineNorm):
+            return self.affine
+        else:
+            reason = "is not a sum of squares, an entropy or a Kullback-Leibler divergence"
+        raise Unrecognised(f"{_quoted(self.split, limit)} {reason}")
+
+    def _scale_affine(self) -> None:
+        """Divide the affine rows by their ``units``, giving ``jacobian @ moments + offset``."""
+        totals = [each for each in self.affine if affine_of(each).is_total]
+        self.holds_total = any(x.equality or isinstance(x, Limit) for x in totals)
+        self.units: list[Any] = []
+        places, rows = iter(self.moments.slices[len(self.balances) :]), [np.empty((4, 0))]
+        for source in self.affine:
+            affine = affine_of(source)
+            unit = sizes = affine.sizes * self.split.total
+            if (
+                isinstance(source, Limit) and not source.equality
+            ):  # a norm has one unit for all rows
+                unit = source.term.natural_size  # type: ignore[attr-defined]
+            if affine.is_total and self.balances:
+                first, sizes = self.moments.slices[0].stop - 1, sizes * np.sign(affine.matrix[0, 0])
+            else:
+                first = next(places).start
+            # The multipliers that raise each row's gain by about 1 are those of the totals.
+            sets_level = source is totals[0] if totals else source.equality
+            level = (
+                affine.offset / affine.level / affine.sizes / self.split.n if affine.level else 0
+            )
+            columns, level = first + np.arange(len(sizes)), np.full(len(sizes), level * sets_level)
+            rows.append(np.array([sizes / unit, columns, affine.offset / unit, level]))
+            self.units.append(unit)
+        slopes, columns, self.offset, self.level = np.hstack(rows)
+        structure = columns.astype(int), np.arange(len(slopes) + 1)
+        jacobian = sparse.csr_array((slopes, *structure), (len(slopes), self.moments.size))
+        self.jacobian = jacobian.toarray() if self.moments.size <= FEW_MOMENTS else jacobian
 
 
 def affine_of(source: Limit | LinearConstraint) -> Affine:
@@ -64,28 +124,6 @@ def affine_of(source: Limit | LinearConstraint) -> Affine:
         return source.affine
     assert isinstance(source.term, AffineNorm)
     return source.term.affine
-
-
-def _part_for(shape: Shape, split: Split, limit: Limit) -> list:
-    term = limit.term
-    if isinstance(term, Balance):
-        if term.order not in (2, math.inf) and not limit.equality:
-            reason = "takes a norm other than the Euclidean one and the largest entry"
-        elif any(isinstance(source, cp.Variable) for source in term.stated.sources):
-            reason = "is not a function of weighted sums over the rows"
-        else:
-            return shape.balances
-    elif isinstance(term, ConvexTerm) and term.expression.is_affine():
-        return shape.costs
-    elif term.divergence is not None:
-        if limit.bound > term.divergence.least:
-            return shape.divergences
-        reason = "leaves the weights no room"
-    elif isinstance(term, AffineNorm):
-        return shape.affine
-    else:
-        reason = "is not a sum of squares, an entropy or a Kullback-Leibler divergence"
-    raise Unrecognised(f"{_quoted(split, limit)} {reason}")
 
 
 def _quoted(split: Split, source: Limit | LinearConstraint) -> str:

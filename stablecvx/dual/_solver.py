@@ -1,4 +1,4 @@
-"""DUAL as a step solver."""
+"""DUAL as a step solver, and its choice between the two sides of a weight step."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from cvxpy.problems.problem import SolverStats
 
 from ..autodiff import quote
 from ..common import EPS, check_count
-from ..moments import Stacked
 from ..steps import (
     BetaProblem,
     Point,
@@ -24,12 +23,14 @@ from ..steps import (
     record_newton,
     record_weights,
 )
-from ..terms import Balance
-from ._scaled import ScaledStep, parts_of
-from ._shape import Shape, Unrecognised, shape_of
-from ._sides import Sides
+from ._ascent import DualAscent
+from ._row_side import RowSide, break_even
+from ._scaled import ScaledSolution, ScaledStep
+from ._shape import Shape, Unrecognised
 
 _MAX_ITER = 3000
+#: The dual method is expected to take this many iterations for a step, until it has taken more.
+_EXPECTED_ITERATIONS = 40
 #: The means of a group with less of the weight than this need double precision.
 _SMALL_GROUP = 0.02
 
@@ -37,23 +38,20 @@ _SMALL_GROUP = 0.02
 class DualSolver(StepSolver):
     """The weight step through its dual, and the β-step by Newton's method."""
 
-    _OPTIONS = ("max_iter", "warm_start")
-
     def __init__(self, name: str, accuracy: float, options: Mapping[str, Any]) -> None:
         super().__init__(name, accuracy, options)
-        if unknown := sorted(set(options) - set(self._OPTIONS)):
-            raise ValueError(
-                f"DUAL has no option {unknown[0]!r}; it takes max_iter and warm_start."
-            )
-        check_count("max_iter", options.get("max_iter", _MAX_ITER), 0)
-        self._sides = Sides(options.get("max_iter", _MAX_ITER))
-        self._last: tuple[Split, Shape, Stacked] | None = None
+        if unknown := sorted(set(options) - {"max_iter", "warm_start"}):
+            raise ValueError(f"DUAL has no option {unknown[0]!r}, only max_iter and warm_start.")
+        self._max_iter = options.get("max_iter", _MAX_ITER)
+        check_count("max_iter", self._max_iter, 0)
+        self._shape: Shape | None = None
+        self.reset()
 
     @staticmethod
     def objection(split: Split, weights: bool) -> str | None:
         if weights:
             try:
-                shape_of(split)
+                Shape(split)
             except Unrecognised as reason:
                 return str(reason)
         elif (block := split.coefficients) is not None:
@@ -68,7 +66,8 @@ class DualSolver(StepSolver):
         return None
 
     def reset(self) -> None:
-        self._sides = Sides(self._sides.max_iter)
+        self._ascent, self._rows = DualAscent(self._max_iter), RowSide()
+        self._most_iterations = _EXPECTED_ITERATIONS
 
     def coefficients(self, split: Split, point: Point, precision: float = 0.0) -> Point:
         self.work.steps += 1
@@ -77,29 +76,30 @@ class DualSolver(StepSolver):
     def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
         if not self.options.get("warm_start", True):
             self.reset()
-        scaled = ScaledStep(step, *self._read(step.split))
+        if self._shape is None or self._shape.split is not step.split:
+            self._shape = Shape(step.split, self._shape)
+        scaled = ScaledStep(step, self._shape)
         # The loop asks for full precision only if it is stuck, or for a step on its own.
         if precision < EPS or _has_small_group(step):
             scaled.moments.use_double_precision()
         tolerance = max(self.accuracy / 10, precision)
         self.work.steps += 1
-        self.work.settings = {"tolerance": tolerance, "max_iter": self._sides.max_iter}
-        self.work.settings |= self.options
-        try:
-            found = self._sides.solve(scaled, tolerance, exact=precision == 0)
-        finally:
-            self.work.iterations += self._sides.iterations
+        self.work.settings = {"tolerance": tolerance, "max_iter": self._max_iter, **self.options}
+        found = self._on_either_side(scaled, tolerance, exact=precision == 0)
         self.succeeded = True
         self.work.report(found.error, math.nan)
         return scaled.unscaled(found)
 
-    def _read(self, split: Split) -> tuple[Shape, Stacked]:
-        """The moments stay the same object while they can, and so does all that is kept for them."""
-        if self._last is None or self._last[0] is not split:
-            parts = parts_of(shape := shape_of(split))
-            same = self._last is not None and self._last[2].parts == parts
-            self._last = split, shape, self._last[2] if self._last and same else Stacked(parts)
-        return self._last[1:]
+    def _on_either_side(self, step: ScaledStep, tolerance: float, exact: bool) -> ScaledSolution:
+        """The side of the weights is taken once the dual method's iterations would cost more."""
+        self._rows.iterations = self._ascent.iterations = 0
+        try:
+            wide = break_even(step) <= self._most_iterations
+            found = self._rows.solve(step, tolerance, exact, self._max_iter) if wide else None
+            return found or self._ascent.solve(step, tolerance, exact)
+        finally:
+            self.work.iterations += self._rows.iterations + self._ascent.iterations
+            self._most_iterations = max(self._most_iterations, self._ascent.iterations)
 
     def solve(self, problem: StepProblem) -> None:
         if isinstance(problem, BetaProblem):
@@ -113,8 +113,5 @@ class DualSolver(StepSolver):
 
 
 def _has_small_group(step: WeightStep) -> bool:
-    return any(
-        term.denominators(step.own_moments[limit.name]).min(initial=1.0) < _SMALL_GROUP
-        for limit, term in step.split.non_convex
-        if isinstance(term, Balance)
-    )
+    sizes = (term.denominators(step.own_moments[x.name]) for x, term in step.split.balances)
+    return any((each < _SMALL_GROUP).any() for each in sizes)

@@ -18,7 +18,7 @@ _TRUST = 300.0
 
 
 class Factors(NamedTuple):
-    """The multipliers of the halves of the dispersion, of the squared residual and of the squared drift."""
+    """The multipliers of half the dispersion, and of half the residual's and drift's squares."""
 
     mu: float
     rho: float

@@ -19,38 +19,3 @@ from ._rows import Rows
 from ._solve import Solution, Start, solve, workspace_for
 from ._summary import MEANINGS, Summary, coefficient_table, ess_fraction
 from ._warnings import Baseline, about_classes, about_weights, announce, uniform_imbalance
-
-__all__ = [
-    "CRLR",
-    "DWR",
-    "MEANINGS",
-    "Arguments",
-    "CarriesSolvers",
-    "PenalizedCRLR",
-    "PenalizedDWR",
-    "ProgramEstimator",
-    "ProgramMaker",
-    "Scaled",
-    "Summary",
-    "about_classes",
-    "about_weights",
-    "announce",
-    "claimed",
-    "coefficient_table",
-    "feature_names",
-    "keep_arguments",
-    "ess_fraction",
-    "classes_of",
-    "checked",
-    "Posed",
-    "Rows",
-    "Rule",
-    "Solution",
-    "Start",
-    "solve",
-    "workspace_for",
-    "SharedFits",
-    "Baseline",
-    "probabilities",
-    "uniform_imbalance",
-]

@@ -131,7 +131,9 @@ def _choose_bounds(
     for name in set(automatic) - {balance, dispersion}:  # the bound on ‖β‖²
         values = ridge_fit(split, solvers)
         beta = values[program.beta.id]
-        start = Start(None, beta, values[program.intercept.id] if program.fit_intercept else None)
+        start = Start(
+            None, beta, float(values[program.intercept.id]) if program.fit_intercept else None
+        )
         program.set_bounds(**{name: float(beta @ beta)})
         block = program.split().coefficients
         if block is None or (block.l2.name, block.l2.rate) != (name, 1):

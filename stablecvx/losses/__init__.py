@@ -1,4 +1,4 @@
-"""The loss as a function of the coefficients: its value, Newton's model, and that model's minimum."""
+"""The loss as a function of the coefficients: its value, Newton's model and its minimum."""
 
 from ._balls import Ball, solve_within_balls
 from ._expansion import Expansion

@@ -30,7 +30,7 @@ class HessianPart:
 
     @cached_property
     def _order(self) -> Array:
-        return np.r_[self.products.f.p, np.flatnonzero(self.products.f.varies)]
+        return np.append(self.products.f.p, np.flatnonzero(self.products.f.varies))
 
     @cached_property
     def gram(self) -> Array:
@@ -76,7 +76,7 @@ class Expansion:
         factor = roots[0] if len(roots) == 1 else np.vstack([np.empty((0, size)), *roots])
         if len(factor) != size or np.tril(factor, -1).any():
             padded = np.vstack([factor, np.zeros((max(size - len(factor), 0), size))])
-            factor = np.linalg.qr(padded, mode="r")
+            factor = np.asarray(np.linalg.qr(padded, mode="r"))
         for part in self.parts:
             lengths = np.sqrt(np.abs(part.gram.diagonal())) @ abs(part.change)
             sizes = np.hypot(sizes, lengths[self.free :])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -31,7 +30,7 @@ from ..autodiff import (
 from ..common import EPS, Array, fits_in_memory
 from ..moments import Passes
 from ..terms import ConvexTerm, LinearTerm, Term
-from ._expansion import Expansion
+from ._expansion import Expansion, HessianPart
 from ._hessian import Hessian
 
 #: A variable with one of these attributes has fewer unknowns than entries.
@@ -62,7 +61,7 @@ class Loss:
         predictors = largest(root, self._is_predictor)
         self._inner = [Tape(predictor, variables) for predictor in predictors]
         self._outer, self._passes = Tape(root, [W, *predictors]), passes
-        self._last: deque[tuple[Array, Values]] = deque(maxlen=1)
+        self._last: tuple[Array | None, Values] = None, []
 
     def with_weights_fixed(self) -> tuple[Node, list[tuple[cp.Parameter, Tape]]]:
         """The expression in θ alone, and each parameter with the tape that gives it from W."""
@@ -125,11 +124,10 @@ class Loss:
         return None
 
     def _predictors(self, theta: Array) -> Values:
-        if not self._last or self._last[0][0] is not theta:
-            self._last.clear()
-            fixed = unflatten(theta, self.variables)
-            self._last.append((theta, [tape.value(fixed) for tape in self._inner]))
-        return self._last[0][1]
+        if self._last[0] is not theta:
+            self._last, fixed = (None, []), unflatten(theta, self.variables)  # frees the last first
+            self._last = theta, [tape.value(fixed) for tape in self._inner]
+        return self._last[1]
 
     def at(self, theta: Array) -> Term:
         """The loss as a function of W."""
@@ -161,10 +159,11 @@ class Loss:
         """The outer tape's values and cotangents, and the gradient in θ."""
         outer = self._outer
         values = outer.forward([W, *self._predictors(theta)], root=False)
-        cotangents = outer.cotangents(values, 1.0 if self.rows is None else W)
+        curved = [outer.position(node) for node in self._curved]
+        cotangents = outer.backward(values, 1.0 if self.rows is None else W, keep=curved)
         gradient = np.zeros(len(theta))
         for at, tape in enumerate(self._inner, start=1):
-            gradient += flatten(tape.gradient(tape.constants(), cotangents[at]))
+            gradient += flatten(tape.gradient(tape.constants, cotangents[at]))
             cotangents[at] = None
         return values, cotangents, gradient
 
@@ -173,7 +172,7 @@ class Loss:
         values, cotangents, gradient = self._backward(W, theta)
         if (hessian := self._hessian) is None:
             return Expansion(theta, self.free, gradient, root=self._differenced(W, theta, gradient))
-        parts = []
+        parts: list[HessianPart] = []
         for node in self._curved:
             at = self._outer.position(node)
             argument = values[self._outer.arguments[at][0]]

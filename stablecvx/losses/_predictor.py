@@ -30,8 +30,8 @@ class Predictor:
     """An affine function of θ, with a row for each row of the data and one or more columns.
 
     With f the standardised features of row i, the gradient of entry (i, k) is a multiple of
-    ``(1, *f) @ maps[k]``. The square of that multiple is ``squares``, a number or an array. Features
-    that are constant are left out of f.
+    ``(1, *f) @ maps[k]``. The square of that multiple is ``squares``, a number or an array.
+    Features that are constant are left out of f.
     """
 
     products: Products
@@ -62,7 +62,8 @@ def _on_data(node: Node, variables: Sequence[cp.Variable], plain: bool) -> _Read
     """For ``scale * (X @ coefficients + intercepts) + constant``, with one or more matrices X."""
     if node.ndim not in (1, 2):
         return None
-    scale, pieces = 1.0, _varying(node)
+    scale: Any = 1.0
+    pieces = _varying(node)
     while len(pieces) == 1 and isinstance(pieces[0][1], cp.multiply) and not plain:
         numbers, inner = sorted(pieces[0][1].args, key=lambda x: bool(variable_ids(x)))
         scale, pieces = scale * pieces[0][0] * dense(numbers.value), _varying(inner)

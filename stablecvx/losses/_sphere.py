@@ -62,12 +62,12 @@ def _without_intercept(expansion: Expansion) -> tuple[Array, Array, bool]:
     The rest is the Hessian in β. For wide data it is the fewer rows whose Gram matrix is that.
     """
     parts, free = expansion.parts, expansion.free
-    wide = sum(np.count_nonzero(part.weights) for part in parts) < len(expansion.theta) - free
+    wide = sum(int(np.count_nonzero(part.weights)) for part in parts) < len(expansion.theta) - free
     if wide:
         matrix = np.vstack([x.rows(np.flatnonzero(x.weights)) @ x.centred for x in parts])
         first = matrix[:, :free].T @ matrix
     else:
-        matrix = sum(part.centred.T @ (part.gram @ part.centred) for part in parts)
+        matrix = np.asarray(sum(x.centred.T @ (x.gram @ x.centred) for x in parts))
         first = matrix[:free]
     length = np.sqrt(first.diagonal())[:, None]
     head = np.divide(first, length, out=np.zeros(first.shape), where=length > 0)

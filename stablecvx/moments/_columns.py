@@ -14,9 +14,9 @@ _SAME = 1e-11
 
 
 class Columns(NamedTuple):
-    """Column k of a matrix is ``scale[k] * merged[:, index[k]] + shift[k]``."""
+    """Column k of a matrix is ``scale[k] * merged[:, place[k]] + shift[k]``."""
 
-    index: Array
+    place: Array
     scale: Array
     shift: Array
 

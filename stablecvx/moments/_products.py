@@ -22,10 +22,20 @@ class Products(ABC):
         self.z, self.f = z, f
         #: The work of a pass for each row, in dense multiplications.
         self.cost = float((z.p + 1) * (f.p + 1))
+        self._last: tuple[Array, Array] | None = None
+
+    def gram(self, w: Array) -> Array:
+        """``Z @ diag(w) @ F.T / n``. The last is kept, since a β-step asks for it again."""
+        if self._last is None or w is not self._last[0]:
+            self._last = w, self._next_gram(w)
+        return self._last[1]
+
+    def _next_gram(self, w: Array) -> Array:
+        return self.exact_gram(w)
 
     @abstractmethod
-    def gram(self, w: Array) -> Array:
-        """``Z @ diag(w) @ F.T / n``."""
+    def exact_gram(self, w: Array) -> Array:
+        """`gram` in double precision, whatever has been asked before."""
 
     @abstractmethod
     def forms(self, matrix: Array) -> Array:
@@ -34,13 +44,9 @@ class Products(ABC):
     def use_double_precision(self) -> None:  # noqa: B027
         """From now on, give up no precision for speed."""
 
-    def exact_gram(self, w: Array) -> Array:
-        """`gram` in double precision, whatever has been asked before."""
-        return self.gram(w)
-
     def rough_gram(self, w: Array) -> Array:
         """`gram` to about seven digits, which is enough for a Hessian."""
-        return self.gram(w)
+        return self.exact_gram(w)
 
     def rough_blocks(self, rows: slice) -> tuple[Array, Array]:
         """Z and F to about seven digits, for one of the blocks of `Design.total`."""
@@ -68,7 +74,7 @@ def _with_squares(block: Array) -> Array:
 
 
 class Copied(Products):
-    def gram(self, w: Array) -> Array:
+    def exact_gram(self, w: Array) -> Array:
         Z, F, design = self.z.F, self.f.F, self.f
         assert Z is not None and F is not None
         if Z is F and design.p >= _SKIP_ZEROS and w.min() >= 0:
@@ -114,7 +120,7 @@ class Streamed(OnRaw):
         f = self.f.dense(rows)
         return f if self.z is self.f else self.z.dense(rows), f
 
-    def gram(self, w: Array) -> Array:
+    def exact_gram(self, w: Array) -> Array:
         def block(rows: slice) -> Array:
             skip = self.f.p >= _SKIP_ZEROS
             at = np.flatnonzero(w[rows] != 0) + rows.start if skip else rows

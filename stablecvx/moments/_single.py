@@ -38,11 +38,10 @@ def suits_single_precision(design: Design) -> bool:
 class SinglePrecision(Streamed):
     def __init__(self, z: Design, f: Design) -> None:
         super().__init__(z, f)
-        self._last: tuple[Array, Array] | None = None
         self._drift, self._precise, self._small = 0.0, False, f.small
 
     def use_double_precision(self) -> None:
-        self._precise = True
+        self._precise, self._last = True, self._last if self._precise else None
 
     def rough_blocks(self, rows: slice) -> tuple[Array, Array]:
         f = self._small[rows.start]
@@ -52,13 +51,10 @@ class SinglePrecision(Streamed):
         z[:-1], z[-1] = self.z.raw[rows].T, 1.0
         return z, f
 
-    def exact_gram(self, w: Array) -> Array:
-        return super().gram(w)
-
     def rough_gram(self, w: Array) -> Array:
         size = math.sqrt(w @ w / len(w))
         if self._precise or not 0 < size < np.inf:
-            return super().gram(w)
+            return self.exact_gram(w)
 
         def block(rows: slice) -> Array:
             z, f = self.rough_blocks(rows)
@@ -66,18 +62,15 @@ class SinglePrecision(Streamed):
 
         return self.f.total(block) * (size / self.f.n)
 
-    def gram(self, w: Array) -> Array:
+    def _next_gram(self, w: Array) -> Array:
         if self._last is not None and not self._precise:
-            if w is self._last[0]:
-                return self._last[1]
             change = w - self._last[0]
             move = math.sqrt(change @ change / (w @ w))
             if move < _UNRELATED and not (self._drift > _DRIFTED and move < _SETTLING):
-                self._last = w, self._last[1] + (self.rough_gram(change) if move else 0.0)
                 self._drift += move
-                return self._last[1]
-        self._last, self._drift = (w, super().gram(w)), 0.0
-        return self._last[1]
+                return self._last[1] + (self.rough_gram(change) if move else 0.0)
+        self._drift = 0.0
+        return self.exact_gram(w)
 
     def forms(self, matrix: Array) -> Array:
         size, out = np.abs(matrix).max(), np.empty(self.f.n)

@@ -42,11 +42,9 @@ class SparseProducts(OnRaw):
             lifted[start] = block.copy()  # which frees the room of those zeros
         return lifted
 
-    def gram(self, w: Array) -> Array:
-        lifted = self._lifted
-        flat = sum_over_blocks(
-            lambda rows: w[rows] @ lifted[rows.start], self.f.n, self._rows, True
-        )
+    def exact_gram(self, w: Array) -> Array:
+        lifted, n = self._lifted, self.f.n
+        flat = sum_over_blocks(lambda rows: w[rows] @ lifted[rows.start], n, self._rows, True)
         gram = flat.reshape(self.z.p + 1, self.f.p + 1)
         return self._standardised(gram + np.triu(gram, 1).T if self.z is self.f else gram)
 

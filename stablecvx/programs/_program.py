@@ -226,11 +226,11 @@ class Program(ABC):
         if unknown := sorted(set(mu) - set(names)):
             raise ValueError(f"Unknown multiplier {unknown[0]}; choose from {', '.join(names)}.")
         penalties = {names[name]: check_nonnegative(name, value) for name, value in mu.items()}
-        held = self._bounded({name: 0.0 for name, mu in penalties.items() if mu == math.inf})
+        held = self._bounded({name: 0.0 for name, size in penalties.items() if size == math.inf})
         total = self.objective.expr
-        for name, mu in penalties.items():
-            if 0 < mu < math.inf:
-                total = total + mu * self.terms[name]
+        for name, size in penalties.items():
+            if 0 < size < math.inf:
+                total = total + size * self.terms[name]
         own = {
             name: constraint
             for name, constraint in self._all_constraints().items()
@@ -277,7 +277,8 @@ class Program(ABC):
         """The named term as the loop reads it, if it is on W."""
         if name not in self.terms or variable_ids(self.terms[name]) != {self.W.id}:
             return None
-        self.split()  # how a term is read depends on the constraint on the total
+        if not self.reader.has_read:  # how a term is read depends on the constraint on the total
+            self.split()
         return self.reader.term(self.terms[name])
 
     def split(self) -> Split:

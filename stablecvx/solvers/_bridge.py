@@ -92,12 +92,12 @@ def solve_step(
     except SolverFailure as failure:
         problem.record_failure(failure.status, SolverStats(chosen.name))
         raise
-    solve_time = time.perf_counter() - started - method.compile_time
-    times = method.compile_time, solve_time, time.process_time() - used
+    compiling = method.work.compile_time
+    solve_time = time.perf_counter() - started - compiling
+    cpu_time = time.process_time() - used
     holds = violation_of(problem) <= FEASIBILITY
-    statistics = replace(
-        problem.solver_stats, solve_time=solve_time, setup_time=method.compile_time
-    )
+    statistics = replace(problem.solver_stats, solve_time=solve_time, setup_time=compiling)
     problem.record(problem.status if holds else cp.OPTIMAL_INACCURATE, {}, statistics)
     work = {name: value for name, value in vars(method.work).items() if name != "steps"}
-    return StepReport(float(problem.value), method.claimed, *times, **work)
+    work |= {"solve_time": solve_time, "cpu_time": cpu_time}
+    return StepReport(float(problem.value), method.claimed, **work)

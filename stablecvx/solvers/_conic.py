@@ -147,15 +147,12 @@ class ConicSolver(StepSolver):
         if key not in self._problems:
             self._problems[key] = state()
         self._problems[key].load(*numbers)
-        self.compile_time += time.perf_counter() - started
+        self.work.compile_time += time.perf_counter() - started
         return self._problems[key]
 
     def solve(self, problem: StepProblem) -> None:
-        if (
-            isinstance(problem, BetaProblem)
-            and self._by_models(problem.split)
-            and not problem.edited
-        ):
+        unedited = isinstance(problem, BetaProblem) and not problem.edited
+        if unedited and self._by_models(problem.split):
             point = newton(problem.split, Point(problem.W), general=self.minimise, direct=False)
             record_newton(problem, self, point)
         else:
@@ -171,9 +168,8 @@ class ConicSolver(StepSolver):
         self.succeeded = True
 
     def _solve_equilibrated(self, problem: StepProblem, accuracy: float) -> None:
-        if not (
-            self._profile.rescale and isinstance(problem, WeightProblem) and problem.split.unit != 1
-        ):
+        rescale = self._profile.rescale
+        if not (rescale and isinstance(problem, WeightProblem) and problem.split.unit != 1):
             return self._run(problem, accuracy)
         if problem not in self._rescaled:
             self._rescaled[problem] = Rescaled(problem)
@@ -231,5 +227,5 @@ class ConicSolver(StepSolver):
         finally:
             if interrupted and problem.raw_result is not None and interrupted(problem.raw_result):
                 raise KeyboardInterrupt from None
-        self.compile_time += problem.compilation_time or 0.0
+        self.work.compile_time += problem.compilation_time or 0.0
         self.work.iterations += problem.solver_stats.num_iters or 0

@@ -54,7 +54,7 @@ class IpoptSolver(WholeSolver):
             raise SolverFailure(self.name, _STEP, problem.status)
         self.claimed, self.succeeded = problem.status == cp.OPTIMAL, True
         self.work.iterations += sum(map(int, re.findall(r"Number of Iterations\.+: (\d+)", text)))
-        self.compile_time += problem.compilation_time or 0.0
+        self.work.compile_time += problem.compilation_time or 0.0
         point = Point(np.clip(split.unit * whole.w.value, whole.lower, split.box[1]))
         if block is not None:
             theta = flatten(variable.value for variable in whole.coefficients)

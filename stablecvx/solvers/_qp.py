@@ -25,10 +25,10 @@ from ._settings import Profile
 from ._tangent import Secant, Tangent
 
 _MOST_QPS = 60
-#: A QP that takes more iterations than this is a sign that the step's feasible set is thin.
+#: A QP that takes more iterations than this is a sign that the step's feasible set is narrow.
 _SLOW = 600
 #: A plane is left out only while its cone's multiplier is this many times the objective's size.
-_THIN = 10.0
+_NARROW = 10.0
 #: That multiplier is corrected once the other cones' violations are this fraction of its own.
 _INNER = 0.01
 
@@ -121,10 +121,11 @@ class _Sequence:
         # An error e in the multipliers times the move costs only about e² in the objective.
         most = force * min(1000 * accuracy, math.sqrt(accuracy))
         done = all(violation <= 10 * accuracy and error <= most for violation, error in errors)
+        slow = (self.problem.solver_stats.num_iters or 0) > _SLOW
         for tangent in filter(lambda each: each.variables[0] is self._w, tangents):
-            thin = tangent.multiplier * tangent.radius > _THIN * self.step.magnitude
+            narrow = tangent.multiplier * tangent.radius > _NARROW * self.step.magnitude
             if tangent.secant is None:
-                if thin and len(planes) > 1 and (self.problem.solver_stats.num_iters or 0) > _SLOW:
+                if narrow and len(planes) > 1 and slow:
                     tangent.secant = Secant()
                 continue
             tangent.found, violation = tangent.multiplier, tangent.violation()
@@ -134,7 +135,7 @@ class _Sequence:
                 change = tangent.secant.next(tangent.multiplier, violation) / tangent.multiplier
                 for each in tangents:
                     each.multiplier *= change
-            tangent.secant, done = tangent.secant if thin else None, False
+            tangent.secant, done = tangent.secant if narrow else None, False
         return done
 
     def finish(self, statistics: SolverStats) -> None:

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..common import check_memory
-from ..steps import Solver, Split, StepSolver, WholeSolver, Work, states_factors
-from ..terms import Balance
+from ..steps import Split, StepSolver, WholeSolver, Work, states_factors
 from ._conic import ConicSolver
 from ._routes import FAST, GENERAL, Route, is_auto, is_known, name_of, route, takes_steps
 
@@ -25,7 +24,7 @@ Options = Mapping[str, Any]
 
 
 def _residuals(split: Split) -> int:
-    return sum(term.residuals for _, term in split.non_convex if isinstance(term, Balance))
+    return sum(term.residuals for _, term in split.balances)
 
 
 def choose(
@@ -121,9 +120,7 @@ class Solvers:
         if not takes_steps(solver):
             method = route(solver)
             if beta_solver is not None:
-                raise ValueError(
-                    f"{method.name} does not solve step by step, so it takes no beta_solver."
-                )
+                raise ValueError(f"{method.name} has no steps, so it takes no beta_solver.")
             _refuse_unused({method.name}, keyed)
             whole = make(method, accuracy, keyed, bare)
             whole.check(split)
@@ -144,38 +141,27 @@ class Solvers:
         _refuse_unused({first.name, second.name, *possible}, keyed)
         made = make(first, accuracy, keyed, bare)
         other = made if first.name == second.name else make(second, accuracy, keyed, bare)
+        other.work = made.work  # one record serves both
         if isinstance(other, ConicSolver):
             other.only_models = is_auto(asked[1]) and not bare
         return cls(made, other, None, {step: why for step, why in reasons.items() if why})
 
     @property
-    def _all(self) -> list[Solver]:
-        steps = [self.weights] + [self.coefficients] * (self.coefficients is not self.weights)
-        return [*steps, self.whole] if self.whole else [*steps]
-
-    @property
     def name(self) -> str:
-        return self.whole.name if self.whole else "+".join(solver.name for solver in self._all)
+        steps = dict.fromkeys([self.weights.name, self.coefficients.name])
+        return self.whole.name if self.whole else "+".join(steps)
 
     @property
     def claimed(self) -> bool:
         return (self.whole or self.weights).claimed
 
-    def take_compile_time(self) -> float:
-        """The seconds spent on compiling since the last call."""
-        total = sum(solver.compile_time for solver in self._all)
-        for solver in self._all:
-            solver.compile_time = 0.0
-        return total
-
     def take_work(self) -> Work:
         """What the solvers have done since the last call. A whole method's start is left out."""
-        total = Work()
-        for solver in self._all:
-            if self.whole in (None, solver):
-                total.add(solver.work)
-            solver.work = Work()
-        return total
+        work = (self.whole or self.weights).work
+        self.weights.work = self.coefficients.work = Work()
+        if self.whole:
+            self.whole.work = Work()
+        return work
 
 
 def _refuse_unused(possible: set[str], keyed: dict[str, Options]) -> None:

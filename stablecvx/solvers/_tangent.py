@@ -85,7 +85,7 @@ class Tangent:
 class Secant:
     """Finds the multiplier μ of a cone whose plane is left out.
 
-    Where the feasible set is thin, the planes of the dispersion and the balance are nearly
+    Where the feasible set is narrow, the planes of the dispersion and the balance are nearly
     parallel, and a first-order solver takes very long over them. Without the first, the QP is
     easy, and that cone's violation is almost linear in 1 / μ².
     """

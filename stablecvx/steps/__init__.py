@@ -4,7 +4,7 @@ Nothing here knows about DWR or CRLR. These names are for the other packages, no
 """
 
 from ._beta_problem import BetaProblem, ModelProblem
-from ._conditions import Conditions, conditions_at, normals_of
+from ._conditions import Conditions
 from ._multipliers import NEAR_LINEAR, box_multipliers, fit_multipliers, solve_normal_equations
 from ._newton import (
     ModelSolver,
@@ -15,11 +15,10 @@ from ._newton import (
     refuse_separable,
 )
 from ._problem import Cone, StepProblem, read_dual, write_dual
-from ._protocol import Solver, StepSolver, WholeSolver
+from ._protocol import WORK_COLUMNS, Solver, StepSolver, WholeSolver, Work
 from ._reader import Reader, name_constraints, read_problem
 from ._split import Coefficients, Limit, LinearConstraint, Multipliers, Point, Split, unused_name
 from ._step_duals import record_link_duals, record_weights
 from ._violation import FEASIBILITY, excess, relative_excess, sides, violation_of
 from ._weight_problem import WeightProblem, standard_basis, states_factors
 from ._weight_step import StepSolution, WeightStep
-from ._work import WORK_COLUMNS, Work

@@ -46,7 +46,7 @@ class CoefficientReader:
             else:
                 balls[norm.order] = _ball(name, norm, bound)
         for factor, node in pieces:
-            norm = as_norm(summands(node, factor=factor))
+            norm = as_norm(summands(node, factor))
             if norm is not None and _is_ball(norm, beta) and norm.rooted == (norm.order == 1):
                 ball = balls[norm.order]
                 penalty = ball.penalty + norm.factor ** (norm.order / 2)

@@ -1,22 +1,21 @@
-"""Each smooth constraint on W in one form: some values that are 0, or that are not above 0.
+"""The smooth constraints on W in one form: a vector of values that are 0, or are not above 0.
 
 The projection and the KKT conditions work on this form, so neither needs to know what kind of
-constraint it came from.
+constraint an entry came from.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any
+from collections.abc import Callable
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Array, check_memory, dense
+from ..common import Array, check_memory
 from ..terms import AffineNorm, SquaredNorm
-from ._split import Limit, LinearConstraint, Point, Split
+from ._split import Limit, LinearConstraint, Multipliers, Point, Split
 
 #: An error in the weights' total reaches every other term, so it is held this much more tightly.
 _TOTAL = 1e-2
@@ -25,71 +24,95 @@ _SMALL_RESIDUAL = 1e-3
 _BYTES_PER_ENTRY = 32  # of the normals, with the copies that are made of them
 
 
-@dataclass(frozen=True)
-class Conditions:
-    """``values == 0`` if this is an ``equality``, and else ``values <= 0``.
+class _Part(NamedTuple):
+    """The entries of one constraint. A multiplier of one, times ``rate``, is the constraint's."""
 
-    Slack is relative to ``size``, and an error to ``resolution``. ``normals`` gives the gradients of
-    the values that a mask selects. A multiplier of a value, times ``rate``, is the constraint's.
-    """
-
-    source: Limit | LinearConstraint
     values: Array
-    equality: bool
     normals: Callable[[Array], Array]
     size: Any
     resolution: Any
     rate: float = 1.0
 
 
-def conditions_at(split: Split, point: Point) -> list[Conditions]:
-    """Bounds on single weights are left out, and so are constraints that have a kink."""
-    limits = [x for x in split.limits if x.bounded and x.has_normals]
-    linear = [x for x in split.linear if not x.affine.entrywise]
-    return [*(_of_limit(x, point) for x in limits), *(_of_linear(split, x, point) for x in linear)]
+class Conditions:
+    """``values == 0`` where ``equality`` is set, and ``values <= 0`` elsewhere.
+
+    Slack is relative to ``size``, and an error to ``resolution``. Bounds on single weights are left
+    out, and so are constraints that have a kink.
+    """
+
+    def __init__(self, split: Split, point: Point) -> None:
+        limits = [x for x in split.limits if x.bounded and x.has_normals]
+        linear = [x for x in split.linear if not x.affine.entrywise]
+        parts = [_of_limit(x, point) for x in limits] + [
+            _of_linear(x, split, point) for x in linear
+        ]
+        ends = [0, *accumulate(len(part.values) for part in parts)]
+        sources: list[Limit | LinearConstraint] = [*limits, *linear]
+        self._n, self._parts = split.n, list(zip(sources, parts, pairwise(ends)))
+        #: The entries from this position on come from linear constraints.
+        self.first_linear = ends[len(limits)]
+        self.values, self.size, self.resolution = np.empty((3, ends[-1]))
+        self.equality = np.empty(ends[-1], dtype=bool)
+        for source, part, (start, end) in self._parts:
+            self.values[start:end], self.equality[start:end] = part.values, source.equality
+            self.size[start:end], self.resolution[start:end] = part.size, part.resolution
+
+    def normals(self, mask: Array) -> Array:
+        """The gradients in W of the values that the mask selects, as rows."""
+        count, row = int(np.count_nonzero(mask)), 0
+        subject = f"{count:,} constraints on {self._n:,} weights are active"
+        advice = "Bound their norm by a positive number."
+        check_memory(_BYTES_PER_ENTRY * count * self._n, subject, advice)
+        normals = np.empty((count, self._n))
+        for _, part, (start, end) in self._parts:
+            if chosen := int(np.count_nonzero(mask[start:end])):
+                normals[row : row + chosen] = part.normals(mask[start:end])
+                row += chosen
+        return normals
+
+    def gathered(self, multipliers: Multipliers) -> Array:
+        """The inequalities' multipliers as one vector, with 0 for the equalities."""
+        vector = np.zeros(len(self.values))
+        for source, part, (start, end) in self._parts:
+            if not source.equality and source.name in multipliers:
+                vector[start:end] = np.asarray(multipliers[source.name]).ravel("F") / part.rate
+        return vector
+
+    def named(self, vector: Array) -> Multipliers:
+        """Each constraint's multiplier, from one for each entry."""
+        found = Multipliers()
+        for source, part, (start, end) in self._parts:
+            own = vector[start:end]
+            if isinstance(source, LinearConstraint):
+                found[source.name] = source.shaped(own)
+            else:
+                found[source.name] = own if source.equality else part.rate * float(own.sum())
+        return found
 
 
-def normals_of(active: Sequence[tuple[Conditions, Array]], n: int) -> Array:
-    """The gradients of the values that each mask selects, as the rows of one matrix."""
-    ends = [0, *accumulate(np.count_nonzero(mask) for _, mask in active)]
-    subject = f"{ends[-1]:,} constraints on {n:,} weights are active, and each needs its gradient"
-    check_memory(_BYTES_PER_ENTRY * ends[-1] * n, subject, "Bound their norm by a positive number.")
-    normals = np.empty((ends[-1], n))
-    for (each, mask), start, end in zip(active, ends, ends[1:]):
-        normals[start:end] = each.normals(mask)
-    return normals
-
-
-def _of_linear(split: Split, constraint: LinearConstraint, point: Point) -> Conditions:
+def _of_linear(constraint: LinearConstraint, split: Split, point: Point) -> _Part:
     affine, size = constraint.affine, constraint.affine.lengths * split.unit
-
-    def normals(mask: Array) -> Array:
-        return dense(affine.matrix if mask.all() else affine.matrix[mask])
-
-    return Conditions(constraint, affine(point.W), constraint.equality, normals, size, size)
+    return _Part(affine(point.W), affine.rows, size, size)
 
 
-def _of_limit(limit: Limit, point: Point) -> Conditions:
-    term, moments, size = limit.term, point.moments(limit.term), limit.size(point)
-    resolution = size
+def _of_limit(limit: Limit, point: Point) -> _Part:
+    term, moments = limit.term, point.moments(limit.term)
+    size = resolution = limit.size(point)
     if isinstance(term, SquaredNorm):
         is_scalar = isinstance(term, AffineNorm) and len(moments) == 1
         if limit.equality or is_scalar or term.order == math.inf:
             return _of_entries(limit, term, moments, _TOTAL if is_scalar else 1.0)
         resolution = max(size, _SMALL_RESIDUAL * math.sqrt(size) * term.natural_size)
     values = np.array([point.value(term) - limit.bound])
-    return Conditions(
-        limit, values, False, lambda _: term.gradient(moments)[None], size, resolution
-    )
+    return _Part(values, lambda _: term.gradient(moments), size, resolution)
 
 
-def _of_entries(limit: Limit, term: SquaredNorm, moments: Array, tightness: float) -> Conditions:
+def _of_entries(limit: Limit, term: SquaredNorm, moments: Array, tightness: float) -> _Part:
     """A bound that holds each entry of the residual on its own."""
     residual, resolution = term.residual(moments), tightness * term.natural_size
     if limit.equality:
-        return Conditions(
-            limit, residual, True, lambda mask: term.jacobian(moments, mask), 1.0, resolution
-        )
+        return _Part(residual, lambda mask: term.jacobian(moments, mask), 1.0, resolution)
     radius = math.sqrt(limit.bound)
 
     def normals(mask: Array) -> Array:
@@ -97,5 +120,4 @@ def _of_entries(limit: Limit, term: SquaredNorm, moments: Array, tightness: floa
 
     if term.order == math.inf:
         resolution = max(radius, _SMALL_RESIDUAL * resolution)
-    values = np.abs(residual) - radius
-    return Conditions(limit, values, False, normals, radius / 2, resolution, 1 / (2 * radius))
+    return _Part(np.abs(residual) - radius, normals, radius / 2, resolution, 1 / (2 * radius))

@@ -17,7 +17,7 @@ _BLOCK_ROWS = 2**14
 #: A weight this close to a bound, relative to a uniform weight, is taken to be on it.
 _ON_BOUND = 1e-3
 #: The search among equally good multipliers ends when a round gains less than this fraction.
-_LEAST_GAIN = 0.05
+_LEAST_GAIN = 1e-4
 _MOST_ROUNDS = 30
 #: A linear inequality may take a multiplier if it is slack by less than this fraction.
 NEAR_LINEAR = 1e-4
@@ -47,7 +47,7 @@ def _fit(gradient: Array, normals: Array, weights: Array, least: Array) -> Array
     size, values, vectors = _spectrum(normals, weights)
     target = -(normals @ (weights * gradient) / size) @ vectors / np.sqrt(values)
     found = vectors @ (target / np.sqrt(values)) / size
-    if np.all(found >= least):
+    if (found >= least).all():
         return found
     length = np.linalg.norm(target) or 1.0
     root, bounds = np.sqrt(values)[:, None] * vectors.T, (least * size / length, np.inf)
@@ -57,13 +57,13 @@ def _fit(gradient: Array, normals: Array, weights: Array, least: Array) -> Array
 def fit_multipliers(
     gradient: Array,
     normals: Array,
-    signed: int,
+    signed: Array,
     below: Array,
     above: Array | None,
     enough: float,
     mass: Any = 1.0,
 ) -> tuple[Array, Array]:
-    """The multipliers, and the gradient of the Lagrangian. The first ``signed`` are not negative.
+    """The multipliers, and the gradient of the Lagrangian. The ``signed`` ones are not negative.
 
     ``below`` and ``above`` say how far each weight may fall and rise, in mean weights. The
     gradient must vanish between the bounds, and point inwards on them. Where the first condition
@@ -72,7 +72,7 @@ def fit_multipliers(
     if not len(normals):
         return np.empty(0), gradient
     slack = below if above is None else np.minimum(below, above)
-    least = np.where(np.arange(len(normals)) < signed, 0.0, -np.inf)
+    least = np.where(signed, 0.0, -np.inf)
     multipliers = _fit(gradient, normals, slack, least)
     gradient = gradient + multipliers @ normals
     if enough == np.inf:

@@ -14,11 +14,10 @@ from cvxpy.problems.problem import SolverStats
 from ..autodiff import unflatten
 from ..common import SUM_ERROR, Array
 from ..losses import Expansion, Metric, Model, solve_within_balls, step_on_sphere
-from ._protocol import Solver
+from ._protocol import Solver, Work
 from ._split import Coefficients, Multipliers, Point, Split
 from ._violation import excess
 from ._weight_step import StepSolution
-from ._work import Work
 
 #: Minimises a model within the block's constraints, given the objective's order of magnitude.
 ModelSolver = Callable[[Coefficients, Model, float], StepSolution]
@@ -60,9 +59,8 @@ def newton(
     # A θ just outside the constraints may be lower than any inside, so it is not to be kept.
     cold = point.theta is None or _violation(block, point.theta) > _OUTSIDE
     if point.theta is None or point.loss is None:
-        point = split.with_theta(
-            point, np.zeros(block.size) if point.theta is None else point.theta
-        )
+        start = np.zeros(block.size) if point.theta is None else point.theta
+        point = split.with_theta(point, start)
     damping = 1.0 if cold else 0.0
     for _ in range(_MOST_MODELS):
         assert point.theta is not None
@@ -97,7 +95,7 @@ def _line_search(
     """The first point that is no higher as the step is halved, and the fraction that was taken."""
     assert split.coefficients is not None and point.theta is not None
     value, scale = split.objective(point), split.scale(point)
-    for size in 0.5 ** np.arange(60):
+    for size in (0.5**halvings for halvings in range(60)):
         theta = goal if size == 1 else point.theta + size * (goal - point.theta)
         trial = split.with_theta(point, theta)
         gained = value - split.objective(trial)

@@ -94,7 +94,7 @@ def is_scalar_bound(constraint: Node) -> bool:
 
 def left_side(constraint: Node) -> tuple[Pieces, float]:
     """A scalar inequality, with its variables on the left and one number on the right."""
-    pieces = [*summands(constraint.args[0]), *summands(constraint.args[1], factor=-1.0)]
+    pieces = [*summands(constraint.args[0]), *summands(constraint.args[1], -1.0)]
     numbers = [(factor, scalar_value(node)) for factor, node in pieces]
     bound = -sum(factor * number for factor, number in numbers if number is not None)
     return [piece for piece in pieces if variable_ids(piece[1])], bound + 0.0

@@ -1,15 +1,56 @@
-"""What the loop asks of a solver."""
+"""What the loop asks of a solver, and the record of the work that a solver has done."""
 
 from __future__ import annotations
 
+import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from ._problem import StepProblem
 from ._split import Point, Split
 from ._weight_step import StepSolution, WeightStep
-from ._work import Work
+
+#: The columns that `Work.row` fills.
+WORK_COLUMNS = (
+    *("steps", "iterations", "qps_per_step", "retries"),
+    *("primal_residual", "dual_residual", "settings"),
+)
+
+
+@dataclass
+class Work:
+    """The residuals are the largest that the solver reported, in its own scaling.
+
+    ``settings`` are the last that it was given for a weight step, or failing that for any other.
+    """
+
+    steps: int = 0
+    compile_time: float = 0.0
+    iterations: int = 0
+    qps: int = 0
+    retries: int = 0
+    primal_residual: float = math.nan
+    dual_residual: float = math.nan
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def report(self, primal: float, dual: float) -> None:
+        self.primal_residual = _larger(self.primal_residual, primal)
+        self.dual_residual = _larger(self.dual_residual, dual)
+
+    def row(self) -> dict[str, Any]:
+        values = {
+            **vars(self),
+            "qps_per_step": self.qps / self.steps if self.qps else math.nan,
+            "settings": json.dumps(self.settings, sort_keys=True, default=repr),
+        }
+        return {name: values[name] for name in WORK_COLUMNS}
+
+
+def _larger(first: float, second: float) -> float:
+    return first if math.isnan(second) or first > second else float(second)
 
 
 class Solver:
@@ -22,8 +63,7 @@ class Solver:
     lifts = False
 
     def __init__(self, name: str, accuracy: float, options: Mapping[str, Any]) -> None:
-        self.name, self.accuracy, self.options = name, accuracy, dict(options)
-        self.compile_time, self.work = 0.0, Work()
+        self.name, self.accuracy, self.options, self.work = name, accuracy, dict(options), Work()
         #: Whether the underlying solver reported full success on its last problem.
         self.claimed = True
         #: Whether it has solved any step yet.

@@ -75,7 +75,7 @@ class Reader:
             found = quote(W) + f" of shape {W.shape}" if isinstance(W, cp.Expression) else repr(W)
             raise ValueError(f"The weights must be a CVXPY Variable of shape (n,); got {found}.")
         self.W, self._unit, self._counts = W, unit, Counts(W.size, counts)
-        self._fixed_total, self._passes = False, Passes()
+        self.has_read, self._fixed_total, self._passes = False, False, Passes()
         self._coefficients = CoefficientReader(W, self._counts, self._passes)
         self._terms: dict[object, tuple[Pieces, Term, bool]] = {}
         self._affine: dict[int, tuple[Node, Affine]] = {}
@@ -91,13 +91,13 @@ class Reader:
         linear = [found for pair in others.items() if (found := self._linear(*pair))]
         for each in linear:
             del others[each.name]
-        unit = self._read_total(linear, others)
+        unit, self.has_read = self._read_total(linear, others), True
         limits = [limit for pair in others.items() if (limit := self._limit(*pair))]
         for limit in limits:
             del others[limit.name]
 
         sign = -1.0 if isinstance(objective, cp.Maximize) else 1.0
-        pieces = summands(_frozen(objective.expr), factor=sign)
+        pieces = summands(_frozen(objective.expr), sign)
         constant = sum(f * node.value.item() for f, node in pieces if not variable_ids(node))
         on_weights = [(f, node) for f, node in pieces if f and variable_ids(node) == {W.id}]
         for index, group in enumerate(_penalty_groups(on_weights)):
@@ -209,7 +209,7 @@ class Reader:
 
     def _term(self, pieces: Pieces, penalty: bool = False) -> tuple[Term, bool] | None:
         """The term, and whether the pieces add up to its square root."""
-        pieces = [piece for f, node in pieces for piece in summands(node, factor=f)]
+        pieces = [piece for f, node in pieces for piece in summands(node, f)]
         key = (penalty, self._fixed_total, *((factor, id(node)) for factor, node in pieces))
         if key not in self._terms:
             W, unit, norm = self.W, self._unit or 1.0, as_norm(pieces)

@@ -12,10 +12,19 @@ import cvxpy as cp
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from ..autodiff import Node, unflatten
+from ..autodiff import Node, flatten, unflatten
 from ..common import SUM_ERROR, Array
 from ..losses import Ball, Loss, Metric
-from ..terms import Affine, Counts, Dispersion, LinearTerm, NonConvexNorm, SquaredNorm, Term
+from ..terms import (
+    Affine,
+    Balance,
+    Counts,
+    Dispersion,
+    LinearTerm,
+    NonConvexNorm,
+    SquaredNorm,
+    Term,
+)
 
 #: By name, the rate at which loosening a constraint lowers the objective.
 Multipliers = dict[str, Any]
@@ -75,9 +84,8 @@ class LinearConstraint:
 
     def shaped(self, values: Array) -> Any:
         """One value for each row, as CVXPY gives the constraint's dual value."""
-        return (
-            values.reshape(self.constraint.shape, order="F") if len(values) > 1 else values.item()
-        )
+        shape = self.constraint.shape
+        return values.reshape(shape, order="F") if len(values) > 1 else values.item()
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +141,16 @@ class Coefficients:
                 null = min(null, minimize_scalar(self._unweighted, tol=1e-14).fun)
         return _NEGLIGIBLE[quadratic] * null + _DATA_ERROR[quadratic] * self._null_loss + 1e-300
 
+    def stored(self) -> Array | None:
+        """The variables' values, if they have them and are known to meet their constraints."""
+        if self.others or any(variable.value is None for variable in self.variables):
+            return None
+        theta = flatten(variable.value for variable in self.variables).astype(float)
+        beta = theta[self.free :]
+        # Coefficients that were on a ball may be just outside it after a change of units.
+        sizes = (np.abs(beta).sum(), self.l1.bound), (beta @ beta, self.l2.bound)
+        return theta if all(size <= bound * (1 + SUM_ERROR) for size, bound in sizes) else None
+
     def penalty(self, theta: Array) -> float:
         if not (self.l1.penalty or self.l2.penalty):
             return 0.0
@@ -164,9 +182,11 @@ class Point:
             self.values[term] = term.value(self.moments(term))
         return self.values[term]
 
-    def at(self, W: Array, known: dict[Term, Array] | None = None, **changes: Any) -> Point:
-        """The same point with other weights."""
-        return replace(self, W=W, known=known or {}, values={}, **changes)
+    def at(
+        self, W: Array, known: dict[Term, Array] | None = None, found: Multipliers | None = None
+    ) -> Point:
+        """The same point with other weights, and with any multipliers that were ``found``."""
+        return Point(W, self.theta, self.loss, found or self.multipliers, self.model, known or {})
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,7 +236,7 @@ class Split:
 
     def reset(self) -> None:
         """Make the terms forget earlier steps, so that the next does not depend on those."""
-        for _, term in self.non_convex:
+        for _, term in self.balances:
             term.reset()
 
     def with_theta(self, point: Point, theta: Array) -> Point:
@@ -226,6 +246,11 @@ class Split:
     @cached_property
     def non_convex(self) -> list[tuple[Limit, NonConvexNorm]]:
         return [(each, each.term) for each in self.limits if isinstance(each.term, NonConvexNorm)]
+
+    @cached_property
+    def balances(self) -> list[tuple[Limit, Balance]]:
+        """The non-convex limits, unless this is the `stated` split."""
+        return [(each, each.term) for each in self.limits if isinstance(each.term, Balance)]
 
     @cached_property
     def dispersion(self) -> Limit | None:

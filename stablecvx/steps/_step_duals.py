@@ -33,30 +33,29 @@ def record_weights(
     def gradients(expression: Any, entries: Array) -> Array:
         tape = Tape(swap(expression, moments, meanings), [variable])
         values = tape.forward([ConvexTerm.inside(W)])
-        ones = (np.eye(1, len(entries), entry)[0] for entry in np.flatnonzero(entries))
+        ones = (1.0 * (np.arange(len(entries)) == entry) for entry in np.flatnonzero(entries))
         return np.reshape([tape.gradient(values, one)[0] for one in ones], (-1, len(W)))
 
     boxes = {each.name for each in split.on_single_weights}
-    signed, unsigned, active = {}, {}, {}
+    normals, active, signed = {}, {}, []
     for name, constraint in problem.bounds.items():
         if name in boxes:
             continue
         in_weights = swap(constraint, moments, meanings)
         if isinstance(constraint, Equality):
             active[name] = np.ones(constraint.size, dtype=bool)
-            unsigned[name] = dense(affine_map(in_weights.expr, variable)[0])
+            normals[name] = dense(affine_map(in_weights.expr, variable)[0])
         else:
-            excesses = relative_excess(in_weights, sides(in_weights, [variable], [W]))
-            active[name] = excesses > -_ACTIVE
-            signed[name] = gradients(constraint.expr, active[name])
-    normals = signed | unsigned
-    below, above = np.maximum(W - step.lower, 0) / split.unit, split.room_above(W)
+            active[name] = (
+                relative_excess(in_weights, sides(in_weights, [variable], [W])) > -_ACTIVE
+            )
+            normals[name] = gradients(constraint.expr, active[name])
+        signed += [not isinstance(constraint, Equality)] * len(normals[name])
     gradient = gradients(problem.objective.expr, np.ones(1, dtype=bool))[0]
-    stacked, count = (
-        np.vstack([np.empty((0, len(W))), *normals.values()]),
-        sum(map(len, signed.values())),
-    )
-    found, reduced = fit_multipliers(gradient, stacked, count, below, above, 0.0, split.counts.mass)
+    stacked = np.vstack([np.empty((0, len(W))), *normals.values()])
+    below = np.maximum(W - step.lower, 0) / split.unit
+    room = below, split.room_above(W), 0.0, split.counts.mass
+    found, reduced = fit_multipliers(gradient, stacked, np.array(signed), *room)
     duals: dict[str, Any] = dict.fromkeys(problem.named, 0.0) | box_multipliers(split, W, reduced)
     for name, values in zip(normals, np.split(found, np.cumsum([*map(len, normals.values())]))):
         duals[name] = np.zeros(len(active[name]))

@@ -26,6 +26,9 @@ class Affine:
     def __call__(self, W: Array) -> Array:
         return self.matrix @ W + self.offset
 
+    def rows(self, mask: Array) -> Array:
+        return dense(self.matrix if mask.all() else self.matrix[mask])
+
     @cached_property
     def entrywise(self) -> bool:
         """Whether no row involves more than one weight."""
@@ -79,7 +82,7 @@ class AffineNorm(SquaredNorm):
         return np.ravel(2 * self.residual(moments) @ self.affine.matrix)
 
     def jacobian(self, moments: Array, entries: Array) -> Array:
-        return dense(self.affine.matrix if entries.all() else self.affine.matrix[entries])
+        return self.affine.rows(entries)
 
     @cached_property
     def curvature(self) -> Array | float:

@@ -31,13 +31,14 @@ class Linearisation:
 class Balance(NonConvexNorm):
     """The moments are ``moment_map.of(W / unit)``, and the last of them is that vector's mean."""
 
-    #: The number of entries in the residual.
+    #: The numbers of entries in the residual and in the drift.
     residuals: int
+    drifts: int
 
     def __init__(self, stated: StatedNorm, moment_map: Moments) -> None:
         self._stated, self.moment_map = stated, moment_map
         self.inner, self.order = stated.inner, stated.order
-        self.unit, self.counts = stated.unit, stated.counts
+        self.unit, self.counts, self.divides = stated.unit, stated.counts, stated.divides
 
     @property
     def stated(self) -> StatedNorm:
@@ -73,9 +74,12 @@ class Balance(NonConvexNorm):
     def nonlinear(self, moments: Array) -> Array:
         """The moments on which a linearisation depends."""
 
-    @abstractmethod
     def denominators(self, moments: Array) -> Array:
         """The values that the residual divides by."""
+        return moments[:0]
+
+    def reset(self) -> None:
+        """Forget whatever is kept from one linearisation to the next."""
 
     @property
     def per_weight(self) -> float:

@@ -84,7 +84,7 @@ class SquaredNorm(Term):
         """The gradients in W of the residual's entries that the mask selects, as dense rows."""
 
     def value(self, moments: Array) -> float:
-        return float(np.linalg.norm(self.residual(moments), self.order)) ** 2
+        return squared_norm(self.residual(moments), self.order)
 
 
 class NonConvexNorm(SquaredNorm):
@@ -93,6 +93,8 @@ class NonConvexNorm(SquaredNorm):
     convex = False
     unit: float  # the mean of uniform weights
     counts: Counts
+    #: Whether the residual has a denominator that depends on W.
+    divides = False
 
     @property
     def smooth(self) -> bool:  # type: ignore[override]
@@ -105,12 +107,9 @@ class NonConvexNorm(SquaredNorm):
         The last is the whole of it. A caller that needs only so much can stop early.
         """
 
-    @abstractmethod
     def groups(self, W: Array) -> tuple[Array, Array]:
         """For each group of rows that makes up a denominator: its heaviest row, and its weight."""
-
-    def reset(self) -> None:
-        """Forget whatever is kept from one linearisation to the next."""
+        raise NotImplementedError
 
     @cached_property
     def squared(self) -> Self:
@@ -131,9 +130,15 @@ class NonConvexNorm(SquaredNorm):
 
         The heaviest row of each group keeps ``least_weight``, and a dominant row at most halves.
         """
+        if not self.divides:
+            return np.empty(0, dtype=int), np.empty(0)
         rows, totals = self.groups(W)
         halves = np.where(W[rows] > _DOMINANT * totals, W[rows] / 2, 0.0)
         return highest_minima(rows, np.maximum(halves, self.least_weight * self.counts.at(rows)))
+
+
+def squared_norm(vector: Array, order: float) -> float:
+    return float(vector @ vector if order == 2 else np.linalg.norm(vector, order) ** 2)
 
 
 def highest_minima(rows: Array, minima: Array) -> tuple[Array, Array]:

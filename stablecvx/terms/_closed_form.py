@@ -13,7 +13,7 @@ from scipy import sparse
 from ..common import Array
 from ..moments import FEW_MOMENTS, GramMoments, Products
 from ._balance import Balance, Linearisation
-from ._base import PROBES, probes
+from ._base import PROBES, probes, squared_norm
 from ._jacobian import Jacobian, KernelPlan
 from ._stated import StatedNorm
 
@@ -35,11 +35,11 @@ class ClosedForm(Balance):
         pairs[0, 0] |= not pairs.any()  # a step needs one residual, even if that is always 0
         super().__init__(stated, GramMoments(products, pairs))
         self.products, self.design, self.pairs = products, products.f, pairs
-        self.residuals, self.factor = self.moment_map.m, scales
+        self.residuals, self.drifts, self.factor = self.moment_map.m, len(pairs), scales
         uniform = self.as_matrix(self.at_uniform)
         # Sampling noise sets the size for data that happen to be balanced already.
-        noise = np.vdot(scales, scales) / max(self.counts.total, self.counts.n)
-        self.natural_size = float(np.sqrt(max(np.vdot(uniform, uniform), noise))) or 1.0
+        noise = float(np.vdot(scales, scales)) / max(self.counts.total, self.counts.n)
+        self.natural_size = max(float(np.vdot(uniform, uniform)), noise) ** 0.5 or 1.0
         self.factor = scales / self.natural_size
         self._last: tuple[Array | None, Array, Jacobian | None] = None, uniform, None
 
@@ -74,8 +74,7 @@ class ClosedForm(Balance):
         return self.natural_size * self.matrix_at(moments)[self.pairs]
 
     def value(self, moments: Array) -> float:
-        length = np.linalg.norm(self.matrix_at(moments).ravel(), self.order)
-        return float(self.natural_size * length) ** 2
+        return self.natural_size**2 * squared_norm(self.matrix_at(moments).ravel(), self.order)
 
     def gradient(self, moments: Array) -> Array:
         matrix = self.derivative_at(moments).adjoint(self.matrix_at(moments))
@@ -93,12 +92,6 @@ class ClosedForm(Balance):
         for probe in probes(self.pairs.size):  # on very sparse data, this is far quicker
             total += self.products.forms(derivative.adjoint(probe.reshape(self.pairs.shape))) ** 2
         return total
-
-    def denominators(self, moments: Array) -> Array:
-        return np.empty(0)
-
-    def groups(self, W: Array) -> tuple[Array, Array]:
-        return np.empty(0, dtype=int), np.empty(0)
 
     @cached_property
     def plan(self) -> KernelPlan:

@@ -25,6 +25,7 @@ class Covariance(ClosedForm):
         self._shifted = bool(self._shift.any())
         sizes = design.scale * (design.varies | (self._shift != 0))
         super().__init__(stated, products, multiples * np.outer(sizes, sizes))
+        self.divides = False  # under a fixed total, the expression may divide by that
 
     def as_matrix(self, moments: Array) -> Array:
         means, total = moments[self.residuals : -1], moments[-1]

@@ -12,7 +12,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ..autodiff import Node, Values, affine_matrix, flatten, swap
+from ..autodiff import DIFFERENCE, Node, affine_matrix, flatten, swap
 from ..common import Array, Matrix, dense
 from ..moments import (
     FEW_MOMENTS,
@@ -26,12 +26,11 @@ from ..moments import (
     distinct,
 )
 from ._balance import Balance, Linearisation
-from ._drift import Drift
 from ._sources import Pairs, WeightedSum, as_weighted_sum
 from ._stated import StatedNorm
 
-#: The expression ignores the weights' scale if doubling them changes it by less than this fraction.
-_SCALE_FREE = 1e-9
+#: The curvature along a direction is estimated from this many random changes of the moments.
+_CHANGES = 4
 
 
 class GeneralBalance(Balance):
@@ -48,69 +47,72 @@ class GeneralBalance(Balance):
         self._at_zero = stated.moments(np.zeros(stated.W.size))
         self.natural_size, self.residuals = stated.natural_size, stated.reduction.shape[0]
         self._reduction = stated.reduction / self.natural_size
-        self._last: tuple[Array | None, Array, Any] = None, self._at_zero, None
+        self._last: tuple[Array | None, Array] = None, self._at_zero
+        # The moments in which the residual is not linear show at random weights.
+        self._at_random = self.moments(stated.random_weights())
+        along = np.random.default_rng(0).standard_normal(self.residuals)
+        curvatures = self._curvatures(self._at_random, along)
+        self._curved = np.flatnonzero(curvatures >= math.sqrt(DIFFERENCE) * curvatures.max())
+        self.drifts = len(self._curved)
 
     def _sources(self, moments: Array) -> Array:
         if moments is not self._last[0]:
-            self._last = moments, self._change @ moments + self._at_zero, None
+            self._last = moments, self._change @ moments + self._at_zero
         return self._last[1]
 
     def residual(self, moments: Array) -> Array:
         return self.stated.residual(self._sources(moments))
 
+    def _slopes(self, moments: Array, along: Array) -> Array:
+        """The gradient of ``along @ residual`` in the moments."""
+        stated, values = self.stated, self.stated.forward(self._sources(moments))
+        return flatten(stated.outer.gradient(values, along @ stated.reduction)) @ self._change
+
     def gradient(self, moments: Array) -> Array:
-        stated, sources = self.stated, self._sources(moments)
-        cotangent = 2 * self.residual(moments) @ stated.reduction
-        in_sources = flatten(stated.outer.gradient(stated.forward(sources), cotangent))
-        return self.moment_map.pull_back(in_sources @ self._change / (self.unit * self.counts.n))
-
-    def _derivatives(self, moments: Array) -> tuple[Values, Any, Values]:
-        """On the outer tape: each node's value, and its Jacobians in its arguments and moments."""
-        sources, outer = self._sources(moments), self.stated.outer
-        if self._last[2] is None:
-            values = self.stated.forward(sources)
-            local = outer.local_jacobians(values)
-            found = values, local, outer.jacobians(local, self._seeds, self._at_random)
-            self._last = moments, sources, found
-        return self._last[2]
-
-    @cached_property
-    def _at_random(self) -> Values:
-        local = self.stated.outer.local_jacobians(self.stated.forward(self.stated.at_random))
-        return self.stated.outer.jacobians(local, self._seeds)
+        slopes = self._slopes(moments, 2 * self.residual(moments))
+        return self.moment_map.pull_back(slopes / (self.unit * self.counts.n))
 
     def in_moments(self, moments: Array) -> Any:
-        return self._reduction @ self._derivatives(moments)[2][self.stated.outer.root]
+        values = self.stated.forward(self._sources(moments))
+        return self._reduction @ self.stated.outer.jacobian(values, self._seeds)
 
-    @cached_property
-    def _drift(self) -> Drift:
-        stated = self.stated
-        doubled = stated.entries(2 * stated.at_random - self._at_zero)
-        scale_free = np.allclose(doubled, stated.entries(stated.at_random), _SCALE_FREE, atol=0)
-        return Drift(stated.outer, self._at_random, self.moment_map, scale_free)
+    def _curvatures(self, moments: Array, along: Array) -> Array:
+        """For each moment, about the length of its row in the Hessian of ``along @ residual``.
+
+        The moments are of order 1, so a sum of their squared changes with these factors is about
+        twice the error of a linearisation.
+        """
+        changes = np.random.default_rng(0).choice([-1.0, 1.0], (_CHANGES, len(moments)))
+        slopes = self._slopes(moments, along)
+        rows = [self._slopes(moments + DIFFERENCE * change, along) - slopes for change in changes]
+        return np.nan_to_num(np.sqrt(np.mean(np.square(rows), axis=0)) / DIFFERENCE, posinf=0.0)
+
+    def _drift(self, slopes: Array) -> Any:
+        """The sparse matrix that multiplies each curved moment by its slope."""
+        structure = self._curved, np.arange(len(slopes) + 1)
+        return sparse.csr_array((slopes, *structure), (len(slopes), self.moment_map.size))
 
     def linearise(
         self, moments: Array, w: Array, proximal: float = 1.0, direction: Array | None = None
     ) -> Linearisation:
-        values, local, jacobians = self._derivatives(moments)
-        entries = flatten([values[self.stated.outer.root]])
-        along = entries if direction is None else direction @ self._reduction
-        drift = self._drift.rows(values, local, jacobians, along, moments)
-        drift *= math.sqrt(proximal / self.natural_size)
-        blocks = self.in_moments(moments), drift
+        residual, jacobian = self.residual(moments) / self.natural_size, self.in_moments(moments)
+        along = residual if direction is None else direction
+        along = along if along.any() else np.ones(len(along))
+        curvatures = self._curvatures(moments, along / np.linalg.norm(along))[self._curved]
+        blocks = jacobian, self._drift(np.sqrt(proximal * curvatures / (2 * self.natural_size)))
         few = self.moment_map.size <= FEW_MOMENTS
         jacobian = np.vstack([dense(x) for x in blocks]) if few else sparse.vstack(blocks, "csr")
         offset = -(jacobian @ moments)
-        offset[: self.residuals] += self._reduction @ entries
+        offset[: self.residuals] += residual
         return Linearisation(jacobian, offset)
 
     @cached_property
     def pattern(self) -> Any:
-        residual = self._reduction @ self._at_random[self.stated.outer.root]
-        return abs(sparse.vstack([residual, self._drift.pattern], "csr"))
+        residual = self.in_moments(self._at_random)
+        return abs(sparse.vstack([residual, self._drift(np.ones(self.drifts))], "csr"))
 
     def nonlinear(self, moments: Array) -> Array:
-        return moments if self.stated.quotients else moments[self._drift.moments_used]
+        return moments[self._curved]
 
     def denominators(self, moments: Array) -> Array:
         values = self.stated.forward(self._sources(moments))
@@ -144,7 +146,8 @@ def _standardise(stated: StatedNorm, passes: Passes) -> tuple[Moments, list[Any]
         parts.append((list(products), *_gram_moments(list(products.values()), passes)))
     if explicit:
         parts.append((list(explicit), *_matrix_moments(list(explicit.values()))))
-    stacked, seeds = Stacked([moments for _, moments, _ in parts]), {}
+    stacked = Stacked([moments for _, moments, _ in parts])
+    seeds: dict[int, Any] = {}
     identity = stated.unit * stated.counts.n * sparse.eye_array(stacked.size, format="csr")
     for (positions, _, jacobians), place in zip(parts, stacked.slices):
         seeds |= {at: jacobian @ identity[place] for at, jacobian in zip(positions, jacobians)}
@@ -181,7 +184,7 @@ def _gram_moments(sums: list[WeightedSum], passes: Passes) -> tuple[Moments, lis
     products = passes.over(merged.F)
     pairs = np.zeros((products.f.p, products.f.p), dtype=bool)
     for left, right in merged.sides:
-        pairs[np.ix_(left.index, right.index)] = True
+        pairs[np.ix_(left.place, right.place)] = True
     moments = GramMoments(products, np.triu(pairs | pairs.T))
     # The position among the moments of each entry of the Gram matrix, which is symmetric.
     places = moments.as_gram(np.arange(moments.size)).astype(int)
@@ -196,7 +199,7 @@ def _gram_moments(sums: list[WeightedSum], passes: Passes) -> tuple[Moments, lis
 
 def _in_design(columns: Columns, design: Design) -> Any:
     """The sparse matrix that takes a design's standardised columns, and ones, to the columns."""
-    count, index = len(columns.index), columns.index
+    count, index = len(columns.place), columns.place
     slopes = columns.scale * (design.scale * design.varies)[index]
     offsets = columns.scale * design.mean[index] + columns.shift
     where = np.tile(np.arange(count), 2), np.r_[index, np.full(count, design.p)]

@@ -19,7 +19,7 @@ _FIRST_ROWS = 32
 
 
 class MeanDifference(ClosedForm):
-    """``multiples[j, k]`` times the mean of f_k inside the group that z_j marks, less outside it."""
+    """``multiples[j, k]`` times the mean of f_k in the group that z_j marks, less outside it."""
 
     def __init__(self, stated: StatedNorm, products: Products, multiples: Array) -> None:
         self._last_drift: tuple[Any, Any, Any] = None, None, None
@@ -45,12 +45,12 @@ class MeanDifference(ClosedForm):
     def derivative(self, moments: Array, residual: Array) -> Jacobian:
         inside, outside, total = self._weights(moments)
         means, h0 = moments[self.moment_map.f_at : -1] / total, inside / (outside * total)
-        differences = np.divide(residual, self.factor, np.zeros(residual.shape), where=self.pairs)
+        differences = np.divide(residual, self.factor, 0 * residual, where=self.factor > 0)
         slope, h1 = total / (inside * outside), outside / (inside * total) - h0
         return Jacobian(self.factor, slope, inside / total, means, h0, h1, differences)
 
     def factors(self) -> tuple[Array, Array]:
-        return 1.0 * self.pairs.any(axis=1), self.factor.max(axis=0) ** 2
+        return np.where(self.pairs.any(axis=1), 1.0, 0.0), self.factor.max(axis=0) ** 2
 
     def drift_slopes(self, moments: Array, w: Array, direction: Array) -> tuple[Array, Array]:
         # The remainder of a group's mean is (its linear change) x (the group's relative change in

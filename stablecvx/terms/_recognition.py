@@ -29,7 +29,7 @@ def balance_term(stated: StatedNorm, passes: Passes, fixed_total: bool) -> Balan
     """``fixed_total`` says that only weights with the usual total matter."""
     sums = [as_weighted_sum(source, stated.W) for source in stated.sources]
     probe = _Probe(stated, sums, fixed_total)
-    found = None
+    found: Balance | None = None
     if probe.products and stated.quotients:
         found = _as_mean_differences(probe, passes)
     if probe.products and found is None:
@@ -74,7 +74,7 @@ class _Probe:
 
         def change(code: Callable[[Array, Array], Array]) -> Array:
             for (at, product), (left, right) in zip(self.products.items(), pairs.sides):
-                sums = code(left.index[:, None], right.index) * np.outer(left.scale, right.scale)
+                sums = code(left.place[:, None], right.place) * np.outer(left.scale, right.scale)
                 values[at] = large * product.factor * sums
             return (stated.entries(flatten(values)) - at_zero) / large
 

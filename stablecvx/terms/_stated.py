@@ -27,7 +27,7 @@ from ..autodiff import (
 )
 from ..common import Array
 from ..moments import distinct
-from ._base import NonConvexNorm, probes
+from ._base import NonConvexNorm, probes, squared_norm
 from ._counts import Counts
 
 
@@ -47,6 +47,7 @@ class StatedNorm(NonConvexNorm):
         self.outer = Tape(self.expression, self.sources)
         self._source_tapes = [Tape(source, [W]) for source in self.sources]
         self._last: tuple[Array | None, Values] = None, []
+        self.divides = bool(self.quotients)
 
     def moments(self, W: Array) -> Array:
         return flatten(self.source(index, W) for index in range(len(self.sources)))
@@ -65,7 +66,7 @@ class StatedNorm(NonConvexNorm):
         return flatten([self.forward(moments)[self.outer.root]])
 
     def value(self, moments: Array) -> float:
-        return float(np.linalg.norm(self.entries(moments), self.order)) ** 2
+        return squared_norm(self.entries(moments), self.order)
 
     def gradient(self, moments: Array) -> Array:
         return self._pull_back(moments, 2 * self.entries(moments))
@@ -75,7 +76,7 @@ class StatedNorm(NonConvexNorm):
         parts = self.outer.backward(self.forward(moments), cotangent, start)
         for tape, part in zip(self._source_tapes, parts):
             if part is not None and part.any():
-                gradient += tape.gradient(tape.constants(), part)[0]
+                gradient += tape.gradient(tape.constants, part)[0]
         return gradient
 
     def curvatures(self, moments: Array) -> Iterator[Array]:
@@ -132,11 +133,8 @@ class StatedNorm(NonConvexNorm):
     def quotients(self) -> list[int]:
         """The positions of the denominators on the outer tape."""
         tape = self.outer
-        return [
-            tape.arguments[at][1]
-            for at in tape.operations
-            if isinstance(tape.nodes[at], DivExpression) and not tape.is_linear(at)
-        ]
+        ratios = [x for at, x in tape.arguments.items() if type(tape.nodes[at]) is DivExpression]
+        return [below for _, below in ratios if tape.constants[below] is None]
 
     @cached_property
     def _members(self) -> list[Array]:

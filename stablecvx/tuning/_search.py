@@ -40,6 +40,7 @@ _PASSED_ON = (
 _ADOPTED = (
     *("coef_", "intercept_", "weights_", "bounds_", "duals_", "certificate_", "objective_"),
     *("history_", "solver_", "n_iter_", "warnings_", "uniform_imbalance_", "sample_weight_"),
+    "fallbacks_",
 )
 
 

@@ -54,6 +54,7 @@ class _Balancer(ProgramEstimator):
         solution = _first_stage(arguments, program, automatic)
         self.weights_ = posed.rows.spread(solution.W)
         self.solver_, self.n_iter_ = solution.solver, solution.rounds
+        self.fallbacks_ = solution.fallbacks
         self.bounds_, self.duals_ = solution.bounds, solution.duals
         self.certificate_, names = solution.certificate, feature_names(self)
         baseline = Baseline(program)

@@ -8,7 +8,7 @@ from oracles import BALANCE, DISPERSION, ESTIMATOR, PROGRAM, TERMS, assert_solve
 import stablecvx
 from stablecvx.dual import _ascent
 from stablecvx.solvers import solve_step
-from stablecvx.steps import DerivedNorm
+from stablecvx.steps import Reader
 
 pytestmark = pytest.mark.filterwarnings("ignore::stablecvx.WeightWarning")
 
