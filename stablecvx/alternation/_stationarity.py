@@ -97,8 +97,11 @@ def _fitted(
     if not math.isfinite(normals.sum() + gradient.sum()):
         return Stationarity(math.inf), 0.0
     room = _room_below(split, W), split.room_above(W)
-    # With a few normals and many free weights, the multipliers are nearly always unique.
-    enough = tol * scale / split.total / 10 if refine or len(normals) > _FEW_NORMALS else math.inf
+    # With a few normals and many free weights, the multipliers are nearly always unique. Under an
+    # entropy no weight is at 0, so the small ones have no say in them.
+    entropic = any(x.term.divergence and x.term.divergence.entropic for x in split.limits)
+    search = (refine or len(normals) > _FEW_NORMALS) and not entropic
+    enough = tol * scale / split.total / 10 if search else math.inf
     found[candidates], gradient = fit_multipliers(
         gradient, normals, signed[candidates], *room, enough, split.counts.mass
     )
@@ -136,7 +139,8 @@ def _length_of_step(
     """The root mean square of the projected step, over all copies of the rows."""
     counts, mean_loss = split.counts, split.scale(point) / split.total
     on_bounds = {x: 0.0 if x.equality else multipliers.get(x.name, 0.0) for x in split.limits}
-    squares = from_bounds = entropies = np.float64(0)  # each is a curvature in every weight
+    zero: Any = np.float64(0)
+    squares = from_bounds = entropies = zero  # each is a curvature in every weight
     for limit in filter(lambda limit: limit.term.convex, split.limits):
         term, weight = limit.term, on_bounds[limit] + limit.penalty
         if weight and term.divergence and term.divergence.entropic:

@@ -10,6 +10,7 @@ from ._rules import (
     constant_value,
     first_kink,
     is_matrix_product,
+    is_square,
     pull_back,
     second_derivative,
 )

@@ -72,6 +72,12 @@ def is_matrix_product(node: Node) -> bool:
     return type(node) is MulExpression  # the entrywise product is a subclass
 
 
+def is_square(node: Node) -> bool:
+    """CVXPY's ``is_quadratic`` would also accept the Huber function, which a QP can hold."""
+    kind = _kind(node.__class__)
+    return kind is cp.quad_over_lin or (kind is Power and node.p.value == 2)
+
+
 def broadcast_source(node: Node) -> Node | None:
     """What a node repeats. CVXPY broadcasts a row or a column by a product with ones."""
     if isinstance(node, Promote | cp.broadcast_to):
@@ -161,7 +167,7 @@ def second_derivative(node: Node, argument: Array, damping: float = 0.0) -> Any:
     The Huber function is flat beyond its threshold. There it is given ``damping`` times the
     curvature of the parabola that lies above it. A damping of 1 is reweighted least squares.
     """
-    if _kind(node.__class__) is Power and node.p.value == 2:
+    if is_square(node):
         return 2.0
     if isinstance(node, cp.logistic):
         odds = np.exp(-np.abs(argument))

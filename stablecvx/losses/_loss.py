@@ -20,6 +20,7 @@ from ..autodiff import (
     fix,
     flatten,
     is_matrix_product,
+    is_square,
     largest,
     summands,
     swap,
@@ -112,7 +113,7 @@ class Loss:
     @cached_property
     def quadratic(self) -> bool:
         """Whether that expansion is exact."""
-        return all(node.is_quadratic() for node in self._curved) and self._hessian is not None
+        return all(map(is_square, self._curved)) and self._hessian is not None
 
     @cached_property
     def restricted(self) -> Node | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -29,7 +29,7 @@ _WRITERS: dict[str, Any] = {
 
 
 #: A step, or a whole problem with its weights.
-Exported = cp.Problem | tuple[cp.Problem, cp.Variable]
+Exported: TypeAlias = cp.Problem | tuple[cp.Problem, cp.Variable]
 
 
 def export_step(step: Exported, path: Location, *, kind: str | None = None) -> None:

@@ -46,7 +46,7 @@ class ConvexTerm(Term):
 
     @staticmethod
     def inside(W: Array) -> Array:
-        return np.maximum(W, _INTERIOR * W.mean())
+        return np.maximum(W, _INTERIOR * (W.mean() or 1.0))
 
     @cached_property
     def divergence(self) -> Divergence | None:

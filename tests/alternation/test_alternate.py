@@ -1,3 +1,5 @@
+from functools import partial
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -6,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from variants import PLAIN, Entropy, Huber, Plain, correlations, covariance, covariances
 
 from stablecvx import CRLR, DWR, Certificate, InfeasibleBoundsError, PenalizedDWR, alternate
-from stablecvx.alternation._rounds import Rounds
+from stablecvx.alternation._loop import PlainRounds
 from stablecvx.programs import DWRProgram
 
 X, y = uncentred("dwr")
@@ -116,7 +118,7 @@ def test_two_non_convex_bounds_and_a_bound_on_the_largest_correlation():
         balance=lambda X, W: np.sum((np.diag(covariances(X, W)) - 1.2) ** 2),
         more=lambda W, beta: np.ravel(0.15**2 - (OFF * correlations(X, W)) ** 2),
     )
-    assert result.certificate.converged and result.certificate.gap is not None
+    assert result.certificate.converged and result.certificate.gap is None
     assert plain.slacks(X, (0.02, 1.6), W.value, beta.value).min() > -1e-6
     least = plain.slsqp(X, y, (0.02, 1.6), W.value, beta.value, b.value)
     assert least > result.objective * (1 - 1e-6)
@@ -222,12 +224,7 @@ def test_a_descent_that_the_proximal_term_holds_back_still_arrives(monkeypatch):
     """As on Adult, where a rare group's weight shrinks by a millionth in each plain round."""
     expected = DWR().fit(X, y).objective_
 
-    def timid(task, solvers):
-        rounds = Rounds(task, solvers)
-        if task.coefficients:
-            rounds.proximal = rounds._least = 1e6
-            rounds.steady = lambda: None
-        return rounds
-
-    monkeypatch.setattr("stablecvx.alternation._loop.Rounds", timid)
+    monkeypatch.setattr(
+        "stablecvx.alternation._runs.PlainRounds", partial(PlainRounds, proximal=1e6)
+    )
     assert DWR(max_iter=100).fit(X, y).objective_ == pytest.approx(expected, rel=1e-5)

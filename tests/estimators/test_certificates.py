@@ -19,6 +19,8 @@ from sklearn.exceptions import ConvergenceWarning
 from stablecvx import CRLR, DWR, ConfounderBalancer, SolverFailure, WeightWarning, one_hot_mask
 from stablecvx.datasets import make_binary_selection_bias, make_selection_bias
 from stablecvx.dual import DualSolver
+from stablecvx.moments import Passes
+from stablecvx.terms._recognition import _Probe
 
 
 @pytest.mark.slow
@@ -35,11 +37,12 @@ def test_a_slack_constraint_does_not_certify_a_stall(slack):
 
 
 @both
-def test_a_twin_that_is_wrong_is_not_certified(kind, monkeypatch):
+def test_a_closed_form_that_is_wrong_is_not_certified(kind, monkeypatch):
     X, y = uncentred(kind)
-    design = DualSolver._products
+    over = Passes.over
     shifted = X + 0.01 * np.random.default_rng(0).normal(size=X.shape)
-    monkeypatch.setattr(DualSolver, "_products", lambda self, _: design(self, shifted))
+    monkeypatch.setattr(Passes, "over", lambda self, _: over(self, shifted))
+    monkeypatch.setattr(_Probe, "agrees", lambda *arguments: True)
     with pytest.warns(ConvergenceWarning, match="NOT certified"):
         assert not ESTIMATOR[kind]().fit(X, y).certificate_.converged
 

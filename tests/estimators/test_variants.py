@@ -90,10 +90,19 @@ def test_other_solvers_work_from_the_variant_too(program, solver):
     assert other.objective_ == pytest.approx(first.objective_, rel=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_newtons_method_reaches_the_minimum_of_a_huber_loss_that_is_mostly_flat(seed):
+    X, y = uncentred("dwr", 30, seed=seed)
+    program, W = Huber(X, 10.0 ** (seed % 3) * y), np.linspace(0, 2, 30)
+    step = program.beta_step(W)
+    assert step.solve(method="DUAL") == pytest.approx(step.solve(solver="CLARABEL"), rel=1e-7)
+
+
 def test_each_step_picks_its_solver():
-    picked = {kind: DWR(program=kind).fit(*data()).solver_ for kind in (Huber, Capped, Replaced)}
-    assert picked == {Huber: "DUAL+CLARABEL", Capped: "CLARABEL+DUAL", Replaced: "DUAL+CLARABEL"}
-    for program in picked:
+    kinds = Huber, Capped, Quantile, Replaced
+    picked = [DWR(program=kind).fit(*data()).solver_ for kind in kinds]
+    assert picked == ["DUAL", "DUAL", "DUAL+CLARABEL", "DUAL+CLARABEL"]
+    for program in kinds[2:]:
         with pytest.raises(ValueError, match="DUAL cannot take this"):
             DWR(program=program, solver="DUAL").fit(*data())
 
@@ -201,37 +210,31 @@ def test_contradictory_constraints_are_blamed(solver, constraints, blamed):
 
 
 @both
-def test_a_conic_fit_solves_the_programs_own_steps_and_compiles_each_once(kind, monkeypatch):
+def test_a_conic_fit_solves_the_stated_steps_and_compiles_each_once(kind, monkeypatch):
     X, y, bounds = all_active(kind)
-    stated, solved, solve = [], [], cp.Problem.solve
-
-    class Watched(PROGRAM[kind]):
-        def weight_step(self, *arguments):
-            stated.append(super().weight_step(*arguments))
-            return stated[-1]
-
-        def beta_step(self, W):
-            stated.append(super().beta_step(W))
-            return stated[-1]
+    solved, solve = [], cp.Problem.solve
 
     def watch(problem, **options):
         solved.append(problem)
         return solve(problem, **options)
 
     monkeypatch.setattr(cp.Problem, "solve", watch)
-    model = ESTIMATOR[kind](**bounds, program=Watched, solver="CLARABEL").fit(X, y)
-    assert len(stated) == 2 and all(step.is_dpp() for step in stated)
-    joint = solved[[problem is stated[0] for problem in solved].index(True) :]
-    assert all(any(problem is step for step in stated) for problem in joint)
-    assert len(joint) >= 2 * model.n_iter_ - 1
-    cones = stated[0].get_problem_data("CLARABEL")[0]["dims"].exp
+    model = ESTIMATOR[kind](**bounds, solver="CLARABEL").fit(X, y)
+    joint = solved[[problem.kind for problem in solved].index("beta step") :]
+    beta_step, weight_step = dict.fromkeys(joint)
+    assert beta_step.is_dpp() and weight_step.is_dpp() and len(joint) >= 2 * model.n_iter_ - 1
+    program = PROGRAM[kind](X, y, **bounds)
+    for used, stated in [
+        (beta_step, program.beta_step(model.weights_)),
+        (weight_step, program.weight_step(model.coef_.ravel(), model.weights_)),
+    ]:
+        assert str(used).partition("where")[0] == str(stated).partition("where")[0]
+    cones = beta_step.get_problem_data("CLARABEL")[0]["dims"].exp
     assert cones == (2 * len(y) if kind == "crlr" else 0)
 
 
 @both
-@pytest.mark.parametrize(
-    "name", ["row_losses", "build_terms", "objective", "constraints", "beta_step", "weight_step"]
-)
+@pytest.mark.parametrize("name", ["row_losses", "build_terms", "objective", "constraints"])
 def test_a_conic_fit_cannot_run_without_the_programs_expressions(kind, name, monkeypatch):
     def refuse(*arguments):
         raise LookupError(name)

@@ -127,7 +127,7 @@ def test_auto_is_dual_at_every_size_unless_the_options_are_clarabels(size):
     with pytest.raises(SolverFailure, match="CLARABEL" if len(X) == 60 else "DUAL"):
         DWR(solver_options={"max_iter": 1}).fit(X, y)
     with pytest.raises(SolverFailure, match="CLARABEL"):
-        DWR(solver_options=keyed, constraints=lambda W, beta: [W <= 3]).fit(X, y)
+        DWR(solver_options=keyed, constraints=lambda W, beta: [cp.norm1(W - 1) <= len(X)]).fit(X, y)
     with pytest.raises(ValueError, match="options for OSQP, which is not in use"):
         DWR(solver_options={"OSQP": {}}).fit(X, y)
 
@@ -139,12 +139,15 @@ def test_an_edited_constraint_is_obeyed_or_refused():
     program.beta_step(W).solve(method="DUAL")
     assert np.abs(program.beta.value).sum() == pytest.approx(0.5)
     program.constraints["lambda3"] = program.W <= 1.5
+    program.weight_step(program.beta.value, W).solve(method="DUAL")
+    assert program.W.value.max() == pytest.approx(1.5)
+    program.constraints["lambda3"] = cp.norm1(program.W - 1) <= 30
     step = program.weight_step(program.beta.value, W)
-    with pytest.raises(ValueError, match="DUAL cannot take this weight step.*W <= 1.5"):
+    with pytest.raises(ValueError, match="DUAL cannot take this weight step.*norm1.* <= 30"):
         step.solve(method="DUAL")
     solve_step(step, "auto")
     assert step.solver_stats.solver_name == "CLARABEL"
-    assert program.W.value.max() == pytest.approx(1.5)
+    assert np.abs(program.W.value - 1).sum() == pytest.approx(30)
 
 
 @pytest.mark.parametrize("solver", ["auto", "OSQP"])
@@ -201,7 +204,8 @@ def test_a_starved_step_is_not_called_optimal(solver, options, statuses):
 def test_a_rough_step_is_optimal_only_if_its_constraints_hold(accuracy):
     step = frozen("crlr")[1]
     solve_step(step, "SCS", accuracy=accuracy)
-    holds = all(np.max(each.violation()) < 1e-6 for each in step.constraints)
+    sizes = [max(np.abs(side.value).max() for side in each.args) for each in step.constraints]
+    holds = all(np.max(x.violation()) <= 1e-6 * size for x, size in zip(step.constraints, sizes))
     assert step.status == (cp.OPTIMAL if holds else cp.OPTIMAL_INACCURATE)
 
 
@@ -233,7 +237,7 @@ def test_a_step_prints_in_the_papers_units_and_its_dual_values_give_the_duals(ki
 
 
 def test_a_lifted_matrix_that_cannot_fit_is_refused():
-    with pytest.raises(ValueError, match=r"pairs x 10,000 rows, about [\d,]+ GB.*DUAL"):
+    with pytest.raises(ValueError, match=r"pairs x 10,000 rows.* about [\d,]+ GB.*DUAL"):
         DWR(solver="OSQP").fit(*uncentred("dwr", 10_000, 800))
 
 
@@ -244,7 +248,7 @@ def test_a_lifted_matrix_that_cannot_fit_is_refused():
         ({"solver": "XPRESS"}, "XPRESS is not installed"),
         ({"solver": "GRADIENT"}, "penalised"),
         ({"solver": "DUAL", "solver_options": {"eps": 1}}, "no option 'eps'"),
-        ({"solver": "DUAL", "constraints": lambda W, beta: [W <= 3]}, "extra constraints"),
+        ({"solver": "DUAL", "constraints": lambda W, beta: [cp.norm1(W - 1) <= 30]}, "norm1"),
         (
             {"solver": "OSQP", "constraints": lambda W, beta: [cp.sum(cp.entr(W)) >= -30]},
             "only linear",

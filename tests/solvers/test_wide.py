@@ -8,7 +8,6 @@ from oracles import BALANCE, DISPERSION, ESTIMATOR, PROGRAM, TERMS, assert_solve
 import stablecvx
 from stablecvx.dual import _ascent
 from stablecvx.solvers import solve_step
-from stablecvx.steps import Reader
 
 pytestmark = pytest.mark.filterwarnings("ignore::stablecvx.WeightWarning")
 
@@ -63,8 +62,8 @@ def test_the_smaller_form_has_the_optimum_of_the_step_on_all_pairs(
     kind, solver, options, monkeypatch, only_the_row_side
 ):
     small = step_of(kind, **options)
-    assert small.variables() == [small.task.W]
-    monkeypatch.setattr(DerivedNorm, "wide", False)
+    assert small.variables() == [small.split.W]
+    monkeypatch.setattr("stablecvx.steps._weight_problem.states_factors", lambda limit: False)
     full = step_of(kind, **options)
     assert "moments" in full.named
     expected = full.solve(solver=cp.CLARABEL)

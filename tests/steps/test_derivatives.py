@@ -1,15 +1,16 @@
-"""The derivatives that come from an expression's tree, and DUAL's twins of the papers' trees."""
+"""The derivatives that come from an expression's tree, and the closed forms that stand for it."""
 
-import math
-
+import by_hand
 import cvxpy as cp
 import numpy as np
 import pytest
 from oracles import BALANCE, PROGRAM, both, uncentred
 from scipy import sparse
 
-from stablecvx.solvers import Solvers
-from stablecvx.steps import DerivedNorm, Tape
+from stablecvx.autodiff import Tape
+from stablecvx.moments import Passes
+from stablecvx.steps import read_problem
+from stablecvx.terms import ClosedForm, Counts, GeneralBalance, StatedNorm
 
 RANDOM = np.random.default_rng(0)
 A, B = RANDOM.normal(size=(2, 12, 3))
@@ -26,6 +27,7 @@ A, B = RANDOM.normal(size=(2, 12, 3))
         lambda W: cp.reshape(W, (3, 4), order="C") @ cp.reshape(W, (4, 3), order="F"),
         lambda W: cp.vstack([cp.cumsum(W) ** 3, cp.logistic(-W)]).T,
         lambda W: cp.log_sum_exp(A.T @ W + 1) + cp.quad_over_lin(W, W[0]) - cp.huber(W[1], 0.3),
+        lambda W: cp.kl_div(W[:6], W[6:]) + cp.rel_entr(W[6:], W[:6] + 1),
     ],
 )
 def test_values_and_derivatives_match_cvxpy_and_finite_differences(build):
@@ -43,12 +45,15 @@ def test_values_and_derivatives_match_cvxpy_and_finite_differences(build):
     assert tape.gradient(values, cotangent)[0] == pytest.approx(
         cotangent @ expected, rel=1e-6, abs=1e-7
     )
-    term = DerivedNorm(expression, W, 1.0)
-    jacobian = term.jacobian(term.moments(at))
-    assert jacobian.T @ jacobian == pytest.approx(expected.T @ expected, rel=1e-6, abs=1e-6)
-    local, moved = term.linearise(term.moments(at), at), at + 1e-5 * np.sin(np.arange(12))
-    near = local.jacobian @ (term.basis @ moved) + local.offset
-    assert near == pytest.approx(term.residual(term.moments(moved)), rel=1e-7, abs=1e-7)
+    stated = StatedNorm(expression, W, 1.0, Counts(12))
+    for term in stated, (general := GeneralBalance(stated, Passes())):
+        moments = term.moments(at)
+        jacobian = term.jacobian(moments, np.ones(general.residuals, dtype=bool))
+        assert jacobian.T @ jacobian == pytest.approx(expected.T @ expected, rel=1e-6, abs=1e-6)
+        assert term.gradient(moments) == pytest.approx(2 * value(at) @ expected, rel=1e-6, abs=1e-5)
+    line, moved = general.linearise(moments, at), general.moments(at + 1e-5 * np.sin(np.arange(12)))
+    near = general.natural_size * (line.jacobian @ moved + line.offset)[: general.residuals]
+    assert near == pytest.approx(general.residual(moved), rel=1e-7, abs=1e-7)
 
 
 def awkward(kind, free_total):
@@ -57,41 +62,80 @@ def awkward(kind, free_total):
     X = np.c_[X * [1, 30, 0.1, 1] + [0, 0, 50, 0], np.arange(80) > 2, np.full(80, 2.0)]
     total = {"lambda4" if kind == "dwr" else "lambda5": 0.01 * free_total}
     mask = np.random.default_rng(1).random((6, 6)) < 0.7
-    task = PROGRAM[kind](X, y, **{BALANCE[kind]: 1.0}, **total, balance_mask=mask).derive()
+    program = PROGRAM[kind](X, y, **{BALANCE[kind]: 1.0}, **total, balance_mask=mask)
     W = np.random.default_rng(2).exponential(size=80)
-    return task, Solvers.assign(task, "DUAL").accelerate(task), W / W.mean() * task.unit
+    return program, W / W.mean() * program.uniform_weight
 
 
 @both
 @pytest.mark.parametrize("free_total", [False, True])
-def test_the_balance_twin_is_the_programs_expression(kind, free_total):
-    stated, fast, W = awkward(kind, free_total)
-    W = W * (0.95 if free_total else 1)
-    (_, term), (_, twin) = stated.non_convex[0], fast.non_convex[0]
-    stated.W.value = W
-    assert twin is not term
-    printed = stated.constraints[BALANCE[kind]].args[0].value
-    assert twin.value(twin.moments(W)) == pytest.approx(printed)
+def test_the_closed_form_is_the_programs_expression(kind, free_total):
+    program, W = awkward(kind, free_total)
+    program.W.value = W = W * (0.95 if free_total else 1)
+    ((_, form),) = program.split().balances
+    assert isinstance(form, ClosedForm)
+    assert form.value(form.moments(W)) == pytest.approx(program.terms[BALANCE[kind]].value)
     # With the total fixed, only directions that keep it matter.
-    along = np.eye(80) - (0 if free_total else 1 / 80)
-    gradients = [each.gradient(each.moments(W)) @ along for each in (term, twin)]
+    along, gradients, grams = np.eye(80) - (0 if free_total else 1 / 80), [], []
+    for term in form.stated, form:
+        moments = term.moments(W)
+        jacobian = term.jacobian(moments, np.ones(len(term.residual(moments)), dtype=bool)) @ along
+        gradients.append(term.gradient(moments) @ along)
+        grams.append(jacobian.T @ jacobian)
     assert gradients[1] == pytest.approx(gradients[0], rel=1e-7, abs=1e-9 * abs(gradients[0]).max())
-    grams = [(J := each.jacobian(each.moments(W)) @ along).T @ J for each in (term, twin)]
     assert grams[1] == pytest.approx(grams[0], abs=1e-9 * grams[0].max())
-    for ours, theirs in zip(twin.kept_rows(W), term.kept_rows(W)):
+    for ours, theirs in zip(form.kept_rows(W), form.stated.kept_rows(W)):
         assert ours == pytest.approx(theirs)
 
 
-@both
-def test_the_loss_twin_is_the_programs_expression(kind):
-    stated, fast, W = awkward(kind, False)
-    loss, twin = stated.coefficients.loss, fast.coefficients.loss
-    theta = np.array([-2, 0.3, 0.01, 0.05, -0.2, 0.1, 0.1])
-    stated.W.value, stated.source.intercept.value, stated.source.beta.value = W, -2, theta[1:]
-    assert twin is not loss
-    assert twin.at(theta).value(W) == pytest.approx(stated.source.objective.value)
-    assert twin.at(theta).losses == pytest.approx(loss.at(theta).losses)
-    ours, theirs = twin.model(W, theta), loss.model(W, theta)
-    steps = [model.complete(model.centre + model.newton) for model in (ours, theirs)]
-    assert steps[0] == pytest.approx(steps[1], rel=1e-4)
-    assert math.dist(steps[0], theta) > 0.1 and len(ours.null) == len(theirs.null) == 1
+@pytest.mark.parametrize(
+    ("name", "closed"),
+    [
+        ("loop", True),
+        ("diag", True),
+        ("crlr loop", True),
+        ("fourier", True),
+        ("correlations", False),
+    ],
+)
+def test_values_and_not_the_spelling_decide_on_a_closed_form(name, closed):
+    ((_, term),) = read_problem(*by_hand.build(name, *uncentred("dwr"))).balances
+    assert isinstance(term, ClosedForm) == closed
+
+
+def test_a_term_that_is_nearly_a_covariance_gets_no_closed_form():
+    W = cp.Variable(12, nonneg=True)
+    nearly = A.T @ cp.diag(W) @ A / 12 - (1 + 1e-6) * cp.outer(W @ A, W @ A) / 144
+    problem = cp.Problem(cp.Minimize(W[0]), [cp.sum_squares(nearly) <= 1, cp.sum(W) == 12])
+    assert isinstance(read_problem(problem, W).balances[0][1], GeneralBalance)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        lambda eta: cp.square(eta[:, 0] - B[:, 0]) + cp.huber(B[:, 1] * 0.1 - eta[:, 1], 1.5),
+        lambda eta: cp.logistic(cp.multiply(B[:, 0], eta[:, 0])) + cp.exp(eta[:, 1] / 3),
+        lambda eta: cp.log_sum_exp(cp.hstack([eta, np.zeros((12, 1))]), axis=1) - eta[:, 0],
+        lambda eta: cp.square(cp.logistic(eta[:, 0])) + cp.square(eta[:, 1]),
+    ],
+)
+def test_newtons_step_matches_finite_differences_of_cvxpys_value(rows):
+    W, C, level = cp.Variable(12, nonneg=True), cp.Variable((3, 2)), cp.Variable()
+    objective = W @ (rows(A @ C + level) + cp.square(A @ C[:, 0]) / 9)
+    block = read_problem(cp.Problem(cp.Minimize(objective), [cp.sum(W) == 12]), W).coefficients
+    W.value, theta = np.linspace(0.5, 1.5, 12), np.cos(np.arange(7)) / 3
+
+    def value(at):
+        level.value, C.value = at[0], at[1:].reshape((3, 2), order="F")
+        return objective.value
+
+    def slopes(function, at, step=1e-4):
+        return np.array([function(at + e) - function(at - e) for e in step * np.eye(7)]) / (
+            2 * step
+        )
+
+    gradient, hessian = slopes(value, theta), slopes(lambda at: slopes(value, at), theta)
+    model = block.loss.expand(W.value, theta).model
+    assert block.loss.at(theta).value(W.value) == pytest.approx(value(theta))
+    step = model.complete(model.centre + model.newton) - theta
+    assert step == pytest.approx(-np.linalg.solve(hessian, gradient), rel=1e-4, abs=1e-5)

@@ -15,7 +15,9 @@ from sklearn.linear_model import LogisticRegression
 
 from stablecvx import CRLR, StableCVXError
 from stablecvx.datasets import make_binary_selection_bias
-from stablecvx.studies import Split, Study, _executors, _papers, read_results, reproduce
+from stablecvx.studies import Split, Study, read_results, reproduce
+from stablecvx.studies.reproduction import _papers
+from stablecvx.studies.running import _executors
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SMALL = Study(

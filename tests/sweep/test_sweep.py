@@ -13,13 +13,13 @@ import stablecvx
 
 HARD = {
     "nearly dependent columns": [102, 252, 286, 298, 442],
-    "thin feasible sets and rare classes": [13, 35, 101, 121, 145, 221, 225, 254, 313, 427, 547],
+    "narrow feasible sets and rare classes": [13, 35, 101, 121, 145, 221, 225, 254, 313, 427, 547],
     "large means": [76, 180, 190, 288, 550],
     "flags that lose all their weight": [148, 328, 465, 472, 790, 862],
     "slack or tiny bounds": [244, 355, 425, 457, 1657],
     "hard starts": [1322, 1470],
     "an imbalance that cannot move": [405],
-    "a set so thin that a rough step cannot be polished": [493],
+    "a set so narrow that a rough step cannot be projected": [493],
 }
 
 
