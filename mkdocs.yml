@@ -15,7 +15,7 @@ plugins:
             docstring_style: numpy
             docstring_section_style: list
             extensions: [tools/site_docstrings.py]
-            filters: ["!^_", "!^(derive|with_target|get_metadata_routing)$"]
+            filters: ["!^_", "!^(split|reader|term|is_open|with_target|get_metadata_routing)$"]
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true
@@ -52,4 +52,4 @@ nav:
   - Course: []  # tools/site_hooks.py fills in these three
   - Solutions: []
   - Reference: [api.md]
-  - Development: [CONTRIBUTING.md, architecture.md]
+  - Development: [CONTRIBUTING.md, architecture.md, CHANGELOG.md]

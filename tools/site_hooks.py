@@ -15,6 +15,7 @@ from mkdocs.structure.files import File
 import stablecvx
 
 ROOT = Path(__file__).parents[1]
+ROOT_PAGES = {"index.md": "README.md"} | {x: x for x in ("CONTRIBUTING.md", "CHANGELOG.md")}
 MATH = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
 
 
@@ -68,7 +69,7 @@ def on_config(config):
 
 def on_files(files, config):
     pages = {name: notebook(path) for name, path in (COURSE | SOLUTIONS).items()} | reference()
-    for name, source in {"index.md": "README.md", "CONTRIBUTING.md": "CONTRIBUTING.md"}.items():
+    for name, source in ROOT_PAGES.items():
         pages[name] = (ROOT / source).read_text("utf-8").replace("](docs/", "](")
     for name, content in pages.items():
         files.append(File.generated(config, name, content=content))

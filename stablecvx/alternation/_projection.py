@@ -24,8 +24,8 @@ _SNAP, _UNSEEN = 1e-5, 2.0
 _AT_KINK = 1e-7
 #: A move that takes this fraction of the slack of a weight that matters is not a small correction.
 _TOO_FAR, _MATTERS = 0.9, 1e-6
-#: After correcting an error this small, the normals are as good as unchanged.
-_SAME_NORMALS = 1e-4
+#: The same normals serve again after a correction that leaves at most this fraction of the error.
+_CONVERGING = 0.01
 _MOST_ITERATIONS = 8
 #: The same two limits under exact balance. That often holds only once every row of a rare flag is
 #: dropped, and Newton's method converges slowly to such a point.
@@ -61,7 +61,7 @@ def project(
             return point if _meets_the_rest(split, point) else None
         if not error < 2 * worst:
             return None
-        if len(normals) != len(distances) or worst > _SAME_NORMALS or error > worst / 100:
+        if len(normals) != len(distances) or error > _CONVERGING * worst:
             normals = conditions.normals(held)
             if not math.isfinite(normals.sum()):
                 return None

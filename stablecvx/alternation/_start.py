@@ -36,7 +36,7 @@ Bounds = Mapping[str, float]  # on the non-convex terms, by name
 #: The search first allows this many times the dispersion of uniform weights, then its square, ...
 FIRST_CEILING = 4.0
 #: Dispersions this close, relatively, are equal.
-_SAME = 1e-9
+_EQUAL = 1e-9
 #: Among weights of equal imbalance, this penalty picks the least dispersed.
 _TIE_BREAK = 1e-5
 #: The KKT residual at which a start is good enough; its dispersion is then off by about the square.
@@ -44,13 +44,13 @@ _ROUGH = 1e-3
 #: Where little slack is left, the residual must be below this multiple of the slack's square root.
 _OF_SLACK = 0.01
 #: The tolerance and the most rounds for one descent of the imbalance.
-_IMBALANCE_TOL, _MOST_ROUNDS = 1e-5, 100
+_IMBALANCE_TOL, _IMBALANCE_ROUNDS = 1e-5, 100
 #: With several non-convex bounds, the penalties on those still violated grow by this factor.
 _REWEIGHTINGS, _REWEIGHTING = 6, 10.0
 #: Where the imbalance has stopped falling, no step can remove this fraction of its natural size.
 _OUT_OF_REACH = 0.1
 #: A residual that is large.
-_FAR = 0.1
+_LARGE_RESIDUAL = 0.1
 #: A start is refined to this fraction of ``tol`` before it is taken to be infeasible or unique.
 _FINER = 0.1
 #: A multiplier of the least dispersed weights below this, relatively, is a solver's zero.
@@ -206,11 +206,11 @@ class StartSearch:
     def most_uniform_within(self, cap: float) -> Point | None:
         """The same under a cap on the dispersion, which may call for a lower total."""
         point, split = self.most_uniform, self._split([], math.inf, 1.0)
-        if self.dispersion_of(point) > cap * (1 + _SAME):
+        if self.dispersion_of(point) > cap * (1 + _EQUAL):
             point = Point(point.W * math.sqrt(cap / self.dispersion_of(point)))
             if not is_feasible(split, point):
                 point = PlainRounds(split, self.solvers).weight_step(self.most_uniform)
-        return point if self.dispersion_of(point) <= cap * (1 + _SAME) else None
+        return point if self.dispersion_of(point) <= cap * (1 + _EQUAL) else None
 
     def least_imbalance(
         self, cap: float, start: Point, enough: Bounds, tol: float = 0.1
@@ -229,13 +229,13 @@ class StartSearch:
             values.append(sum(over))
             if not values[-1] or len(values) < 3:
                 return not values[-1]
-            gain = values[-3 if residual > _FAR else -2] - values[-1]
+            gain = values[-3 if residual > _LARGE_RESIDUAL else -2] - values[-1]
             return gain < tol * min(values[0] - values[-1], 2 * values[-1])
 
         for _ in range(_REWEIGHTINGS if len(terms) > 1 else 1):
             held = [Limit(k, term.squared, penalty=penalties[k]) for k, term in terms.items()]
             split = self._split(held, cap, _TIE_BREAK / self._uniform)
-            rounds = _MOST_ROUNDS if cap > self._least_possible * (1 + _SAME) else 0
+            rounds = _IMBALANCE_ROUNDS if cap > self._least_possible * (1 + _EQUAL) else 0
             known = self._memory.paths if start is self.most_uniform and len(terms) == 1 else {}
             path = known.setdefault(cap, [(start, math.inf)])
             start, failure = self._follow(split, path, enough_gained, rounds)
@@ -367,18 +367,18 @@ class StartSearch:
         return closest
 
     def accepts(self, found: Descent | Point, cap: float) -> bool:
-        return isinstance(found, Descent) and self.dispersion_of(found.point) <= cap * (1 + _SAME)
+        return isinstance(found, Descent) and self.dispersion_of(found.point) <= cap * (1 + _EQUAL)
 
     def conclude(self, first: Descent, aim: Aim) -> tuple[Descent, bool]:
         """The start for the joint steps, and whether no other weights are feasible."""
         if self.split.n > _MANY_ROWS:
             self._memory.paths.clear()
-        if self.cap > self.dispersion_of(first.point) * (1 + _SAME):
+        if self.cap > self.dispersion_of(first.point) * (1 + _EQUAL):
             return first, False
         precise = replace(aim, rough=False, cap=math.inf)
         exact = self.least_dispersion(self.bounds, precise, start=Point(first.point.W))
         assert isinstance(exact, Descent)
-        if self.cap > self.dispersion_of(exact.point) * (1 + _SAME):
+        if self.cap > self.dispersion_of(exact.point) * (1 + _EQUAL):
             return exact, False
         # The first slack in any bound that holds these weights would gain at an infinite rate.
         least = _BINDS * self.dispersion.bound

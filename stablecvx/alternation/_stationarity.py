@@ -29,7 +29,7 @@ from ..terms import ConvexTerm
 #: than the second is reported as active.
 _CANDIDATE, ACTIVE = 0.05, 1e-5
 #: The narrowest such window. A term that cannot move has only rounding error for a gradient.
-_TIGHT = 1e-9
+_NARROWEST = 1e-9
 #: A weight this close to a group's floor, relatively, may be held there. With many rows the window
 #: narrows, so that one seldom falls in it by chance.
 _AT_FLOOR = 1e-3
@@ -71,7 +71,7 @@ def stationarity(split: Split, point: Point, tol: float, refine: bool = True) ->
     """Refinements that can only lower the residual are skipped within ``tol``, or on request."""
     state, charge = _fitted(split, point, tol, refine, _CANDIDATE)
     # A slack constraint may have been given a needless multiplier.
-    for window in (ACTIVE, _TIGHT):
+    for window in (ACTIVE, _NARROWEST):
         if charge > max(state.residual, tol) and (refine or state.residual <= tol):
             strict, strict_charge = _fitted(split, point, tol, refine, window)
             if max(strict.residual, strict_charge) < charge:

@@ -20,44 +20,16 @@ from ._checks import (
     check_sample_weight,
 )
 from ._files import Location, check_writable, to_csv, to_plain, write_atomically
-from ._limits import BLOCK_ENTRIES, EPS, SUM_ERROR, check_memory, fits_in_memory
+from ._limits import (
+    BLOCK_ENTRIES,
+    EPS,
+    SAME_FORMULA,
+    SAMPLED_ROWS,
+    SUM_ERROR,
+    check_memory,
+    fits_in_memory,
+)
 from ._logistic import l1_logistic, logistic_penalty
 from ._numbers import magnitude, number
 from ._progress import Progress, showing_progress
 from ._quiet import quietly, warn
-
-__all__ = [
-    "BLOCK_ENTRIES",
-    "EPS",
-    "SUM_ERROR",
-    "check_memory",
-    "fits_in_memory",
-    "dense",
-    "same_matrix",
-    "Array",
-    "Location",
-    "check_count",
-    "check_finite",
-    "check_mask",
-    "check_nonnegative",
-    "check_writable",
-    "is_constant",
-    "location_and_scale",
-    "to_csv",
-    "Matrix",
-    "Progress",
-    "column_ranges",
-    "dense_blocks",
-    "dense_columns",
-    "check_matrix",
-    "check_sample_weight",
-    "showing_progress",
-    "to_plain",
-    "l1_logistic",
-    "logistic_penalty",
-    "magnitude",
-    "number",
-    "quietly",
-    "warn",
-    "write_atomically",
-]

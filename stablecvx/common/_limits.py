@@ -8,6 +8,10 @@ import psutil
 EPS = float(np.finfo(float).eps)
 #: The relative rounding error of a long sum. Numbers that are this close are taken to be equal.
 SUM_ERROR = 1e-12
+#: Numbers that agree to this relative distance at a random point come from the same formula.
+SAME_FORMULA = 1e-10
+#: A sample of this many rows shows what is typical of a column.
+SAMPLED_ROWS = 500
 #: A block of this many entries stays in the cache, together with its temporaries.
 BLOCK_ENTRIES = 2**16
 #: Asking for the size of the memory takes time, so less than this many bytes is taken to fit.

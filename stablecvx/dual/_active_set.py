@@ -24,12 +24,12 @@ from ._subspace import Factors, Subspace
 
 _MOST_FACTORISATIONS = 40
 #: The least error that is asked for, since the Hessians square the condition number.
-_FINEST = 1e-9
+_LEAST_ERROR = 1e-9
 #: A slack bound keeps this multiplier, which keeps the Lagrangian strictly convex.
 _SLACK = 1e-11
 #: A direction this close, relatively, to those before it is left out.
-_DEPENDENT = 1e-9
-_BLOCK_ROWS = 64
+_PARALLEL = 1e-9
+_CACHED_ROWS = 64
 
 #: From gradients and gaps in the linear constraints, to Newton's moves and their multipliers.
 _Newton = Callable[[Array, Array], tuple[Array, Array]]
@@ -87,7 +87,7 @@ class ActiveSet:
         self.at = Factors(mu, rho, 2 * step.proximal * rho * self._radius)
         if self._radius == math.inf:
             self.at = Factors(mu, *self._penalties[1:])
-        free, tolerance, hopeless = step.centre > lower, max(tolerance, _FINEST), 0
+        free, tolerance, hopeless = step.centre > lower, max(tolerance, _LEAST_ERROR), 0
         while self.factorisations < min(max_iter, _MOST_FACTORISATIONS) and free.any():
             newton, w = self._factorise(free), np.where(free, step.centre, lower)
             w += newton(self._gradient(w, self._slopes(w)), self._gaps(w))[0]
@@ -148,12 +148,14 @@ class ActiveSet:
 
         def build() -> Array:
             matrix = np.zeros((len(rows), len(rows)))
-            for start in range(0, len(rows), _BLOCK_ROWS):  # only the triangle, and within cache
-                some, first = rows[start : start + _BLOCK_ROWS], rows[start]
+            for start in range(0, len(rows), _CACHED_ROWS):  # only the triangle, and within cache
+                some, first = rows[start : start + _CACHED_ROWS], rows[start]
                 residual, drift = (each.hessian.T[some, first:] for each in self._quadratics)
                 residual *= at.rho
                 residual += at.sigma * drift
-                matrix[start : start + _BLOCK_ROWS, start:] = residual.take(rows[start:] - first, 1)
+                matrix[start : start + _CACHED_ROWS, start:] = residual.take(
+                    rows[start:] - first, 1
+                )
             matrix.flat[:: len(rows) + 1] += at.mu / self._mass[rows]
             return matrix
 
@@ -195,7 +197,7 @@ class ActiveSet:
         moves = newton(stacked, np.zeros((len(self._targets), 1)))[0]
         moves /= np.maximum(np.linalg.norm(moves, axis=0), 1e-300)
         vectors, singular, _ = np.linalg.svd(moves, full_matrices=False)
-        basis = vectors[:, singular > _DEPENDENT]
+        basis = vectors[:, singular > _PARALLEL]
         # What is left of nearly parallel moves has magnified their errors in the constraints.
         fixed = self._normals[bool(self._stiffness or not self._side) :] * moves.any(axis=1)
         if len(fixed) and basis.size:

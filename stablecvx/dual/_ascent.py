@@ -16,8 +16,8 @@ from ._scaled import ScaledSolution, ScaledStep
 
 #: A mu below this suggests that no bound on the dispersion binds.
 _FLAT = 3e-3
-#: The proximal weight at first, after a stall, and at the least; and what divides it each time.
-_FIRST_PROXIMAL, _LAST_RESORT, _LEAST_PROXIMAL, _PROXIMAL_DECAY = 0.3, 30.0, 1e-5, 5
+#: The proximal term on the weights: at first, after a stall and at the least; and its decay.
+_FIRST_RIDGE, _LAST_RESORT, _LEAST_RIDGE, _RIDGE_DECAY = 0.3, 30.0, 1e-5, 5
 #: A cold start takes mu, and the slack under the dispersion bound, to be at least these.
 _COLD_MU, _COLD_SLACK = 0.1, 1e-6
 #: The residuals' error is relative to their ball's radius, or to this if it is more.
@@ -28,7 +28,7 @@ _PROGRESS, _SLOW = 0.9, 0.1
 #: An error below this may be all that rounding allows, and the loop's projection removes it.
 _SMALL_ERROR = 1e-7
 #: The iterations without progress after which a small error is accepted, and any other is a stall.
-_SHORT_PATIENCE, _PATIENCE = 5, 200
+_SHORT_PATIENCE, _STALL = 5, 200
 #: Where there is little room, errors across y may be up to this many times the tolerance.
 _MOST_EASED = 100.0
 
@@ -81,7 +81,7 @@ class DualAscent:
             try:
                 point, moments, error = self._minimise(dual, dual.at(y))
             except _Flat:
-                self._proximal = _FIRST_PROXIMAL
+                self._proximal = _FIRST_RIDGE
                 y, mu = self._cold_start(dual)
                 continue
             except _Stalled as stall:
@@ -97,7 +97,7 @@ class DualAscent:
                 moved = math.sqrt(np.mean(dual.step.counts.over((point.w - dual.anchor) ** 2)))
                 settled = settled and dual.proximal * moved <= self._tolerance
                 needed = mu - dual.proximal <= max(dual.proximal, _FLAT)
-                self._proximal = max(dual.proximal / _PROXIMAL_DECAY, _LEAST_PROXIMAL) * needed
+                self._proximal = max(dual.proximal / _RIDGE_DECAY, _LEAST_RIDGE) * needed
             if settled or not self._exact:
                 self._direction, self._mu = y / mu, mu * dual.step.scale
                 return self._answer(dual, point, moments, error)
@@ -126,7 +126,7 @@ class DualAscent:
             return self._direction * (mu := self._mu / step.scale), mu
         # Without costs to tilt the weights, or a bound on them, mu is likely to be tiny.
         steep = step.has_costs and step.rule.budgets.min() < math.inf
-        self._proximal = 0.0 if steep or step.rule.penalties.sum() > 10 * _FLAT else _FIRST_PROXIMAL
+        self._proximal = 0.0 if steep or step.rule.penalties.sum() > 10 * _FLAT else _FIRST_RIDGE
         reusable = not any(limit.penalty for limit in step.shape.balances)
         return self._cold_start(dual, self._direction if reusable else None)
 
@@ -171,7 +171,7 @@ class DualAscent:
             stuck, best = 0 if error < _PROGRESS * best else stuck + 1, min(best, error)
             if error <= self._tolerance or (stuck >= _SHORT_PATIENCE and error <= _SMALL_ERROR):
                 return point, moments, error
-            if stuck >= _PATIENCE:
+            if stuck >= _STALL:
                 raise _Stalled(best)
             if previous is not None:
                 moves = point.y - previous[0], gradient - previous[1]

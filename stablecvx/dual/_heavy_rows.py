@@ -24,7 +24,7 @@ from ._lbfgs import Preconditioner, SecantPair
 _SOME_HEAVY = 1200  # rows
 _MOST_PIVOTS = 8
 #: The pivots end once the signs that are wrong amount to this fraction of the move.
-_ROUGH = 0.05
+_WRONG_SIGNS = 0.05
 #: The slow iterations that the rows' inner products may last, and how often those are worked out
 #: before the rows are chosen again.
 _LIFE, _SAME_ROWS = 20, 5
@@ -173,7 +173,7 @@ class _HeavyRows:
                 move[at] = -cholesky(build, diagonal[at])(gradient(move)[at])
             wrong = np.where(free, move - least, gradient(move) / diagonal).clip(max=0)
             self._free = free = free ^ (wrong < 0)
-            if wrong**2 @ diagonal <= _ROUGH**2 * abs(move @ (gradient(move) - slope)):
+            if wrong**2 @ diagonal <= _WRONG_SIGNS**2 * abs(move @ (gradient(move) - slope)):
                 break
         return move
 

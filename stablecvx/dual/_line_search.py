@@ -13,7 +13,7 @@ _SHORT, _LONG = 0.6, 0.3
 #: A secant step stays between these fractions of the bracket, so that the bracket shrinks.
 _SAFEGUARD = 0.1, 0.7
 #: The search gives up at this step size, at a bracket this narrow, or after this many trials.
-_LONGEST, _NARROWEST, _MOST_TRIALS = 1e5, 1e-6, 60
+_LONGEST, _LEAST_BRACKET, _MOST_TRIALS = 1e5, 1e-6, 60
 #: All the multipliers are scaled by the first to learn the curvature, and by at most the second.
 _PROBE, _MOST_SCALED = 1.05, 3.0
 
@@ -43,7 +43,7 @@ def line_search(
             if size > _LONGEST:
                 break
             size *= 4
-        elif high - low <= _NARROWEST * high:
+        elif high - low <= _LEAST_BRACKET * high:
             break
         else:
             secant = low_slope / (low_slope - high_slope) if high_slope > 0 else 0.5

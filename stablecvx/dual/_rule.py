@@ -26,7 +26,7 @@ _LARGEST_EXPONENT = 300.0
 DIVERGED = 1e30
 #: In the search for a multiplier, a change by this factor is too large to trust.
 _STEEP = 1e3
-_MOST_TRIALS = 100
+_MOST_PROPOSALS = 100
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ class WeightRule:
         at, rest = bounded[0], bounded[1:]
         least, budget = self.penalties[at], self.budgets[at]
         low, high = -math.inf, math.inf
-        for _ in range(_MOST_TRIALS):
+        for _ in range(_MOST_PROPOSALS):
             w, values = self._search(gain, multipliers, rest)
             mu, ratio = multipliers[at], values[at] / budget
             low, high = (low, mu) if ratio < 1 else (mu, high)

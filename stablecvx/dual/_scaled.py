@@ -12,7 +12,6 @@ import numpy as np
 from scipy import sparse
 
 from ..common import Array
-from ..moments import FEW_MOMENTS
 from ..steps import Limit, LinearConstraint, Multipliers, StepSolution, WeightStep
 from ..terms import Balance, ClosedForm, Dispersion, Divergence, LinearTerm, Term
 from ._rule import Box, WeightRule
@@ -135,21 +134,10 @@ class ScaledStep:
     def _rows(self) -> tuple[Any, Array, Array | None]:
         """The Jacobian, the offset, and a closed form's coefficients. The row side needs none."""
         lines = [self.step.linearise(limit, self.step.proximal) for limit in self.shape.balances]
-        blocks = [(x.jacobian, at.start) for x, at in zip(lines, self.moments.slices)]
         offset = np.concatenate([*(line.offset for line in lines), self.shape.offset])
-        size, coefficients = self.moments.size, lines[0].coefficients if lines else None
-        if size <= FEW_MOMENTS:
-            matrix, row = np.zeros((len(offset), size)), 0
-            for block, first in blocks:
-                matrix[row : row + len(block), first : first + block.shape[1]] = block
-                row += len(block)
-            matrix[row:] = self.shape.jacobian
-            return matrix, offset, coefficients
-        widened = [
-            sparse.csr_array((x.data, x.indices + first, x.indptr), (x.shape[0], size))
-            for x, first in ((sparse.csr_array(block), first) for block, first in blocks)
-        ]
-        return sparse.vstack([*widened, self.shape.jacobian], "csr"), offset, coefficients
+        blocks = [*(line.jacobian for line in lines), self.shape.jacobian]
+        firsts = [*(place.start for place in self.moments.slices[: len(lines)]), 0]
+        return _stack(blocks, firsts), offset, lines[0].coefficients if lines else None
 
     jacobian = property(lambda self: self._rows[0])
     offset = property(lambda self: self._rows[1])
@@ -171,7 +159,8 @@ class ScaledStep:
         J = self.jacobian
         if not sparse.issparse(J):
             return np.einsum("ij,ij->i", J, J)
-        return sparse.csr_array((J.data**2, J.indices, J.indptr), J.shape) @ np.ones(J.shape[1])
+        rows = np.repeat(np.arange(J.shape[0]), np.diff(J.indptr))
+        return np.bincount(rows, J.data**2, J.shape[0])
 
     def rows_at(self, moments: Array) -> Array:
         return self.jacobian @ moments + self.offset
@@ -227,3 +216,20 @@ class ScaledStep:
         lower_bound = found.lower_bound * self.scale + self._constant
         W = found.w if unit == 1 else found.w * unit
         return StepSolution(W, multipliers, known, lower_bound)
+
+
+def _stack(blocks: list[Any], firsts: list[int]) -> Any:
+    """Each block beneath the last, from its first column on. The last has the whole width."""
+    shape = sum(block.shape[0] for block in blocks), blocks[-1].shape[1]
+    if not sparse.issparse(blocks[-1]):
+        matrix, row = np.zeros(shape), 0
+        for block, first in zip(blocks, firsts):
+            matrix[row : row + len(block), first : first + block.shape[1]] = block
+            row += len(block)
+        return matrix
+    blocks = [block if sparse.issparse(block) else sparse.csr_array(block) for block in blocks]
+    columns = np.concatenate([block.indices + first for block, first in zip(blocks, firsts)])
+    ends = np.cumsum(
+        np.concatenate([[0], *(np.diff(x.indptr) for x in blocks)]), dtype=columns.dtype
+    )
+    return sparse.csr_array((np.concatenate([x.data for x in blocks]), columns, ends), shape)

@@ -114,7 +114,7 @@ class Shape:
             rows.append(np.array([sizes / unit, columns, affine.offset / unit, level]))
             self.units.append(unit)
         slopes, columns, self.offset, self.level = np.hstack(rows)
-        structure = columns.astype(int), np.arange(len(slopes) + 1)
+        structure = columns.astype(np.int32), np.arange(len(slopes) + 1, dtype=np.int32)
         jacobian = sparse.csr_array((slopes, *structure), (len(slopes), self.moments.size))
         self.jacobian = jacobian.toarray() if self.moments.size <= FEW_MOMENTS else jacobian
 

@@ -27,9 +27,9 @@ _WAY_BACK = (0.05, 0.1, 0.2, 0.4, 0.7)
 #: The interval in which a class first keeps enough weight is halved this many times.
 _BISECTIONS = 4
 #: A trial ends once its class shares are this many times its residual away from the floor.
-_SETTLED = 4.0
+_DECIDED = 4.0
 #: A bound that uniform weights are to meet exceeds their value by this fraction.
-_MARGIN = 1e-6
+_HEADROOM = 1e-6
 #: A nearest miss whose dispersion is within this factor of the cap serves as the cap's own.
 _NEAR_CAP = 1.001
 #: An imbalance below this fraction of its natural size is rounding error.
@@ -155,7 +155,7 @@ def loosen(
         def settled(point: Point, residual: float) -> bool:
             # That path may pass a saddle at which every class still has its weight.
             margin = rule.margin(point.W)
-            return point is not near and _SETTLED * residual < (abs(margin) if near else -margin)
+            return point is not near and _DECIDED * residual < (abs(margin) if near else -margin)
 
         enough = settled if roughly and rule.classes else None
         return search.least_dispersion({**search.bounds, name: bound}, aim, aim.cap, near, enough)
@@ -175,8 +175,8 @@ def loosen(
             found = search.least_imbalance(aim.cap, most_uniform, {**search.bounds, name: 0.0})[0]
         least = found.value(term)
     tried = [least + fraction * (most - least) for fraction in _WAY_BACK]
-    tried = [each for each in tried if bound < each < most * (1 - _MARGIN)]
-    tried.append(max(most * (1 + _MARGIN), bound))
+    tried = [each for each in tried if bound < each < most * (1 - _HEADROOM)]
+    tried.append(max(most * (1 + _HEADROOM), bound))
 
     def first_good(tighter: float, last: Descent | Point, warm: bool) -> float | None:
         """``last`` is what was found under the bound ``tighter``, and is not good."""

@@ -36,7 +36,7 @@ class DWR(Regressor):
         ``"two_stage"`` takes the least dispersed weights within the bounds, then one beta-step.
     solver : str, CVXPY solver object or Method
         A name from `stablecvx.solvers.available_solvers`, or a solver of your own.
-        ``"auto"`` gives each step to DUAL if DUAL recognises it, and else to Clarabel.
+        ``"auto"`` gives each step to DUAL if DUAL takes its shape, and else to Clarabel.
     beta_solver : str, optional
         Another solver for the beta-step.
     solver_options : dict, optional

@@ -36,7 +36,7 @@ _SHIFT, _RELATIVE_SHIFT = 0.15, 0.35
 #: A class with less than this fraction of its share left is gone.
 _GONE = 0.01
 #: Scales differ if they span this factor and a few columns make up this fraction of the imbalance.
-_SCALE_SPAN, _DOMINANT = 10, 0.99
+_SCALE_SPAN, _NEARLY_ALL = 10, 0.99
 #: A column takes part in a dependence if it has this fraction of the null space.
 _INVOLVED = 1e-6
 #: A relative difference this small is rounding error.
@@ -167,7 +167,7 @@ def _about_scales(shares: Array, scale: Array, names: Sequence[str]) -> list[str
     if used.sum() < 2 or scale[used].max() < _SCALE_SPAN * scale[used].min():
         return []
     order = np.argsort(shares)[::-1]
-    count = int(np.searchsorted(np.cumsum(shares[order]), _DOMINANT * shares.sum())) + 1
+    count = int(np.searchsorted(np.cumsum(shares[order]), _NEARLY_ALL * shares.sum())) + 1
     if count >= used.sum():
         return []
     return [

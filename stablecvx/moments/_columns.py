@@ -10,7 +10,7 @@ import numpy as np
 from ..common import Array, Matrix, dense, is_constant, same_matrix
 
 #: At a random point, numbers that agree to this relative distance come from the same formula.
-_SAME = 1e-11
+_SAME_NUMBER = 1e-11
 
 
 class Columns(NamedTuple):
@@ -26,7 +26,7 @@ def distinct(numbers: Array) -> tuple[Array, Array]:
     order = np.argsort(numbers, kind="stable")
     ordered = numbers[order]
     labels = np.empty(len(numbers), dtype=int)
-    labels[order] = np.cumsum(np.r_[0, np.diff(ordered) > _SAME * np.abs(ordered[1:])])
+    labels[order] = np.cumsum(np.r_[0, np.diff(ordered) > _SAME_NUMBER * np.abs(ordered[1:])])
     first = np.unique(labels, return_index=True)[1]
     return np.sort(first), np.argsort(np.argsort(first))[labels]
 

@@ -10,19 +10,18 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from ..common import BLOCK_ENTRIES, Array, Matrix
+from ..common import BLOCK_ENTRIES, SAMPLED_ROWS, Array, Matrix
 from ._threads import sum_over_blocks
 
 _WIDE = 200  # columns, from which even two blocks repay threads
 _MOST_COPIED = 2_500_000  # entries
 #: A column whose mean is this many standard deviations from 0 must be centred before any product.
-_FAR = 200.0
+_OFF_CENTRE = 200.0
 #: A dense matrix is held as a sparse one if it has this many entries and columns, and at most this
 #: fraction of the entries differ from their column's commonest value.
 _MANY_ENTRIES, _MANY_COLUMNS, _FEW_DIFFER = 100_000, 30, 0.13
 #: Sparse passes are quick only with this many rows for each column.
 TALL = 10
-_SAMPLED_ROWS = 500
 
 
 class Design:
@@ -43,7 +42,7 @@ class Design:
             self.offset, spread = self._moments()
             self.mean, self.varies = base + self.offset, spread > 0
             self.scale = np.where(self.varies, spread, np.where(self.mean, np.abs(self.mean), 1.0))
-        far = np.any(np.abs(self.offset) > _FAR * self.scale)
+        far = np.any(np.abs(self.offset) > _OFF_CENTRE * self.scale)
         if not self.sparse and (X.size <= _MOST_COPIED or far):
             self.F = self.block(slice(None))
 
@@ -133,12 +132,12 @@ def _without_commonest(X: Matrix) -> tuple[Matrix, Array]:
     """X less each column's commonest value, if that leaves it sparse, as for one-hot columns."""
     n, p = X.shape
     if not sparse.issparse(X) and X.size >= _MANY_ENTRIES and n / TALL >= p >= _MANY_COLUMNS:
-        sample = np.sort(X[:: n // _SAMPLED_ROWS + 1], axis=0)
+        sample = np.sort(X[:: n // SAMPLED_ROWS + 1], axis=0)
         same = sample == sample[len(sample) // 2]
         common = same.mean(axis=0) > 0.5
         if np.mean(same & common) >= 1 - _FEW_DIFFER:
             # A column that has no common value is centred by this too.
-            base, size = sample[len(sample) // 2], max(BLOCK_ENTRIES // p, _SAMPLED_ROWS)
+            base, size = sample[len(sample) // 2], max(BLOCK_ENTRIES // p, SAMPLED_ROWS)
             blocks = [sparse.csr_array(X[at : at + size] - base) for at in range(0, n, size)]
             return sparse.vstack(blocks, "csr"), base
     return X, np.zeros(p)

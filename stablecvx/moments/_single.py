@@ -23,13 +23,13 @@ _UNRELATED = 3.0
 #: Features whose correlation matrix has a smaller eigenvalue than this need double precision,
 #: and so do those with a higher kurtosis than this, such as rare flags.
 _INDEPENDENT, _KURTOSIS = 1e-3, 200.0
-_SAMPLED_ROWS = 20_000
+_TESTED_ROWS = 20_000
 
 
 def suits_single_precision(design: Design) -> bool:
     if design.F is not None or design.sparse:
         return False
-    sample = design.block(slice(None, None, design.n // _SAMPLED_ROWS + 1))[:-1][design.varies]
+    sample = design.block(slice(None, None, design.n // _TESTED_ROWS + 1))[:-1][design.varies]
     light_tails = np.all(np.mean(np.square(sample * sample), axis=1) < _KURTOSIS)
     least = np.linalg.eigvalsh(sample @ sample.T).min(initial=math.inf) / sample.shape[1]
     return bool(light_tails and least > _INDEPENDENT)

@@ -7,13 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from ..autodiff import Flags
-from ..common import Array, Matrix, check_memory, dense, dense_columns, is_constant
+from ..common import SAMPLED_ROWS, Array, Matrix, check_memory, dense, dense_columns, is_constant
 
 #: A column whose mean is this many standard deviations from 0 loses four digits in a covariance.
 _FAR = 100.0
 #: Products of four entries must stay within the range of floating point.
 _SCALES = 1e-60, 1e60
-_SAMPLED_ROWS = 1000
 _BYTES_PER_PAIR = 500  # through the rounds that are kept, and the certificate
 
 
@@ -39,7 +38,7 @@ def near_origin(X: Matrix) -> tuple[Matrix, Array]:
     A column that is constant up to rounding becomes exactly 0. Such columns have hardly any zeros,
     so a sparse X stays as sparse as it was.
     """
-    sample = dense(X[:: X.shape[0] // _SAMPLED_ROWS + 1])
+    sample = dense(X[:: X.shape[0] // SAMPLED_ROWS + 1])
     with np.errstate(over="ignore", under="ignore"):
         spread = sample.std(axis=0)
     # The sample only says which columns deserve a closer look.

@@ -26,7 +26,7 @@ from ._tangent import Secant, Tangent
 
 _MOST_QPS = 60
 #: A QP that takes more iterations than this is a sign that the step's feasible set is narrow.
-_SLOW = 600
+_MANY_ITERATIONS = 600
 #: A plane is left out only while its cone's multiplier is this many times the objective's size.
 _NARROW = 10.0
 #: That multiplier is corrected once the other cones' violations are this fraction of its own.
@@ -121,7 +121,7 @@ class _Sequence:
         # An error e in the multipliers times the move costs only about e² in the objective.
         most = force * min(1000 * accuracy, math.sqrt(accuracy))
         done = all(violation <= 10 * accuracy and error <= most for violation, error in errors)
-        slow = (self.problem.solver_stats.num_iters or 0) > _SLOW
+        slow = (self.problem.solver_stats.num_iters or 0) > _MANY_ITERATIONS
         for tangent in filter(lambda each: each.variables[0] is self._w, tangents):
             narrow = tangent.multiplier * tangent.radius > _NARROW * self.step.magnitude
             if tangent.secant is None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Array
+from ..common import SAMPLED_ROWS, Array
 from ..terms import Balance, Linearisation, LinearTerm, Term, highest_minima
 from ._split import Limit, Multipliers, Point, Split
 
@@ -22,7 +22,6 @@ _LEAST_DAMPING = 1e-3
 _MOST_DAMPING = 3.0
 #: A step's objective is taken to be at least this fraction of a typical row's loss.
 _LEAST_SCALE = 1e-3
-_SAMPLED_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +55,7 @@ class WeightStep:
     ) -> WeightStep:
         loss, scale = point.loss, split.scale(point)
         if isinstance(loss, LinearTerm):  # the weights may have found rows with next to no loss
-            typical = np.sort(np.abs(loss.losses[:: split.n // _SAMPLED_ROWS + 1]))
+            typical = np.sort(np.abs(loss.losses[:: split.n // SAMPLED_ROWS + 1]))
             scale = max(scale, _LEAST_SCALE * split.total * float(typical[len(typical) // 2]))
         own = {limit.name: point.moments(term) for limit, term in split.non_convex}
         moments = moments or own

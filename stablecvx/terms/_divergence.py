@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import kl_div
 
-from ..common import SUM_ERROR, Array
-
-#: Two gradients are the same function if they agree to this relative distance at a random point.
-_SAME = 1e-10
+from ..common import SAME_FORMULA, SUM_ERROR, Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +51,7 @@ class Divergence:
                 distance = np.where(weights > 0, low / weights, 0.0)
                 centre = uniform * np.exp(-distance) if entropic else uniform - distance
                 found = cls(weights, _collapsed(centre), entropic)
-                same = np.all(np.abs(found.gradient(random) - expected) <= _SAME * size)
+                same = np.all(np.abs(found.gradient(random) - expected) <= SAME_FORMULA * size)
             if same and np.min(weights) >= 0 < np.max(weights):
                 least = value(uniform) - found.above_least(uniform)
                 return cls(weights, found.centre, entropic, least)

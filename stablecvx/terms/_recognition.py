@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ..autodiff import flatten, unflatten
-from ..common import Array, Matrix
+from ..common import SAME_FORMULA, Array, Matrix
 from ..moments import Passes
 from ._balance import Balance
 from ._closed_form import ClosedForm
@@ -19,8 +19,6 @@ from ._mean_difference import MeanDifference
 from ._sources import Pairs, WeightedSum, as_weighted_sum
 from ._stated import StatedNorm
 
-#: A closed form is the expression if each entry agrees to this fraction of the numbers in it.
-_SAME = 1e-10
 #: With a total that is not fixed, the two are compared at this multiple of the usual total.
 _OTHER_TOTAL = 0.875
 
@@ -121,7 +119,7 @@ class _Probe:
         errors = stated.entries(flatten(sources)).copy()
         errors[entries.at] -= shares * residual[entries.j, entries.k]
         allowed = np.zeros(len(errors))
-        allowed[entries.at] = _SAME * sizes
+        allowed[entries.at] = SAME_FORMULA * sizes
         return bool(np.all(np.abs(errors) <= allowed))
 
 

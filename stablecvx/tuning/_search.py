@@ -21,7 +21,7 @@ from ..estimators import Arguments, CarriesSolvers, Summary, checked, classes_of
 from ..programs import CRLRProgram
 from ._choice import COMBINATIONS, Gains
 from ._resampling import noisy_features, resampled
-from ._splits import Split, by_group, shifted
+from ._splits import Fold, by_group, shifted
 from ._unweighted import unweighted
 from ._validation import Validation, validate
 
@@ -107,7 +107,7 @@ class Search(CarriesSolvers):
         else:
             splits, sets = self._hold_out(rows, target, counts, groups), None
 
-        def build(split: Split) -> list[Any]:
+        def build(split: Fold) -> list[Any]:
             return [
                 self._build(each, split.train_counts.sum() / counts.sum()) for each in candidates
             ]
@@ -189,9 +189,7 @@ class Search(CarriesSolvers):
         searched = {name: value for name, value in searched.items() if not math.isnan(value)}
         return model.set_params(scheme=candidate.scheme, **searched)
 
-    def _hold_out(
-        self, X: Matrix, y: Array, counts: Array, groups: ArrayLike | None
-    ) -> list[Split]:
+    def _hold_out(self, X: Matrix, y: Array, counts: Array, groups: ArrayLike | None) -> list[Fold]:
         if groups is None:
             splits = shifted(X, counts, self.n_splits, check_random_state(self.random_state))
         else:
@@ -203,7 +201,7 @@ class Search(CarriesSolvers):
             ]
         return [split for split in splits if len(split.train) > 1]
 
-    def _resample(self, X: Matrix, y: Array, counts: Array) -> tuple[list[Split], list[Array]]:
+    def _resample(self, X: Matrix, y: Array, counts: Array) -> tuple[list[Fold], list[Array]]:
         """Folds, which give each row an error, and the validation sets."""
         used = np.flatnonzero(counts)
         given, random, target = self.get_params(), check_random_state(self.random_state), y
@@ -221,7 +219,7 @@ class Search(CarriesSolvers):
         kind = StratifiedKFold if is_classifier(self) else KFold
         folds = kind(_FOLDS, shuffle=True, random_state=random).split(used, y[used])
         held = (np.bincount(used[test], counts[used[test]], len(y)) for _, test in folds)
-        splits = [Split.holding_out(each, counts) for each in held]
+        splits = [Fold.holding_out(each, counts) for each in held]
         return splits, resampled(X, target, counts, noisy, self.n_splits, random)
 
     def _choose(

@@ -15,7 +15,7 @@ from ..common import Array, Matrix, dense_columns
 _HELD_OUT = 0.25
 
 
-class Split(NamedTuple):
+class Fold(NamedTuple):
     """Rows to fit and rows to score, each with how many times it counts there."""
 
     train: Array
@@ -24,19 +24,19 @@ class Split(NamedTuple):
     test_counts: Array
 
     @classmethod
-    def holding_out(cls, held: Array, counts: Array) -> Split:
+    def holding_out(cls, held: Array, counts: Array) -> Fold:
         """``held`` is the part of each row's count that is scored."""
         train, test = np.flatnonzero(held < counts), np.flatnonzero(held)
         return cls(train, (counts - held)[train], test, held[test])
 
 
-def by_group(groups: ArrayLike, counts: Array) -> list[Split]:
+def by_group(groups: ArrayLike, counts: Array) -> list[Fold]:
     codes = pd.factorize(pd.Series(groups), sort=True)[0]
     if (codes < 0).any() or len(np.unique(codes[counts > 0])) < 2:
         raise ValueError("groups must name at least two environments, and one for every row.")
     used = np.flatnonzero(counts)
     folds = ((used[a], used[b]) for a, b in LeaveOneGroupOut().split(used, groups=codes[used]))
-    return [Split(train, counts[train], test, counts[test]) for train, test in folds]
+    return [Fold(train, counts[train], test, counts[test]) for train, test in folds]
 
 
 def ranks(values: Array, counts: Array) -> Array:
@@ -46,7 +46,7 @@ def ranks(values: Array, counts: Array) -> Array:
     return ((np.cumsum(sizes) - (sizes - 1) / 2) / sizes.sum())[places]
 
 
-def shifted(X: Matrix, counts: Array, count: int, random: np.random.RandomState) -> list[Split]:
+def shifted(X: Matrix, counts: Array, count: int, random: np.random.RandomState) -> list[Fold]:
     """Hold out each end, in turn, of the leading principal components of the features' ranks.
 
     Ranks keep a few outliers from defining a direction. Directions are random once the components
@@ -66,7 +66,7 @@ def shifted(X: Matrix, counts: Array, count: int, random: np.random.RandomState)
         places = (table @ direction - means @ direction).round(9)
         order, held = np.lexsort((random.random_sample(n), places)), np.empty(n)
         held[order] = np.clip(size - np.cumsum(counts[order]) + counts[order], 0, counts[order])
-        splits.append(Split.holding_out(held, counts))
+        splits.append(Fold.holding_out(held, counts))
     return splits
 
 

@@ -13,7 +13,7 @@ from ..common import Array, Matrix, Progress, quietly
 from ..errors import StableCVXError
 from ..estimators import SharedFits
 from ..evaluation import row_errors
-from ._splits import Split
+from ._splits import Fold
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,10 @@ class _Fits:
 
 
 def validate(
-    build: Callable[[Split], list[Any]],
+    build: Callable[[Fold], list[Any]],
     X: Matrix,
     y: Array,
-    splits: Sequence[Split],
+    splits: Sequence[Fold],
     sets: Sequence[Array] | None,
     scorer: Any,
     n_jobs: int | None,
@@ -62,7 +62,7 @@ def validate(
 
 
 def _fit_all(
-    models: list[Any], X: Matrix, y: Array, split: Split, sets: Sequence[Array] | None, scorer: Any
+    models: list[Any], X: Matrix, y: Array, split: Fold, sets: Sequence[Array] | None, scorer: Any
 ) -> _Fits:
     """The first model is the unweighted one. The others share their first stages."""
     training = X[split.train], y[split.train], split.train_counts

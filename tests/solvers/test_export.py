@@ -14,6 +14,7 @@ from scipy import sparse
 
 from stablecvx.programs import DWRProgram
 from stablecvx.solvers import ConeProgram, export_qps, export_step, solve_step
+from stablecvx.studies import solver_problems
 
 each_step = pytest.mark.parametrize("which", ["beta", "weight"])
 
@@ -42,6 +43,15 @@ def from_npz(path):
     cones = int(file["zero"]), int(file["nonneg"]), tuple(file["soc"]), int(file["exp"])
     x = np.array(interior(ConeProgram(P, file["q"], 0, A, file["b"], *cones), 1e-9, None).x)
     return x @ P @ x / 2 + file["q"] @ x + file["constant"], x, file
+
+
+def test_a_released_npz_file_has_the_layout_and_the_optimum_of_a_new_one(tmp_path):
+    step = solver_problems()[0].step("weight_step")
+    export_step(step, tmp_path / "step.npz")
+    released, _, old = from_npz(Path(__file__).parents[1] / "fixtures" / "step-v1.npz")
+    value, _, new = from_npz(tmp_path / "step.npz")
+    assert set(old) == set(new) and old["format_version"] == new["format_version"] == 1
+    assert value == pytest.approx(released, rel=1e-4)
 
 
 def from_mps(path):
@@ -147,7 +157,6 @@ def test_what_cannot_be_written_is_refused(tmp_path):
 
 
 def test_the_command(command):
-    from stablecvx.studies import solver_problems
 
     instance = next(x for x in solver_problems(seeds=2) if "crlr-wide" in x.problem and x.seed)
     assert command("export", "--problem", instance.problem, "--seed", 1, "--out", "a.npz")[0] == 0

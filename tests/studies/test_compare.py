@@ -177,6 +177,13 @@ def test_version_1_results_resume_beside_new_ones(tmp_path):
     assert result.ranking["verified"].tolist() == [1] * 6
 
 
+def test_version_2_results_resume_without_a_solve(tmp_path):
+    stored = pd.read_csv(shutil.copy(FIXTURES / "compare-v2.csv", tmp_path / "results.csv"))
+    options = {"problems": ["crlr"], "sizes": [(100, 4)], "repeats": 1, "progress": False}
+    results = compare(tmp_path, solvers=["DUAL"], **options).results
+    assert results["solve_time"].tolist() == pytest.approx(stored["solve_time"].tolist())
+
+
 def test_the_test_set(monkeypatch):
     monkeypatch.delenv("STABLECVX_DATA", raising=False)
     instances = solver_problems()

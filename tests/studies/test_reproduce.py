@@ -59,9 +59,10 @@ def test_an_interrupted_run_resumes_with_the_same_numbers_on_two_processes(seria
     assert kept[0] == kept[1]  # even the times, so that cell was not run again
 
 
-def test_version_1_results_still_open():
+@pytest.mark.parametrize("version", [1, 2])
+def test_released_results_still_open(version):
     for study, column in ("reproduce", "value"), ("compare", "solve_time"):
-        file = FIXTURES / f"{study}-v1.csv"
+        file = FIXTURES / f"{study}-v{version}.csv"
         assert read_results(file)[column].tolist() == pytest.approx(
             pd.read_csv(file)[column].tolist()
         )
