@@ -124,5 +124,5 @@ def test_an_installed_copy_runs_the_demo(source, tmp_path):
     where = [sys.executable, "-c", "import stablecvx; print(stablecvx.__file__)"]
     assert str(site) in subprocess.check_output(where, **options)
     assert (site / "stablecvx" / "py.typed").exists()
-    assert (site / "stablecvx" / "studies" / "published.csv").exists()
+    assert (site / "stablecvx" / "studies/reproduction/published.csv").exists()
     assert "Certified" in subprocess.check_output([site / "bin" / "stablecvx", "demo"], **options)

@@ -21,7 +21,7 @@ from ._projection import project
 from ._settings import Settings
 
 #: A lone β-step that stops short of ``tol`` is resumed, up to this many times in all.
-_BETA_STEPS = 4
+_BETA_STEPS = 12
 
 
 @dataclass(frozen=True)
