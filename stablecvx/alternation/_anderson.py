@@ -68,12 +68,12 @@ class Anderson(Rounds):
         kept = values > _RCOND**2 * values[-1]
         shares = vectors[:, kept] @ ((changes @ residual) @ vectors[:, kept] / values[kept])
         jump, before = -shares @ np.array(self._moves), residual - changes[-1]
-        # Where the rounds move away from a saddle, the mixture points back at it. Repeating the
-        # last move speeds them on their way instead. Without that, CRLR takes 40% more steps.
-        if residual @ residual > _NO_CONTRACTION * (before @ before) and before @ residual > 0:
-            away = self._image(jump) @ residual < 0 < self._image(self._moves[-1]) @ residual
-            jump = self._moves[-1] if away else jump
-        return output + jump
+        # Where the rounds move steadily away from a saddle, the mixture points back at it. The
+        # opposite jump speeds them on their way, which saves CRLR a third of its steps.
+        leaving = (
+            residual @ residual > _NO_CONTRACTION * (before @ before) and before @ residual > 0
+        )
+        return output - jump if leaving and self._image(jump) @ residual < 0 else output + jump
 
     def _extrapolated(self, point: Point, state: Array, precision: float) -> Point | None:
         """A round from the given state, or None if it finds nothing lower than the point."""
