@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from cvxpy.error import SolverError
+
 __all__ = ["InfeasibleBoundsError", "SolverFailure", "StableCVXError", "WeightWarning"]
 
 
@@ -28,7 +30,7 @@ class InfeasibleBoundsError(StableCVXError, ValueError):
         return type(self), (str(self), self.suggested_bounds)
 
 
-class SolverFailure(StableCVXError):
+class SolverFailure(StableCVXError, SolverError):
     """A solver did not solve a step. Has the attributes ``solver``, ``step`` and ``status``."""
 
     def __init__(self, solver: str, step: str, status: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,24 +10,25 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.reductions.solution import Solution
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
+from ..autodiff import quote
 from ..common import Array, check_finite, showing_progress, warn
 from ..moments import row_threads
 from ..solvers import DEFAULT_ACCURACY, SolverLike, Solvers
-from ..steps import Point, Reader, Split, name_constraints, write_dual
+from ..steps import Point, Reader, Split
 from ._certificate import certify, duals
 from ._contradiction import refuse_contradictions
 from ._history import History
 from ._monitor import MAX_ITER
 from ._projection import project
 from ._result import AlternationResult
-from ._runs import Run, best_of, fixed_weights, joint, restart_table
+from ._runs import Run, as_one, best_of, convex, fixed_weights, joint, restart_table
 from ._settings import Settings
 from ._start import Aim
 from ._workspace import Workspace
+from ._write_back import clearing, write_back
 
 
 def alternate(
@@ -51,14 +53,15 @@ def alternate(
     """Find a local solution by alternating between the weights and all the other variables.
 
     The objective must be convex in the weights with the other variables fixed, and convex in those
-    with the weights fixed. Each constraint must be on one of the two blocks. It must be DCP, or
-    bound the ``sum_squares`` or the norm of a smooth function of the weights. Both convex steps
-    are derived from the problem's own expressions.
+    with the weights fixed. Each constraint must be on one of the two blocks, and be DCP in that
+    block or in smooth functions of the weights. Both convex steps are derived from the problem's
+    own expressions. A problem that is convex as a whole is solved as one.
 
-    This sets every ``value`` and ``dual_value``, and the problem's status: ``"optimal"`` for a
-    certified point, and otherwise ``"user_limit"`` or ``"optimal_inaccurate"`` with a
-    ``ConvergenceWarning``. ``problem.solve(method="ALTERNATE", weights=W)`` does the same and
-    returns the objective.
+    This sets every ``value`` and ``dual_value``, ``solver_stats``, and the problem's status. That
+    is ``"optimal"`` for a certified point whose scope is not ``"partial"``, and otherwise
+    ``"user_limit"`` or ``"optimal_inaccurate"`` with a ``ConvergenceWarning``. An error leaves no
+    values, and sets the status if the problem is infeasible or unbounded.
+    ``problem.solve(method="ALTERNATE", weights=W)`` does the same and returns the objective.
 
     Parameters
     ----------
@@ -89,13 +92,18 @@ def alternate(
     options = solver_options, accuracy, tol, max_iter, n_restarts, random_state, verbose, accelerate
     settings = Settings(scheme, solver, beta_solver, *options)
     workspace = _workspace or Workspace(Reader(weights))
-    with row_threads(), showing_progress(verbose), _refusing_too_large(weights):
+    started = time.perf_counter()
+    with row_threads(), showing_progress(verbose), clearing(problem), _refusing_too_large(weights):
         split, solvers = workspace.read(problem, settings)
         initial = None if start is None else _check_start(start, split.n)
         runs = _solve(split, solvers, settings, workspace, initial, warm_start)
-        result = _conclude(problem, split, solvers, settings, workspace, runs)
+        result, status = _conclude(problem, split, solvers, settings, workspace, runs)
+    if workspace.write_back:
+        result = write_back(problem, result, status, time.perf_counter() - started)
     if not result.certificate.converged:
         warn(f"alternate did not converge. {result.certificate}", ConvergenceWarning, stacklevel=2)
+    elif status != cp.OPTIMAL:
+        warn(f"Both blocks together may improve. {result.certificate}", ConvergenceWarning, 2)
     return result
 
 
@@ -109,11 +117,21 @@ def _solve(
 ) -> list[Run]:
     """Find feasible weights, and go on from them."""
     context = split, solvers, settings, History(solvers, workspace.terms, workspace.stopwatch)
-    if split.coefficients is not None and split.coefficients.others:
-        refuse_contradictions(split, weights=False)
-    theta = split.coefficients.stored() if warm_start and split.coefficients else None
+    is_joint, block = settings.scheme == "joint", split.coefficients
+    one_solve = split.convex and is_joint and solvers.conic
+    if one_solve and block is not None:
+        return convex(*context)
+    if split.coupled:
+        raise ValueError(
+            f"{quote(next(iter(split.coupled.values())))} couples the weights with the other "
+            "variables, so the problem must be solved as one, by 'auto' or by a conic solver."
+        )
+    if block is not None and block.others:
+        refuse_contradictions(split, block.constraints)
+    theta = block.stored() if warm_start and block else None
     given = split.W.value if warm_start and start is None else start
-    if settings.scheme == "joint" and given is not None and (point := _projected(split, given)):
+    given = as_one(split, solvers).W if one_solve else given
+    if is_joint and given is not None and (point := _projected(split, given)):
         return joint(*context, replace(point, theta=theta))
 
     search = workspace.search(split, solvers, settings)
@@ -144,8 +162,8 @@ def _conclude(
     settings: Settings,
     workspace: Workspace,
     runs: list[Run],
-) -> AlternationResult:
-    """Certify the best run, and give its figures as the problem states them."""
+) -> tuple[AlternationResult, str]:
+    """Certify the best run, and give its figures as the problem states them, and its status."""
     best = best_of(split, runs, settings.tol)
     descent, sign = best.descent, -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
     restarts = restart_table(split, runs, descent.point) if settings.n_restarts else None
@@ -156,7 +174,7 @@ def _conclude(
         objective=sign * (descent.state.objective + split.constant),
         certificate=certify(split, descent, settings.tol, workspace.terms),
         history=best.history,
-        duals=duals(split, descent.state.multipliers),
+        duals=duals(split, descent.state),
         solver=solvers.name,
         restarts=restarts,
         fallbacks=dict(solvers.fallbacks),
@@ -165,17 +183,9 @@ def _conclude(
         _split=split,
         _point=descent.point,
     )
-    if not workspace.write_back:
-        return result
     status = cp.USER_LIMIT if descent.reason == MAX_ITER else cp.OPTIMAL_INACCURATE
-    status = cp.OPTIMAL if result.certificate.converged else status
-    primal = {variable.id: value for variable, value in zip(*split.inputs(descent.point))}
-    solution = Solution(status, np.nan, primal, {}, {"certificate": result.certificate})
-    problem.unpack(solution)
-    solution.opt_val = problem.value
-    for name, constraint in name_constraints(problem.constraints).items():
-        write_dual(constraint, result.duals[name])
-    return replace(result, objective=float(problem.value))
+    is_optimal = result.certificate.converged and result.certificate.scope != "partial"
+    return result, cp.OPTIMAL if is_optimal else status
 
 
 def _check_start(start: ArrayLike, n: int) -> Array:

@@ -12,9 +12,15 @@ from cvxpy.constraints import Equality, Inequality
 
 from ..autodiff import Tape
 from ..common import magnitude
-from ..steps import FEASIBILITY, Multipliers, Split, relative_excess, sides
-from ..terms import SquaredNorm
+from ..steps import FEASIBILITY, Gauge, Limit, Multipliers, Split, fold
 from ._monitor import CONVERGED, Descent
+from ._stationarity import Stationarity
+
+_VERDICTS = {
+    "global": "Certified global solution",
+    "stationary": "Certified stationary point",
+    "partial": "Certified only that neither block can improve alone",
+}
 
 
 @dataclass(frozen=True)
@@ -32,15 +38,16 @@ class ConstraintCheck:
 
 @dataclass(frozen=True)
 class Certificate:
-    """Evidence that a point is a local solution. It does not rule out a better one elsewhere.
+    """The evidence for an answer. Its ``scope`` says what kind of solution that evidence shows.
 
     Attributes
     ----------
     constraints : dict of ConstraintCheck
         By name, the user's own included; ``certificate["lambda1"]`` is short for the same.
     max_violation : float
-        The largest excess of any constraint, relative to its sides. For a bound of 0 on a norm it
-        is that norm, relative to its natural size.
+        The largest excess of any constraint. It is relative to the bound, or to how much the
+        constraint varies over typical points. For a bound of 0 on a norm it is that norm, relative
+        to its natural size.
     kkt_residual : float
         How far a projected gradient step in W, or Newton's step in the other variables, would move
         the point, relatively. A block that is judged by its ``gap`` counts 1,000 times that.
@@ -49,11 +56,13 @@ class Certificate:
     stop_reason : str
         Why the alternation ended.
     scope : str
-        Always ``"local"``.
+        ``"global"`` if no point is better, as in a convex problem. ``"local"`` if the KKT
+        conditions hold and no direction of negative curvature was found. ``"stationary"`` if they
+        hold, but a kink leaves the curvature undefined. ``"partial"`` if neither block can improve
+        alone, and a kink involves both. ``"none"`` if the point is not certified.
     gap : float or None
         None if the KKT conditions were checked for both blocks. Otherwise it is the relative gain
-        that a block's convex step still offers, and a certified point is one that neither block
-        can improve alone, which is less than the KKT conditions.
+        that a block's convex step, or a convex problem as a whole, still offers.
     """
 
     constraints: dict[str, ConstraintCheck]
@@ -73,9 +82,9 @@ class Certificate:
 
     def __str__(self) -> str:
         residual = magnitude(self.kkt_residual)
-        verdict, measure = "Certified local solution", f"KKT residual {residual}"
+        verdict = _VERDICTS.get(self.scope, "Certified local solution")
+        measure = f"KKT residual {residual}"
         if self.gap is not None:
-            verdict = "Certified that neither block can improve, which is less than KKT"
             measure = f"gap {magnitude(self.gap)}, residual {residual}"
         return (
             f"{verdict if self.converged else 'NOT certified'}: largest violation "
@@ -83,13 +92,13 @@ class Certificate:
         )
 
 
-def check(constraint: Any, found: list[Any]) -> tuple[ConstraintCheck, float]:
+def check(gauge: Gauge, sides: list[Any]) -> tuple[ConstraintCheck, float]:
     """A constraint's figures and its relative violation, from the values of its sides."""
-    excesses = relative_excess(constraint, found)
+    excesses = gauge.excesses(sides)
     worst = int(np.argmax(excesses))  # NaN, if there is one
     value, bound = float(excesses[worst]), 0.0
-    if isinstance(constraint, Inequality | Equality):
-        value, bound = (float(x.ravel("F")[worst]) for x in np.broadcast_arrays(*found))
+    if isinstance(gauge.constraint, Inequality | Equality):
+        value, bound = (float(x.ravel("F")[worst]) for x in np.broadcast_arrays(*sides))
     return ConstraintCheck(value, bound, bound - value), float(excesses[worst])
 
 
@@ -103,30 +112,49 @@ def certify(split: Split, descent: Descent, tol: float, terms: Mapping[str, Any]
             value = Tape(terms[name], inputs[0]).value(inputs[1]).item()
             checks[name] = ConstraintCheck(value, math.inf, math.inf - value)
             continue
-        checks[name], violation = check(
-            split.constraints[name], sides(split.constraints[name], *inputs)
-        )
-        if (limit := split.limit(name)) and limit.equality and isinstance(limit.term, SquaredNorm):
-            violation = math.sqrt(point.value(limit.term)) / limit.term.natural_size
+        gauge, limit = split.gauge(name, point), split.limit(name)
+        checks[name], violation = check(gauge, gauge.sides(inputs[1]))
+        if limit and limit.equality and limit.to_dual is None:
+            violation = math.sqrt(point.value(limit.term)) / limit.natural_size
         violations.append(violation)
     worst = math.inf if any(map(math.isnan, violations)) else max(violations)
     reason = descent.reason if worst <= FEASIBILITY else "a printed constraint is violated"
     if reason == CONVERGED and state.gap is not None:
         reason = "the residual is within tol"
-    converged = bool(worst <= FEASIBILITY and state.residual <= tol)
-    return Certificate(checks, worst, float(state.residual), converged, reason, gap=state.gap)
+    converged = bool(
+        worst <= FEASIBILITY and state.residual <= tol and np.isfinite(state.objective)
+    )
+    scope = _scope(split, descent) if converged else "none"
+    return Certificate(checks, worst, float(state.residual), converged, reason, scope, state.gap)
 
 
-def duals(split: Split, multipliers: Multipliers) -> Multipliers:
+def _scope(split: Split, descent: Descent) -> str:
+    block, state = split.coefficients, descent.state
+    if state.globally or (split.convex and block is None):
+        return "global"
+    if block is not None and state.gap is not None and block.loss.kink_in_both:
+        return "partial"
+    return "local" if descent.second_order else "stationary"
+
+
+def duals(split: Split, state: Stationarity) -> Multipliers:
     """−∂objective/∂bound for each constraint, as the program states it."""
-    found: Multipliers = {}
+    found, rows = Multipliers(), {each.name for each in split.linear}
     for name, constraint in split.constraints.items():
-        blank = 0.0 if constraint.size == 1 else np.zeros(constraint.shape)
-        found[name], limit = multipliers.get(name, blank), split.limit(name)
-        if limit is not None and limit.equality:
-            found[name] = math.inf if np.any(found[name]) else 0.0
-        elif limit is not None and limit.rooted:
-            found[name] *= 2 * math.sqrt(limit.bound)
-        elif isinstance(found[name], np.generic):
-            found[name] = float(found[name])
+        limit, value = split.limit(name), state.multipliers.get(name, 0.0)
+        if isinstance(value, float) and value in (0, math.inf):
+            value = np.full(constraint.shape, value) if constraint.size > 1 else value
+        elif not state.as_stated and limit is not None:
+            value = _dual_of(limit, constraint, value)
+        elif not state.as_stated and name in rows:
+            value = fold(value, constraint)
+        found[name] = float(value) if isinstance(value, np.generic) else value
     return found
+
+
+def _dual_of(limit: Limit, constraint: Any, multipliers: Any) -> Any:
+    if limit.to_dual is not None:
+        return fold(limit.to_dual @ np.ravel(multipliers), constraint)
+    if limit.equality:
+        return math.inf if np.any(multipliers) else 0.0
+    return np.sum(multipliers) * (2 * math.sqrt(limit.bound) if limit.rooted else 1.0)

@@ -12,12 +12,13 @@ import pandas as pd
 from ..autodiff import Tape
 from ..common import Progress
 from ..solvers import Solvers
-from ..steps import WORK_COLUMNS, Point, Split, unused_name
+from ..steps import WORK_COLUMNS, Gauge, Point, Split, unused_name
 from ._certificate import check
 from ._stationarity import Stationarity
 
+_TIMES, _HELP = ("compile_time", "solve_time", "cpu_time"), ("newton_steps", "corrections")
 #: Those that every history has.
-_COLUMNS = ("objective", "kkt_residual", "compile_time", "solve_time", "cpu_time", *WORK_COLUMNS)
+_COLUMNS = ("objective", "kkt_residual", *_TIMES, *WORK_COLUMNS, *_HELP)
 
 
 class Stopwatch:
@@ -46,6 +47,7 @@ class History:
         self._solvers, self._terms, self._stopwatch = solvers, terms, stopwatch
         self._rows: list[dict[str, Any]] = []
         self._tapes: dict[int, Tape] = {}
+        self._gauges: dict[str, Gauge] = {}
 
     def record(self, split: Split, point: Point, residual: float) -> None:
         values, work = self._values(split, point), self._solvers.take_work()
@@ -56,6 +58,7 @@ class History:
                 "kkt_residual": residual,
                 **self._stopwatch.lap(work.compile_time),
                 **work.row(),
+                **{name: getattr(work, name) for name in _HELP},
             }
         )
         Progress.tick("alternating", residual)
@@ -77,7 +80,8 @@ class History:
             if constraint is None or constraint.args[0] is self._terms.get(name):
                 values[name] = evaluate(self._terms[name]).item()
             else:
-                values[name] = check(constraint, list(map(evaluate, constraint.args)))[0].value
+                gauge = self._gauges[name] = self._gauges.get(name) or split.gauge(name, point)
+                values[name] = check(gauge, list(map(evaluate, constraint.args)))[0].value
         return values
 
     def take(self, split: Split, state: Stationarity) -> pd.DataFrame:

@@ -8,8 +8,8 @@ from typing import Protocol
 from ..common import Array
 from ..errors import SolverFailure
 from ..solvers import Solvers
-from ..steps import Point, Solver, Split, StepSolver, WeightStep, refuse_separable
-from ._monitor import MAX_ITER, REACHED, STALLED, Descent, Monitor
+from ..steps import NEARLY_FEASIBLE, Point, Solver, Split, StepSolver, WeightStep, refuse_separable
+from ._monitor import MAX_ITER, REACHED, SADDLE, STALLED, Descent, Monitor
 from ._projection import project
 
 #: A round that fails is tried this often, each time with the proximal weight multiplied by this.
@@ -41,6 +41,11 @@ def descend(
         residual = monitor.measure(point)
         if watch is not None and watch(point, residual):
             return monitor.end(point, REACHED)
+        if residual <= tol and (lower := monitor.lower_nearby(point)) is not None:
+            if monitor.rounds >= max_iter or monitor.patient:
+                return monitor.end(point, SADDLE)
+            point = lower
+            continue
         if residual <= tol or monitor.rounds >= max_iter or monitor.stalled:
             return monitor.end(point, STALLED if monitor.stalled else MAX_ITER)
         try:
@@ -90,7 +95,8 @@ class PlainRounds(Rounds):
             step = WeightStep.around(self.split, point, guess, self.proximal)
             found = self.solvers.weights.weights(step, precision)
             point = point.at(found.x, dict(found.moments), found.multipliers)
-            if projected := project(self.split, point, (step.kept, step.minima), precision):
+            floors = step.kept, step.minima
+            if projected := project(self.split, point, floors, precision, self.solver.work):
                 return projected
             precision /= _MORE_PRECISE
         raise SolverFailure(self.solver.name, "weight step", INFEASIBLE_ANSWER)
@@ -99,6 +105,8 @@ class PlainRounds(Rounds):
         if self.split.coefficients is not None:
             point = self.solvers.coefficients.coefficients(self.split, point, precision)
             refuse_separable(self.split, point)
+            if not self.split.coefficients.excess(point.theta) <= NEARLY_FEASIBLE:
+                raise SolverFailure(self.solvers.coefficients.name, "beta step", INFEASIBLE_ANSWER)
         return point
 
     def improves(self, moved: Point, point: Point) -> bool:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import SolverFailure
 from ..steps import Point, Split
-from ._optimality import GAP_WEIGHT, judge
-from ._stationarity import Stationarity, has_kink, stationarity
+from ._curvature import leave_saddle
+from ._optimality import judge
+from ._stationarity import GAP_WEIGHT, Stationarity, has_kink, stationarity
 
 CONVERGED = "the KKT residual is within tol"
 MAX_ITER = "max_iter was reached"
 STALLED = "the solver found no lower point"
 REACHED = "its goal was reached"
+SADDLE = "it is a saddle point or a maximum"
 
 #: The loop gives up after this many rounds in which neither the residual falls by the first
 #: fraction nor the objective by the second.
@@ -32,28 +34,29 @@ _TIGHTER = 100.0
 
 @dataclass(frozen=True)
 class Descent:
-    """``failure`` is set if the loop ended because a solver failed."""
+    """``failure`` is set if a solver failed, and ``second_order`` if the curvature passed."""
 
     point: Point
     state: Stationarity
     reason: str
     rounds: int
     failure: SolverFailure | None = None
+    second_order: bool = False
 
 
 class Monitor:
     """Measures each point. Unless it is ``patient``, it notices when they stop getting better."""
 
     def __init__(self, split: Split, tol: float, final: bool, patient: bool) -> None:
-        self._split, self._tol, self._final, self._patient = split, tol, final, patient
+        self._split, self._tol, self._final, self.patient = split, tol, final, patient
         self.rounds, self._last_gain, self._state = -1, 0, Stationarity(math.inf)
-        self._tightening = 1.0
+        self._tightening, self._second_order = 1.0, False
         self._amplification = 1.0  # as foretold by the slack that the start leaves
         self._objective = self._best_residual = self._best_objective = math.inf
 
     @property
     def stalled(self) -> bool:
-        return not self._patient and self.rounds > self._last_gain + _PATIENCE
+        return not self.patient and self.rounds > self._last_gain + _PATIENCE
 
     def measure(self, point: Point) -> float:
         """The residual. θ has just been solved for, so it is checked only once the weights pass."""
@@ -72,7 +75,9 @@ class Monitor:
             slack = limit.bound / point.value(limit.term) - 1
             self._amplification = slack**-0.5 if _LEAST_SLACK < slack < 1 else 1.0
         idle = objective > self._objective - _OBJECTIVE_FALLS * scale
-        stuck = idle and state.residual > (1 - _RESIDUAL_FALLS) * self._best_residual
+        stuck = (idle or state.slack) and state.residual > (
+            1 - _RESIDUAL_FALLS
+        ) * self._best_residual
         self._tightening = self._tightening * _TIGHTER if stuck else 1.0
         self.rounds, self._objective = self.rounds + 1, objective
         lower = objective < self._best_objective - _OBJECTIVE_FALLS * scale
@@ -87,7 +92,19 @@ class Monitor:
             state = judge(self._split, point, self._tol)
         if state.residual <= self._tol:
             reason, failure = CONVERGED, None
-        return Descent(point, state, reason, self.rounds, failure)
+        return Descent(point, state, reason, self.rounds, failure, self._second_order)
+
+    def lower_nearby(self, point: Point) -> Point | None:
+        """Once the KKT conditions hold: a lower point along negative curvature, if there is one.
+
+        This checks a final answer, and a search that has come to rest with imbalance left.
+        """
+        if not (self._final or any(limit.penalty for limit, _ in self._split.non_convex)):
+            return None
+        self._second_order, lower = leave_saddle(self._split, point, self._state)
+        if lower is not None:
+            self._state = replace(self._state, residual=math.inf)
+        return lower
 
     def precision(self) -> float:
         """Early steps may be rough, but less so where a narrow feasible set magnifies errors."""

@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from ..common import Array
-from ..steps import Conditions, Point, Split, excess, solve_normal_equations
+from ..steps import NEARLY_FEASIBLE, Conditions, Point, Split, Work, solve_normal_equations
 
 #: The relative error that is aimed for, the least that can be asked, and the most that may be left
 #: once rounding stops Newton's method from making progress.
@@ -20,8 +20,6 @@ _EXACT, _FINEST, _MOST_LEFT = 1e-11, 2e-15, 1e-8
 #: A bound with a multiplier that is slack by less than this is meant to be active. After a rough
 #: step, so is one that is slack by this multiple of its precision, which the next would not see.
 _SNAP, _UNSEEN = 1e-5, 2.0
-#: The violation allowed where there is no normal to move along, a tenth of the certificate's.
-_AT_KINK = 1e-7
 #: A move that takes this fraction of the slack of a weight that matters is not a small correction.
 _TOO_FAR, _MATTERS = 0.9, 1e-6
 #: The same normals serve again after a correction that leaves at most this fraction of the error.
@@ -36,7 +34,11 @@ Floors = tuple[Array, Array]
 
 
 def project(
-    split: Split, point: Point, floors: Floors | None = None, precision: float = 0.0
+    split: Split,
+    point: Point,
+    floors: Floors | None = None,
+    precision: float = 0.0,
+    work: Work | None = None,
 ) -> Point | None:
     """The nearby feasible point, or None if Newton's method does not find one.
 
@@ -80,6 +82,8 @@ def project(
         factor *= slack
         del slack
         point = point.at(np.subtract(W, factor, out=factor))
+        if work is not None:
+            work.corrections += 1
         conditions = Conditions(split, point)
     return None
 
@@ -98,8 +102,8 @@ def is_feasible(split: Split, point: Point) -> bool:
 
 
 def _meets_the_rest(split: Split, point: Point) -> bool:
+    """The constraints that have no normal to move along."""
     kinked = (x for x in split.limits if x.bounded and not x.has_normals)
-    return all(
-        point.value(limit.term) <= limit.bound + _AT_KINK * (abs(limit.bound) or split.total)
-        for limit in kinked
-    ) and all(excess(each, [split.W], [point.W]) <= _AT_KINK for each in split.others.values())
+    excesses = [(point.value(x.term) - x.bound) / x.size(point) for x in kinked]
+    excesses.append(split.scales.excess(split.others.values(), [point.W]))
+    return all(excess <= NEARLY_FEASIBLE for excess in excesses)

@@ -8,20 +8,24 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_random_state
 
+from ..autodiff import flatten
 from ..errors import SolverFailure
 from ..solvers import Solvers
-from ..steps import Point, Split, WholeSolver
+from ..steps import NEARLY_FEASIBLE, Point, Split, WholeProblem, WholeSolver
 from ..terms import LinearTerm
 from ._anderson import Anderson
+from ._contradiction import refuse_contradictions
 from ._history import History
 from ._loop import INFEASIBLE_ANSWER, PlainRounds, Rounds, descend
 from ._monitor import CONVERGED, STALLED, Descent
-from ._optimality import with_coefficients
+from ._optimality import judge, with_coefficients
 from ._projection import project
 from ._settings import Settings
 
 #: A lone β-step that stops short of ``tol`` is resumed, up to this many times in all.
 _BETA_STEPS = 12
+#: An objective's scale is far off if its optimum's is below this fraction of it.
+_FAR_OFF = 1e-2
 
 
 @dataclass(frozen=True)
@@ -70,9 +74,39 @@ class _WholeRounds(Rounds):
     def take(self, point: Point, precision: float) -> Point | None:
         if (found := next(self._points, None)) is None:
             return None
-        if (projected := project(self.split, found)) is None:
+        projected = project(self.split, found, work=self.solver.work)
+        block = self.split.coefficients
+        if projected is None or (block and not block.excess(found.theta) <= NEARLY_FEASIBLE):
             raise SolverFailure(self.solver.name, "whole program", INFEASIBLE_ANSWER)
         return projected
+
+
+def as_one(split: Split, solvers: Solvers) -> Point:
+    """The solver's answer to a convex problem. It is solved again if its scale was far off."""
+    values = [(sample[0], flatten(sample[1:])) for sample in split.scales.samples]
+    points = [split.with_theta(Point(W), theta) if theta.size else Point(W) for W, theta in values]
+    scale = float(np.median([split.scale(point) for point in points]))
+    for _ in range(2):
+        problem = WholeProblem(split, scale)
+        try:
+            solvers.weights.solve(problem)
+        except SolverFailure:
+            refuse_contradictions(split, split.constraints)
+            raise
+        point = problem.answer()
+        if split.scale(point) > _FAR_OFF * scale or split.is_perfect(point):
+            break
+        scale = max(split.scale(point), _FAR_OFF**2 * scale)
+    return point
+
+
+def convex(split: Split, solvers: Solvers, settings: Settings, history: History) -> list[Run]:
+    """Solve both blocks together, which leaves nothing to alternate."""
+    point = as_one(split, solvers)
+    state = judge(split, point, settings.tol)
+    history.record(split, point, state.residual)
+    reason = CONVERGED if state.residual <= settings.tol else STALLED
+    return [Run(Descent(point, state, reason, 1), history.take(split, state))]
 
 
 def fixed_weights(

@@ -23,6 +23,7 @@ from ..solvers import Solvers
 from ..steps import Limit, Point, Split, unused_name
 from ..terms import Affine, AffineNorm, Dispersion
 from ._anderson import Anderson
+from ._certificate import check
 from ._contradiction import refuse_contradictions
 from ._loop import PlainRounds, Watcher, descend
 from ._monitor import Descent
@@ -189,10 +190,10 @@ class StartSearch:
         try:
             point = PlainRounds(self._split([], math.inf, 1.0), self.solvers).weight_step(point)
         except SolverFailure:
-            refuse_contradictions(convex, weights=True)
+            refuse_contradictions(convex, convex.on_weights)
             raise
         if not is_feasible(convex, point):
-            refuse_contradictions(convex, weights=True)
+            refuse_contradictions(convex, convex.on_weights)
         return point
 
     def near(self, point: Point) -> Point:
@@ -373,7 +374,8 @@ class StartSearch:
         """The start for the joint steps, and whether no other weights are feasible."""
         if self.split.n > _MANY_ROWS:
             self._memory.paths.clear()
-        if self.cap > self.dispersion_of(first.point) * (1 + _EQUAL):
+        # If the weights may shrink, these are the nearest to uniform ones, and not the least.
+        if self._distance or self.cap > self.dispersion_of(first.point) * (1 + _EQUAL):
             return first, False
         precise = replace(aim, rough=False, cap=math.inf)
         exact = self.least_dispersion(self.bounds, precise, start=Point(first.point.W))
@@ -384,14 +386,19 @@ class StartSearch:
         least = _BINDS * self.dispersion.bound
         multipliers: dict[str, Any] = {self.dispersion.name: math.inf}
         for name, value in exact.state.multipliers.items():
-            binds = np.abs(value) * (self.bounds.get(name) or 1) > least
+            binds = np.abs(value) * self._size_of(name, exact.point) > least
             multipliers[name] = np.where(binds, math.inf, 0.0)[()]
         return replace(exact, state=replace(exact.state, multipliers=multipliers)), True
+
+    def _size_of(self, name: str, point: Point) -> float:
+        if (limit := self.split.limit(name)) is not None:
+            return limit.size(point) or limit.natural_size
+        return float(np.max(self.split.gauge(name, point).size))
 
     def refuse_contradictions(self, aim: Aim) -> None:
         """Raise if a miss is due to the convex constraints or the solver, and not to the search."""
         if self.most_uniform_within(aim.cap) is None:
-            refuse_contradictions(self.split, weights=True)
+            refuse_contradictions(self.split, self.split.on_weights)
         if self.failure is not None:
             raise self.failure
 
@@ -401,9 +408,9 @@ class StartSearch:
         missed = []
         for limit, term in self.split.non_convex:
             if limit.bounded and not closest.value(term) <= limit.bound:
-                value = closest.value(term) ** (0.5 if limit.rooted else 1.0)
-                stated = quote(self.split.constraints[limit.name])
-                missed.append(f"{limit.name} ({stated}) reached {value:.6g}")
+                gauge = self.split.gauge(limit.name, closest)
+                value = check(gauge, gauge.sides([closest.W]))[0].value
+                missed.append(f"{limit.name} ({quote(gauge.constraint)}) reached {value:.6g}")
         raise InfeasibleBoundsError(
             f"No weights were found that meet all the constraints. At best, {' and '.join(missed)}."
             " The search is local, so this says what was found, and not what is possible.",

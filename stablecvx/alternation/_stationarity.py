@@ -20,7 +20,6 @@ from ..steps import (
     Point,
     Split,
     box_multipliers,
-    excess,
     fit_multipliers,
 )
 from ..terms import ConvexTerm
@@ -36,6 +35,9 @@ _AT_FLOOR = 1e-3
 _FEW_NORMALS = 3
 #: The relative gain from using up a slack counts as this many times its size in the residual.
 _SLACK_WEIGHT = 100.0
+#: A relative gain in the objective counts as this many times its size in the residual. So at the
+#: default tolerance it must be below 1e-8, which a tight solve can still resolve.
+GAP_WEIGHT = 1000.0
 #: The curvature makes a difference if it brings the residual below this fraction.
 _SHARP = 0.5
 
@@ -54,7 +56,10 @@ class Stationarity:
     amplification: float = 1.0
     gap: float | None = None
     sharp: bool = False
+    slack: bool = False  # whether the residual is the charge for a bound that is not quite reached
     objective: float = math.nan  # by the program's own expressions; set by `judge`
+    globally: bool = False  # whether no other point at all is better
+    as_stated: bool = False  # whether every multiplier is the constraint's own dual value
 
 
 def has_kink(split: Split, point: Point) -> bool:
@@ -64,7 +69,7 @@ def has_kink(split: Split, point: Point) -> bool:
             return True
     if point.loss is not None and not point.loss.smooth:
         return True
-    return any(excess(each, [split.W], [point.W]) > -ACTIVE for each in split.others.values())
+    return split.scales.excess(split.others.values(), [point.W]) > -ACTIVE
 
 
 def stationarity(split: Split, point: Point, tol: float, refine: bool = True) -> Stationarity:
@@ -76,7 +81,7 @@ def stationarity(split: Split, point: Point, tol: float, refine: bool = True) ->
             strict, strict_charge = _fitted(split, point, tol, refine, window)
             if max(strict.residual, strict_charge) < charge:
                 state, charge = strict, strict_charge
-    return state if state.residual >= charge else replace(state, residual=charge)
+    return state if state.residual >= charge else replace(state, residual=charge, slack=True)
 
 
 def _fitted(
@@ -84,9 +89,7 @@ def _fitted(
 ) -> tuple[Stationarity, float]:
     """With multipliers for limits within ``window`` of their bounds; and the charge for slack."""
     W, scale = point.W, split.scale(point)
-    gradient = np.zeros(split.n) if point.loss is None else point.loss.gradient(W)
-    for limit in filter(lambda limit: limit.penalty, split.limits):
-        gradient = gradient + limit.penalty * limit.term.gradient(point.moments(limit.term))
+    gradient = split.gradient(point)
     conditions = Conditions(split, point)
     slack, signed = -conditions.values / conditions.size, ~conditions.equality
     candidates = slack <= window
@@ -96,11 +99,10 @@ def _fitted(
     normals, found = conditions.normals(candidates), np.zeros(len(slack))
     if not math.isfinite(normals.sum() + gradient.sum()):
         return Stationarity(math.inf), 0.0
-    room = _room_below(split, W), split.room_above(W)
+    room = room_below(split, W), split.room_above(W)
     # With a few normals and many free weights, the multipliers are nearly always unique. Under an
     # entropy no weight is at 0, so the small ones have no say in them.
-    entropic = any(x.term.divergence and x.term.divergence.entropic for x in split.limits)
-    search = (refine or len(normals) > _FEW_NORMALS) and not entropic
+    search = (refine or len(normals) > _FEW_NORMALS) and not split.entropic
     enough = tol * scale / split.total / 10 if search else math.inf
     found[candidates], gradient = fit_multipliers(
         gradient, normals, signed[candidates], *room, enough, split.counts.mass
@@ -116,7 +118,7 @@ def _fitted(
     return state, _SLACK_WEIGHT * gain / scale
 
 
-def _room_below(split: Split, W: Array) -> Array:
+def room_below(split: Split, W: Array) -> Array:
     """How far each weight may fall, in mean weights."""
     below = W - split.box[0]
     for _, term in split.non_convex:
@@ -138,7 +140,8 @@ def _length_of_step(
 ) -> Stationarity:
     """The root mean square of the projected step, over all copies of the rows."""
     counts, mean_loss = split.counts, split.scale(point) / split.total
-    on_bounds = {x: 0.0 if x.equality else multipliers.get(x.name, 0.0) for x in split.limits}
+    on_bounds = {x: multipliers.get(x.name, 0.0) for x in split.limits}
+    on_bounds = {x: value if isinstance(value, float) else 0.0 for x, value in on_bounds.items()}
     zero: Any = np.float64(0)
     squares = from_bounds = entropies = zero  # each is a curvature in every weight
     for limit in filter(lambda limit: limit.term.convex, split.limits):

@@ -5,9 +5,11 @@ from ._gram import GramProduct
 from ._printing import describe, quote
 from ._rules import (
     DIFFERENCE,
+    Huber,
     along_axis,
     broadcast_source,
     constant_value,
+    domain_of,
     first_kink,
     is_matrix_product,
     is_square,

@@ -70,7 +70,7 @@ def _usual_name(node: Node) -> str | None:
         return "sum_squares"
     if isinstance(node, Pnorm) and node.p == 2:
         return "norm"
-    return "sum" if isinstance(node, Sum) else None
+    return type(node).__name__.lower() if isinstance(node, Sum | cp.max | cp.min) else None
 
 
 def _constant(node: cp.Constant) -> str:

@@ -27,7 +27,7 @@ from scipy.special import softmax
 
 from ..common import EPS, Array
 from ._flags import Flags
-from ._trees import Node, variable_ids, walk
+from ._trees import Node, swap, variable_ids, walk
 
 #: Atoms that only move or repeat entries.
 _REARRANGEMENTS = {index, special_index, cp.reshape, transpose, Promote, cp.broadcast_to}
@@ -48,6 +48,7 @@ _SLOPES: dict[type, Callable[[Node, Sequence[Any], int], Any]] = {
     cp.logistic: lambda node, x, which: 1 / (1 + np.exp(-x[0])),
     cp.exp: lambda node, x, which: np.exp(x[0]),
     Huber: lambda node, x, which: 2 * np.clip(x[0], -node.M.value, node.M.value),
+    cp.maximum: lambda node, x, which: np.argmax(np.broadcast_arrays(*x), axis=0) == which,
     cp.entr: lambda node, x, which: -1 - np.log(x[0]),
     cp.kl_div: lambda node, x, which: 1 - x[0] / x[1] if which else np.log(x[0] / x[1]),
     cp.rel_entr: lambda node, x, which: -x[0] / x[1] if which else np.log(x[0] / x[1]) + 1,
@@ -93,11 +94,33 @@ def broadcast_source(node: Node) -> Node | None:
 def first_kink(expression: Node, variables: Sequence[cp.Variable]) -> Node | None:
     """An atom on the given variables that has no continuous derivative, if there is one."""
     ids = {variable.id for variable in variables}
-    for node in walk(expression):
-        smooth = not node.args or node.is_atom_smooth() or isinstance(node, Huber)
-        if not smooth and ids & variable_ids(node):
+    for node in walk(expression, _is_squared_hinge):
+        if _is_squared_hinge(node):
+            if (kink := first_kink(node.args[0].args[0], variables)) is not None:
+                return kink
+        elif not _is_smooth_atom(node) and ids & variable_ids(node):
             return node
     return None
+
+
+def _is_smooth_atom(node: Node) -> bool:
+    return not node.args or node.is_atom_smooth() or isinstance(node, Huber)
+
+
+def _is_squared_hinge(node: Node) -> bool:
+    """``square(pos(x))``, in which the square smooths the kink."""
+    if not (is_square(node) and isinstance(hinge := node.args[0], cp.maximum)):
+        return False
+    return all(x.is_zero() for x in hinge.args[1:]) and not any(map(variable_ids, node.args[1:]))
+
+
+def domain_of(node: Node) -> list[cp.Constraint]:
+    """The constraints that one atom puts on its own arguments."""
+    if not (node.args and variable_ids(node)) or isinstance(node, MulExpression | DivExpression):
+        return []
+    fresh = [cp.Variable(arg.shape) if variable_ids(arg) else arg for arg in node.args]
+    own = [] if node.is_atom_affine() else node.copy(fresh).domain
+    return [swap(each, fresh, node.args) for each in own if variable_ids(each)]
 
 
 def value(node: Node, values: Sequence[Any]) -> Any:
@@ -136,6 +159,9 @@ def pull_back(node: Node, values: Sequence[Any], which: int, cotangent: Array) -
         return along_axis(node, cotangent)
     if kind is cp.quad_over_lin and which == 0:
         return values[0] * along_axis(node, 2 * cotangent / values[1].item())
+    if kind is cp.norm_inf and node.size == 1:
+        largest = np.abs(values[0]) == np.abs(values[0]).max()
+        return cotangent.item() * np.sign(values[0]) * largest / largest.sum()
     if kind is cp.log_sum_exp:
         return softmax(values[0], node.axis) * along_axis(node, cotangent)
     return (jacobian(node, values, which).T @ cotangent.ravel("F")).reshape(shape, order="F")
@@ -197,12 +223,27 @@ def _own_jacobian(node: Node, values: Sequence[Any], which: int) -> Any:
     gradient = None
     if np.isfinite(values[which]).all():
         variable.value = values[which]
-        gradient = node.copy(args).grad[variable]
+        try:
+            gradient = node.copy(args).grad[variable]
+        except NotImplementedError:
+            gradient = _differences(node, values, which)
     if gradient is None:
         return sparse.eye_array(node.size, variable.size, format="csr") * np.nan
     if not sparse.issparse(gradient):
         gradient = np.reshape(gradient, (variable.size, node.size))
     return sparse.csr_array(gradient.T)
+
+
+def _differences(node: Node, values: Sequence[Any], which: int) -> Array:
+    """The transposed Jacobian of an atom that has none of its own, by forward differences."""
+    at, rows = np.ravel(values[which], order="F"), []
+    step, level = DIFFERENCE * (np.abs(at).max() or 1.0), np.ravel(node.numeric(values), order="F")
+    for entry in range(len(at)):
+        moved = at + step * (np.arange(len(at)) == entry)
+        moved = moved.reshape(np.shape(values[which]), order="F")
+        found = node.numeric([*values[:which], moved, *values[which + 1 :]])
+        rows.append((np.ravel(found, order="F") - level) / step)
+    return np.array(rows)
 
 
 def _sources(node: Node, which: int) -> Array:

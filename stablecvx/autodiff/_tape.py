@@ -7,7 +7,7 @@ weights. A tape applies the chain rule to vectors instead, and builds matrices o
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -106,8 +106,12 @@ class Tape:
         return [np.zeros(x.shape) if g is None else g for g, x in zip(found, self.inputs)]
 
     @np.errstate(all="ignore")
-    def jacobian(self, values: Values, seeds: Sequence[Any]) -> Any:
-        """The root's sparse Jacobian, given those of the inputs."""
+    def jacobian(self, values: Values, seeds: Sequence[Any] | None = None) -> Any:
+        """The root's sparse Jacobian in the inputs. ``seeds`` are theirs in other unknowns."""
+        if seeds is None:
+            starts = [0, *accumulate(node.size for node in self.inputs)]
+            identity = sparse.eye_array(starts[-1], format="csr")
+            seeds = [identity[start:end] for start, end in pairwise(starts)]
         found = dict(enumerate(seeds))
         for at, arguments in self.arguments.items():
             node, args = self.nodes[at], [values[source] for source in arguments]
@@ -125,12 +129,7 @@ def affine_matrix(expression: Node, *variables: Node) -> Any:
     """The sparse matrix A of an affine expression ``A @ flatten(variables) + b``."""
     tape = Tape(expression, variables)
     values = tape.forward([np.zeros(variable.shape) for variable in variables])
-    starts = [0, *accumulate(variable.size for variable in variables)]
-    seeds = [
-        sparse.eye_array(variable.size, starts[-1], k=start, format="csr")
-        for variable, start in zip(variables, starts)
-    ]
-    matrix = tape.jacobian(values, seeds)
+    matrix = tape.jacobian(values)
     matrix.eliminate_zeros()
     return matrix
 

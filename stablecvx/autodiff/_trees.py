@@ -70,22 +70,26 @@ def variable_ids(node: Node) -> frozenset[int]:
     return ids
 
 
-def fix(root: Node, variables: Sequence[cp.Variable], name: str) -> tuple[Node, list[Any]]:
+def fix(
+    root: Node,
+    variables: Sequence[cp.Variable],
+    name: str,
+    nonneg: Callable[[Node], bool] | None = None,
+) -> tuple[Node, list[Any]]:
     """Turn the subtrees that depend on ``variables`` alone into parameters of the same sign.
 
-    Returns the new tree, and pairs of a parameter and the subtree that it stands for.
+    ``nonneg`` may know more of their signs than CVXPY does. Returns the new tree, and pairs of a
+    parameter and the subtree that it stands for.
     """
     ids = {variable.id for variable in variables}
     subtrees = largest(root, lambda node: set() < variable_ids(node) <= ids)
-    parameters = [
-        cp.Parameter(
-            node.shape,
-            name=name + (str(index + 1) if len(subtrees) > 1 else ""),
-            nonneg=node.is_nonneg(),
-            nonpos=node.is_nonpos() and not node.is_nonneg(),
+    parameters = []
+    for index, node in enumerate(subtrees):
+        positive = node.is_nonneg() or bool(nonneg and nonneg(node))
+        signs = {"nonneg": positive, "nonpos": node.is_nonpos() and not positive}
+        parameters.append(
+            cp.Parameter(node.shape, name + str(index + 1) * (len(subtrees) > 1), **signs)
         )
-        for index, node in enumerate(subtrees)
-    ]
     return swap(root, subtrees, parameters), list(zip(parameters, subtrees))
 
 

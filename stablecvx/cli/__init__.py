@@ -12,7 +12,6 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from ..about import __version__
-from ..errors import StableCVXError
 from ._flags import COMMANDS
 
 __all__ = ["main"]
@@ -52,6 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
     # Notes and warnings wait for success, so that a failure is one line.
     notes: list[str] = []
+    from ..errors import StableCVXError  # not before now, since it imports CVXPY, which is slow
+
     try:
         run = import_module(f"._{arguments.command}", __name__).run
         with warnings.catch_warnings(record=True) as caught:

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from ..common import Array
 from ..steps import Limit, LinearConstraint, Multipliers, StepSolution, WeightStep
-from ..terms import Balance, ClosedForm, Dispersion, Divergence, LinearTerm, Term
+from ..terms import Balance, ClosedForm, Dispersion, Divergence, LinearTerm, SquaredNorm, Term
 from ._rule import Box, WeightRule
 from ._sets import Interval, NormBall, Penalty, Set, Zero
 from ._shape import Shape, affine_of
@@ -106,7 +106,7 @@ class ScaledStep:
         assert isinstance(term, Balance)
         size, residuals = term.natural_size, self._next_rows(term.residuals)
         if limit.bounded and not limit.equality:
-            return self._add_ball(limit, term.residuals, term.drifts, size, term.order)
+            return self._add_ball(limit, term.residuals, term.drifts)
         if limit.equality:
             self._rates[len(self.sets)] = limit.name, 1 / size
         penalty = limit.penalty * size**2 / self.scale
@@ -114,10 +114,12 @@ class ScaledStep:
         damping = self.step.damping[limit.name] * size / self.scale
         self.sets.append(Penalty(self._next_rows(term.drifts), damping))
 
-    def _add_ball(self, limit: Limit, count: int, drifts: int, size: float, order: float) -> None:
+    def _add_ball(self, limit: Limit, count: int, drifts: int) -> None:
+        assert isinstance(term := limit.term, SquaredNorm)
+        size = term.natural_size
         radius, rows = math.sqrt(limit.bound) / size, self._next_rows(count + drifts)
         self._rates[len(self.sets)] = limit.name, 1 / (2 * radius * size**2)
-        ball = NormBall(rows, count, radius, order)
+        ball = NormBall(rows, count, radius, term.order, term.one_sided)
         self.sets.append(ball if count + drifts > 1 else Interval(rows, -radius, radius))
 
     def _add_affine(self, source: Limit | LinearConstraint, unit: Any) -> None:
@@ -126,7 +128,7 @@ class ScaledStep:
             self._rates[len(self.sets)] = source.name, 1 / unit
             self.sets.append(Zero(rows) if source.equality else Interval(rows, -math.inf, 0.0))
         elif source.bounded:
-            self._add_ball(source, count, 0, unit, 2)
+            self._add_ball(source, count, 0)
         else:
             self.sets.append(Penalty(rows, source.penalty * unit**2 / self.scale))
 

@@ -112,19 +112,25 @@ class Interval(Set):
 class NormBall(Set):
     """``‖r‖ + ‖d‖² <= radius``, where r is the first ``residuals`` of v and d is the drift.
 
-    The norm's order is 2, or is infinite for a bound on each residual. With a multiplier τ, the
-    projection shrinks r to a norm s, and divides d by 1 + 2τ.
+    The norm's order is 2, or is infinite for a bound on each residual, which if it is ``signed``
+    holds only from above. With a multiplier τ, the projection shrinks r to a norm s, and divides d
+    by 1 + 2τ.
     """
 
-    def __init__(self, rows: slice, residuals: int, radius: float, order: float) -> None:
+    def __init__(
+        self, rows: slice, residuals: int, radius: float, order: float, signed: bool
+    ) -> None:
         super().__init__(rows)
-        self.residuals, self.radius, self.order = residuals, radius, order
+        self.residuals, self.radius, self.order, self._signed = residuals, radius, order, signed
+
+    def _sizes(self, residual: Array) -> Array:
+        return np.maximum(residual, 0) if self._signed else np.abs(residual)
 
     def _solve(self, point: Array) -> tuple[float, float]:
         """s and τ."""
         residual, drift = point[: self.residuals], point[self.residuals :]
         squared, radius = float(drift @ drift), self.radius
-        sizes = None if self.order == 2 else np.abs(residual)
+        sizes = None if self.order == 2 else self._sizes(residual)
         norm = math.sqrt(residual @ residual) if sizes is None else float(sizes.max())
 
         def multiplier(s: float) -> float:
@@ -149,8 +155,8 @@ class NormBall(Set):
         (s, tau), m = self._solve(point), self.residuals
         if not tau:
             return point
-        v = point / (1 + 2 * tau)
-        v[:m] = point[:m] * (s and s / (s + tau)) if self.order == 2 else point[:m].clip(-s, s)
+        v, low = point / (1 + 2 * tau), -math.inf if self._signed else -s
+        v[:m] = point[:m] * (s and s / (s + tau)) if self.order == 2 else point[:m].clip(low, s)
         return v
 
     def multiplier(self, y: Array) -> Any:
@@ -171,7 +177,7 @@ class NormBall(Set):
             diagonal[:m] = across = max(s, _LEAST_RESIDUAL * self.radius) / (s + tau)
             vectors[0, :m], slope = point[:m] / (s + tau), 1.0
         else:
-            on_bound, across = np.abs(point[:m]) > s, 0.0
+            on_bound, across = self._sizes(point[:m]) > s, 0.0
             diagonal[:m], slope = ~on_bound, max(int(on_bound.sum()), 1) ** -0.5
             vectors[0, :m] = np.sign(point[:m]) * on_bound * slope
         if not s:

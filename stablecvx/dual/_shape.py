@@ -70,8 +70,8 @@ class Shape:
     def _part_for(self, limit: Limit) -> list:
         term = limit.term
         if isinstance(term, Balance):
-            if term.order not in (2, math.inf) and not limit.equality:
-                reason = "takes a norm other than the Euclidean one and the largest entry"
+            if term.outer or (term.order not in (2, math.inf) and not limit.equality):
+                reason = "bounds something other than a Euclidean norm or a largest entry"
             elif any(isinstance(source, cp.Variable) for source in term.stated.sources):
                 reason = "is not a function of weighted sums over the rows"
             else:

@@ -71,7 +71,7 @@ class DualSolver(StepSolver):
 
     def coefficients(self, split: Split, point: Point, precision: float = 0.0) -> Point:
         self.work.steps += 1
-        return newton(split, point, precision, work=self.work)
+        return newton(split, point, precision, count=self.work.count_iteration)
 
     def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
         if not self.options.get("warm_start", True):

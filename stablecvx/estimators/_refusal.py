@@ -6,8 +6,8 @@ import math
 from typing import NoReturn
 
 from ..alternation import Aim, Descent, StartSearch
-from ..errors import InfeasibleBoundsError
-from ..programs import Program
+from ..errors import InfeasibleBoundsError, SolverFailure
+from ..programs import DWRProgram, Program
 from ..steps import Point
 from ._automatic import SUGGESTED_RATIO, Rule, loosen
 
@@ -20,6 +20,9 @@ def refuse(program: Program, search: StartSearch, aim: Aim, closest: Point) -> N
     except InfeasibleBoundsError as error:
         ample = SUGGESTED_RATIO * search.most_uniform.value(dispersion.term)
         error.suggested_bounds = {**program.bounds, balance: math.inf, dispersion.name: ample}
+        raise
+    except SolverFailure as failure:
+        _refuse_free_total(program, failure)
         raise
     if list(search.bounds) != [balance]:
         search.refuse(aim, closest)
@@ -49,3 +52,15 @@ def refuse(program: Program, search: StartSearch, aim: Aim, closest: Point) -> N
             suggested[name] = aim.ratio * found.point.value(dispersion.term)
     listed = ", ".join(f"{key}={value:.6g}" for key, value in suggested.items())
     raise InfeasibleBoundsError(f"{message} Try {listed}.", program.bounds | suggested)
+
+
+def _refuse_free_total(program: Program, failure: SolverFailure) -> None:
+    """At a mean weight t, DWR's covariances gain t(1 - t) times the product of the two means."""
+    total = program.bound_for("total") if isinstance(program, DWRProgram) else None
+    if total is not None and program.bounds[total] > 0 and program.columns_far_from_zero > 1:
+        raise InfeasibleBoundsError(
+            f"No weights were found under {total}={program.bounds[total]:g}, because "
+            f"{program.columns_far_from_zero} columns are far from 0. The least change in the mean "
+            f"weight then swamps their covariances. Try {total}=0, or standardize=True.",
+            program.bounds | {total: 0.0},
+        ) from failure

@@ -2,6 +2,6 @@
 
 from ._balls import Ball, solve_within_balls
 from ._expansion import Expansion
-from ._loss import Loss
+from ._loss import STRUCTURES, Loss
 from ._model import Metric, Model, triangular_factor
 from ._sphere import step_on_sphere

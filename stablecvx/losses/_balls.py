@@ -75,7 +75,7 @@ def solve_within_balls(l1: Ball, l2: Ball, model: Model) -> tuple[Array, dict[st
         return 1 - math.sqrt(l2.bound) / max(math.sqrt(beta @ beta), 1e-150) if l2.bounded else -1
 
     multiplier = 0.0
-    if excess(0.0) > 0:
+    if excess(0.0) > ON_SPHERE:
         gradient = model.target @ model.root
         at_zero = np.linalg.norm(model.root @ model.centre @ model.root - gradient)
         # Where the centre is already on the ball, its multiplier is a close guess.

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.atoms.affine.sum import Sum
+from scipy import sparse
 
 from ..autodiff import (
     DIFFERENCE,
@@ -16,6 +18,8 @@ from ..autodiff import (
     Tape,
     Values,
     add_up,
+    affine_map,
+    domain_of,
     first_kink,
     fix,
     flatten,
@@ -28,14 +32,14 @@ from ..autodiff import (
     variable_ids,
     walk,
 )
-from ..common import EPS, Array, fits_in_memory
+from ..common import EPS, SUM_ERROR, Array, fits_in_memory
 from ..moments import Passes
 from ..terms import ConvexTerm, LinearTerm, Term
 from ._expansion import Expansion, HessianPart
 from ._hessian import Hessian
 
 #: A variable with one of these attributes has fewer unknowns than entries.
-_STRUCTURES = ("symmetric", "diag", "PSD", "NSD", "sparsity")
+STRUCTURES = ("symmetric", "diag", "PSD", "NSD", "sparsity")
 _BYTES_PER_ENTRY = 100  # of the Hessian, with its factors and their copies
 
 
@@ -43,7 +47,8 @@ class Loss:
     """A function of W and of θ, which is all the other variables in one vector.
 
     The first ``free`` entries of θ are intercepts: scalars that nothing constrains. The expression
-    is cut in two: its *predictors*, which are affine in θ, and an outer function of those.
+    is cut in two: its *predictors*, which are affine in θ, and an outer function of those. W is
+    within the ``box``, and ``sizes`` gives the typical size of each entry of θ.
     """
 
     def __init__(
@@ -53,7 +58,10 @@ class Loss:
         variables: Sequence[cp.Variable],
         free: int,
         passes: Passes,
+        box: tuple[Any, Any],
+        sizes: Callable[[], Array],
     ) -> None:
+        self._box, self._sizes = box, sizes
         self.expression, self.W, self.variables, self.free = expression, W, variables, free
         pieces = [(factor, _row_losses(node, W)) for factor, node in summands(expression)]
         #: If the loss is a plain weighted sum, the expression that W multiplies.
@@ -67,7 +75,20 @@ class Loss:
     def with_weights_fixed(self) -> tuple[Node, list[tuple[cp.Parameter, Tape]]]:
         """The expression in θ alone, and each parameter with the tape that gives it from W."""
         weights = cp.Variable(self.W.size, nonneg=True)  # W's own sign may be a constraint
-        expression, fixed = fix(swap(self.expression, [self.W], [weights]), [weights], "weights")
+
+        def nonneg(node: Node) -> bool:
+            """Whether an affine function is not negative within the box, as ``1 - W`` may be."""
+            if not node.is_affine():
+                return False
+            matrix, offset = affine_map(node, weights)
+            entries = sparse.coo_array(matrix)
+            lower, upper = (np.broadcast_to(side, weights.size) for side in self._box)
+            worst = np.where(entries.data > 0, lower[entries.col], upper[entries.col])
+            least = np.bincount(entries.row, entries.data * worst, len(offset)) + offset
+            return bool(np.all(least >= -SUM_ERROR * np.abs(offset)))
+
+        in_weights = swap(self.expression, [self.W], [weights])
+        expression, fixed = fix(in_weights, [weights], "weights", nonneg)
         return expression, [(parameter, Tape(node, [weights])) for parameter, node in fixed]
 
     def with_theta_fixed(self) -> tuple[Node, list[tuple[cp.Parameter, Tape]]]:
@@ -104,9 +125,15 @@ class Loss:
         return first_kink(self.expression, self.variables)
 
     @cached_property
+    def kink_in_both(self) -> bool:
+        """Whether an atom that has no continuous derivative involves both W and θ."""
+        atoms = filter(self._on_theta, walk(self.expression))
+        return any(first_kink(atom, [self.W]) is atom for atom in atoms)
+
+    @cached_property
     def smooth(self) -> bool:
         """Whether `expand` is available."""
-        structured = any(x.attributes[name] for x in self.variables for name in _STRUCTURES)
+        structured = any(x.attributes[name] for x in self.variables for name in STRUCTURES)
         size = sum(variable.size for variable in self.variables)
         return self.kink is None and not structured and fits_in_memory(_BYTES_PER_ENTRY * size**2)
 
@@ -118,11 +145,7 @@ class Loss:
     @cached_property
     def restricted(self) -> Node | None:
         """An atom of θ that is not defined everywhere, as a logarithm is not."""
-        for node in self._curved:
-            args = [cp.Variable(x.shape) if self._on_theta(x) else x for x in node.args]
-            if any(self._on_theta(limit) for limit in node.copy(args).domain):
-                return node
-        return None
+        return next((node for node in self._curved if domain_of(node)), None)
 
     def _predictors(self, theta: Array) -> Values:
         if self._last[0] is not theta:
@@ -182,7 +205,7 @@ class Loss:
 
     def _differenced(self, W: Array, theta: Array, gradient: Array) -> Array:
         """A square root of the Hessian, from finite differences of the gradient."""
-        steps = DIFFERENCE * (np.abs(theta) + (np.abs(theta).mean() or 1.0))
+        steps = DIFFERENCE * (np.abs(theta) + self._sizes())
         changes = [self._backward(W, theta + step)[2] - gradient for step in np.diag(steps)]
         hessian = np.nan_to_num(np.array(changes) / steps[:, None])
         scale = np.sqrt(np.maximum(hessian.diagonal(), 0)) + EPS * (hessian.diagonal() <= 0)

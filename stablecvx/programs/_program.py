@@ -124,8 +124,9 @@ class Program(ABC):
         self.intercept = cp.Variable(name="intercept") if fit_intercept else cp.Constant(0.0)
         self._near, self._origin = near_origin(self.X)
         self.extra_constraints = self._named(constraints)
-        if self.extra_constraints:
-            self.reader.read(cp.Minimize(cp.sum(self.W)), self.extra_constraints)
+        if self.extra_constraints:  # these are checked now, under a stand-in for the objective
+            biconvex = cp.Minimize(cp.sum(self.W) * cp.sum_squares(self.beta))
+            self.reader.read(biconvex, self.extra_constraints)
 
     @abstractmethod
     def row_losses(self, eta: cp.Expression) -> cp.Expression:
@@ -265,6 +266,11 @@ class Program(ABC):
             found = minimize_scalar(lambda b: split.objective(point(start + b)), tol=1e-12)
             intercept = start + found.x
         return WeightProblem.around(split, point(intercept or 0.0))
+
+    @property
+    def columns_far_from_zero(self) -> int:
+        """How many have a mean that is large beside their spread."""
+        return int(np.count_nonzero(self._origin))
 
     def is_open(self, name: str) -> bool:
         """Whether a constraint is still the printed one, with an `OpenBound` for its bound."""

@@ -12,7 +12,7 @@ from cvxpy.problems.problem import SolverStats
 
 from ..errors import SolverFailure
 from ..moments import row_threads
-from ..steps import FEASIBILITY, BetaProblem, WeightProblem, violation_of
+from ..steps import FEASIBILITY, BetaProblem, WeightProblem
 from ._registry import DEFAULT_ACCURACY, choose, make, split_options
 from ._routes import SolverLike
 
@@ -95,9 +95,13 @@ def solve_step(
     compiling = method.work.compile_time
     solve_time = time.perf_counter() - started - compiling
     cpu_time = time.process_time() - used
-    holds = violation_of(problem) <= FEASIBILITY
+    holds = problem.violation() <= FEASIBILITY
     statistics = replace(problem.solver_stats, solve_time=solve_time, setup_time=compiling)
     problem.record(problem.status if holds else cp.OPTIMAL_INACCURATE, {}, statistics)
-    work = {name: value for name, value in vars(method.work).items() if name != "steps"}
+    work = {
+        name: value
+        for name, value in vars(method.work).items()
+        if name in StepReport.__annotations__
+    }
     work |= {"solve_time": solve_time, "cpu_time": cpu_time}
     return StepReport(float(problem.value), method.claimed, **work)

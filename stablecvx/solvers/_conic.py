@@ -17,6 +17,7 @@ from ..common import quietly
 from ..errors import SolverFailure, StableCVXError
 from ..losses import Model
 from ..steps import (
+    NEARLY_FEASIBLE,
     BetaProblem,
     Coefficients,
     ModelProblem,
@@ -33,7 +34,7 @@ from ..steps import (
     record_weights,
 )
 from ._interrupts import hearing_ctrl_c
-from ._rescaled import Rescaled
+from ._rescaled import Rescaled, Restated
 from ._settings import Profile
 
 #: The roughest tolerance that a solver is given, in early rounds or ahead of Newton's method.
@@ -41,12 +42,16 @@ _ROUGHEST = 1e-6
 #: An interior-point solver's last weight steps are solved this much more finely than ``accuracy``,
 #: and a first-order solver's steps than the error that the loop can bear.
 _SHARPER = 100
+#: An unknown that only one row's loss holds, as in an epigraph, needs this much weight on that row.
+_LEAST_WEIGHT = 1e-6
+#: A checked answer's relative duality gap is below this. A sound solve leaves far less.
+_CHECKED = 1e-6
 
 
 class ConicSolver(StepSolver):
     lifts = True
-    #: Under "auto", Newton's method takes a smooth β-step, and this solver gets only its models.
-    only_models = False
+    #: Under "auto" its steps are restated, and it gets only the models of a smooth β-step.
+    automatic = False
 
     def __init__(
         self, name: str, profile: Profile, accuracy: float, options: Mapping[str, Any]
@@ -54,8 +59,9 @@ class ConicSolver(StepSolver):
         super().__init__(name, accuracy, options)
         self._profile = profile
         self._finest, self._sharpen = accuracy, self._profile.interior_point
+        self._unsettled = {cp.USER_LIMIT}  # the statuses that call for a retry
         self._problems: dict[Any, Any] = {}
-        self._rescaled: dict[WeightProblem, Rescaled] = {}
+        self._rescaled: dict[Any, Rescaled | Restated] = {}
 
     def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
         problem = self._problem(WeightProblem.form_of(step), partial(WeightProblem, step), step)
@@ -80,23 +86,26 @@ class ConicSolver(StepSolver):
         """The stated step. If the loss is smooth, Newton's method then removes the last error."""
         block = split.coefficients
         assert block is not None
-        if not block.loss.smooth:
+        by_models = partial(newton, split, precision=precision, general=self.minimise)
+        finish = partial(by_models, count=self.work.count_newton_step)
+        if not block.has_small_models:
             return self._stated_coefficients(split, point, self.accuracy)
-        if self.only_models and block.loss.restricted is None:
-            return newton(split, point, precision, self.minimise)
+        if self.automatic and block.loss.restricted is None:
+            return finish(point)
         if self._by_models(split):
-            point = self._by_own_models(split, point, precision)
-            return newton(split, point, precision, self.minimise)
+            return finish(by_models(point, direct=False))
         try:
             point = self._stated_coefficients(split, point, max(self.accuracy, _ROUGHEST))
         except SolverFailure as failure:
             # Badly scaled columns can defeat a solver that the models, being scaled, do not.
-            if "unbounded" in failure.status and not block.nonnegative:
+            if block.loss.restricted or ("unbounded" in failure.status and not block.nonnegative):
                 raise
-            point = self._by_own_models(split, point)
-        point = newton(split, point, precision, self.minimise)
+            self.work.retries += 1
+            point = by_models(point, direct=False)
+        point = finish(point)
         if point.model is not None and not point.model.holds(split.scale(point)):
-            point = self._stated_coefficients(split, point, self.accuracy)
+            with suppress(SolverFailure):  # it has solved this step, and may do no better
+                point = self._stated_coefficients(split, point, self.accuracy)
         return point
 
     def _by_models(self, split: Split) -> bool:
@@ -107,30 +116,22 @@ class ConicSolver(StepSolver):
             return False
         return not loss.with_weights_fixed()[0].is_qpwa()
 
-    def _by_own_models(self, split: Split, point: Point, precision: float = 0.0) -> Point:
-        """Newton's method with this solver on each model. The direct method follows it."""
-        try:
-            return newton(split, point, precision, self.minimise, direct=False)
-        except SolverFailure:
-            if self.options and not self.succeeded:
-                raise
-            return point  # nearly dependent columns can defeat it, but not the direct method
-
     def _stated_coefficients(self, split: Split, point: Point, accuracy: float) -> Point:
         block = split.coefficients
         assert block is not None
-
-        theta = np.zeros(block.size) if point.theta is None else point.theta
-        known = point if point.loss is not None else split.with_theta(point, theta)
-        scale = split.scale(known)
-        scale = scale if np.isfinite(scale) else split.total
-        state = partial(BetaProblem, split, point.W)
-        problem = self._problem((BetaProblem, block), state, point.W, scale)
+        scale, W = split.scale(point), point.W
+        if point.loss is None:
+            theta = np.zeros(block.size) if point.theta is None else point.theta
+            scale = split.magnitude(split.with_theta(point, theta))
+        if block.size > split.n:
+            W = np.maximum(W, split.counts.uniform(_LEAST_WEIGHT * split.unit))
+        problem = self._problem((BetaProblem, block), partial(BetaProblem, split, W), W, scale)
         self._solve(problem, accuracy)
         found = problem.answer()
         theta = np.r_[found.x[: block.free], onto_balls(block, found.x[block.free :])]
         moved = split.with_theta(point, theta)
-        if point.loss is not None and not split.objective(moved) <= split.objective(point):
+        was_feasible = point.loss is not None and block.excess(point.theta) <= NEARLY_FEASIBLE
+        if was_feasible and not split.objective(moved) <= split.objective(point):
             moved = point  # the solver's error exceeds what was left to gain
         return replace(moved, multipliers=point.multipliers | found.multipliers)
 
@@ -151,6 +152,8 @@ class ConicSolver(StepSolver):
         return self._problems[key]
 
     def solve(self, problem: StepProblem) -> None:
+        if not self.automatic:  # no loop follows, which could mend an inaccurate answer
+            self._unsettled.add(cp.OPTIMAL_INACCURATE)
         unedited = isinstance(problem, BetaProblem) and not problem.edited
         if unedited and self._by_models(problem.split):
             point = newton(problem.split, Point(problem.W), general=self.minimise, direct=False)
@@ -168,23 +171,27 @@ class ConicSolver(StepSolver):
         self.succeeded = True
 
     def _solve_equilibrated(self, problem: StepProblem, accuracy: float) -> None:
-        rescale = self._profile.rescale
-        if not (rescale and isinstance(problem, WeightProblem) and problem.split.unit != 1):
+        kind: Any = None
+        if self.automatic and not isinstance(problem, ModelProblem):
+            kind, factor = Restated, Restated.factor_for(problem)
+        elif self._profile.rescale and isinstance(problem, WeightProblem):
+            kind, factor = Rescaled if problem.split.unit != 1 else None, 1.0
+        if kind is None:
             return self._run(problem, accuracy)
-        if problem not in self._rescaled:
-            self._rescaled[problem] = Rescaled(problem)
-        self._run(self._rescaled[problem].begin(), accuracy)
-        self._rescaled[problem].finish()
+        if (problem, factor) not in self._rescaled:
+            self._rescaled[problem, factor] = kind(problem)
+        self._run(self._rescaled[problem, factor].begin(), accuracy)
+        self._rescaled[problem, factor].finish()
 
     def _run(self, problem: StepProblem, accuracy: float) -> None:
-        options = {"warm_start": True, **self._profile.options(accuracy), **self.options}
+        options = _merged({"warm_start": True, **self._profile.options(accuracy)}, self.options)
         for change in self._profile.retries:
             with suppress(SolverFailure):
                 self._call(problem, options)
-                if problem.status != cp.USER_LIMIT:
+                if problem.status not in self._unsettled:
                     break
             self.work.retries += 1
-            options = {**self._profile.options(accuracy), **change, **self.options}
+            options = _merged(self._profile.options(accuracy) | change, self.options)
             options["warm_start"] = False
         else:
             self._call(problem, options)
@@ -229,3 +236,28 @@ class ConicSolver(StepSolver):
                 raise KeyboardInterrupt from None
         self.work.compile_time += problem.compilation_time or 0.0
         self.work.iterations += problem.solver_stats.num_iters or 0
+
+
+class CheckingSolver(ConicSolver):
+    """Clarabel, for what a certificate or a refusal rests on. Weak duality checks its answers."""
+
+    automatic = True
+
+    def run(self, problem: StepProblem) -> None:
+        """Solve a problem that is already well scaled."""
+        self._run(problem, self.accuracy)
+
+    def _run(self, problem: StepProblem, accuracy: float) -> None:
+        super()._run(problem, accuracy)
+        data, x, y = problem.data, np.array(problem.raw_result.x), np.array(problem.raw_result.z)
+        gradient = data["c"] + (0.0 if data.get("P") is None else data["P"] @ x)
+        sizes = np.maximum(np.abs(x), 1.0)
+        gap = abs(gradient @ x + data["b"] @ y) + np.abs(gradient + data["A"].T @ y) @ sizes
+        if not gap <= _CHECKED * (1 + np.abs(gradient) @ sizes):
+            raise SolverFailure(self.name, problem.kind, "its duality gap is not closed")
+
+
+def _merged(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's options over ours, also within a dictionary such as ``scip_params``."""
+    nested = [key for key in theirs if all(isinstance(x.get(key), Mapping) for x in (ours, theirs))]
+    return {**ours, **theirs, **{key: {**ours[key], **theirs[key]} for key in nested}}

@@ -77,7 +77,7 @@ class CustomWhole(WholeSolver):
     def iterates(self, split: Split, start: Point) -> Iterator[Point]:
         variables, values = split.inputs(start)
         for variable, value in zip(variables, values):
-            variable.value = variable.project(value)
+            variable.save_value(value)
         whole = WholeProgram(split.problem, split.W, split.program)
         result = self._function(whole, self.accuracy, **self.options)
         for iterations in result if isinstance(result, Iterator) else [result]:

@@ -70,10 +70,7 @@ def _move_beta(split: Split, point: Point) -> Trial:
 
 
 def _move_omega(split: Split, point: Point) -> Trial:
-    assert point.loss is not None
-    W, gradient = point.W, point.loss.gradient(point.W)
-    for limit in filter(lambda limit: limit.penalty, split.limits):
-        gradient = gradient + limit.penalty * limit.term.gradient(point.moments(limit.term))
+    W, gradient = point.W, split.gradient(point)
     fixed = any(limit.equality for limit in split.limits)
     if fixed:  # ω stays on a sphere
         gradient = gradient - W @ gradient / split.total

@@ -8,8 +8,9 @@ from typing import Any
 
 from ..common import check_memory
 from ..steps import Split, StepSolver, WholeSolver, Work, states_factors
-from ._conic import ConicSolver
+from ._conic import CheckingSolver, ConicSolver
 from ._routes import FAST, GENERAL, Route, is_auto, is_known, name_of, route, takes_steps
+from ._settings import profile_of
 
 DEFAULT_ACCURACY = 1e-9
 
@@ -73,9 +74,9 @@ def _check_memory(solver: Route, split: Split, objection: str | None = None) -> 
     check_memory(needed, subject, advice)
 
 
-def tight_solver() -> ConicSolver:
+def tight_solver() -> CheckingSolver:
     """A solver that takes any convex step, and that the user's options do not reach."""
-    return route(GENERAL).make(_TIGHT, {})
+    return CheckingSolver(GENERAL, profile_of(GENERAL), _TIGHT, {})
 
 
 def split_options(
@@ -128,6 +129,11 @@ class Solvers:
             steps = cls.assign(split)
             return cls(steps.weights, steps.coefficients, whole)
         asked = solver, solver if beta_solver is None else beta_solver
+        if split.convex and split.coefficients is not None and all(map(is_auto, asked)):
+            _refuse_unused({FAST, GENERAL}, keyed)
+            only = make(route(GENERAL), accuracy, keyed, bare)
+            only.automatic = not bare
+            return cls(only, only)
         first, reason = choose(asked[0], split, True, bare)
         second, reasons = first, {"weight step": reason}
         if split.coefficients is not None:
@@ -142,9 +148,16 @@ class Solvers:
         made = make(first, accuracy, keyed, bare)
         other = made if first.name == second.name else make(second, accuracy, keyed, bare)
         other.work = made.work  # one record serves both
-        if isinstance(other, ConicSolver):
-            other.only_models = is_auto(asked[1]) and not bare
+        for each, choice in zip((made, other), asked):
+            if isinstance(each, ConicSolver):
+                each.automatic = is_auto(choice) and not bare
         return cls(made, other, None, {step: why for step, why in reasons.items() if why})
+
+    @property
+    def conic(self) -> bool:
+        """Whether one conic solver has all the work, which can then be a convex problem as one."""
+        is_one = self.whole is None and self.weights is self.coefficients
+        return is_one and type(self.weights) is ConicSolver
 
     @property
     def name(self) -> str:

@@ -1,4 +1,4 @@
-"""A weight step in weights that average 1, which is what solvers' absolute tolerances suit."""
+"""A step in unknowns of order 1, which is what solvers' absolute tolerances suit."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import cvxpy as cp
 from cvxpy.atoms.affine.sum import Sum
 
 from ..autodiff import substitute, summands
-from ..steps import StepProblem, WeightProblem, read_dual
+from ..common import dense
+from ..steps import BetaProblem, StepProblem, WeightProblem, read_dual
 
 
 class UnitWeights:
@@ -48,7 +49,8 @@ class UnitWeights:
 
     def begin(self) -> None:
         centre = self._step.step.centre
-        self.W.value, self.w.value = centre, centre / self._units  # the moments follow W
+        self.W.save_value(centre)  # the moments follow W
+        self.w.value = centre / self._units
 
     def finish(self) -> None:
         self.W.save_value(self._units * self.w.value)
@@ -71,4 +73,41 @@ class Rescaled:
         """Write the solved problem's answer to the step."""
         self._weights.finish()
         duals = {name: read_dual(each) for name, each in self.problem.named.items()}
+        self._step.record(self.problem.status, duals, self.problem.solver_stats)
+
+
+class Restated:
+    """Any step, with each variable, each atom's argument and each constraint of order 1.
+
+    ``"auto"`` and the certificate use this, so that their results do not depend on the units.
+    """
+
+    def __init__(self, step: StepProblem) -> None:
+        self._step, scales, factor = step, step.split.scales, self.factor_for(step)
+        self._new = scales.stand_ins()
+        pairs = {name: scales.restated_constraint(x, self._new) for name, x in step.named.items()}
+        for name, cone in step.cones.items() if isinstance(step, BetaProblem) else ():
+            length = scales.restated(cp.norm(cone.vector), self._new) / cone.radius.value
+            pairs[name] = length <= 1, cone.rate / cone.radius.value  # its square is harder
+        self._rates = {name: rate / factor for name, (_, rate) in pairs.items()}
+        objective = factor * scales.restated(step.objective.expr, self._new)
+        self.problem = StepProblem(objective, {name: pair[0] for name, pair in pairs.items()})
+        self.problem.kind = step.kind
+
+    @staticmethod
+    def factor_for(step: StepProblem) -> float:
+        """The power of ten that brings the objective nearest to the size that suits a solver."""
+        return 10.0 ** round(math.log10(step.magnitude / (step.scale * step.objective_factor)))
+
+    def begin(self) -> StepProblem:
+        if isinstance(self._step, WeightProblem):
+            self._step.split.W.save_value(self._step.step.centre)  # the moments follow W
+        return self.problem
+
+    def finish(self) -> None:
+        used = {variable.id for variable in self._step.variables()}
+        for variable, stand_in in zip(self._step.split.scales.variables, self._new):
+            if variable.id in used:
+                variable.save_value(dense(stand_in.value))
+        duals = {name: read_dual(x, self._rates[name]) for name, x in self.problem.named.items()}
         self._step.record(self.problem.status, duals, self.problem.solver_stats)

@@ -55,6 +55,7 @@ _PROFILES = {
         lambda result: (result.r_prim, result.r_dual),
         rescale=False,
         interior_point=True,
+        retries=({"max_step_fraction": 0.9},),
     ),
     "ECOS": Profile(
         lambda e: (

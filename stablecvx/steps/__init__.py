@@ -3,8 +3,9 @@
 Nothing here knows about DWR or CRLR. These names are for the other packages, not for users.
 """
 
-from ._beta_problem import BetaProblem, ModelProblem
+from ._beta_problem import BetaProblem, ModelProblem, WholeProblem
 from ._conditions import Conditions
+from ._gauge import FEASIBILITY, NEARLY_FEASIBLE, Gauge
 from ._multipliers import NEAR_LINEAR, box_multipliers, fit_multipliers, solve_normal_equations
 from ._newton import (
     ModelSolver,
@@ -17,8 +18,9 @@ from ._newton import (
 from ._problem import Cone, StepProblem, read_dual, write_dual
 from ._protocol import WORK_COLUMNS, Solver, StepSolver, WholeSolver, Work
 from ._reader import Reader, name_constraints, read_problem
+from ._scales import draws
+from ._spellings import fold
 from ._split import Coefficients, Limit, LinearConstraint, Multipliers, Point, Split, unused_name
 from ._step_duals import record_link_duals, record_weights
-from ._violation import FEASIBILITY, excess, relative_excess, sides, violation_of
 from ._weight_problem import WeightProblem, standard_basis, states_factors
 from ._weight_step import StepSolution, WeightStep

@@ -1,4 +1,4 @@
-"""The β-step, which is what is left of a split when W is fixed, and Newton's model of it."""
+"""The β-step, which is what is left when W is fixed; Newton's model of it; and a convex whole."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..autodiff import flatten, swap
-from ..common import Array
+from ..autodiff import add_up, flatten, summands, variable_ids
+from ..common import Array, dense
 from ..losses import Model
 from ._problem import Cone, Scaling, StepProblem, read_dual
-from ._split import Coefficients, Split
+from ._split import Coefficients, Point, Split, unused_name
 from ._weight_step import StepSolution
 
 #: A solver's tolerance on the objective is absolute near 0, and its error in β is the square root
@@ -56,7 +56,7 @@ class BetaProblem(StepProblem):
 
     def load(self, W: Array, scale: float) -> None:
         """``scale`` is the objective's order of magnitude."""
-        self.W = W
+        self.W, self.scale = W, scale
         for parameter, tape in self._fixed:
             parameter.value = parameter.project(tape.value([W]))
         if self.scalings:
@@ -71,6 +71,29 @@ class BetaProblem(StepProblem):
         return StepSolution(flatten(values).astype(float), duals)
 
 
+class WholeProblem(StepProblem):
+    """A problem that is convex in all its variables together. ``scale`` is its objective's size."""
+
+    kind = "convex problem"
+    magnitude = _MAGNITUDE
+
+    def __init__(self, split: Split, scale: float) -> None:
+        assert split.problem is not None
+        self.split, self.scale, self.loaded, goal = split, scale, [], split.problem.objective
+        pieces = summands(goal.expr, -1.0 if isinstance(goal, cp.Maximize) else 1.0)
+        objective = add_up([piece for piece in pieces if variable_ids(piece[1])])
+        super().__init__(objective, split.constraints)
+
+    def answer(self) -> Point:
+        """With the dual value of each constraint, as the program states it."""
+        split, duals = self.split, {name: read_dual(each) for name, each in self.named.items()}
+        point = Point(np.clip(split.W.value, *split.box), multipliers=duals)
+        if split.coefficients is None:
+            return point
+        theta = flatten(dense(variable.value) for variable in split.coefficients.variables)
+        return split.with_theta(point, theta.astype(float))
+
+
 class ModelProblem(StepProblem):
     """A `Model` under the block's constraints. Its size does not depend on n.
 
@@ -82,36 +105,41 @@ class ModelProblem(StepProblem):
 
     def __init__(self, block: Coefficients, model: Model, scale: float) -> None:
         self.block, size = block, len(model.centre)
-        # β is `unit * b`, with b of order 1.
+        # β is `unit * b`, with b of order 1. Under other constraints each entry has its own unit.
         typical = np.minimum(math.sqrt(scale) / model.scale, self._reach(scale))
-        self._unit = unit = max(float(typical.max()), float(np.abs(model.centre).max()))
+        common = max(float(typical.max()), float(np.abs(model.centre).max()))
+        self._unit: Any = block.scales.sizes[-size:] if block.others else common
         self._z, self._b = z, b = cp.Variable(size, name="z"), cp.Variable(size, name="b")
         self._change, self._centre = cp.Parameter((size, size)), cp.Parameter(size)
         self._curvature, self._slope = cp.Parameter(size, nonneg=True), cp.Parameter(size)
         self._factor_at = cp.Parameter(nonneg=True)
         objective = self._curvature @ cp.square(z) / 2 + self._slope @ z
+        unit = float(np.max(self._unit))
+        shares = cp.multiply(self._unit / unit, b) if block.others else b  # β over the largest unit
         if block.l1.penalty:
-            objective += self._factor_at * (block.l1.penalty * unit * cp.norm1(b))
+            objective += self._factor_at * (block.l1.penalty * unit * cp.norm1(shares))
         if block.l2.penalty:
-            objective += self._factor_at * (block.l2.penalty * unit**2 * cp.sum_squares(b))
-        bounds: dict[str, Any] = {"change": b == self._centre + self._change @ z}
-        cones = {}
-        self._rates = dict.fromkeys(block.others, 1.0)
+            objective += self._factor_at * (block.l2.penalty * unit**2 * cp.sum_squares(shares))
+        link = b == self._centre + self._change @ z
+        bounds, cones = {unused_name("change", block.constraints): link}, {}
+        self._rates: dict[str, Any] = {}
         if block.l1.bounded:
-            bounds[block.l1.name] = cp.norm1(b) <= block.l1.bound / unit
+            bounds[block.l1.name] = cp.norm1(shares) <= block.l1.bound / unit
             self._rates[block.l1.name] = block.l1.rate / unit
         if block.l2.bounded:
             radius = math.sqrt(block.l2.bound)
-            bounds[block.l2.name] = cp.norm(b) <= radius / unit
-            cones[block.l2.name] = Cone(b, cp.Constant(radius / unit))
+            bounds[block.l2.name] = cp.norm(shares) <= radius / unit
+            cones[block.l2.name] = Cone(shares, cp.Constant(radius / unit))
             self._rates[block.l2.name] = block.l2.rate / (2 * radius * unit)
         variables = block.variables[block.free :]
         ends = np.cumsum([variable.size for variable in variables])
         parts = [
-            cp.reshape(unit * b[end - variable.size : end], variable.shape, order="F")
+            cp.reshape(unit * shares[end - variable.size : end], variable.shape, order="F")
             for variable, end in zip(variables, ends)
         ]
-        bounds |= {name: swap(each, variables, parts) for name, each in block.others.items()}
+        new = [*block.scales.variables[: 1 + block.free], *parts]
+        for name, constraint in block.others.items():
+            bounds[name], self._rates[name] = block.scales.restated_constraint(constraint, new)
         super().__init__(objective, bounds, cones)
         self.load(model, scale)
 
@@ -123,11 +151,13 @@ class ModelProblem(StepProblem):
     def load(self, model: Model, scale: float) -> None:
         self.model, self._weight = model, self.magnitude / scale
         root = np.vstack([model.root, math.sqrt(_NULL_CURVATURE) * model.null]) / math.sqrt(scale)
-        metric = np.vstack([root, np.eye(len(model.centre)) / self._reach(scale)])
+        reach = np.minimum(self._reach(scale), self._unit if self.block.others else math.inf)
+        metric = np.vstack([root, np.eye(len(model.centre)) / reach])
         change = np.linalg.inv(np.linalg.qr(metric, mode="r"))
         _, singular, rotation = np.linalg.svd(root @ change)
         self._in_beta = change = change @ rotation.T
-        self._change.value, self._centre.value = change / self._unit, model.centre / self._unit
+        self._change.value = (change.T / self._unit).T
+        self._centre.value = model.centre / self._unit
         self._curvature.value = self.magnitude * singular**2
         self._slope.value = self._weight * model.target @ (model.root @ change)
         self._factor_at.value = self._weight

@@ -2,40 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import cvxpy as cp
 
 from ..autodiff import Node, add_up, quote, summands, variable_ids
 from ..losses import Ball, Loss
 from ..moments import Passes
-from ..terms import Counts
 from ._norms import Norm, Pieces, as_norm, is_scalar_bound, left_side
+from ._outside import advice, culprit
+from ._scales import Scales
 from ._split import Coefficients
 
 
 class CoefficientReader:
     """Keeps the last loss, which a fit reads again each time that a bound is chosen."""
 
-    def __init__(self, W: cp.Variable, counts: Counts, passes: Passes) -> None:
-        self.W, self._counts, self._passes = W, counts, passes
+    def __init__(self, W: cp.Variable, passes: Passes) -> None:
+        self.W, self._passes = W, passes
         self._losses: dict[object, tuple[Loss, bool]] = {}
 
     def read(
         self,
-        variables: list[cp.Variable],
+        scales: Scales,
+        free: int,
         pieces: Pieces,
         constraints: dict[str, Node],
         sign: float,
-        unit: float,
+        box: tuple[Any, Any],
     ) -> Coefficients:
         """``pieces`` are the parts of the objective that involve the variables, times ``sign``."""
-        penalised = [node for _, node in pieces if self.W.id not in variable_ids(node)]
-        held = set().union(*map(variable_ids, [*constraints.values(), *penalised]))
-        intercept = [x for x in variables if not x.shape and x.id not in held][:1]
-        rest = [x for x in variables if not any(x is free for free in intercept)]
-        beta = rest[0] if len(rest) == 1 else None
+        variables = tuple(scales.variables[1:])
+        beta = variables[-1] if len(variables) == free + 1 else None
         balls: dict[float, Ball] = {1: Ball(), 2: Ball()}
         others, in_loss = {}, []
         for name, constraint in constraints.items():
@@ -53,34 +52,44 @@ class CoefficientReader:
                 balls[norm.order] = replace(ball, penalty=penalty)
             elif factor:
                 in_loss.append((factor, node))
-        ordered = (*intercept, *rest)
-        loss, nonnegative = self._loss(in_loss, ordered, len(intercept), sign)
-        held_by = balls[1], balls[2], constraints, others
-        free = len(intercept)
-        return Coefficients(ordered, free, loss, nonnegative, unit, self._counts, *held_by)
-
-    def _loss(
-        self, pieces: Pieces, variables: Sequence[cp.Variable], free: int, sign: float
-    ) -> tuple[Loss, bool]:
-        """The loss, and whether it is never negative."""
-        key = (*((factor, id(node)) for factor, node in pieces), *(x.id for x in variables))
+        key = (*((factor, id(node)) for factor, node in in_loss), *(x.id for x in variables))
         if key not in self._losses:
-            loss = Loss(add_up(pieces), self.W, variables, free, self._passes)
-            in_theta = loss.with_weights_fixed()[0]
-            if not in_theta.is_convex() or not (
-                loss.rows is not None or loss.with_theta_fixed()[0].is_convex()
-            ):
-                block = "the weights" if in_theta.is_convex() else "the other variables"
-                fixed = "the other variables" if in_theta.is_convex() else "the weights"
-                stated = add_up([(sign * factor, node) for factor, node in pieces])
-                raise ValueError(
-                    f"The objective {quote(stated)} is not {'convex' if sign > 0 else 'concave'} "
-                    f"in {block} by the DCP rules, even with {fixed} fixed."
-                    + " A maximisation needs a concave objective."
-                    * (sign < 0)
-                )
-            self._losses = {key: (loss, in_theta.is_nonneg())}
-        return self._losses[key]
+            loss = Loss(
+                add_up(in_loss), self.W, variables, free, self._passes, box, scales.of_theta
+            )
+            self._losses = {key: (loss, _checked(loss, sign).is_nonneg())}
+        loss, nonnegative = self._losses[key]
+        return Coefficients(
+            variables, free, loss, nonnegative, scales, balls[1], balls[2], constraints, others
+        )
+
+
+def intercept_first(
+    variables: list[cp.Variable], W: cp.Variable, pieces: Pieces, constraints: list[Node]
+) -> tuple[list[cp.Variable], int]:
+    """Those but W, starting with any scalar that nothing holds; and whether there is one."""
+    penalised = [node for _, node in pieces if W.id not in variable_ids(node)]
+    held = set().union(*map(variable_ids, [*constraints, *penalised]))
+    intercept = [x for x in variables if not x.shape and x.id not in held][:1]
+    rest = [x for x in variables if not any(x is other for other in (W, *intercept))]
+    return intercept + rest, len(intercept)
+
+
+def _checked(loss: Loss, sign: float) -> Node:
+    """The loss with the weights fixed. It must be convex in each block."""
+    blocks = ["the other variables", "the weights"]
+    tested = in_theta = loss.with_weights_fixed()[0]
+    if in_theta.is_convex() and loss.rows is None:
+        tested, blocks = loss.with_theta_fixed()[0], blocks[::-1]
+    if tested.is_convex():
+        return in_theta
+    part = culprit(loss.expression, tested)
+    raise ValueError(
+        f"In the objective, {quote(part)} is not {'convex' if sign > 0 else 'concave'} in "
+        f"{blocks[0]} by the DCP rules, even with {blocks[1]} fixed.{advice(part)}"
+        + " A maximisation needs a concave objective."
+        * (sign < 0)
+    )
 
 
 def _is_ball(norm: Norm, beta: cp.Variable | None) -> bool:

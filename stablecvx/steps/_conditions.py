@@ -87,7 +87,8 @@ class Conditions:
             if isinstance(source, LinearConstraint):
                 found[source.name] = source.shaped(own)
             else:
-                found[source.name] = own if source.equality else part.rate * float(own.sum())
+                is_vector = source.equality or source.to_dual is not None
+                found[source.name] = part.rate * (own if is_vector else float(own.sum()))
         return found
 
 
@@ -114,10 +115,11 @@ def _of_entries(limit: Limit, term: SquaredNorm, moments: Array, tightness: floa
     if limit.equality:
         return _Part(residual, lambda mask: term.jacobian(moments, mask), 1.0, resolution)
     radius = math.sqrt(limit.bound)
+    signs = np.ones(len(residual)) if term.one_sided else np.sign(residual)
 
     def normals(mask: Array) -> Array:
-        return np.sign(residual[mask])[:, None] * term.jacobian(moments, mask)
+        return signs[mask, None] * term.jacobian(moments, mask)
 
     if term.order == math.inf:
         resolution = max(radius, _SMALL_RESIDUAL * resolution)
-    return _Part(np.abs(residual) - radius, normals, radius / 2, resolution, 1 / (2 * radius))
+    return _Part(signs * residual - radius, normals, radius / 2, resolution, 1 / (2 * radius))

@@ -11,12 +11,11 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.problems.problem import SolverStats
 
-from ..autodiff import unflatten
 from ..common import SUM_ERROR, Array
 from ..losses import Expansion, Metric, Model, solve_within_balls, step_on_sphere
-from ._protocol import Solver, Work
+from ._gauge import NEARLY_FEASIBLE
+from ._protocol import Solver
 from ._split import Coefficients, Multipliers, Point, Split
-from ._violation import excess
 from ._weight_step import StepSolution
 
 #: Minimises a model within the block's constraints, given the objective's order of magnitude.
@@ -27,8 +26,6 @@ _MOST_MODELS = 200
 _SETTLED = 1e-7
 #: A β this close to the surface of a ball, relatively, is meant to be on it.
 _ON_BALL = 1e-7
-#: A violation above this is more than a solver leaves in a model's minimiser.
-_OUTSIDE = 1e-9
 #: The damping is divided by this after each full step, and is multiplied by it after a short one.
 _DAMPING_FACTOR = 10.0
 #: Weights below this fraction of a uniform one are an interior-point solver's zeros.
@@ -51,25 +48,28 @@ def newton(
     precision: float = 0.0,
     general: ModelSolver | None = None,
     direct: bool = True,
-    work: Work | None = None,
+    count: Callable[[], None] = lambda: None,
 ) -> Point:
-    """The point with the best θ for its weights. `minimise_model` explains the two solvers."""
+    """The point with the best θ for its weights. `minimise_model` explains the two solvers.
+
+    ``count`` is called for each model.
+    """
     block = split.coefficients
     assert block is not None
     # A θ just outside the constraints may be lower than any inside, so it is not to be kept.
-    cold = point.theta is None or _violation(block, point.theta) > _OUTSIDE
+    cold = point.theta is None or block.excess(point.theta) > NEARLY_FEASIBLE
     if point.theta is None or point.loss is None:
         start = np.zeros(block.size) if point.theta is None else point.theta
         point = split.with_theta(point, start)
     damping = 1.0 if cold else 0.0
     for _ in range(_MOST_MODELS):
         assert point.theta is not None
-        value, scale = split.objective(point), split.scale(point)
+        # At a cold start the rows' losses may all be equal, which says nothing of the scale.
+        value, scale = split.objective(point), (split.magnitude if cold else split.scale)(point)
         expansion = block.loss.expand(point.W, point.theta, damping)
         found = minimise_model(block, expansion, scale, general, direct)
         del expansion
-        if work is not None:
-            work.iterations += 1
+        count()
         if not (found.metric.holds(scale) or damping):
             damping = 1.0
             continue
@@ -81,8 +81,11 @@ def newton(
             break
         point, gained = trial, value - split.objective(trial)
         # A quadratic loss takes one model, and from a cold start another to remove its rounding.
-        settled = block.loss.quadratic or (size == 1 and gained <= max(_SETTLED, precision) * scale)
-        if not cold and (settled or 0 <= 10 * (value - gained) < block.floor(value - gained)):
+        little = max(_SETTLED, precision) * scale + split.noise(point)
+        settled = block.loss.quadratic or (size == 1 and gained <= little)
+        if not cold and (
+            settled or 0 <= 10 * (value - gained) <= block.floor(point, value - gained)
+        ):
             break
         cold = False
         damping = damping / _DAMPING_FACTOR if size == 1 else min(max(damping, size) * 2, 1.0)
@@ -133,17 +136,11 @@ def minimise_model(
     if direct:
         beta, multipliers = solve_within_balls(l1, l2, model)
         multipliers = dict.fromkeys(block.others, 0.0) | multipliers
-    if not direct or _violation(block, model.complete(beta)) > SUM_ERROR:
+    if not direct or block.excess(model.complete(beta)) > SUM_ERROR:
         assert general is not None
         found = general(block, model, scale)
         beta, multipliers = found.x, found.multipliers
     return Minimum(model.complete(onto_balls(block, beta)), multipliers, model)
-
-
-def _violation(block: Coefficients, theta: Array) -> float:
-    """Of the constraints other than the balls."""
-    values = unflatten(theta, block.variables) if block.others else []
-    return max((excess(each, block.variables, values) for each in block.others.values()), default=0)
 
 
 def onto_balls(block: Coefficients, beta: Array) -> Array:

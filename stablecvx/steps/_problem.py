@@ -15,6 +15,8 @@ from cvxpy.reductions.solution import Solution
 
 from ..autodiff import Node, describe
 from ..common import warn
+from ._gauge import Gauge
+from ._split import Split
 
 #: CVXPY's memory for compiling parameters can grow with their size times the problem's. So with
 #: more entries than this they are compiled as constants, anew for each solve.
@@ -53,6 +55,9 @@ class StepProblem(cp.Problem):
     kind = "step"
     #: The size of the objective that solvers work best with.
     magnitude: float = 1.0
+    #: The split that it is a step of, and the objective's order of magnitude.
+    split: Split
+    scale: float
     #: The parameters' values as they were set, to tell whether a user has changed them.
     loaded: list[tuple[cp.Parameter, Any]]
 
@@ -68,7 +73,8 @@ class StepProblem(cp.Problem):
         self.named, self.cones, self._names = dict(named), dict(cones or {}), names
         #: By constraint name; the objective's is under None.
         self.scalings = dict(scalings or {})
-        #: What the last solver returned, before CVXPY read it.
+        #: What the last solver was given, and what it returned before CVXPY read it.
+        self.data: Any = None
         self.raw_result: Any = None
         self._statistics: SolverStats | None = None
         self._failure: str | None = None
@@ -91,7 +97,9 @@ class StepProblem(cp.Problem):
         **options: Any,
     ) -> Any:
         ignore_dpp = ignore_dpp or not (enforce_dpp or self.compiles_once)
-        return super().get_problem_data(solver, gp, enforce_dpp, ignore_dpp, *arguments, **options)
+        found = super().get_problem_data(solver, gp, enforce_dpp, ignore_dpp, *arguments, **options)
+        self.data = found[0]
+        return found
 
     @contextmanager
     def equilibrated(self) -> Iterator[None]:
@@ -115,6 +123,25 @@ class StepProblem(cp.Problem):
                 for dual in constraint.dual_variables:
                     dual.save_value(None if dual.value is None else dual.value * factor)
             self.record(self.status, {}, self._statistics)
+
+    def violation(self) -> float:
+        """The largest relative violation of its constraints, at its variables' values."""
+        variables, worst = self.variables(), 0.0
+        values = [np.asarray(variable.value) for variable in variables]
+        for name, constraint in self.named.items():
+            gauge = Gauge(constraint, variables)
+            gauge.size = self._size_of(name, gauge.sides(values))
+            worst = max(worst, gauge.excess(values))
+        return worst
+
+    def _size_of(self, name: str, sides: list[Any]) -> Any:
+        """The program's own constraints are measured as a certificate would measure them."""
+        split, limit = self.split, self.split.limit(name)
+        if limit is not None and limit.equality:
+            return limit.natural_size
+        if limit is None and name in split.constraints:
+            return np.min(split.gauge(name, split.uniform()).size)
+        return max(np.abs(side).max() for side in sides) or 1.0
 
     @property
     def edited(self) -> bool:
@@ -195,12 +222,12 @@ class StepProblem(cp.Problem):
         return "\n".join(lines)
 
 
-def read_dual(constraint: cp.Constraint, factor: float = 1.0) -> Any:
+def read_dual(constraint: cp.Constraint, factor: Any = 1.0) -> Any:
     """A number for a scalar constraint, else an array; a list of those for a cone with parts."""
     parts = []
     for dual in constraint.dual_variables:
         value = np.full(dual.shape, np.nan) if dual.value is None else np.asarray(dual.value)
-        parts.append(factor * (value.item() if value.size == 1 else value))
+        parts.append((factor * value).item() if value.size == 1 else factor * value)
     return parts[0] if len(parts) == 1 else parts
 
 

@@ -32,9 +32,18 @@ class Work:
     iterations: int = 0
     qps: int = 0
     retries: int = 0
+    #: The package's help: Newton steps in β after a generic solver, and corrections of W.
+    newton_steps: int = 0
+    corrections: int = 0
     primal_residual: float = math.nan
     dual_residual: float = math.nan
     settings: dict[str, Any] = field(default_factory=dict)
+
+    def count_iteration(self) -> None:
+        self.iterations += 1
+
+    def count_newton_step(self) -> None:
+        self.newton_steps += 1
 
     def report(self, primal: float, dual: float) -> None:
         self.primal_residual = _larger(self.primal_residual, primal)

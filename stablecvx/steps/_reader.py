@@ -1,7 +1,8 @@
 """Read a CVXPY problem as a split, or say why it is outside the family.
 
 The objective is convex in W with the other variables fixed, and convex in those with W fixed. Each
-constraint is on one block. It is DCP, or it bounds the norm of a smooth function of W.
+constraint is on one block, and is DCP in that block or in smooth functions of W. A problem that is
+convex as a whole may be anything.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -18,12 +20,14 @@ from ..autodiff import (
     Node,
     Tape,
     add_up,
+    domain_of,
     first_kink,
     quote,
     scalar_value,
     substitute,
     summands,
     variable_ids,
+    walk,
 )
 from ..common import SUM_ERROR, Array
 from ..errors import InfeasibleBoundsError
@@ -38,11 +42,17 @@ from ..terms import (
     Term,
     balance_term,
 )
-from ._coefficients import CoefficientReader
+from ._coefficients import CoefficientReader, intercept_first
+from ._composite import composite_limit
+from ._gauge import Gauge
 from ._norms import Pieces, as_norm, is_scalar_bound, left_side
-from ._split import Limit, LinearConstraint, Split, unused_name
+from ._outside import advice, check_numbers, check_variables, coupling, culprit
+from ._scales import Scales
+from ._spellings import entries_of, is_smooth, with_two_sides
+from ._split import Limit, LinearConstraint, Split, box_of, unused_name
 
-_NOT_CONTINUOUS = ("boolean", "integer", "complex", "imag", "hermitian")
+#: Without a constraint on their total, equal weights are tried at these levels.
+_LEVELS = 2.0 ** np.arange(-40, 41)
 
 
 def name_constraints(constraints: Sequence[cp.Constraint]) -> dict[str, cp.Constraint]:
@@ -57,6 +67,8 @@ def name_constraints(constraints: Sequence[cp.Constraint]) -> dict[str, cp.Const
 def read_problem(problem: cp.Problem, W: cp.Variable, reader: Reader | None = None) -> Split:
     if not isinstance(problem, cp.Problem):
         raise ValueError(f"problem must be a cvxpy.Problem; got a {type(problem).__name__}.")
+    if not (reader and reader.has_read):  # a program has checked its own data, and read it
+        check_numbers(problem)
     split = (reader or Reader(W)).read(problem.objective, name_constraints(problem.constraints))
     return replace(split, problem=problem)
 
@@ -76,48 +88,73 @@ class Reader:
             raise ValueError(f"The weights must be a CVXPY Variable of shape (n,); got {found}.")
         self.W, self._unit, self._counts = W, unit, Counts(W.size, counts)
         self.has_read, self._fixed_total, self._passes = False, False, Passes()
-        self._coefficients = CoefficientReader(W, self._counts, self._passes)
+        self._coefficients = CoefficientReader(W, self._passes)
         self._terms: dict[object, tuple[Pieces, Term, bool]] = {}
         self._affine: dict[int, tuple[Node, Affine]] = {}
+        self._domains: dict[int, tuple[Node, list[Node]]] = {}
 
     def read(
         self, objective: cp.Minimize | cp.Maximize, constraints: Mapping[str, cp.Constraint]
     ) -> Split:
         W, everything = self.W, [objective, *constraints.values()]
         variables = list({x.id: x for node in everything for x in node.variables()}.values())
-        _check_variables(W, variables)
-        constraints = _with_domains(constraints, W, variables)
-        others, on_theta = self._sort({k: _frozen(c) for k, c in constraints.items()})
+        check_variables(W, variables)
+        goal = _frozen(objective.expr)
+        constraints = {name: with_two_sides(_frozen(each)) for name, each in constraints.items()}
+        constraints = self._with_domains(constraints, goal, variables)
+        convex = type(objective)(goal).is_dcp() and all(x.is_dcp() for x in constraints.values())
+        others, on_theta, coupled = self._sort(constraints, convex)
         linear = [found for pair in others.items() if (found := self._linear(*pair))]
+        if not (W.is_nonneg() or np.min(box_of(linear, W.size, -np.inf)[0]) >= 0):
+            raise ValueError(
+                f"The weights {quote(W)} may be negative. Declare them with nonneg=True, or add "
+                "the constraint that they are at least 0."
+            )
+        unit, self.has_read = self._read_total(linear, others), True
         for each in linear:
             del others[each.name]
-        unit, self.has_read = self._read_total(linear, others), True
         limits = [limit for pair in others.items() if (limit := self._limit(*pair))]
         for limit in limits:
             del others[limit.name]
 
         sign = -1.0 if isinstance(objective, cp.Maximize) else 1.0
-        pieces = summands(_frozen(objective.expr), sign)
+        pieces = summands(goal, sign)
         constant = sum(f * node.value.item() for f, node in pieces if not variable_ids(node))
         on_weights = [(f, node) for f, node in pieces if f and variable_ids(node) == {W.id}]
         for index, group in enumerate(_penalty_groups(on_weights)):
             limits.append(self._penalty(unused_name(f"penalty{index}", constraints), group))
-        block = None
-        if rest := [variable for variable in variables if variable is not W]:
+        rest, free = intercept_first(variables, W, pieces, [*on_theta.values(), *coupled.values()])
+        uniform, block = partial(self._counts.uniform, unit), None
+        scales = Scales([W, *rest], uniform, goal, list(constraints.values()))
+        if rest:
             in_loss = [piece for piece in pieces if variable_ids(piece[1]) - {W.id}]
-            block = self._coefficients.read(rest, in_loss, on_theta, sign, unit)
+            box = box_of(linear, W.size)
+            block = self._coefficients.read(scales, free, in_loss, on_theta, sign, box)
         held = tuple(limit for limit in limits if limit.bounded or limit.penalty)
         parts = held, tuple(linear), others, block, constraints, constant
-        split = Split(W, unit, self._counts, *parts)
-        if not (W.is_nonneg() or _keeps_nonnegative(split)):
-            raise ValueError(
-                f"The weights {quote(W)} may be negative. Declare them with nonneg=True, or add "
-                "the constraint that they are at least 0."
-            )
-        return split
+        return Split(W, unit, self._counts, scales, *parts, self._fixed_total, coupled, convex)
 
-    def _sort(self, constraints: Mapping[str, Node]) -> tuple[dict[str, Node], dict[str, Node]]:
-        on_weights, on_theta = {}, {}
+    def _with_domains(
+        self, constraints: dict[str, Node], goal: Node, variables: Sequence[cp.Variable]
+    ) -> dict[str, Node]:
+        """Add the constraints that the variables' attributes and the atoms' domains stand for."""
+        found = [
+            (f"{variable.name()} domain{index}", constraint)
+            for variable in variables
+            if variable is not self.W or variable.attributes["bounds"] is not None
+            for index, constraint in enumerate(variable.domain)
+        ]
+        for side in [goal, *(side for each in constraints.values() for side in each.args)]:
+            if id(side) not in self._domains:
+                self._domains[id(side)] = side, _domains_in(side, self.W)
+            found += [("domain", each) for each in self._domains[id(side)][1]]
+        for name, constraint in found:
+            constraints[unused_name(name, constraints)] = constraint
+        return constraints
+
+    def _sort(self, constraints: Mapping[str, Node], convex: bool) -> list[dict[str, Node]]:
+        """Those on the weights, those on the other variables, and those on both."""
+        on_weights, on_theta, coupled = blocks = [dict[str, Node]() for _ in range(3)]
         for name, constraint in constraints.items():
             ids = variable_ids(constraint)
             if not ids:
@@ -125,18 +162,14 @@ class Reader:
                     raise InfeasibleBoundsError(f"{name}, {quote(constraint)}, is false.", {})
             elif ids == {self.W.id}:
                 on_weights[name] = constraint
-            elif self.W.id in ids:
-                raise ValueError(
-                    f"The constraint {quote(constraint)} couples the weights with the other "
-                    "variables. Each constraint must be on W alone or on beta alone."
-                )
+            elif self.W.id in ids and not convex:
+                raise coupling(constraint, self.W)
             elif constraint.is_dcp():
-                on_theta[name] = constraint
+                (coupled if self.W.id in ids else on_theta)[name] = constraint
             else:
-                raise ValueError(
-                    f"The constraint {quote(constraint)} is not convex by the DCP rules."
-                )
-        return on_weights, on_theta
+                part = culprit(constraint)
+                raise ValueError(f"{quote(part)} is not convex by the DCP rules.{advice(part)}")
+        return blocks
 
     def _as_affine(self, expression: Node) -> Affine:
         if id(expression) not in self._affine:
@@ -144,16 +177,17 @@ class Reader:
         return self._affine[id(expression)][1]
 
     def _linear(self, name: str, constraint: Node) -> LinearConstraint | None:
-        if not (isinstance(constraint, Inequality | Equality) and constraint.expr.is_affine()):
-            return None
-        affine = self._as_affine(constraint.expr)
-        return LinearConstraint(name, constraint, affine, isinstance(constraint, Equality))
+        entries = entries_of(constraint, lambda node: node.is_affine())
+        if entries is None or (entries.size == 2 and constraint.size == 1):
+            return None  # an interval for one number is read as a norm
+        rows = constraint if entries is constraint.expr else entries <= 0
+        return LinearConstraint(name, rows, self._as_affine(entries), isinstance(rows, Equality))
 
     def _read_total(self, linear: Sequence[LinearConstraint], others: Mapping[str, Node]) -> float:
         """The mean of uniform weights. This also notes whether their total is fixed.
 
         That mean is the level at which equal weights meet the constraint on their total. Failing
-        that, it is the level that meets one on a group's total, or else it is 1.
+        that, it is the level that meets one on a group's total, or the highest that is feasible.
         """
         rows = [(each.affine, each.equality) for each in linear]
         for constraint in filter(is_scalar_bound, others.values()):
@@ -163,11 +197,21 @@ class Reader:
                 rows.insert(0, (self._as_affine(norm.vector), bound == 0))
         rows = [(row, equal) for row, equal in rows if row.level and (equal or row.is_total)]
         rows.sort(key=lambda pair: (not pair[0].is_total, not pair[1]))
-        level = (rows[0][0].level if rows else None) or 1.0
+        level = (rows[0][0].level if rows else self._unit or self._highest_level(others)) or 1.0
         unit = self._unit = self._unit or (1.0 if math.isclose(level, 1) else level)
         usual = math.isclose(level, unit, rel_tol=SUM_ERROR)
         self._fixed_total = bool(rows) and rows[0][0].is_total and rows[0][1] and usual
         return unit
+
+    def _highest_level(self, constraints: Mapping[str, Node]) -> float:
+        gauges = [Gauge(each, [self.W]) for each in constraints.values() if each.is_dcp()]
+
+        def is_feasible(level: float) -> bool:
+            return all(gauge.excess([self._counts.uniform(level)]) <= 0 for gauge in gauges)
+
+        feasible = list(filter(is_feasible, _LEVELS.tolist())) or [1.0]
+        unbounded = feasible[-1] == _LEVELS[-1]
+        return max(feasible[0], 1.0) if unbounded else feasible[-1]
 
     def _limit(self, name: str, constraint: Node) -> Limit | None:
         if is_scalar_bound(constraint):
@@ -175,29 +219,25 @@ class Reader:
             if (found := self._term(pieces)) is not None:
                 term, rooted = found
                 if bound < 0 and not isinstance(term, ConvexTerm):
-                    message = (
-                        f"No weights meet {name}, {quote(constraint)}: a norm is never negative."
-                    )
-                    raise InfeasibleBoundsError(message, {})
+                    message = f"No weights meet {name}, {quote(constraint)}"
+                    raise InfeasibleBoundsError(f"{message}: a norm is never negative.", {})
                 if rooted:
                     return Limit(name, term, bound**2, rooted=True)
                 whole = scalar_value(constraint.args[1]) == bound
                 return Limit(name, term, bound, expression=constraint.args[0] if whole else None)
-        if not constraint.is_dcp():
-            raise ValueError(
-                f"The constraint {quote(constraint)} is not convex by the DCP rules, and is not an "
-                "upper bound on the sum_squares or the norm of a smooth function of the weights."
-            )
-        return None
+        if constraint.is_dcp():
+            return None
+        unit = self._unit or 1.0
+        return composite_limit(name, constraint, self.W, unit, self._counts, self._passes)
 
     def _penalty(self, name: str, pieces: Pieces) -> Limit:
         factor, node = pieces[0]
         found = self._term([(each / abs(factor), node) for each, node in pieces], penalty=True)
         if found is None:
             raise ValueError(
-                f"The objective's term {quote(node)} is not "
+                f"The objective's term {quote(part := culprit(node))} is not "
                 f"{'convex' if factor > 0 else 'concave'} in the weights by the DCP rules, and is "
-                "not a penalty on the sum_squares of a smooth function of them."
+                f"not a penalty on the sum_squares of a smooth function of them.{advice(part)}"
             )
         whole = len(pieces) == 1 and factor > 0
         return Limit(name, found[0], penalty=abs(factor), expression=node if whole else None)
@@ -224,13 +264,8 @@ class Reader:
                 smooth, norm = first_kink(expression, [W]) is None, None
                 tape, uniform = Tape(expression, [W]), self._counts.uniform(unit)
                 term = ConvexTerm(expression, tape, smooth=smooth, uniform=uniform)
-            elif norm is None:
+            elif norm is None or not is_smooth(norm.inner):
                 return None
-            elif (kink := first_kink(norm.inner, [W])) is not None:
-                raise ValueError(
-                    f"{quote(kink)} is not smooth, so the norm of {quote(norm.inner)} cannot be "
-                    "linearised; nor is that norm convex by the DCP rules."
-                )
             else:
                 stated = StatedNorm(norm.inner, W, unit, self._counts, norm.order)
                 term = balance_term(stated, self._passes, self._fixed_total)
@@ -249,29 +284,13 @@ class Reader:
         return float(sizes[0]) if np.ptp(sizes) <= SUM_ERROR * sizes[0] else None
 
 
-def _check_variables(W: cp.Variable, variables: Sequence[cp.Variable]) -> None:
-    if not any(variable is W for variable in variables):
-        listed = ", ".join(map(quote, variables)) or "none"
-        raise ValueError(
-            f"The weights {quote(W)} are not in the problem; its variables are {listed}."
-        )
-    for variable in variables:
-        if kind := next((name for name in _NOT_CONTINUOUS if variable.attributes[name]), None):
-            raise ValueError(
-                f"The variable {quote(variable)} is {kind}; it must be real and continuous."
-            )
-
-
-def _with_domains(
-    constraints: Mapping[str, cp.Constraint], W: cp.Variable, variables: Sequence[cp.Variable]
-) -> dict[str, cp.Constraint]:
-    """Add the constraints that the variables' attributes stand for, but for ``W >= 0``."""
-    named = dict(constraints)
-    for variable in variables:
-        if variable is not W or variable.attributes["bounds"] is not None:
-            for index, constraint in enumerate(variable.domain):
-                named[unused_name(f"{variable.name()} domain{index}", named)] = constraint
-    return named
+def _domains_in(side: Node, W: cp.Variable) -> list[Node]:
+    """Where its atoms are defined. A term that is only linearised is kept inside by its values."""
+    found = [each for atom in walk(side) for each in domain_of(atom) if each.is_dcp()]
+    if not side.is_dcp():
+        found = [x for x in found if W.id not in variable_ids(x) or x.args[-1].is_affine()]
+    # An argument that is never negative needs no constraint.
+    return [x for x in found if not (isinstance(x, Inequality) and x.expr.is_nonpos())]
 
 
 def _penalty_groups(pieces: Pieces) -> list[Pieces]:
@@ -296,11 +315,3 @@ def _frozen(root: Node) -> Node:
         return cp.Constant(node.value, name=node.name())
 
     return substitute(root, constant) if root.parameters() else root
-
-
-def _keeps_nonnegative(split: Split) -> bool:
-    covered = np.zeros(split.n, dtype=bool)
-    for each in split.on_single_weights:
-        entries = each.affine.matrix.tocoo()
-        covered[entries.col[(entries.data < 0) & (each.affine.offset[entries.row] >= 0)]] = True
-    return bool(covered.all())

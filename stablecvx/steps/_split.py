@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from ..autodiff import Node, flatten, unflatten
-from ..common import SUM_ERROR, Array
+from ..common import EPS, SUM_ERROR, Array
 from ..losses import Ball, Loss, Metric
 from ..terms import (
     Affine,
     Balance,
+    ConvexTerm,
     Counts,
     Dispersion,
     LinearTerm,
@@ -25,15 +25,23 @@ from ..terms import (
     SquaredNorm,
     Term,
 )
+from ._gauge import Gauge
+from ._scales import Scales
 
 #: By name, the rate at which loosening a constraint lowers the objective.
 Multipliers = dict[str, Any]
 
 #: A prediction's rounding error is taken to be at most this many times its resolution.
 _ROUNDINGS = 8
-#: For a quadratic loss and for any other: the fraction that counts as 0 of the loss of a model with
-#: only an intercept, and the fraction of the loss at θ = 0 that rounding the data would cause.
-_NEGLIGIBLE, _DATA_ERROR = {True: 1e-11, False: 1e-8}, {True: 1e-28, False: 1e-14}
+#: Changing a loss's coefficients by this fraction is within a solver's error: first for a smooth
+#: loss, which gets Newton's method, and then for any other.
+_RESOLUTION = {True: 1e-10, False: 1e-8}
+#: The objective's scale is at least this fraction of its value, or rounding error would set it.
+_LEAST_VARIATION = 1e-7
+#: The rows that have weight are level if they differ by less than this fraction of their loss.
+_LEVEL = 1e-3
+#: With more unknowns than this, or than rows, the stated step is quicker than its models.
+_MOST_CONSTRAINED = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +49,8 @@ class Limit:
     """How a term of W is held: by ``term <= bound``, and by ``penalty * term`` in the objective.
 
     ``rooted`` says that the program bounds a norm, whose square is the term. ``expression``
-    is the part of the program that has the term's value, if there is one.
+    is the part of the program that has the term's value, if there is one. If the term is not the
+    constraint's left side, the matrix ``to_dual`` takes its multipliers to the constraint's.
     """
 
     name: str
@@ -50,6 +59,7 @@ class Limit:
     penalty: float = 0.0
     rooted: bool = False
     expression: Node | None = None
+    to_dual: Any = None
 
     @cached_property
     def bounded(self) -> bool:
@@ -63,19 +73,30 @@ class Limit:
     @cached_property
     def has_normals(self) -> bool:
         """Whether the bound is one or more smooth constraints."""
-        each_entry = isinstance(self.term, NonConvexNorm) and self.term.order == math.inf
-        return self.term.smooth or self.equality or each_entry
+        term = self.term
+        each_entry = isinstance(term, NonConvexNorm) and term.order == math.inf and not term.outer
+        return term.smooth or self.equality or each_entry
+
+    @property
+    def natural_size(self) -> float:
+        """Of a norm, against which a bound of 0 is judged."""
+        assert isinstance(self.term, SquaredNorm)
+        return self.term.natural_size
 
     def size(self, point: Point) -> float:
         """What the term's distance from its bound is relative to."""
         if isinstance(self.term, SquaredNorm):
             return self.bound
-        return max(abs(self.bound), float(np.abs(self.term.gradient(point.W)) @ point.W)) or 1.0
+        return max(abs(self.bound), self.slope(point)) or 1.0
+
+    def slope(self, point: Point) -> float:
+        """A convex term's first-order change if each weight doubled or vanished."""
+        return float(np.nan_to_num(np.abs(self.term.gradient(point.W)), posinf=0.0) @ point.W)
 
 
 @dataclass(frozen=True, eq=False)
 class LinearConstraint:
-    """``affine(W) <= 0``, or ``== 0``."""
+    """``affine(W) <= 0``, or ``== 0``. The ``constraint`` has an entry for each row."""
 
     name: str
     constraint: cp.Constraint
@@ -93,15 +114,13 @@ class Coefficients:
     """The block of all variables but W. As one vector θ, it is ``free`` intercepts and then β.
 
     ``constraints`` has all of the block's, and ``others`` those that are not one of the two balls.
-    ``unit`` is the mean of uniform weights.
     """
 
     variables: tuple[cp.Variable, ...]
     free: int
     loss: Loss
     nonnegative: bool
-    unit: float
-    counts: Counts
+    scales: Scales
     l1: Ball = Ball()
     l2: Ball = Ball()
     constraints: Mapping[str, cp.Constraint] = field(default_factory=dict)
@@ -112,34 +131,56 @@ class Coefficients:
         return sum(variable.size for variable in self.variables)
 
     @property
+    def has_small_models(self) -> bool:
+        """Whether Newton's method suits it. Under general constraints, its models are dense."""
+        most = min(self.scales.variables[0].size, _MOST_CONSTRAINED)
+        return self.loss.smooth and not (self.others and self.size > most)
+
+    @property
     def pinned(self) -> bool:
         return self.l1.bound == 0 or self.l2.bound == 0
 
-    def floor(self, objective: float) -> float:
-        """An objective that is 0 for all purposes. It is worked out only if this one is near it."""
-        if not self.nonnegative or objective > _NEGLIGIBLE[False] * self._null_loss:
-            return 0.0
-        return self._negligible
+    def excess(self, theta: Any) -> float:
+        """The largest violation of the constraints other than the balls."""
+        values: Any = [None, *unflatten(theta, self.variables)] if self.others else []
+        return self.scales.excess(self.others.values(), values)
 
-    def _unweighted(self, intercept: float) -> float:
-        theta = np.r_[[intercept] * self.free, np.zeros(self.size - self.free)]
-        return self.loss.at(theta).value(self.counts.uniform(self.unit))
+    def floor(self, point: Point, objective: float) -> float:
+        """A loss below this is 0, as far as the coefficients can be resolved.
+
+        So is one that keeps falling as they grow, once it is only rounding error beside its value
+        at 0. This takes a few evaluations, so it is 0 unless the objective is that small.
+        """
+        if not self.nonnegative or objective > _RESOLUTION[False] * self._null_loss:
+            return 0.0
+        assert point.theta is not None and point.loss is not None
+        signs, value = np.resize([1.0, -1.0, -1.0], self.size), point.loss.value(point.W)
+        sizes = np.abs(point.theta) + (0 if self.loss.smooth else self.scales.of_theta())
+        errors = _RESOLUTION[self.loss.smooth] * signs * sizes
+        floor = abs(self.loss.at(point.theta + errors).value(point.W) - value) + self.penalty(
+            errors
+        )
+        receding = self.loss.at(2 * point.theta).value(point.W) <= value
+        if isinstance(point.loss, LinearTerm):  # a solver's zeros are only tiny
+            zeros = point.W < _RESOLUTION[False] * self.scales.uniform()
+            floor += 2 * float(point.loss.losses[zeros] @ point.W[zeros])
+        return max(floor, receding * EPS * self._null_loss)
+
+    @cached_property
+    def _null_loss(self) -> float:
+        return float(np.nan_to_num(self.loss_at_zero.value(self.scales.uniform()), posinf=0.0))
+
+    @cached_property
+    def variation(self) -> float:
+        """How much the loss varies with θ. That is its scale where all rows have the same loss."""
+        W = self.scales.uniform()
+        values = [self.loss.at(flatten(sample[1:])).value(W) for sample in self.scales.samples]
+        changes = np.abs(np.diff([value for value in values if math.isfinite(value)]))
+        return float(np.median(changes)) if changes.size else math.inf
 
     @property
     def loss_at_zero(self) -> Term:
         return self.loss.at(np.zeros(self.size))
-
-    @cached_property
-    def _null_loss(self) -> float:
-        return float(np.nan_to_num(self._unweighted(0.0), posinf=0.0))
-
-    @cached_property
-    def _negligible(self) -> float:
-        null, quadratic = self._null_loss, self.loss.quadratic
-        if self.free:
-            with np.errstate(all="ignore"):
-                null = min(null, minimize_scalar(self._unweighted, tol=1e-14).fun)
-        return _NEGLIGIBLE[quadratic] * null + _DATA_ERROR[quadratic] * self._null_loss + 1e-300
 
     def stored(self) -> Array | None:
         """The variables' values, if they have them and are known to meet their constraints."""
@@ -169,8 +210,8 @@ class Point:
     model: Metric | None = None  # the last that the β-step used
     known: dict[Term, Array] = field(default_factory=dict)  # the moments computed so far
     values: dict[Term, float] = field(default_factory=dict)
-    #: Each split's objective and scale here. A changed copy of the point starts without them.
-    sizes: dict[Split, tuple[float, float]] = field(default_factory=dict, init=False)
+    #: Each split's objective, scale and magnitude here. A changed copy starts without them.
+    sizes: dict[Split, tuple[float, ...]] = field(default_factory=dict, init=False)
 
     def moments(self, term: Term) -> Array:
         if term not in self.known:
@@ -197,18 +238,23 @@ class Split:
     terms held by other ``limits``, and without ``coefficients``.
 
     ``unit`` is the mean of uniform weights. ``others`` has the convex constraints on W that are
-    neither a limit nor linear. A method for the whole ``problem`` is told its ``program``.
+    neither a limit nor linear. Only a problem that is ``convex`` as a whole may have constraints
+    that are ``coupled``. A method for the whole ``problem`` is told its ``program``.
     """
 
     W: cp.Variable
     unit: float
     counts: Counts
+    scales: Scales
     limits: tuple[Limit, ...]
     linear: tuple[LinearConstraint, ...] = ()
     others: Mapping[str, cp.Constraint] = field(default_factory=dict)
     coefficients: Coefficients | None = None
     constraints: Mapping[str, cp.Constraint] = field(default_factory=dict)
     constant: float = 0.0
+    fixed_total: bool = False
+    coupled: Mapping[str, cp.Constraint] = field(default_factory=dict)
+    convex: bool = False
     problem: cp.Problem | None = None
     program: Any = None
 
@@ -228,7 +274,7 @@ class Split:
 
     def weights_only(self, limits: list[Limit]) -> Split:
         held = tuple(limit for limit in limits if limit.bounded or limit.penalty)
-        return replace(self, limits=held, coefficients=None, constant=0.0)
+        return replace(self, limits=held, coefficients=None, constant=0.0, convex=False)
 
     def stated(self) -> Split:
         """The same split, with each term computed from the program's expression alone."""
@@ -258,23 +304,23 @@ class Split:
         limits = [limit for limit in self.limits if isinstance(limit.term, Dispersion)]
         return min(limits, key=lambda limit: not limit.bounded, default=None)
 
+    @property
+    def on_weights(self) -> list[str]:
+        """The names of the program's constraints on W that this split holds."""
+        held = {*(x.name for x in self.limits), *(x.name for x in self.linear), *self.others}
+        return [name for name in self.constraints if name in held]
+
+    @cached_property
+    def entropic(self) -> bool:
+        return any(x.term.divergence and x.term.divergence.entropic for x in self.limits)
+
     @cached_property
     def on_single_weights(self) -> list[LinearConstraint]:
         return [each for each in self.linear if each.affine.entrywise]
 
     @cached_property
     def box(self) -> tuple[Any, Any]:
-        """The least and the greatest value of each weight, as numbers or vectors."""
-        lower: Any = 0.0
-        upper: Any = math.inf
-        for each in self.on_single_weights:
-            lower, upper = np.full(self.n, lower), np.full(self.n, upper)
-            entries = each.affine.matrix.tocoo()
-            limits = -each.affine.offset[entries.row] / entries.data
-            below, above = (entries.data < 0) | each.equality, (entries.data > 0) | each.equality
-            np.maximum.at(lower, entries.col[below], limits[below])
-            np.minimum.at(upper, entries.col[above], limits[above])
-        return lower, upper
+        return box_of(self.linear, self.n)
 
     def room_above(self, W: Array) -> Array | None:
         """How far each weight may rise, in mean weights; None if nothing caps them."""
@@ -286,43 +332,87 @@ class Split:
         return (point.sizes.get(self) or self._measure(point))[0]
 
     def scale(self, point: Point) -> float:
-        """The objective's order of magnitude, which is positive even where the objective is not."""
+        """How much the objective can vary. It is positive, and ignores a constant in every row."""
         return (point.sizes.get(self) or self._measure(point))[1]
 
-    def _measure(self, point: Point) -> tuple[float, float]:
-        total = sum(each.penalty * point.value(each.term) for each in self.limits if each.penalty)
-        if point.loss is not None:
-            total += point.loss.value(point.W)
-        if self.coefficients is not None and point.theta is not None:
-            total += self.coefficients.penalty(point.theta)
-        point.sizes[self] = float(total), self._scale(point, abs(float(total)))
+    def magnitude(self, point: Point) -> float:
+        """The size of the numbers that the objective adds up."""
+        return (point.sizes.get(self) or self._measure(point))[2]
+
+    def _measure(self, point: Point) -> tuple[float, ...]:
+        block, W, loss = self.coefficients, point.W, point.loss
+        # Each part has its value, its scale and its magnitude.
+        parts: list[tuple[float, ...]] = [(0.0, 0.0, 0.0)]
+        for limit in filter(lambda limit: limit.penalty, self.limits):
+            term, value = limit.term, limit.penalty * point.value(limit.term)
+            if isinstance(term, ConvexTerm) and term.expression.is_affine():
+                parts.append((value, *self._sizes_of(limit.penalty * term.gradient(W), W)))
+            else:
+                size = limit.penalty * limit.slope(point) if isinstance(term, ConvexTerm) else 0.0
+                parts.append((value, *[max(abs(value), size)] * 2))
+        if isinstance(loss, LinearTerm):
+            sizes = [abs(loss.constant) + each for each in self._sizes_of(loss.losses, W)]
+            parts.append((loss.value(W), *sizes))
+        elif loss is not None:
+            parts.append((value := loss.value(W), abs(value), abs(value)))
+        if block is not None and point.theta is not None:
+            parts.append((block.penalty(point.theta),) * 3)
+        objective, scale, magnitude = (float(sum(each)) for each in zip(*parts))
+        floor = block.floor(point, magnitude) if block and loss and point.theta is not None else 0.0
+        if block is not None and scale < _LEVEL * magnitude:
+            scale = max(scale, _LEVEL * min(magnitude, block.variation))
+        sizes = [max(scale, floor, _LEAST_VARIATION * magnitude), max(magnitude, floor)]
+        if not 0 < sizes[0] <= sizes[1] < math.inf:  # as at a cold start from residuals of 0
+            usual = block.variation if block and 0 < block.variation < math.inf else 1.0
+            sizes = [size if 0 < size < math.inf else usual for size in sizes]
+        point.sizes[self] = objective, *sizes
         return point.sizes[self]
 
-    def _scale(self, point: Point, size: float) -> float:
-        block = self.coefficients
-        for limit in self.limits:
-            if limit.penalty and not isinstance(limit.term, SquaredNorm):
-                slopes = np.abs(limit.term.gradient(point.W))
-                size = max(size, limit.penalty * float(slopes @ point.W))
-        if block is None:
-            return size or 1.0
-        if not block.nonnegative and isinstance(point.loss, LinearTerm):
-            size = max(size, float(np.abs(point.loss.losses) @ point.W))
-        return max(size, block.floor(size)) or 1.0
+    @np.errstate(invalid="ignore")
+    def _sizes_of(self, costs: Array, W: Array) -> tuple[float, float]:
+        """The scale and the magnitude of ``costs @ W``."""
+        least, value = float(costs.min()), float(costs @ W)
+        magnitude = value if least >= 0 else float(np.abs(costs) @ W)
+        scale = min(value - least * self.total, magnitude) if self.fixed_total else magnitude
+        if not scale > _LEVEL * magnitude:
+            scale = max(scale, _LEVEL * self.total * float(np.median(costs) - least))
+        return scale, magnitude
+
+    def gradient(self, point: Point) -> Array:
+        """Of the objective, in W."""
+        gradient = np.zeros(self.n) if point.loss is None else point.loss.gradient(point.W)
+        for limit in filter(lambda limit: limit.penalty, self.limits):
+            gradient = gradient + limit.penalty * limit.term.gradient(point.moments(limit.term))
+        return gradient
 
     def is_perfect(self, point: Point) -> bool:
-        """A loss that cannot go below 0 is optimal once it is negligible."""
+        """A loss that cannot go below 0 is optimal once it cannot be told from 0."""
         block, objective = self.coefficients, self.objective(point)
-        if block is None or not block.nonnegative:
+        if block is None or not block.nonnegative or point.loss is None:
             return False
         only_norms = all(isinstance(x.term, SquaredNorm) for x in self.limits if x.penalty)
-        return only_norms and objective <= block.floor(objective)
+        return only_norms and 0 <= objective <= block.floor(point, objective)
 
     def noise(self, point: Point) -> float:
         """The rounding error in the objective. Large coefficients that cancel increase it."""
-        scale = self.scale(point)
         cancelled = 0.0 if point.model is None else _ROUNDINGS * point.model.resolution
-        return SUM_ERROR * scale + cancelled * math.sqrt(scale / self.n)
+        return SUM_ERROR * self.magnitude(point) + cancelled * math.sqrt(self.scale(point) / self.n)
+
+    def gauge(self, name: str, point: Point) -> Gauge:
+        """For one of the program's constraints. The usual kinds have a size of their own."""
+        constraint, limit, block = self.constraints[name], self.limit(name), self.coefficients
+        balls = [ball for ball in (block.l1, block.l2) if ball.name == name] if block else []
+        rows = [each.affine for each in self.linear if each.name == name]
+        size: Any
+        if limit is not None and limit.to_dual is None:
+            size = (math.sqrt(limit.bound) if limit.rooted else limit.size(point)) or 1.0
+        elif balls:
+            size = balls[0].bound / balls[0].rate if balls[0].bound else 1.0
+        elif rows:
+            size = self.unit * rows[0].lengths.reshape(-1, constraint.size).min(axis=0)
+        else:
+            return self.scales.gauge(constraint)
+        return Gauge(constraint, self.scales.variables, size)
 
     def inputs(self, point: Point) -> tuple[list[Node], list[Array]]:
         """The variables that the point has values for, and those values."""
@@ -330,6 +420,20 @@ class Split:
             return [self.W], [point.W]
         variables = self.coefficients.variables
         return [self.W, *variables], [point.W, *unflatten(point.theta, variables)]
+
+
+def box_of(linear: Iterable[LinearConstraint], n: int, least: float = 0.0) -> tuple[Any, Any]:
+    """The least and the greatest value of each weight, as numbers or vectors."""
+    lower: Any = least
+    upper: Any = math.inf
+    for each in filter(lambda each: each.affine.entrywise, linear):
+        lower, upper = np.full(n, lower), np.full(n, upper)
+        entries = each.affine.matrix.tocoo()
+        limits = -each.affine.offset[entries.row] / entries.data
+        below, above = (entries.data < 0) | each.equality, (entries.data > 0) | each.equality
+        np.maximum.at(lower, entries.col[below], limits[below])
+        np.minimum.at(upper, entries.col[above], limits[above])
+    return lower, upper
 
 
 def unused_name(name: str, taken: Container[str]) -> str:

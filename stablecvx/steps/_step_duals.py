@@ -12,9 +12,9 @@ from cvxpy.problems.problem import SolverStats
 from ..autodiff import Tape, affine_map, swap, variable_ids
 from ..common import Array, dense
 from ..terms import ConvexTerm
+from ._gauge import Gauge
 from ._multipliers import box_multipliers, fit_multipliers
 from ._problem import write_dual
-from ._violation import relative_excess, sides
 from ._weight_problem import WeightProblem
 
 #: A constraint that is slack by less than this, relatively, may have a multiplier.
@@ -46,9 +46,8 @@ def record_weights(
             active[name] = np.ones(constraint.size, dtype=bool)
             normals[name] = dense(affine_map(in_weights.expr, variable)[0])
         else:
-            active[name] = (
-                relative_excess(in_weights, sides(in_weights, [variable], [W])) > -_ACTIVE
-            )
+            sides = (gauge := Gauge(in_weights, [variable])).sides([W])
+            active[name] = gauge.excesses(sides) > -_ACTIVE * max(np.abs(x).max() for x in sides)
             normals[name] = gradients(constraint.expr, active[name])
         signed += [not isinstance(constraint, Equality)] * len(normals[name])
     gradient = gradients(problem.objective.expr, np.ones(1, dtype=bool))[0]

@@ -152,8 +152,12 @@ class WeightProblem(StepProblem):
             radius = self._bounds_at[name] = cp.Parameter(nonneg=True, name=f"sqrt_{name}")
             each_entry = vector.size == 1 or term.order == math.inf
             left = cp.abs(vector) if each_entry else cp.pnorm(_flat(vector), term.order)
+            left = cp.pos(vector) if term.one_sided else left
+            if isinstance(term, Balance) and term.outer is not None:
+                left = term.outer.of(term.stated.expansion @ vector)
             if drift is not None:
                 left = left + cp.sum_squares(drift)
+            if name in self._scales:
                 self._scales[name].parameters.append((radius, 1.0))
             self._held[name] = left <= radius
             if term.order == 2 and (drift is not None or vector.size > 1):
@@ -188,7 +192,10 @@ class WeightProblem(StepProblem):
         self._maps[limit.name] = residual, drift
         self._labels |= residual.names | drift.names
         objective = self._scales[None].parameters
-        if limit.penalty:
+        if term.outer is not None:
+            largest = cp.max(term.outer.of(term.stated.expansion @ residual.expression))
+            self._penalise(limit, cp.square(largest))
+        elif limit.penalty:
             self._pieces.append(cp.sum_squares(residual.expression))
             objective += residual.scaled(0.5)
         else:
@@ -196,12 +203,12 @@ class WeightProblem(StepProblem):
         if limit.penalty or limit.equality:
             self._pieces.append(cp.sum_squares(drift.expression))
             objective += drift.scaled(0.5)
-        else:
+        elif term.outer is None:
             self._scales[limit.name].parameters += drift.scaled(0.5)
         return residual.expression, drift.expression
 
     def load(self, step: WeightStep) -> None:
-        self.step, self.split = step, step.split
+        self.step, self.split, self.scale = step, step.split, step.scale
         self.scalings[None].factor = self.magnitude / step.scale
         if isinstance(step.loss, LinearTerm):
             self._losses.value = step.loss.losses
@@ -217,11 +224,9 @@ class WeightProblem(StepProblem):
             if name in self._penalties:
                 self._penalties[name].value = limit.penalty
             if isinstance(term, Balance):
-                weights = limit.penalty or 1.0, step.proximal * step.damping.get(name, 1.0)
-                for each, numbers, weight in zip(
-                    self._maps[name], self._numbers(limit, term), weights
-                ):
-                    each.load(*numbers, math.sqrt(weight))
+                (residual, drift), numbers = self._maps[name], self._numbers(limit, term)
+                residual.load(*numbers[0], 1.0 if term.outer else math.sqrt(limit.penalty or 1.0))
+                drift.load(*numbers[1], math.sqrt(step.proximal * step.damping.get(name, 1.0)))
         if self._minima is not None:
             least = np.full(step.split.n, -step.split.unit)  # no bound, since W is not negative
             least[step.kept] = step.minima

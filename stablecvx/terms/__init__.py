@@ -9,5 +9,6 @@ from ._counts import Counts
 from ._divergence import Divergence
 from ._general import GeneralBalance
 from ._jacobian import Jacobian, KernelPlan
+from ._outer import Outer
 from ._recognition import balance_term
 from ._stated import StatedNorm

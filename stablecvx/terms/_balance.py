@@ -38,6 +38,7 @@ class Balance(NonConvexNorm):
     def __init__(self, stated: StatedNorm, moment_map: Moments) -> None:
         self._stated, self.moment_map = stated, moment_map
         self.inner, self.order = stated.inner, stated.order
+        self.one_sided, self.outer = stated.one_sided, stated.outer
         self.unit, self.counts, self.divides = stated.unit, stated.counts, stated.divides
 
     @property

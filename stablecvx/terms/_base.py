@@ -14,6 +14,7 @@ from ..autodiff import Node
 from ..common import Array
 from ._counts import Counts
 from ._divergence import Divergence
+from ._outer import Outer
 
 #: The least weight, as a fraction of a uniform one, of the heaviest row in a denominator.
 _GROUP_FLOOR = 0.01
@@ -73,6 +74,8 @@ class SquaredNorm(Term):
 
     inner: Node
     order: float = 2
+    #: Whether the norm is that of the residual's positive part.
+    one_sided = False
     #: A typical ‖R‖, against which a bound of 0 is judged.
     natural_size: float
 
@@ -95,6 +98,8 @@ class NonConvexNorm(SquaredNorm):
     counts: Counts
     #: Whether the residual has a denominator that depends on W.
     divides = False
+    #: A convex function of the residual that takes the place of the norm.
+    outer: Outer | None = None
 
     @property
     def smooth(self) -> bool:  # type: ignore[override]
@@ -107,6 +112,18 @@ class NonConvexNorm(SquaredNorm):
         The last is the whole of it. A caller that needs only so much can stop early.
         """
 
+    def measure(self, entries: Array) -> float:
+        """The term's value, from its expression's entries."""
+        if self.outer is not None:
+            return self.outer.value(entries) ** 2
+        return squared_norm(np.maximum(entries, 0) if self.one_sided else entries, self.order)
+
+    def slopes(self, entries: Array) -> Array:
+        """The gradient of `measure`, if it is a sum of squares or has an ``outer`` function."""
+        if self.outer is not None:
+            return 2 * self.outer.value(entries) * self.outer.slopes(entries)
+        return 2 * (np.maximum(entries, 0) if self.one_sided else entries)
+
     def groups(self, W: Array) -> tuple[Array, Array]:
         """For each group of rows that makes up a denominator: its heaviest row, and its weight."""
         raise NotImplementedError
@@ -114,7 +131,7 @@ class NonConvexNorm(SquaredNorm):
     @cached_property
     def squared(self) -> Self:
         """The sum of the same residual's squares, whichever norm this term takes."""
-        if self.order == 2:
+        if self.order == 2 or self.outer is not None:
             return self
         other = copy.copy(self)
         other.order = 2

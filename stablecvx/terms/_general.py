@@ -66,15 +66,26 @@ class GeneralBalance(Balance):
     def _slopes(self, moments: Array, along: Array) -> Array:
         """The gradient of ``along @ residual`` in the moments."""
         stated, values = self.stated, self.stated.forward(self._sources(moments))
-        return flatten(stated.outer.gradient(values, along @ stated.reduction)) @ self._change
+        return flatten(stated.tape.gradient(values, along @ stated.reduction)) @ self._change
+
+    def value(self, moments: Array) -> float:
+        residual = self.residual(moments)
+        return self.measure(residual if self.outer is None else self.stated.expansion @ residual)
+
+    def _in_residual(self, moments: Array) -> Array:
+        """The value's gradient in the residual."""
+        residual, expansion = self.residual(moments), self.stated.expansion
+        return (
+            self.slopes(expansion @ residual) @ expansion if self.outer else self.slopes(residual)
+        )
 
     def gradient(self, moments: Array) -> Array:
-        slopes = self._slopes(moments, 2 * self.residual(moments))
+        slopes = self._slopes(moments, self._in_residual(moments))
         return self.moment_map.pull_back(slopes / (self.unit * self.counts.n))
 
     def in_moments(self, moments: Array) -> Any:
         values = self.stated.forward(self._sources(moments))
-        return self._reduction @ self.stated.outer.jacobian(values, self._seeds)
+        return self._reduction @ self.stated.tape.jacobian(values, self._seeds)
 
     def _curvatures(self, moments: Array, along: Array) -> Array:
         """For each moment, about the length of its row in the Hessian of ``along @ residual``.
@@ -96,9 +107,13 @@ class GeneralBalance(Balance):
         self, moments: Array, w: Array, proximal: float = 1.0, direction: Array | None = None
     ) -> Linearisation:
         residual, jacobian = self.residual(moments) / self.natural_size, self.in_moments(moments)
-        along = residual if direction is None else direction
+        along = self._in_residual(moments) if direction is None else direction
         along = along if along.any() else np.ones(len(along))
-        curvatures = self._curvatures(moments, along / np.linalg.norm(along))[self._curved]
+        length = np.linalg.norm(along) if self.outer is None else 2 * self.value(moments) ** 0.5
+        curvatures = self._curvatures(moments, along / (length or 1.0))[self._curved]
+        if self.one_sided and self.order == 2:  # a sum of squares leaves out the negative entries
+            jacobian = sparse.diags_array(1.0 * (residual > 0)) @ jacobian
+            residual = np.maximum(residual, 0)
         blocks = jacobian, self._drift(np.sqrt(proximal * curvatures / (2 * self.natural_size)))
         few = self.moment_map.size <= FEW_MOMENTS
         jacobian = np.vstack([dense(x) for x in blocks]) if few else sparse.vstack(blocks, "csr")

@@ -27,24 +27,33 @@ from ..autodiff import (
 )
 from ..common import Array
 from ..moments import distinct
-from ._base import NonConvexNorm, probes, squared_norm
+from ._base import NonConvexNorm, probes
 from ._counts import Counts
+from ._outer import Outer
 
 
 class StatedNorm(NonConvexNorm):
-    """The expression is cut in two: its ``sources``, and a small ``outer`` function of them.
+    """The expression is cut in two: its ``sources``, and a small function of them on a ``tape``.
 
     A source is an affine function of W that sums over the rows, such as ``X.T @ W``. The moments of
     this term are the sources' entries.
     """
 
     def __init__(
-        self, inner: Node, W: cp.Variable, unit: float, counts: Counts, order: float = 2
+        self,
+        inner: Node,
+        W: cp.Variable,
+        unit: float,
+        counts: Counts,
+        order: float = 2,
+        one_sided: bool = False,
+        outer: Outer | None = None,
     ) -> None:
+        self.one_sided, self.outer = one_sided, outer
         self.inner, self.W, self.unit, self.counts, self.order = inner, W, unit, counts, order
         self.expression = _divide_last(inner)
         self.sources = largest(self.expression, _is_source)
-        self.outer = Tape(self.expression, self.sources)
+        self.tape = Tape(self.expression, self.sources)
         self._source_tapes = [Tape(source, [W]) for source in self.sources]
         self._last: tuple[Array | None, Values] = None, []
         self.divides = bool(self.quotients)
@@ -56,24 +65,24 @@ class StatedNorm(NonConvexNorm):
         return self._source_tapes[index].value([W])
 
     def forward(self, moments: Array) -> Values:
-        """The outer tape's values, which are kept for the last moments that were asked about."""
+        """The tape's values, which are kept for the last moments that were asked about."""
         if moments is not self._last[0]:
-            self._last = moments, self.outer.forward(unflatten(moments, self.sources))
+            self._last = moments, self.tape.forward(unflatten(moments, self.sources))
         return self._last[1]
 
     def entries(self, moments: Array) -> Array:
         """The expression's value, as a vector."""
-        return flatten([self.forward(moments)[self.outer.root]])
+        return flatten([self.forward(moments)[self.tape.root]])
 
     def value(self, moments: Array) -> float:
-        return squared_norm(self.entries(moments), self.order)
+        return self.measure(self.entries(moments))
 
     def gradient(self, moments: Array) -> Array:
-        return self._pull_back(moments, 2 * self.entries(moments))
+        return self._pull_back(moments, self.slopes(self.entries(moments)))
 
     def _pull_back(self, moments: Array, cotangent: Array, start: int | None = None) -> Array:
         gradient = np.zeros(self.W.size)
-        parts = self.outer.backward(self.forward(moments), cotangent, start)
+        parts = self.tape.backward(self.forward(moments), cotangent, start)
         for tape, part in zip(self._source_tapes, parts):
             if part is not None and part.any():
                 gradient += tape.gradient(tape.constants, part)[0]
@@ -117,22 +126,35 @@ class StatedNorm(NonConvexNorm):
         return float(max(np.linalg.norm(uniform), np.linalg.norm(noise))) or 1.0
 
     @cached_property
+    def _distinct(self) -> tuple[Array, Array, Array, Array]:
+        """The entries that are not always 0; `distinct` of those; and a weight for each kind."""
+        entries = self.entries(self.at_random)
+        used = np.flatnonzero(entries) if entries.any() else np.zeros(1, dtype=int)
+        first, labels = distinct(entries[used])
+        return used, first, labels, np.bincount(labels) ** (1 / self.order)
+
+    @cached_property
     def reduction(self) -> Any:
         """The sparse matrix that takes the expression's entries to the residual.
 
         It drops the entries that are always 0, and merges those that are always equal.
         """
-        entries = self.entries(self.at_random)
-        used = np.flatnonzero(entries) if entries.any() else np.zeros(1, dtype=int)
-        first, labels = distinct(entries[used])
-        weights = np.bincount(labels) ** (1 / self.order)
-        shape = len(first), len(entries)
+        used, first, _, weights = self._distinct
+        shape = len(first), self.inner.size
         return sparse.csr_array((weights, (np.arange(len(first)), used[first])), shape)
 
     @cached_property
+    def expansion(self) -> Any:
+        """The one that takes the residual back to the entries."""
+        used, first, labels, weights = self._distinct
+        return sparse.csr_array(
+            (1 / weights[labels], (used, labels)), (self.inner.size, len(first))
+        )
+
+    @cached_property
     def quotients(self) -> list[int]:
-        """The positions of the denominators on the outer tape."""
-        tape = self.outer
+        """The positions of the denominators on the tape."""
+        tape = self.tape
         ratios = [x for at, x in tape.arguments.items() if type(tape.nodes[at]) is DivExpression]
         return [below for _, below in ratios if tape.constants[below] is None]
 
@@ -141,7 +163,7 @@ class StatedNorm(NonConvexNorm):
         """For each denominator that is a sum of weights, the rows that it sums, as packed bits."""
         members = []
         for at in self.quotients:
-            if self.outer.nodes[at].is_affine():
+            if self.tape.nodes[at].is_affine():
                 values = flatten([self.forward(self.at_random)[at]])
                 for entry in distinct(values)[0]:
                     one_entry = 1.0 * (np.arange(len(values)) == entry)

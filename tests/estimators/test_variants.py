@@ -60,7 +60,7 @@ def test_poisson_and_quantile_coefficients_are_scikit_learns_for_the_weights():
     other = QuantileRegressor(quantile=0.8, alpha=0).fit(X, y, model.weights_)
     assert model.coef_ == pytest.approx(other.coef_, abs=1e-5)
     assert model.certificate_.gap < 1e-8
-    assert "neither block can improve" in str(model.summary())
+    assert "Certified stationary point" in str(model.summary())
 
 
 def test_a_hinge_loss_for_crlr():

@@ -90,8 +90,8 @@ def test_automatic_thresholds():
 @pytest.mark.parametrize(
     ("constraints", "message"),
     [
-        (lambda W, beta: [W[0] <= beta[0]], "W alone or on beta alone"),
-        (lambda W, beta: [cp.sum_squares(W) >= 1], "not convex"),
+        (lambda W, beta: [W[0] <= beta[0]], "W alone or on the others alone"),
+        (lambda W, beta: [cp.max(W) >= 1], "not a convex function"),
         (lambda W, beta: [True], "not a CVXPY constraint"),
     ],
 )

@@ -20,7 +20,7 @@ from ...datasets import make_selection_bias
 from ...estimators import DWR, PenalizedCRLR, PenalizedDWR, claimed
 from ...programs import DWRProgram
 from ...solvers import route, solve_step, takes_bounds, takes_steps
-from ...steps import FEASIBILITY, Work, violation_of
+from ...steps import FEASIBILITY, Work
 from ..running import (
     UNTIMED,
     Deadline,
@@ -179,9 +179,11 @@ def _step(trial: Trial, kind: str, accuracy: float) -> Timed:
     reference, problem = _kept(instance, kind, lambda: _optimum(step(kind))), step(kind)
 
     def check(report: Any, seconds: float) -> Row:
-        violation = violation_of(problem)
+        violation = problem.violation()
         gap = abs(report.value - reference) / max(abs(reference), 1e-300)
-        work = Work(1, **{name: getattr(report, name) for name in vars(Work()) if name != "steps"})
+        work = Work(
+            1, **{name: getattr(report, name) for name in vars(Work()) if hasattr(report, name)}
+        )
         return {
             "accuracy": accuracy,
             "claimed": report.claimed,

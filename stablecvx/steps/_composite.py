@@ -1,0 +1,82 @@
+"""Any DCP constraint on smooth functions of W, as a bound on a non-convex term.
+
+With s the spread of each entry, ``g(W) == 0`` becomes a bound of 0 on the norm of ``g / s``. And
+``g(W) <= 0`` becomes a bound of 1 on the largest entry of ``1 + g / s``, which is like a norm.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.constraints import Equality, Inequality
+from scipy import sparse
+
+from ..autodiff import Node, Tape, flatten, quote
+from ..common import SAME_FORMULA, Array
+from ..errors import InfeasibleBoundsError
+from ..moments import Passes
+from ..terms import Counts, GeneralBalance, Outer, StatedNorm
+from ._outside import advice, culprit
+from ._scales import draws
+from ._spellings import entries_of, is_smooth, outer_and_inner
+from ._split import Limit
+
+
+def composite_limit(
+    name: str, constraint: Node, W: cp.Variable, unit: float, counts: Counts, passes: Passes
+) -> Limit:
+    samples = [x * (unit / x.mean()) for x in draws(counts.uniform(), positive=True)]
+    equality, entries = isinstance(constraint, Equality), entries_of(constraint, is_smooth)
+    if entries is None:
+        stated, rates = _with_outer(constraint, W, unit, counts, samples)
+        return Limit(
+            name, GeneralBalance(stated, passes), 1.0, to_dual=sparse.diags_array(2 * rates)
+        )
+    level, spread = _level_and_spread(entries, W, samples)
+    # An entry that cannot move, such as a masked one, holds always or never.
+    if np.any((np.abs(level) if equality else level)[spread == 0] > SAME_FORMULA * spread.max()):
+        raise InfeasibleBoundsError(f"{name}, {quote(constraint)}, has an entry that is false.", {})
+    used = np.flatnonzero(spread) if spread.any() else np.zeros(1, dtype=int)
+    rates = 1 / np.where(spread > 0, spread, 1.0)[used]
+    inner = cp.multiply(rates, cp.vec(entries, order="F")[used])
+    if equality:
+        stated = StatedNorm(inner, W, unit, counts)
+    else:
+        stated = StatedNorm(1 + inner, W, unit, counts, np.inf, one_sided=True)
+    # Entries that are always equal share one multiplier. That of a bound is for its square.
+    shares = stated.expansion if equality else 2 * stated.expansion / stated.expansion.sum(axis=0)
+    placed = sparse.csr_array((rates, (used, np.arange(len(used)))), (len(spread), len(used)))
+    return Limit(name, GeneralBalance(stated, passes), 1.0 - equality, to_dual=placed @ shares)
+
+
+def _with_outer(
+    constraint: Node, W: cp.Variable, unit: float, counts: Counts, samples: Sequence[Array]
+) -> tuple[StatedNorm, Array]:
+    """For a constraint whose kinks cannot be taken apart: its term, and one over each spread."""
+    is_inequality = isinstance(constraint, Inequality)
+    outer, variables, parts = outer_and_inner(constraint.expr if is_inequality else constraint)
+    if not (is_inequality and outer.is_convex()):
+        part = culprit(constraint.expr, outer) if is_inequality else constraint
+        raise ValueError(
+            f"In the constraint {quote(constraint)}, {quote(part)} is not a convex function of "
+            f"smooth functions of the weights, or is not bounded from above.{advice(part)}"
+        )
+    spread = _level_and_spread(constraint.expr, W, samples)[1]
+    rates = 1 / np.where(spread > 0, spread, spread.max() or 1.0)
+    inner = cp.hstack([cp.vec(part, order="F") for part in parts])
+    sizes = _level_and_spread(inner, W, samples)[1]
+    sizes = np.where(sizes > 0, sizes, 1.0)
+    function = Outer(1 + cp.multiply(rates, cp.vec(outer, order="F")), variables, sizes)
+    return StatedNorm(cp.multiply(1 / sizes, inner), W, unit, counts, np.inf, outer=function), rates
+
+
+def _level_and_spread(
+    expression: Node, W: cp.Variable, samples: Sequence[Array]
+) -> tuple[Any, Any]:
+    tape = Tape(expression, [W])
+    values = np.ma.masked_invalid([flatten([tape.value([sample])]) for sample in samples])
+    level, spread = values.mean(axis=0).filled(0.0), values.std(axis=0).filled(0.0)
+    return level, spread * (spread > SAME_FORMULA * np.abs(level))

@@ -1,0 +1,76 @@
+"""Say why an expression is outside the family, and how it is usually rewritten."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.binary_operators import MulExpression
+from scipy import sparse
+
+from ..autodiff import Node, constant_value, quote, variable_ids, walk
+
+_NOT_CONTINUOUS = ("boolean", "integer", "complex", "imag", "hermitian")
+
+
+def check_variables(W: cp.Variable, variables: Sequence[cp.Variable]) -> None:
+    if not any(variable is W for variable in variables):
+        listed = ", ".join(map(quote, variables)) or "none"
+        raise ValueError(f"The weights {quote(W)} are not in the problem, which has {listed}.")
+    for x in variables:
+        if kind := next((name for name in _NOT_CONTINUOUS if x.attributes[name]), None):
+            raise ValueError(f"The variable {quote(x)} is {kind}; it must be real and continuous.")
+
+
+def check_numbers(problem: cp.Problem) -> None:
+    """Refuse NaN anywhere, and infinity anywhere but on one side of a constraint."""
+    for node in (node for root in (problem.objective, *problem.constraints) for node in walk(root)):
+        for leaf in (arg for arg in node.args if isinstance(arg, cp.Constant | cp.Parameter)):
+            if (values := constant_value(leaf)) is None:
+                raise ValueError(f"The parameter {quote(leaf)} has no value.")
+            values = values.data if sparse.issparse(values) else values
+            if missing := np.count_nonzero(np.isnan(values)):
+                raise ValueError(
+                    f"The data in {quote(node)} have {missing:,} missing (NaN) of their "
+                    f"{leaf.size:,} values. Drop those rows, or fill them in."
+                )
+            if leaf.size > 1 and not isinstance(node, cp.Constraint) and np.isinf(values).any():
+                raise ValueError(f"The data in {quote(node)} have values that are not finite.")
+
+
+def culprit(stated: Node, tested: Node | None = None) -> Node:
+    """The smallest part of an expression that breaks the DCP rules, or else all of it.
+
+    The rules are applied to ``tested``, which is the same tree with some parts held fixed.
+    """
+    tested = stated if tested is None else tested
+    for part, tested_part in zip(stated.args, tested.args):
+        if not tested_part.is_dcp():
+            return culprit(part, tested_part)
+    return stated
+
+
+def advice(node: Node) -> str:
+    """A sentence that gives the usual rewrite, with a space before it; or nothing."""
+    for part in walk(node):
+        inner = part.args[0] if isinstance(part, cp.log) else None
+        if isinstance(inner, AddExpression) and any(isinstance(x, cp.exp) for x in inner.args):
+            return " Write log(1 + exp(z)) as cp.logistic(z), and a longer sum with cp.log_sum_exp."
+        if isinstance(part, MulExpression):
+            for logarithm, other in (part.args, part.args[::-1]):
+                if isinstance(logarithm, cp.log) and variable_ids(other) & variable_ids(logarithm):
+                    return " Write W @ log(W) as -cp.sum(cp.entr(W))."
+    return ""
+
+
+def coupling(constraint: Node, W: cp.Variable) -> ValueError:
+    """The error for a constraint on both blocks."""
+    bounds_variable = any(isinstance(x, cp.Variable) and x is not W for x in constraint.args[1:])
+    rewrite = " In place of an epigraph, put cp.maximum of the terms in the objective."
+    return ValueError(
+        f"The constraint {quote(constraint)} couples the weights with the other variables. Unless "
+        "the whole problem is convex, each constraint must be on W alone or on the others alone."
+        + (rewrite if bounds_variable else "")
+    )
