@@ -37,9 +37,9 @@ def within_balls(split: Split, point: Point) -> tuple[float, float, Multipliers]
     if found is None or not found[0] <= _SURELY_SHORT * unit:
         # Another method's zeros are only tiny, but a true entry may be too. Either reading serves.
         beta = np.abs(point.theta[block.free :])
-        rounding = SUM_ERROR * unit / expansion.model.scale
-        tiny = beta <= FEASIBILITY * np.minimum(beta.max(initial=0.0), rounding / SUM_ERROR)
-        readings = [beta <= rounding] + [tiny | (beta <= rounding)] * any(tiny & (beta > rounding))
+        sizes = unit / expansion.model.scale
+        tiny = beta <= FEASIBILITY * np.minimum(beta.max(initial=0.0), sizes) + SUM_ERROR * sizes
+        readings = [beta == 0, tiny] if beta[tiny].any() else [tiny]
         faces = [_on_face(block, expansion, zero) for zero in readings]
         found = min(faces, key=lambda face: max(face[0] / unit, GAP_WEIGHT * face[1] / scale))
     length, gain, on_l1, on_l2 = found

@@ -56,7 +56,7 @@ def refuse(program: Program, search: StartSearch, aim: Aim, closest: Point) -> N
 
 def _refuse_free_total(program: Program, failure: SolverFailure) -> None:
     """At a mean weight t, DWR's covariances gain t(1 - t) times the product of the two means."""
-    total = program.bound_for("total") if isinstance(program, DWRProgram) else None
+    total = program.bound_for("mean") if isinstance(program, DWRProgram) else None
     if total is not None and program.bounds[total] > 0 and program.columns_far_from_zero > 1:
         raise InfeasibleBoundsError(
             f"No weights were found under {total}={program.bounds[total]:g}, because "
