@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,18 +15,20 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..autodiff import quote
 from ..common import Array, check_finite, showing_progress, warn
+from ..errors import SolverFailure
 from ..moments import row_threads
 from ..solvers import DEFAULT_ACCURACY, SolverLike, Solvers
 from ..steps import Point, Reader, Split
 from ._certificate import certify, duals
 from ._contradiction import refuse_contradictions
 from ._history import History
+from ._loop import PlainRounds
 from ._monitor import MAX_ITER
 from ._projection import project
 from ._result import AlternationResult
 from ._runs import Run, as_one, best_of, convex, fixed_weights, joint, restart_table
 from ._settings import Settings
-from ._start import Aim
+from ._start import ROUGH, Aim
 from ._workspace import Workspace
 from ._write_back import clearing, write_back
 
@@ -131,8 +133,8 @@ def _solve(
     theta = block.stored() if warm_start and block else None
     given = split.W.value if warm_start and start is None else start
     given = as_one(split, solvers).W if one_solve else given
-    if is_joint and given is not None and (point := _projected(split, given)):
-        return joint(*context, replace(point, theta=theta))
+    if is_joint and given is not None and (point := _entered(split, solvers, given, theta)):
+        return joint(*context, replace(point, theta=theta, loss=None))
 
     search = workspace.search(split, solvers, settings)
     aim = Aim.of(settings, search.cap)
@@ -148,11 +150,16 @@ def _solve(
     return fixed_weights(*context, replace(first, point=replace(first.point, theta=theta)))
 
 
-def _projected(split: Split, W: Array) -> Point | None:
+def _entered(split: Split, solvers: Solvers, W: Array, theta: Array | None) -> Point | None:
     """The weights, moved onto the constraints; None if they are too far from them."""
-    W = np.clip(W, *split.box)
-    emptied = any(np.any(W[term.kept_rows(W)[0]] <= 0) for _, term in split.non_convex)
-    return None if emptied else project(split, Point(W))
+    point = Point(np.clip(W, *split.box))
+    if any(np.any(point.W[term.kept_rows(point.W)[0]] <= 0) for _, term in split.non_convex):
+        return None
+    if (near := project(split, point)) or theta is None:
+        return near
+    with suppress(SolverFailure):  # as after a bound has been tightened along a path
+        return PlainRounds(split, solvers).weight_step(split.with_theta(point, theta), ROUGH)
+    return None
 
 
 def _conclude(

@@ -127,7 +127,7 @@ def _of_coefficients(split: Split, point: Point) -> Stationarity:
     block, theta = split.coefficients, point.theta
     if block is None or theta is None or split.is_perfect(point):
         return Stationarity(0.0)
-    if block.loss.smooth and block.excess(theta) < -ACTIVE:
+    if block.has_small_models and block.excess(theta) < -ACTIVE:
         length, gain, multipliers = within_balls(split, point)
         return Stationarity(float(np.max([length, GAP_WEIGHT * gain])), multipliers)
     try:

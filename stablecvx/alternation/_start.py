@@ -41,7 +41,7 @@ _EQUAL = 1e-9
 #: Among weights of equal imbalance, this penalty picks the least dispersed.
 _TIE_BREAK = 1e-5
 #: The KKT residual at which a start is good enough; its dispersion is then off by about the square.
-_ROUGH = 1e-3
+ROUGH = 1e-3
 #: Where little slack is left, the residual must be below this multiple of the slack's square root.
 _OF_SLACK = 0.01
 #: The tolerance and the most rounds for one descent of the imbalance.
@@ -84,13 +84,13 @@ class Aim:
     def enough(self, dispersion: float) -> float:
         """The residual at which weights of this dispersion will do for a start; or else -1."""
         slack = min(self.cap / dispersion, self.ratio or math.inf) - 1
-        return min(_ROUGH, _OF_SLACK * math.sqrt(slack)) if self.rough and slack > 0 else -1.0
+        return min(ROUGH, _OF_SLACK * math.sqrt(slack)) if self.rough and slack > 0 else -1.0
 
     def covers(self, other: Aim, dispersion: float) -> bool:
         """Whether a search with this aim, which ended at this dispersion, serves the other too."""
         same = (self.tol, self.max_iter, self.rough) == (other.tol, other.max_iter, other.rough)
         residuals = self.enough(dispersion), other.enough(dispersion)
-        return same and math.isclose(*residuals, rel_tol=_ROUGH)
+        return same and math.isclose(*residuals, rel_tol=ROUGH)
 
 
 @dataclass
@@ -202,7 +202,7 @@ class StartSearch:
         convex = self.split.weights_only([self._distance_from(point, 1.0), *self._convex])
         nearest = PlainRounds(convex, Solvers.assign(convex)).weight_step(most_uniform)
         # A little of every row keeps each group's mean defined.
-        return Point(nearest.W + _ROUGH * (most_uniform.W - nearest.W))
+        return Point(nearest.W + ROUGH * (most_uniform.W - nearest.W))
 
     def most_uniform_within(self, cap: float) -> Point | None:
         """The same under a cap on the dispersion, which may call for a lower total."""
@@ -330,7 +330,7 @@ class StartSearch:
             if not any(self._too_far(bounds, x) for x, _ in ([(point, 0)] if lowered else known)):
                 with suppress(SolverFailure):  # a step can be infeasible where the program is not
                     split = self._split(self._within(bounds), ceiling, 1.0)
-                    return PlainRounds(split, self.solvers, 1.0).weight_step(point, _ROUGH), True
+                    return PlainRounds(split, self.solvers, 1.0).weight_step(point, ROUGH), True
             if lowered:
                 if ceiling >= min(highest, self.split.counts.most_dispersion):
                     return point, False
@@ -362,7 +362,7 @@ class StartSearch:
         if isinstance(found, Point) and self.dispersion_of(found) <= aim.cap:
             closest = found
         cap = min(aim.cap, max(self.split.counts.most_dispersion, FIRST_CEILING))
-        closest = self.least_imbalance(cap, closest, bounds, _ROUGH)[0]
+        closest = self.least_imbalance(cap, closest, bounds, ROUGH)[0]
         if self.meets(bounds, closest):
             return self.least_dispersion(bounds, aim, start=closest)
         return closest

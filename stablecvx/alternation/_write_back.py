@@ -35,7 +35,9 @@ def write_back(
     solution.status, solution.opt_val = status, problem.value
     problem.unpack(solution)
     for name, constraint in name_constraints(problem.constraints).items():
-        write_dual(constraint, result.duals[name])
+        # A cone on non-convex terms was solved as an inequality, whose multiplier is not its dual.
+        restated = isinstance(constraint, cp.SOC | cp.PSD) and not constraint.is_dcp()
+        write_dual(constraint, math.nan if restated else result.duals[name])
     return replace(result, objective=float(problem.value))
 
 

@@ -59,6 +59,8 @@ class DualSolver(StepSolver):
                 return f"{quote(block.loss.kink)} is not smooth"
             if not block.loss.smooth:
                 return f"{quote(block.loss.expression)} has too many or structured variables"
+            if block.loss.flat is not None:
+                return f"the loss has no curvature in {quote(block.loss.flat)}"
             if block.loss.restricted is not None:
                 return f"{quote(block.loss.restricted)} is not defined everywhere"
             for constraint in block.others.values():

@@ -143,6 +143,21 @@ class Loss:
         return all(map(is_square, self._curved)) and self._hessian is not None
 
     @cached_property
+    def flat(self) -> Node | None:
+        """A predictor with an unknown that no curved atom holds. Newton's method cannot take it."""
+        held = {id(x) for node in self._curved for x in largest(node, self._is_predictor)}
+        predictors = self._outer.inputs[1:]
+        if all(id(x) in held for x in predictors):
+            return None
+        random = np.random.default_rng(0)
+        used = [
+            flatten(tape.gradient(tape.constants, random.random(x.shape))) != 0
+            for x, tape in zip(predictors, self._inner)
+        ]
+        curved = np.any([mask & (id(x) in held) for x, mask in zip(predictors, used)], axis=0)
+        return next((x for x, mask in zip(predictors, used) if np.any(mask & ~curved)), None)
+
+    @cached_property
     def restricted(self) -> Node | None:
         """An atom of θ that is not defined everywhere, as a logarithm is not."""
         return next((node for node in self._curved if domain_of(node)), None)

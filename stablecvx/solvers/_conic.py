@@ -13,7 +13,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..common import quietly
+from ..common import dense, quietly
 from ..errors import SolverFailure, StableCVXError
 from ..losses import Model
 from ..steps import (
@@ -90,12 +90,11 @@ class ConicSolver(StepSolver):
         finish = partial(by_models, count=self.work.count_newton_step)
         if not block.has_small_models:
             return self._stated_coefficients(split, point, self.accuracy)
-        if self.automatic and block.loss.restricted is None:
-            return finish(point)
         if self._by_models(split):
             return finish(by_models(point, direct=False))
         try:
-            point = self._stated_coefficients(split, point, max(self.accuracy, _ROUGHEST))
+            if not self.automatic or block.loss.restricted is not None:
+                point = self._stated_coefficients(split, point, max(self.accuracy, _ROUGHEST))
         except SolverFailure as failure:
             # Badly scaled columns can defeat a solver that the models, being scaled, do not.
             if block.loss.restricted or ("unbounded" in failure.status and not block.nonnegative):
@@ -104,7 +103,7 @@ class ConicSolver(StepSolver):
             point = by_models(point, direct=False)
         point = finish(point)
         if point.model is not None and not point.model.holds(split.scale(point)):
-            with suppress(SolverFailure):  # it has solved this step, and may do no better
+            with suppress(SolverFailure):  # the certificate will judge what there is
                 point = self._stated_coefficients(split, point, self.accuracy)
         return point
 
@@ -199,7 +198,7 @@ class ConicSolver(StepSolver):
             self.claimed = problem.status == cp.OPTIMAL
         if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
             raise SolverFailure(self.name, problem.kind, problem.status)
-        if not all(np.isfinite(variable.value).all() for variable in problem.variables()):
+        if not all(np.isfinite(dense(x.value)).all() for x in problem.variables()):
             raise SolverFailure(self.name, problem.kind, "its answer is not finite")
         self.work.report(*self._profile.residuals(problem.raw_result))
 

@@ -56,10 +56,14 @@ def _with_outer(
     constraint: Node, W: cp.Variable, unit: float, counts: Counts, samples: Sequence[Array]
 ) -> tuple[StatedNorm, Array]:
     """For a constraint whose kinks cannot be taken apart: its term, and one over each spread."""
-    is_inequality = isinstance(constraint, Inequality)
-    outer, variables, parts = outer_and_inner(constraint.expr if is_inequality else constraint)
-    if not (is_inequality and outer.is_convex()):
-        part = culprit(constraint.expr, outer) if is_inequality else constraint
+    if not isinstance(constraint, Inequality):
+        raise ValueError(
+            f"The constraint {quote(constraint)} is not convex by the DCP rules, and is neither an "
+            "inequality nor an equality of smooth functions of the weights."
+        )
+    outer, variables, parts = outer_and_inner(constraint.expr)
+    if not outer.is_convex():
+        part = culprit(constraint.expr, outer)
         raise ValueError(
             f"In the constraint {quote(constraint)}, {quote(part)} is not a convex function of "
             f"smooth functions of the weights, or is not bounded from above.{advice(part)}"

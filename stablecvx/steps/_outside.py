@@ -8,6 +8,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import MulExpression
+from cvxpy.atoms.elementwise.power import Power
 from scipy import sparse
 
 from ..autodiff import Node, constant_value, quote, variable_ids, walk
@@ -62,13 +63,16 @@ def advice(node: Node) -> str:
             for logarithm, other in (part.args, part.args[::-1]):
                 if isinstance(logarithm, cp.log) and variable_ids(other) & variable_ids(logarithm):
                     return " Write W @ log(W) as -cp.sum(cp.entr(W))."
+        is_product = isinstance(part, cp.multiply) and all(map(variable_ids, part.args))
+        if is_product and any(isinstance(x, Power) and x.p.value == 0.5 for x in part.args):
+            return " Write sum_squares(multiply(sqrt(W), r)) as W @ cp.square(r)."
     return ""
 
 
 def coupling(constraint: Node, W: cp.Variable) -> ValueError:
     """The error for a constraint on both blocks."""
     bounds_variable = any(isinstance(x, cp.Variable) and x is not W for x in constraint.args[1:])
-    rewrite = " In place of an epigraph, put cp.maximum of the terms in the objective."
+    rewrite = " In place of an epigraph's variable, write its term, or cp.maximum of its terms."
     return ValueError(
         f"The constraint {quote(constraint)} couples the weights with the other variables. Unless "
         "the whole problem is convex, each constraint must be on W alone or on the others alone."

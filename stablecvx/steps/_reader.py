@@ -235,9 +235,9 @@ class Reader:
         found = self._term([(each / abs(factor), node) for each, node in pieces], penalty=True)
         if found is None:
             raise ValueError(
-                f"The objective's term {quote(part := culprit(node))} is not "
+                f"The objective's term {quote(node)} is not "
                 f"{'convex' if factor > 0 else 'concave'} in the weights by the DCP rules, and is "
-                f"not a penalty on the sum_squares of a smooth function of them.{advice(part)}"
+                f"not a penalty on the sum_squares of a smooth function of them.{advice(node)}"
             )
         whole = len(pieces) == 1 and factor > 0
         return Limit(name, found[0], penalty=abs(factor), expression=node if whole else None)

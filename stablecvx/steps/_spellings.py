@@ -7,13 +7,17 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality, Inequality, NonNeg, Zero
+from cvxpy.constraints import PSD, SOC, Equality, Inequality, NonNeg, Zero
 
 from ..autodiff import Node, add_up, first_kink, largest, summands, swap, variable_ids
 
 
 def with_two_sides(constraint: Node) -> Node:
-    """The same constraint as ``left <= right`` or ``left == right``, if it can be one."""
+    """The same constraint as ``left <= right`` or ``left == right``, unless it is a convex cone."""
+    if isinstance(constraint, SOC) and not constraint.is_dcp():
+        return cp.norm(constraint.args[1], axis=constraint.axis) <= constraint.args[0]
+    if isinstance(constraint, PSD) and not constraint.is_dcp():
+        return cp.lambda_max(-(constraint.expr + constraint.expr.T) / 2) <= 0
     if isinstance(constraint, NonNeg):
         return constraint.args[0] >= 0
     return constraint.args[0] == 0 if isinstance(constraint, Zero) else constraint

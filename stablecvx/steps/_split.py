@@ -134,7 +134,8 @@ class Coefficients:
     def has_small_models(self) -> bool:
         """Whether Newton's method suits it. Under general constraints, its models are dense."""
         most = min(self.scales.variables[0].size, _MOST_CONSTRAINED)
-        return self.loss.smooth and not (self.others and self.size > most)
+        curved = self.loss.smooth and self.loss.flat is None
+        return curved and not (self.others and self.size > most)
 
     @property
     def pinned(self) -> bool:

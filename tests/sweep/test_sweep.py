@@ -1,10 +1,11 @@
-"""A quick slice of ``benchmarks/random_programs.py``."""
+"""Quick slices of ``benchmarks/random_programs.py`` and ``benchmarks/random_problems.py``."""
 
 import copy
 
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
+from sweep import meanings, spellings, twice
 from sweep.checks import beta_gain, row_losses, violations, weight_gain
 from sweep.programs import draw
 from sweep.trial import trial
@@ -57,3 +58,21 @@ def test_the_checks_notice_a_point_that_is_not_a_solution(seed):
     assert beta_gain(name, X, y, kwargs, wrong) > 1e-4 > beta_gain(name, X, y, kwargs, early)
     wrong.weights_ = 1.001 * early.weights_
     assert violations(name, X, y, kwargs, wrong)["total"] > 1e-4
+
+
+@pytest.mark.parametrize("seed", [*range(12), 123, 136, 160, 392, 591, *slow(range(12, 60))])
+def test_a_cvxpy_problem_gets_one_verdict_in_any_units(seed):
+    found = twice.trial(seed)
+    assert found["certified"] and found["faults"] == []
+    assert found["scope"] == found["scope in other units"] and found["same answer"]
+
+
+@pytest.mark.parametrize("seed", [1, 2, 5])
+def test_the_checks_of_a_cvxpy_problem_notice_a_wrong_point(seed):
+    meaning = meanings.draw(seed)
+    spelt = spellings.Spelling(meaning, seed, spellings.Units())
+    with pytest.warns(ConvergenceWarning):
+        stablecvx.alternate(spelt.problem, spelt.W, max_iter=1)
+    w, b = spelt.answer()
+    assert meaning.violation(w, b) < twice.FEASIBILITY < meaning.violation(2 * w, b)
+    assert meaning.gain(w, b, "wb", 0.02) > 100 * twice.OPTIMALITY
