@@ -48,7 +48,7 @@ def leave_saddle(split: Split, point: Point, state: Stationarity) -> tuple[bool,
         if (direction := _negative_direction(split, point, completed)) is None:
             return smooth, None
         for move in (sign * size for size in _MOVES for sign in (1, -1)):
-            W = np.clip(point.W + move * direction, *split.box)
+            W = np.clip(np.maximum(point.W + move * direction, point.W / 10), *split.box)
             found = project(split, point.at(W))
             if found and split.objective(found := completed(found)) < _clearly_below(split, point):
                 return False, found

@@ -32,13 +32,14 @@ class _Part(NamedTuple):
     size: Any
     resolution: Any
     rate: float = 1.0
+    reach: float = 0.0
 
 
 class Conditions:
     """``values == 0`` where ``equality`` is set, and ``values <= 0`` elsewhere.
 
-    Slack is relative to ``size``, and an error to ``resolution``. Bounds on single weights are left
-    out, and so are constraints that have a kink.
+    Slack is relative to ``size``, and an error to ``resolution``. A step's own error is relative to
+    ``reach``. Bounds on single weights are left out, and so are constraints that have a kink.
     """
 
     def __init__(self, split: Split, point: Point) -> None:
@@ -52,11 +53,12 @@ class Conditions:
         self._n, self._parts = split.n, list(zip(sources, parts, pairwise(ends)))
         #: The entries from this position on come from linear constraints.
         self.first_linear = ends[len(limits)]
-        self.values, self.size, self.resolution = np.empty((3, ends[-1]))
+        self.values, self.size, self.resolution, self.reach = np.empty((4, ends[-1]))
         self.equality = np.empty(ends[-1], dtype=bool)
         for source, part, (start, end) in self._parts:
             self.values[start:end], self.equality[start:end] = part.values, source.equality
             self.size[start:end], self.resolution[start:end] = part.size, part.resolution
+            self.reach[start:end] = np.maximum(part.size, part.reach)
 
     def normals(self, mask: Array) -> Array:
         """The gradients in W of the values that the mask selects, as rows."""
@@ -120,6 +122,7 @@ def _of_entries(limit: Limit, term: SquaredNorm, moments: Array, tightness: floa
     def normals(mask: Array) -> Array:
         return signs[mask, None] * term.jacobian(moments, mask)
 
+    values, reach = signs * residual - radius, term.natural_size
     if term.order == math.inf:
-        resolution = max(radius, _SMALL_RESIDUAL * resolution)
-    return _Part(signs * residual - radius, normals, radius / 2, resolution, 1 / (2 * radius))
+        resolution, reach = max(radius, _SMALL_RESIDUAL * resolution), 0.0
+    return _Part(values, normals, radius / 2, resolution, 1 / (2 * radius), reach)

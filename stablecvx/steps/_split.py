@@ -35,7 +35,9 @@ Multipliers = dict[str, Any]
 _ROUNDINGS = 8
 #: Changing a loss's coefficients by this fraction is within a solver's error: first for a smooth
 #: loss, which gets Newton's method, and then for any other.
-_RESOLUTION = {True: 1e-10, False: 1e-8}
+_RESOLUTION = {True: 1e-12, False: 1e-8}
+#: A loss that keeps falling as θ grows has vanished at this fraction of its value at 0.
+_VANISHED = 100 * EPS
 #: The objective's scale is at least this fraction of its value, or rounding error would set it.
 _LEAST_VARIATION = 1e-7
 #: The rows that have weight are level if they differ by less than this fraction of their loss.
@@ -165,7 +167,7 @@ class Coefficients:
         if isinstance(point.loss, LinearTerm):  # a solver's zeros are only tiny
             zeros = point.W < _RESOLUTION[False] * self.scales.uniform()
             floor += 2 * float(point.loss.losses[zeros] @ point.W[zeros])
-        return max(floor, receding * EPS * self._null_loss)
+        return max(floor, receding * _VANISHED * self._null_loss)
 
     @cached_property
     def _null_loss(self) -> float:
