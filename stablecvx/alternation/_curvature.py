@@ -45,20 +45,43 @@ def leave_saddle(split: Split, point: Point, state: Stationarity) -> tuple[bool,
         return solver.coefficients(split, moved, _DIFFERENCE) if block and smooth else moved
 
     try:
+        if (inside := _off_idle_bounds(split, point)) is not None:
+            direction = _negative_direction(split, completed(inside), completed)
+            if direction is not None and (lower := _along(split, point, direction, completed)):
+                return False, lower
         if (direction := _negative_direction(split, point, completed)) is None:
             return smooth, None
-        for move in (sign * size for size in _MOVES for sign in (1, -1)):
-            W = np.clip(np.maximum(point.W + move * direction, point.W / 10), *split.box)
-            found = project(split, point.at(W))
-            if found and split.objective(found := completed(found)) < _clearly_below(split, point):
-                return False, found
+        return False, _along(split, point, direction, completed)
     except SolverFailure:
-        pass
-    return False, None
+        return False, None
 
 
-def _clearly_below(split: Split, point: Point) -> float:
-    return split.objective(point) - split.noise(point) - _DIFFERENCE**2 * split.scale(point)
+def _off_idle_bounds(split: Split, point: Point) -> Point | None:
+    """At a vertex, a weight that loses nothing by leaving its bound is moved just inside."""
+    W, conditions, above = point.W, Conditions(split, point), split.room_above(point.W)
+    below, near = room_below(split, W), split.counts.times(_FREE)
+    inward = 1.0 * (below <= near) - (0.0 if above is None else above <= near)
+    if np.count_nonzero(inward) < split.n / 2:
+        return None
+    active = conditions.equality | (conditions.values > -ACTIVE * conditions.size)
+    normals, signed = conditions.normals(active), ~conditions.equality[active]
+    tie = _FREE * split.scale(point) / split.total
+    slopes = fit_multipliers(split.gradient(point), normals, signed, below, above, tie / split.n)[1]
+    inward *= np.abs(slopes) <= tie
+    return point.at(W + 2 * near * split.unit * inward) if inward.any() else None
+
+
+def _along(
+    split: Split, point: Point, direction: Array, completed: Callable[[Point], Point]
+) -> Point | None:
+    """A feasible point that is clearly lower, one way or the other."""
+    goal = split.objective(point) - split.noise(point) - _DIFFERENCE**2 * split.scale(point)
+    for move in (sign * size for size in _MOVES for sign in (1, -1)):
+        W = np.clip(np.maximum(point.W + move * direction, point.W / 10), *split.box)
+        found = project(split, point.at(W))
+        if found and split.objective(found := completed(found)) < goal:
+            return found
+    return None
 
 
 def _negative_direction(

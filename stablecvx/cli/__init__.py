@@ -51,11 +51,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
     # Notes and warnings wait for success, so that a failure is one line.
     notes: list[str] = []
-    from ..errors import StableCVXError  # not before now, since it imports CVXPY, which is slow
+    # These are not imported before now, because they import NumPy and CVXPY, which is slow.
+    from ..common import naming_flags
+    from ..errors import StableCVXError
 
     try:
         run = import_module(f"._{arguments.command}", __name__).run
-        with warnings.catch_warnings(record=True) as caught:
+        with warnings.catch_warnings(record=True) as caught, naming_flags(vars(arguments)):
             warnings.simplefilter("always", UserWarning)
             status = run(arguments, notes)
     except KeyboardInterrupt:

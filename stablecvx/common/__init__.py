@@ -20,6 +20,7 @@ from ._checks import (
     check_sample_weight,
 )
 from ._files import Location, check_writable, to_csv, to_plain, write_atomically
+from ._frames import as_pandas, refuse_gaps
 from ._limits import (
     BLOCK_ENTRIES,
     EPS,
@@ -31,5 +32,6 @@ from ._limits import (
 )
 from ._logistic import l1_logistic, logistic_penalty
 from ._numbers import magnitude, number
+from ._options import flag_or, naming_flags, option
 from ._progress import Progress, showing_progress
 from ._quiet import quietly, warn

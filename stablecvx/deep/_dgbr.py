@@ -21,6 +21,7 @@ from ..estimators import (
     about_classes,
     about_weights,
     announce,
+    checked,
     classes_of,
     feature_names,
     keep_arguments,
@@ -118,7 +119,7 @@ class DGBR(ClassifierMixin, ProgramEstimator):
 
         ``sample_weight`` says how many times each row counts, as in `CRLR.fit`.
         """
-        given, labels = validate_data(self, X, y, dtype=np.float64)
+        given, labels = checked(self, X, y, accept_sparse=False)
         self.sample_weight_ = check_sample_weight(sample_weight, len(labels))
         if len(classes := classes_of(labels, self.sample_weight_)) > 2:
             raise ValueError(

@@ -8,7 +8,10 @@ from ._core import (
     ProgramMaker,
     Scaled,
     feature_names,
+    is_auto,
     keep_arguments,
+    like,
+    was_standardized,
 )
 from ._crlr import CRLR
 from ._dwr import DWR

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..alternation import FIRST_CEILING, Aim, Descent, StartSearch
-from ..common import SUM_ERROR, Array
+from ..common import SUM_ERROR, Array, option
 from ..errors import InfeasibleBoundsError
 from ..losses import Ball
 from ..programs import Program
@@ -66,8 +66,8 @@ def check_total(program: Program, split: Split) -> None:
     free = total is None and not (split.linear or split.others) and mean not in split.constraints
     if program.bounds[mean] >= 1 and (free or (total is not None and total.bound >= 1)):
         raise ValueError(
-            f"{mean}={program.bounds[mean]:g} allows every weight to be 0, which makes the "
-            "objective 0 whatever the coefficients. The valid range is [0, 1)."
+            f"{option(mean, program.bounds[mean])} allows every weight to be 0, which makes "
+            "the objective 0 whatever the coefficients. The valid range is [0, 1)."
         )
     if dispersion is None or dispersion.name != name or total is None:
         return
@@ -76,8 +76,8 @@ def check_total(program: Program, split: Split) -> None:
     if dispersion.bound < least * (1 - SUM_ERROR):
         loose = {program.bound_for("balance"): math.inf, name: SUGGESTED_RATIO * uniform}
         raise InfeasibleBoundsError(
-            f"{name}={dispersion.bound:g} is below the dispersion of uniform weights, the least "
-            f"there is. The valid range is [{least:g}, inf].",
+            f"{option(name, dispersion.bound)} is below the dispersion of uniform weights, the "
+            f"least there is. The valid range is [{least:g}, inf].",
             {**program.bounds, **loose},
         )
 

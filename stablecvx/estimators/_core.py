@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 from ..alternation import Settings
 from ..common import (
@@ -21,7 +21,7 @@ from ..common import (
     is_constant,
     location_and_scale,
 )
-from ..programs import DWRProgram, OpenBound, Program, thresholds
+from ..programs import CRLRProgram, DWRProgram, OpenBound, Program, thresholds
 from ..solvers import register_solver, registered
 from ._automatic import Rule
 from ._rows import Treatment
@@ -31,7 +31,13 @@ ProgramMaker = Callable[..., Program]
 
 _AUTOMATIC_ROLES = ("balance", "dispersion", "l2")
 _PROGRAM_OPTIONS = ("fit_intercept", "balance_mask", "constraints", "binarize", "keep_class_share")
-_SWITCHES = ("fit_intercept", "standardize", "keep_class_share", "warm_start")
+_SWITCHES = ("fit_intercept", "keep_class_share", "warm_start")
+#: The ``imbalance_fraction`` and ``dispersion_ratio`` that "auto" starts from, in DWR and CRLR.
+_USUAL_RULES = (0.2, 1.25), (0.05, 1.0001)
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
 
 
 def keep_arguments(estimator: BaseEstimator, arguments: Mapping[str, Any]) -> None:
@@ -63,6 +69,18 @@ class ProgramEstimator(CarriesSolvers):
         return tags
 
 
+def was_standardized(model: Any) -> bool:
+    """Whether a fitted model's bounds apply to z-scores, by request or by ``"auto"``."""
+    if not is_auto(model.standardize):
+        return bool(model.standardize)
+    return "standardize" in (model.bounds_[0] if isinstance(model.bounds_, list) else model.bounds_)
+
+
+def like(model: Any) -> Any:
+    """A clone of a fitted model that scales X as that fit did, whatever bounds it is given."""
+    return clone(model).set_params(standardize=was_standardized(model))
+
+
 def feature_names(estimator: Any) -> list[str]:
     default = [f"x{j}" for j in range(estimator.n_features_in_)]
     return [str(name) for name in getattr(estimator, "feature_names_in_", default)]
@@ -81,15 +99,47 @@ class Arguments:
         for name in _SWITCHES:
             if not isinstance(given.get(name, False), bool | np.bool_):
                 raise ValueError(f"{name} must be True or False; got {given[name]!r}.")
+        scaling = given.get("standardize", False)
+        if not (isinstance(scaling, bool | np.bool_) or is_auto(scaling)):
+            raise ValueError(f"standardize must be True, False or 'auto'; got {scaling!r}.")
         return cls(given, estimator.paper_program)
+
+    def with_scaling(self, standardize: bool) -> Arguments:
+        return replace(self, given={**self.given, "standardize": standardize})
+
+    @property
+    def is_free_of_units(self) -> bool:
+        """Whether the balance is automatic, and the user has put no bound in the data's units."""
+        bounds, automatic = self.bounds()
+        on_beta = (name for name, role in self.paper.roles.items() if role in ("l1", "l2"))
+        unbounded = all(bounds[name] == math.inf for name in on_beta)
+        return (
+            self.paper.bound_for("balance") in automatic and unbounded and self._changes_only_losses
+        )
+
+    @property
+    def adjustable(self) -> list[str]:
+        """The fields of the rule that the user has left open, and that have an effect."""
+        automatic, found = self.bounds()[1], []
+        for name, role in {
+            "imbalance_fraction": "balance",
+            "dispersion_ratio": "dispersion",
+        }.items():
+            used = role == "balance" or self.given.get("scheme") == "joint"
+            if used and is_auto(self.given.get(name)) and self.paper.bound_for(role) in automatic:
+                found.append(name)
+        return found
 
     def settings(self, **fixed: Any) -> Settings:
         names = [field.name for field in fields(Settings) if field.name in self.given]
         return Settings(**{name: self.given[name] for name in names}, **fixed)
 
     def rule(self, classes: Sequence[Array] = (), counts: Array | None = None) -> Rule:
-        fraction = self.given.get("imbalance_fraction", Rule.imbalance_fraction)
-        ratio = self.given.get("dispersion_ratio", Rule.dispersion_ratio)
+        usual = _USUAL_RULES[issubclass(self.paper, CRLRProgram)]
+        given = (
+            self.given.get(name, "auto") for name in ("imbalance_fraction", "dispersion_ratio")
+        )
+        fraction, ratio = (first if is_auto(x) else x for x, first in zip(given, usual))
         if not (isinstance(fraction, numbers.Real) and 0 < float(fraction) <= 1):
             raise ValueError(f"imbalance_fraction must be in the range (0, 1]; got {fraction!r}.")
         if not (isinstance(ratio, numbers.Real) and 1 < float(ratio) < math.inf):
@@ -102,7 +152,7 @@ class Arguments:
         automatic = set()
         for name, role in self.paper.roles.items():
             value, may = self.given.get(name, math.inf), role in _AUTOMATIC_ROLES
-            if may and isinstance(value, str) and value == "auto":
+            if may and is_auto(value):
                 automatic.add(name)
                 bounds[name] = OpenBound()
             else:

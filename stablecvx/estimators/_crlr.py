@@ -38,8 +38,11 @@ class CRLR(Classifier):
         As in `stablecvx.DWR`.
     balance_mask, constraints, tol, max_iter, n_restarts, random_state, warm_start, verbose
         As in `stablecvx.DWR`.
-    program, imbalance_fraction, dispersion_ratio
+    program
         As in `stablecvx.DWR`.
+    imbalance_fraction, dispersion_ratio : float or "auto"
+        As in `stablecvx.DWR`, except that ``"auto"`` starts from 0.05 and 1.0001. It keeps the mean
+        probability.
 
     Attributes
     ----------
@@ -71,7 +74,7 @@ class CRLR(Classifier):
         solver_options: Mapping[str, Any] | None = None,
         accuracy: float = 1e-9,
         fit_intercept: bool = True,
-        standardize: bool = False,
+        standardize: bool | str = "auto",
         balance_mask: ArrayLike | None = None,
         constraints: UserConstraints | None = None,
         tol: float = 1e-5,
@@ -83,7 +86,7 @@ class CRLR(Classifier):
         binarize: str | ArrayLike = "auto",
         keep_class_share: bool = False,
         program: ProgramMaker | None = None,
-        imbalance_fraction: float = 0.05,
-        dispersion_ratio: float = 1.0001,
+        imbalance_fraction: float | str = "auto",
+        dispersion_ratio: float | str = "auto",
     ) -> None:
         keep_arguments(self, locals())

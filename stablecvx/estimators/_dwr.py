@@ -28,8 +28,10 @@ class DWR(Regressor):
         ``lambda2="auto"`` is ``imbalance_fraction`` of the term at uniform weights, loosened as
         needed to keep the effective sample size at n / 4 or to meet ``lambda3``.
         ``lambda3="auto"`` is ``dispersion_ratio`` times the least feasible value.
-    imbalance_fraction, dispersion_ratio : float
-        The rule behind ``"auto"``. They have no effect on a bound that is a number.
+    imbalance_fraction, dispersion_ratio : float or "auto"
+        The rule behind an automatic bound. ``"auto"`` starts from 0.2 and 1.25. It lowers the
+        ratio, and then raises the fraction, until the mean prediction on the training rows is
+        within 0.1 standard deviations of y of the unweighted fit's. A number is used as it is.
     program : subclass of `stablecvx.programs.DWRProgram`, optional
         A variant with another loss, other terms or other constraints.
     scheme : {"joint", "two_stage"}
@@ -46,9 +48,10 @@ class DWR(Regressor):
         The tolerance asked of the solver in each step.
     fit_intercept : bool
         The intercept is free of every bound.
-    standardize : bool
+    standardize : bool or "auto"
         Apply the bounds to z-scores. Coefficients are reported in the original units. Without an
-        intercept the columns are scaled but not centred.
+        intercept the columns are scaled but not centred. ``"auto"`` does so if a few large columns
+        would make up the balance term, unless a bound or a constraint is in the data's units.
     balance_mask : boolean array of shape (p, p), optional
         The pairs to balance.
     constraints : callable, optional
@@ -79,7 +82,10 @@ class DWR(Regressor):
     sample_weight_ : ndarray of shape (n,) or None
         What ``fit`` was given, unless every row counted once.
     bounds_ : dict
-        The bounds as used, keyed ``"lambda1"``, ...
+        The bounds as used, keyed ``"lambda1"``, ... If ``standardize="auto"`` scaled the columns,
+        it also has ``"standardize": True``, so that ``DWR(**bounds_)`` poses the same program.
+    adjustments_ : list of str
+        How the automatic bounds were changed to keep the mean prediction, if they were.
     objective_ : float
         The printed objective at the answer.
     duals_ : dict
@@ -117,7 +123,7 @@ class DWR(Regressor):
         solver_options: Mapping[str, Any] | None = None,
         accuracy: float = 1e-9,
         fit_intercept: bool = True,
-        standardize: bool = False,
+        standardize: bool | str = "auto",
         balance_mask: ArrayLike | None = None,
         constraints: UserConstraints | None = None,
         tol: float = 1e-5,
@@ -127,7 +133,7 @@ class DWR(Regressor):
         warm_start: bool = False,
         verbose: bool = False,
         program: ProgramMaker | None = None,
-        imbalance_fraction: float = 0.2,
-        dispersion_ratio: float = 1.25,
+        imbalance_fraction: float | str = "auto",
+        dispersion_ratio: float | str = "auto",
     ) -> None:
         keep_arguments(self, locals())

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +13,15 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from ..alternation import Settings
 from ..common import Array, Matrix, Progress, check_sample_weight, showing_progress
 from ..programs import CRLRProgram, DWRProgram
 from . import _warnings
+from ._automatic import Rule
 from ._core import Arguments, ProgramEstimator, feature_names
 from ._posed import Posed, checked
-from ._solve import Start, solve
+from ._safeguards import MeanPrediction, safeguarded
+from ._solve import Solution, Start, solve
 from ._summary import Summary
 
 #: Attributes that hold one value for each binary problem, and their source in a Solution.
@@ -55,24 +60,33 @@ class LinearModel(ProgramEstimator):
         rows, data, labels = posed.rows, posed.data, getattr(self, "classes_", np.empty(0))
         classes = {repr(label): rows.y == code for code, label in enumerate(labels.tolist())}
         targets = dict(list(classes.items())[len(classes) == 2 :]) or {"": rows.y}
-        rule, solutions, notes = arguments.rule(list(classes.values()), rows.counts), [], []
-        with showing_progress(settings.verbose):
+        rule, solutions = arguments.rule(list(classes.values()), rows.counts), []
+        notes, self.adjustments_ = list[str](), list[str]()
+        with showing_progress(settings.verbose), posed.suggesting():
             for (label, target), start in zip(targets.items(), self._starts(len(targets), posed)):
-                if len(targets) > 1:
+                prefix, target = f"Class {label}: " * (len(targets) > 1), target.astype(float)
+                if prefix:
                     Progress.begin(f"class {label}")
-                program, workspace, baseline = posed.program(
-                    np.asarray(target, dtype=float), bounds
+                program, workspace, baseline = posed.program(target, bounds)
+                first = solve(
+                    program, settings, automatic, rule, penalties, start, False, workspace
                 )
-                solution = solve(
-                    program, settings, automatic, rule, penalties, start, workspace=workspace
+                again = partial(_solve_again, posed, target, bounds, settings, automatic)
+                mean = MeanPrediction(program)
+                solution, changes = safeguarded(
+                    first, again, rule, arguments.adjustable, mean, baseline
                 )
-                solutions.append(solution)
-                notes += baseline.notes(solution, names, arguments.given["standardize"])
+                solutions.append(replace(solution, bounds=solution.bounds | posed.scaling))
+                self.adjustments_ += [prefix + change for change in changes]
+                notes += baseline.notes(solution, names, posed.arguments.given["standardize"])
                 if classes:
-                    notes += _warnings.about_classes(solution.W, target, classes, rows.counts)
+                    unbiased = partial(mean.holds, solution)
+                    notes += _warnings.about_classes(
+                        solution.W, target, classes, rows.counts, unbiased
+                    )
                 else:
                     notes += _warnings.about_outcome(solution.W, target, rows.counts)
-        if not solutions[0].determined:
+        if not solutions[0].determined or rows.X.shape[0] <= rows.X.shape[1]:
             notes += _warnings.about_columns(rows.X, program, names)
         single = len(solutions) == 1
         for attribute, source in PER_PROBLEM.items():
@@ -133,6 +147,14 @@ class LinearModel(ProgramEstimator):
         """Coefficients, bounds with duals, effective sample size and imbalance, as text or HTML."""
         check_is_fitted(self, "coef_")
         return Summary.of(self)
+
+
+def _solve_again(
+    posed: Posed, y: Array, bounds: Any, settings: Settings, automatic: frozenset[str], rule: Rule
+) -> Solution:
+    """From a cold start, as a fit under the bounds that this chooses would be."""
+    program, workspace, _ = posed.program(y, bounds)
+    return solve(program, settings, automatic, rule, workspace=workspace)
 
 
 class Regressor(RegressorMixin, LinearModel):

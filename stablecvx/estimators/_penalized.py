@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..common import check_nonnegative
 from ..programs import UserConstraints
 from ..solvers import SolverLike, takes_bounds
-from ._core import Arguments, ProgramMaker, keep_arguments
+from ._core import Arguments, ProgramMaker, keep_arguments, was_standardized
 from ._crlr import CRLR
 from ._dwr import DWR
 from ._linear import Classifier, LinearModel, Regressor
@@ -45,7 +45,8 @@ class _Penalized(LinearModel):
         if not isinstance(model, cls._constrained) or model.get_params()["scheme"] != "joint":
             raise ValueError(f"Expected a {cls._constrained.__name__} with scheme='joint'.")
         _check_single(model)
-        duals = {name.replace("lambda", "mu"): model.duals_[name] for name in model.bounds_}
+        names = model.paper_program.roles
+        duals = {name.replace("lambda", "mu"): model.duals_[name] for name in names}
         return _continuing(cls, model, duals)
 
     def to_constrained(self) -> Any:
@@ -71,6 +72,7 @@ def _check_single(model: LinearModel) -> None:
 def _continuing(kind: Any, source: LinearModel, changes: Mapping[str, Any]) -> Any:
     target = kind()
     shared = {name: v for name, v in source.get_params().items() if name in target.get_params()}
+    shared["standardize"] = was_standardized(source)
     target.set_params(**{**shared, "warm_start": True, "n_restarts": 0, **changes})
     target._initial = copy.deepcopy((source.weights_, source.coef_, source.intercept_))
     return target

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,50 +12,87 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from ..alternation import Workspace
-from ..common import Array, Matrix, check_matrix
-from ..programs import Program
-from ._core import Arguments
+from ..autodiff import variable_ids
+from ..common import Array, Matrix, as_pandas, check_matrix, option, refuse_gaps
+from ..errors import InfeasibleBoundsError
+from ..programs import DWRProgram, Program
+from ._core import Arguments, is_auto
 from ._rows import Rows
 from ._solve import workspace_for
-from ._warnings import Baseline
+from ._warnings import Baseline, column_spreads, scales_differ
 
 
 def checked(estimator: Any, X: Any, y: Any = "no_validation", **options: Any) -> Any:
-    """scikit-learn's ``validate_data``, for X that is dense or sparse."""
+    """scikit-learn's ``validate_data``, for X that is dense or sparse. Errors name the column."""
+    options = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False} | options
     try:
-        found = validate_data(estimator, X, y, accept_sparse="csr", dtype=np.float64, **options)
+        found = validate_data(estimator, X := as_pandas(X), y, **options)
     except ValueError as error:
         for name, values in X.items() if isinstance(X, pd.DataFrame) else ():
-            if (
-                pd.to_numeric(values.astype(object), errors="coerce").isna() & values.notna()
-            ).any():
+            numbers = pd.to_numeric(values.astype(object), errors="coerce")
+            if (numbers.isna() & values.notna()).any():
                 raise ValueError(
                     f"Column {name!r} is not numeric. Encode it, as pandas.get_dummies does, or "
                     "let TableModel.fit prepare the table."
                 ) from error
         raise
     rows, *rest = found if isinstance(found, tuple) else (found,)
+    refuse_gaps(rows, getattr(X, "columns", None))
     rows = check_matrix(rows) if sparse.issparse(rows) else rows
     return (rows, *rest) if rest else rows
 
 
 class Posed:
-    """It serves fits whose arguments differ only in the scheme and in the rule for ``"auto"``."""
+    """It serves fits whose arguments differ only in the scheme and in the rule for ``"auto"``.
+
+    Its own ``arguments`` have ``standardize`` as True or False.
+    """
 
     def __init__(
         self, arguments: Arguments, X: Matrix, y: Array, sample_weight: Array | None
     ) -> None:
-        self._arguments, self.rows = arguments, Rows.of(X, y, sample_weight, arguments.treatment)
-        self.data = arguments.scaled(self.rows.X, self.rows.counts)
+        self.rows = Rows.of(X, y, sample_weight, arguments.treatment)
+        #: What must go with a numeric bound from this fit, if that is to mean the same again.
+        self.scaling: dict[str, Any] = {}
+        if is_auto(arguments.given["standardize"]):
+            arguments = arguments.with_scaling(False)
+            if _needs_scaling(arguments, self.rows):
+                arguments, self.scaling = arguments.with_scaling(True), {"standardize": True}
+        self.arguments, self.data = arguments, arguments.scaled(self.rows.X, self.rows.counts)
         self._first: tuple[Program, Workspace, Baseline] | None = None
 
     def program(self, y: Array, bounds: Mapping[str, float]) -> tuple[Program, Workspace, Baseline]:
         """The program for a target, and what it shares: the first stage, and the baseline."""
         if self._first is None:
-            program = self._arguments.program(self.data, y, bounds)
-            if not self._arguments.terms_ignore_y:
+            program = self.arguments.program(self.data, y, bounds)
+            if not self.arguments.terms_ignore_y:
                 return program, workspace_for(program), Baseline(program)
             # This one is only ever copied, so nothing that a variant works out from y stays on it.
             self._first = program, workspace_for(program), Baseline(program)
         program, workspace, baseline = self._first
         return program.with_target(y), workspace, baseline
+
+    @contextmanager
+    def suggesting(self) -> Iterator[None]:
+        """Bounds that a refusal suggests are for the columns as they were posed."""
+        try:
+            yield
+        except InfeasibleBoundsError as error:
+            if self.scaling and error.suggested_bounds:
+                error.suggested_bounds |= self.scaling
+                error.args = (f"{error} These figures need {option('standardize', True)}.",)
+            raise
+
+
+def _needs_scaling(arguments: Arguments, rows: Rows) -> bool:
+    """Whether a few large columns would make up the balance term, and scaling overrides nothing."""
+    bounds = arguments.bounds()[0]
+    needs_origin = arguments.paper is DWRProgram and bounds["lambda4"] > 0
+    if not arguments.is_free_of_units or (needs_origin and sparse.issparse(rows.X)):
+        return False
+    spreads = column_spreads(rows.X, rows.counts)
+    if not scales_differ(spreads):
+        return False
+    program = arguments.program(arguments.scaled(rows.X, rows.counts), 0.0 * rows.y, bounds)
+    on_beta = any(program.beta.id in variable_ids(x) for x in program.extra_constraints.values())
+    return not on_beta and bool(Baseline(program).dominant_columns(spreads))

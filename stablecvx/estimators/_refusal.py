@@ -6,6 +6,7 @@ import math
 from typing import NoReturn
 
 from ..alternation import Aim, Descent, StartSearch
+from ..common import option
 from ..errors import InfeasibleBoundsError, SolverFailure
 from ..programs import DWRProgram, Program
 from ..steps import Point
@@ -33,8 +34,8 @@ def refuse(program: Program, search: StartSearch, aim: Aim, closest: Point) -> N
     suggested = {balance: looser}
     if aim.cap < math.inf:
         message = (
-            f"No weights were found that meet both {balance}={bound:g} (balance) and "
-            f"{name}={dispersion.bound:g} (dispersion). The smallest {balance} found for this "
+            f"No weights were found that meet both {option(balance, bound)} (balance) and "
+            f"{option(name, dispersion.bound)} (dispersion). The smallest {balance} found for this "
             f"{name} is {least:.6g}"
         )
         other = search.least_dispersion(search.bounds, aim)
@@ -45,12 +46,12 @@ def refuse(program: Program, search: StartSearch, aim: Aim, closest: Point) -> N
             message += f", and no {name} was found for this {balance}."
     else:
         message = (
-            f"No weights were found that meet {balance}={bound:g} (balance), whatever {name} is. "
-            f"The smallest {balance} found is {least:.6g}."
+            f"No weights were found that meet {option(balance, bound)} (balance), whatever "
+            f"{name} is. The smallest {balance} found is {least:.6g}."
         )
         if aim.ratio is not None and isinstance(found, Descent):
             suggested[name] = aim.ratio * found.point.value(dispersion.term)
-    listed = ", ".join(f"{key}={value:.6g}" for key, value in suggested.items())
+    listed = ", ".join(option(key, value) for key, value in suggested.items())
     raise InfeasibleBoundsError(f"{message} Try {listed}.", program.bounds | suggested)
 
 
@@ -59,8 +60,9 @@ def _refuse_free_total(program: Program, failure: SolverFailure) -> None:
     total = program.bound_for("mean") if isinstance(program, DWRProgram) else None
     if total is not None and program.bounds[total] > 0 and program.columns_far_from_zero > 1:
         raise InfeasibleBoundsError(
-            f"No weights were found under {total}={program.bounds[total]:g}, because "
+            f"No weights were found under {option(total, program.bounds[total])}, because "
             f"{program.columns_far_from_zero} columns are far from 0. The least change in the mean "
-            f"weight then swamps their covariances. Try {total}=0, or standardize=True.",
+            f"weight then swamps their covariances. Try {option(total, 0)}, or "
+            f"{option('standardize', True)}.",
             program.bounds | {total: 0.0},
         ) from failure

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..common import number
 from ..metrics import effective_sample_size
-from ._core import feature_names
+from ._core import feature_names, is_auto, was_standardized
 from ._warnings import NO_WEIGHT
 
 MEANINGS = {
@@ -102,6 +102,13 @@ class Summary:
                     f"{number(certificate[balance].value, 4)} after."
                 )
             facts.append(f"{prefix}{certificate}")
+        facts += getattr(model, "adjustments_", [])
+        if was_standardized(model):
+            why = ", because their scales differ" * is_auto(model.standardize)
+            facts.append(
+                f"The columns were standardised{why}. The bounds, their duals and the imbalance "
+                "are on that scale, and the coefficients are in the original units."
+            )
         for step, reason in getattr(model, "fallbacks_", {}).items():
             facts.append(f"Clarabel took the {step}, because {reason}.")
         bounds = tables[0] if single else pd.concat(tables, keys=labels)

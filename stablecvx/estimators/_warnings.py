@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,13 +12,23 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from ..autodiff import Tape
-from ..common import Array, Matrix, column_ranges, dense_blocks, is_constant, number, warn
+from ..common import (
+    Array,
+    Matrix,
+    column_ranges,
+    dense_blocks,
+    is_constant,
+    number,
+    option,
+    warn,
+)
 from ..errors import WeightWarning
 from ..losses import Model, triangular_factor
 from ..metrics import effective_sample_size
 from ..programs import CRLRProgram, DWRProgram, Program
 from ..terms import Balance, ClosedForm
 from ._automatic import CLASS_FLOOR, kept_shares
+from ._core import was_standardized
 from ._solve import Solution
 
 #: A weight below this fraction of the mean one is 0, to the accuracy of an interior-point solver.
@@ -32,7 +42,7 @@ _CRUSHED = 0.1
 #: greatest value is a level that this many rows share, and all are dropped.
 _OUTCOME_COLLAPSED, _LEVEL = 0.5, 5
 #: A class's share has shifted if it moves by this much, or by this fraction of the smaller share.
-_SHIFT, _RELATIVE_SHIFT = 0.15, 0.35
+_SHIFT, RELATIVE_SHIFT = 0.15, 0.35
 #: A class with less than this fraction of its share left is gone.
 _GONE = 0.01
 #: Scales differ if they span this factor and a few columns make up this fraction of the imbalance.
@@ -52,8 +62,9 @@ def announce(estimator: Any, solutions: Sequence[Any], notes: Sequence[str]) -> 
     for certificate in (solution.certificate for solution in solutions):
         if not certificate.converged:
             message = f"{type(estimator).__name__} did not converge. {certificate}"
-            if not getattr(estimator, "standardize", True):
-                message += " If columns are far from 0 or differ in scale, try standardize=True."
+            if hasattr(estimator, "standardize") and not was_standardized(estimator):
+                scaling = option("standardize", True)
+                message += f" If columns are far from 0 or differ in scale, try {scaling}."
             estimator.warnings_.append(message)
             warn(message, ConvergenceWarning, stacklevel=4)
 
@@ -85,6 +96,10 @@ def _variances(X: Matrix, W: Array, counts: Array | None) -> tuple[Array, Array]
     return before * varies, after
 
 
+def _crushed(before: Array, after: Array) -> Array:
+    return np.flatnonzero((after < _CRUSHED * before) & (before > 0))
+
+
 def about_weights(
     W: Array,
     X: Matrix,
@@ -105,7 +120,7 @@ def about_weights(
             "is nearly the unweighted fit."
         )
     before, after = variances or _variances(X, W, counts)
-    if (crushed := np.flatnonzero((after < _CRUSHED * before) & (before > 0))).size:
+    if (crushed := _crushed(before, after)).size:
         listed = _listed(
             [f"{names[j]} ({max(after[j] / before[j], 0):.0%})" for j in crushed.tolist()]
         )
@@ -133,6 +148,16 @@ class Baseline:
 
     def __init__(self, program: Program) -> None:
         self._program = program
+        self._last: tuple[Array, tuple[Array, Array]] | None = None
+
+    def _variances(self, W: Array) -> tuple[Array, Array]:
+        if self._last is None or self._last[0] is not W:
+            self._last = W, _variances(self._program.X, W, self._program.sample_weight)
+        return self._last[1]
+
+    def crushes(self, W: Array) -> bool:
+        """Whether a coefficient is left with next to no data. CRLR's L2 bound holds such a one."""
+        return isinstance(self._program, DWRProgram) and bool(_crushed(*self._variances(W)).size)
 
     @cached_property
     def imbalance(self) -> float:
@@ -154,32 +179,47 @@ class Baseline:
         uniform = np.ptp(W if counts is None else W / counts) <= _NOISE * program.uniform_weight
         if solution.bounds[program.bound_for("balance")] == math.inf and uniform:
             return []  # uniform weights are what was asked for
-        variances = _variances(program.X, W, counts)
+        variances = self._variances(W)
         notes = about_weights(W, program.X, names, counts, variances)
-        if not standardized and (shares := self._shares) is not None:
-            notes += _about_scales(shares, np.sqrt(np.maximum(variances[0], 0)), names)
+        if large := not standardized and self.dominant_columns(
+            np.sqrt(np.maximum(variances[0], 0))
+        ):
+            notes.append(
+                f"The column scales differ so much that {_listed([names[j] for j in large])} make "
+                f"up 99% of the balance term. Use {option('standardize', True)}."
+            )
         return notes
 
+    def dominant_columns(self, spreads: Array) -> list[int]:
+        """The few large columns that make up the balance term, if some do."""
+        if not scales_differ(spreads) or (shares := self._shares) is None:
+            return []
+        used, order = (shares > 0) & (spreads > 0), np.argsort(shares)[::-1]
+        count = int(np.searchsorted(np.cumsum(shares[order]), _NEARLY_ALL * shares.sum())) + 1
+        return order[:count].tolist() if scales_differ(spreads[used]) and count < used.sum() else []
 
-def _about_scales(shares: Array, scale: Array, names: Sequence[str]) -> list[str]:
-    """Whether a few large columns make up the balance term."""
-    used = (shares > 0) & (scale > 0)
-    if used.sum() < 2 or scale[used].max() < _SCALE_SPAN * scale[used].min():
-        return []
-    order = np.argsort(shares)[::-1]
-    count = int(np.searchsorted(np.cumsum(shares[order]), _NEARLY_ALL * shares.sum())) + 1
-    if count >= used.sum():
-        return []
-    return [
-        f"The column scales differ so much that {_listed([names[j] for j in order[:count]])} make "
-        "up 99% of the balance term. Use standardize=True."
-    ]
+
+def column_spreads(X: Matrix, counts: Array | None) -> Array:
+    """Standard deviations, which are 0 for constant columns."""
+    return np.sqrt(_variances(X, np.ones(X.shape[0]), counts)[0])
+
+
+def scales_differ(spreads: Array) -> bool:
+    varying = spreads[spreads > 0]
+    return len(varying) > 1 and varying.max() >= _SCALE_SPAN * varying.min()
 
 
 def about_classes(
-    W: Array, y: Array, classes: Mapping[str, Array], counts: Array | None
+    W: Array,
+    y: Array,
+    classes: Mapping[str, Array],
+    counts: Array | None,
+    unbiased: Callable[[], bool] = lambda: False,
 ) -> list[str]:
-    """``classes`` marks the rows of each class by its name. y is this program's 0/1 target."""
+    """``classes`` marks the rows of each class by its name. y is this program's 0/1 target.
+
+    A shift in the shares matters only if the mean probability is not ``unbiased`` all the same.
+    """
     left = dict(zip(classes, kept_shares(W, classes.values(), counts)))
     if short := {label: kept for label, kept in left.items() if kept < CLASS_FLOOR}:
         return [
@@ -190,11 +230,11 @@ def about_classes(
             for label, kept in short.items()
         ]
     before, after = float(np.average(y, weights=counts)), float(W @ y / W.sum())
-    if abs(after - before) <= min(_SHIFT, _RELATIVE_SHIFT * min(before, 1 - before)):
+    if abs(after - before) <= min(_SHIFT, RELATIVE_SHIFT * min(before, 1 - before)) or unbiased():
         return []
     return [
         f"The weights shift the class shares: the positive class goes from {before:.0%} to "
-        f"{after:.0%}, which biases the probabilities. Set keep_class_share=True."
+        f"{after:.0%}, which biases the probabilities. Set {option('keep_class_share', True)}."
     ]
 
 
@@ -216,7 +256,7 @@ def about_outcome(W: Array, y: Array, counts: Array | None) -> list[str]:
         f"The weights collapse the spread of y: {max(after / before, 0):.0%} of its variance is "
         f"left. They drop {counts @ dropped:,.0f} rows, and those that remain run from "
         f"{_span(kept)}, against {_span(y)} in the data. The model says little about the tails. "
-        "Tighten the dispersion bound, or use scheme='two_stage'."
+        f"Tighten the dispersion bound, or use {option('scheme', 'two_stage')}."
     ]
 
 
@@ -242,8 +282,13 @@ def about_columns(X: Matrix, program: Program, names: Sequence[str]) -> list[str
     if free:
         varying = np.setdiff1d(varying, _last_indicators(X, program.balance_mask, low, high))
     size = free + len(varying)
-    if len(varying) < 2 or X.shape[0] < size:  # with too few rows every column is
+    if len(varying) < 2:
         return []
+    if X.shape[0] < size:
+        return [
+            f"There are {len(varying):,} varying columns and only {X.shape[0]:,} distinct rows, so "
+            "the data do not determine the separate coefficients."
+        ]
 
     def blocks() -> Iterator[Array]:
         for _, block in dense_blocks(X, _BLOCK_ROWS):

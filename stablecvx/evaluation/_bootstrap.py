@@ -13,10 +13,10 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import check_random_state
+from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.validation import check_consistent_length, has_fit_parameter
 
-from ..common import Array, check_count, quietly
+from ..common import Array, as_pandas, check_count, quietly
 from ..errors import StableCVXError, WeightWarning
 from ._pipelines import last_step, linear_part
 
@@ -62,6 +62,7 @@ def bootstrap(
     if not 0 < level < 1:
         raise ValueError(f"level must be in the range (0, 1); got {level!r}.")
     check_consistent_length(X, y, groups)
+    y, groups = as_pandas(y), as_pandas(groups)
     codes = None if groups is None else pd.factorize(pd.Series(groups), sort=True)[0]
     if codes is not None and (codes.min() < 0 or codes.max() < 1):
         raise ValueError("groups must name at least two groups, and one for every row.")
@@ -105,7 +106,7 @@ def _coefficients(estimator: Any, X: Any, y: Any, codes: Array | None) -> pd.Ser
 def _take(data: Any, rows: Array) -> Any:
     if sparse.issparse(data):
         return data.tocsr()[rows]
-    return data.iloc[rows] if hasattr(data, "iloc") else np.asarray(data)[rows]
+    return _safe_indexing(data, rows)
 
 
 def _resampled(estimator: Any, X: Any, y: Any, codes: Array | None, seed: int) -> pd.Series | str:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_consistent_length
 
-from ..common import Array, number
+from ..common import Array, as_pandas, number
 from ..metrics import average_error, stability_error
 
 
@@ -86,7 +86,7 @@ def evaluate(model: Any, X: ArrayLike, y: ArrayLike, environments: ArrayLike) ->
         Names each row's environment.
     """
     check_consistent_length(X, y, environments)
-    codes, labels = pd.factorize(pd.Series(environments), sort=True)
+    codes, labels = pd.factorize(pd.Series(as_pandas(environments)), sort=True)
     if (codes < 0).any():
         raise ValueError(f"environments has {(codes < 0).sum()} missing label(s).")
     errors, records = row_errors(model, X, y), []

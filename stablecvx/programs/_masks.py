@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..common import Array, dense_columns
+from ..common import Array, as_pandas, dense_columns
 
 
 def one_hot_mask(X: Any) -> Array:
@@ -30,6 +30,7 @@ def one_hot_mask(X: Any) -> Array:
     ndarray of shape (p, p)
         True for each pair of columns that come from different variables.
     """
+    X = as_pandas(X)
     if np.ndim(X) not in (1, 2):
         raise ValueError("X must be a table of encoded rows, or a label for each column.")
     source = pd.factorize(pd.Series(X))[0] if np.ndim(X) == 1 else _variables(X)

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.linear_model import HuberRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from ..common import quietly
 from ..errors import StableCVXError
+from ..estimators import like
 from ..weighting import Reweighted
 
 _NO_BALANCE, _ROBUST = "no balance bound", "Huber regression"
@@ -34,7 +35,7 @@ def controls(model: Any, X: Any, y: Any) -> dict[str, Any]:
             core.certificate_ if isinstance(core.certificate_, list) else [core.certificate_]
         )
         spent = _ROOM * max(each[dispersion].value for each in certificates)
-        free = clone(core).set_params(scheme="joint", **{balance: math.inf, dispersion: spent})
+        free = like(core).set_params(scheme="joint", **{balance: math.inf, dispersion: spent})
         with quietly(), suppress(StableCVXError):  # the page then says nothing of this control
             found[_NO_BALANCE] = free.fit(X, y)
     if not is_classifier(model) and not isinstance(getattr(model, "estimator", None), Pipeline):

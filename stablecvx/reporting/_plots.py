@@ -168,8 +168,8 @@ def plot_duals(model: Any, ax: Axes | None = None) -> Axes:
     roles, values = model.paper_program.roles, {}
     staged = model.get_params().get("scheme") == "two_stage"
     dispersion = model.certificate_[model.paper_program.bound_for("dispersion")].value
-    for name, bound in model.bounds_.items():
-        if 0 < bound < np.inf and np.isfinite(model.duals_[name]):
+    for name in roles:
+        if 0 < (bound := model.bounds_[name]) < np.inf and np.isfinite(model.duals_[name]):
             base = dispersion if staged and roles[name] not in ("l1", "l2") else model.objective_
             values[f"{name}\n{MEANINGS[roles[name]]}"] = model.duals_[name] * bound / (base or 1)
     bars = ax.barh(list(values), list(values.values()), height=0.6, color=BLUE)

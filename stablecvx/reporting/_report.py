@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import Location, dense, write_atomically
+from ..common import Location, as_pandas, dense, write_atomically
 from ..diagnostics import dependence
 from ..errors import StableCVXError
-from ..estimators import CRLR, DWR, coefficient_table
+from ..estimators import CRLR, DWR, coefficient_table, like, was_standardized
 from ..evaluation import (
     Evaluation,
     evaluate,
@@ -65,6 +64,7 @@ def report(
 
 
 def render(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[str] = ()) -> str:
+    X, test = as_pandas(X), test and tuple(map(as_pandas, test))
     names = names_at_last_step(model, X)
     if isinstance(model, Pipeline):
         check_is_fitted(model)
@@ -113,14 +113,22 @@ def render(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[st
     X = pd.DataFrame(np.asarray(X, dtype=float), columns=names) if names is not None else X
     if linear_part(model, X)[0] is not None:
         page.heading("Coefficients")
+        page.text("These are in the units of the columns that the model was given.")
         page.table(_coefficients(model, plain, X))
     if summary is not None:
         page.heading("Bounds and certificate")
         page.text(
             "Each value is the printed constraint, evaluated at the returned point. A dual is the "
-            "fall in the objective for each unit that its bound is loosened. The program is not "
-            "convex, so the certificate is for a local solution."
+            "fall in the objective for each unit that its bound is loosened. It is 0 for a bound "
+            "that has slack. It is infinite for a binding bound of 0 on a square, such as an exact "
+            "total, where the first slack would gain at an unbounded rate; that is no fault. The "
+            "program is not convex, so the certificate is for a local solution."
         )
+        if was_standardized(core):
+            page.text(
+                "The values, bounds and duals in this table are on standardised columns. So is "
+                "the imbalance, here and in the plots."
+            )
         page.table(summary.bounds)
     if hasattr(model, "cv_results_"):
         page.heading("The search")
@@ -204,7 +212,7 @@ def _neighbours(page: Page, model: Any, X: Any, y: Any) -> None:
             "quickly, or has nothing to balance. See stablecvx.tuning for both."
         )
         return
-    probe = clone(model).set_params(solver="auto", solver_options=None)
+    probe = like(model).set_params(solver="auto", solver_options=None)
     balance, dispersion = map(model.paper_program.bound_for, ("balance", "dispersion"))
     probe.set_params(beta_solver=None, n_restarts=0, scheme="two_stage", **{dispersion: np.inf})
     try:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..about import __version__
 from ..autodiff import flatten
-from ..common import Array, Location, write_atomically
+from ..common import Array, Location, flag_or, write_atomically
 from ..steps import BetaProblem, ModelProblem, Point, StepProblem, WeightProblem, read_problem
 from . import _formats
 from ._matrices import Answer, ConeProgram, MatrixInterface, raw_result
@@ -58,7 +58,7 @@ def export_step(step: Exported, path: Location, *, kind: str | None = None) -> N
     if write is _formats.mps and (matrices.soc or matrices.exp):
         raise ValueError(
             f"{path} cannot hold this step, which has cones and so is not a QP. Write it as .cbf "
-            "or .npz, or write the QPs that stand for it with export_qps or --qps."
+            f"or .npz, or write the QPs that stand for it with {flag_or('qps', 'export_qps')}."
         )
     note = f"A convex {getattr(step, 'kind', 'problem')}, from stablecvx {__version__}."
     write_atomically({path: write(matrices, columns, [note])})

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..common import check_memory
+from ..common import check_memory, option
 from ..steps import Split, StepSolver, WholeSolver, Work, states_factors
 from ._conic import CheckingSolver, ConicSolver
 from ._routes import FAST, GENERAL, Route, is_auto, is_known, name_of, route, takes_steps
@@ -51,8 +51,8 @@ def choose(
     if objection and not automatic:
         step, argument = ("weight", "solver") if weights else ("beta", "beta_solver")
         raise ValueError(
-            f"{chosen.name} cannot take this {step} step: {objection}. Use solver='auto' or "
-            f"{argument}='{GENERAL}'."
+            f"{chosen.name} cannot take this {step} step: {objection}. Use "
+            f"{option('solver', 'auto')} or {option(argument, GENERAL)}."
         )
     chosen = route(GENERAL) if objection else chosen
     if weights:
@@ -68,7 +68,7 @@ def _check_memory(solver: Route, split: Split, objection: str | None = None) -> 
     if issubclass(solver.kind, StepSolver) and all(states_factors(x) for x, _ in split.non_convex):
         needed = n * pairs * _BYTES_TO_FACTOR + n * n * _BYTES_PER_ENTRY
     subject = f"{solver.name} needs the lifted matrix of {pairs:,} pairs x {n:,} rows"
-    advice = "Use solver='DUAL', which never forms it."
+    advice = f"Use {option('solver', FAST)}, which never forms it."
     if objection:
         advice = f"DUAL never forms it, but cannot take this step: {objection}."
     check_memory(needed, subject, advice)

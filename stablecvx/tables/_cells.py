@@ -26,6 +26,7 @@ Record = tuple[int, list[Any]]
 
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _DIGITS = re.compile(r"[-+−]?[.,]?\d(?:[\d.,' \xa0\u202f]*\d)?(?:[eE][-+]?\d+)?")
+_FORMULA = re.compile(rb"<(\w+:)?f[ >]")
 #: At the library's own threshold, a column of prices in € looks too messy to be text.
 _DECODING: dict[str, Any] = {
     "cp_isolation": ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"],
@@ -100,15 +101,39 @@ def read_workbook(path: Path, data: bytes, sheet: str | None) -> list[Record]:
             names = [name for name in book.sheet_names if sheet in (None, name)]
             titles, options = book.sheet_names, {"dtype": object, "na_filter": False}
             sheets = [pd.read_excel(book, name, header=None, **options) for name in names]
+            unworked = [cell for name in names for cell in _unworked(data, book.book[name])]
     except ImportError:
         raise _needs_extra(path) from None
     except Exception as error:  # a damaged workbook can raise nearly anything
         raise ValueError(f"{path} cannot be read as an xlsx workbook: {error}.") from None
+    if unworked:
+        raise ValueError(
+            f"In {path}, {unworked[0]} and {len(unworked) - 1:,} other cell(s) hold formulas with "
+            "no stored values. Open the file in a spreadsheet program, and save it again."
+        )
     filled = [each for each in sheets if each.size]
     if len(filled) > 1 or not sheets:
         raise ValueError(f"{path} has the sheets {', '.join(titles)}; choose one with --sheet.")
     check_size(path, sum(each.size for each in filled))
     return [row for each in filled for row in enumerate(cells_of(each).to_numpy().tolist(), 1)]
+
+
+def _unworked(data: bytes, sheet: Any) -> list[str]:
+    """The cells whose formulas have no stored values, as when a library has written the file."""
+    from openpyxl import load_workbook
+
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        parts = (name for name in archive.namelist() if name.startswith("xl/worksheets/"))
+        if not any(_FORMULA.search(archive.read(name)) for name in parts):
+            return []
+    formulas = load_workbook(io.BytesIO(data), read_only=True)[sheet.title]
+    formulas.reset_dimensions()
+    pairs = (pair for rows in zip(formulas.rows, sheet.rows) for pair in zip(*rows))
+    return [
+        formula.coordinate
+        for formula, stored in pairs
+        if formula.data_type == "f" and stored.value is None and stored.data_type == "n"
+    ]
 
 
 def decode(path: Path, data: bytes, encoding: str | None) -> str:

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from ..common import Array
+from ..common import Array, option
 from ..programs import one_hot_mask
-from ._numbers import whole
+from ._numbers import FLAGS, whole
 from ._table import name_key
 
 MOST_COLUMNS = 1000
@@ -23,6 +23,8 @@ class Spelling:
     exact: bool = False
 
     def key(self, text: object) -> str:
+        if (flag := FLAGS.get(str(text).casefold())) is not None:
+            return str(flag)
         if self.exact:
             return whole(unicodedata.normalize("NFC", str(text)))
         return whole(name_key(str(text))).removesuffix(".")
@@ -50,7 +52,7 @@ class Spelling:
             more = f" and {len(merged) - 5:,} more" if len(merged) > 5 else ""
             notes.append(
                 f"Column {values.name!r} has spellings that were merged: {', '.join(merged[:5])}"
-                f"{more}. Fit with --keep-spellings to keep them apart."
+                f"{more}. Fit with {option('keep_spellings', True)} to keep them apart."
             )
         return np.array([*found, -1])[codes]
 
@@ -98,7 +100,8 @@ class Encoder:
             raise ValueError(
                 f"The features encode to {len(names):,} columns; the limit is {MOST_COLUMNS:,}, "
                 f"as the pairs to balance grow with the square. {widest.name!r} makes "
-                f"{len(widest.names):,} of them; choose fewer with --features or --exclude."
+                f"{len(widest.names):,} of them; choose fewer with {option('features')} or "
+                f"{option('exclude')}."
             )
         if len(set(names)) < len(names):
             raise ValueError("A column has the same name as another's category; rename it.")

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from ..common import location_and_scale
+from ..common import location_and_scale, option
 from ..estimators import CRLR, DWR
 from ..evaluation import Evaluation, evaluate
 from ..metrics import effective_sample_size
@@ -94,6 +94,7 @@ class Fitted:
                 [*map(effective_sample_size, np.atleast_2d(model.weights_))]
             ),
             "choice": getattr(model, "choice_", None),
+            "adjustments": getattr(model, "adjustments_", []),
             "warnings": getattr(model, "weighter_", model).warnings_,
             "notes": self.notes,
             "evaluation": {name: score.to_dict() for name, score in self.scores.items()},
@@ -103,7 +104,9 @@ class Fitted:
 def _model(method: str, data: Training, tune: bool, given: Mapping[str, Any]) -> Any:
     if method == "srdo":
         if tune:
-            raise ValueError("--tune does not apply to --method srdo.")
+            raise ValueError(
+                f"{option('tune', True)} does not apply to {option('method', 'srdo')}."
+            )
         final = _Logistic(max_iter=1000) if data.classes else LinearRegression()
         model = Reweighted(SRDO(columns=_numeric(data), random_state=0), final)
         given = {
@@ -113,9 +116,9 @@ def _model(method: str, data: Training, tune: bool, given: Mapping[str, Any]) ->
         kinds = {"dwr": (DWR, DWRCV), "crlr": (CRLR, CRLRCV)}[method]
         model = kinds[tune](standardize=True, balance_mask=data.encoder.balance_mask)
     if refused := [name for name in given if name not in model.get_params()]:
-        how = f"{method}{' with --tune' if tune else ''}"
-        flag = "no-standardize" if refused[0] == "standardize" else refused[0].replace("_", "-")
-        raise ValueError(f"--{flag} does not apply to {how}.")
+        how = method + f" with {option('tune', True)}" * tune
+        asked = option(refused[0], False if given[refused[0]] is False else None)
+        raise ValueError(f"{asked} does not apply to {how}.")
     return model.set_params(**given)
 
 
@@ -123,7 +126,7 @@ def _numeric(data: Training) -> list[str]:
     """The columns that SRDO may resample alone. One category's indicators must stay together."""
     names = [column.names[0] for column in data.encoder.columns if len(column.names) == 1]
     if not names:
-        raise ValueError("--method srdo needs a numeric or two-valued feature.")
+        raise ValueError(f"{option('method', 'srdo')} needs a numeric or two-valued feature.")
     return names
 
 
@@ -132,7 +135,8 @@ def _test_rows(data: Training, notes: list[str]) -> tuple[Any, Any, Any] | None:
         return None
     rows = ~data.train
     if not rows.any():
-        notes.append("Errors are on the training rows; hold environments out with --train-env.")
+        advice = f"hold environments out with {option('train_env')}"
+        notes.append(f"Errors are on the training rows; {advice}.")
         rows = data.train
     return data.X[rows], data.y[rows], data.environment[rows]
 

@@ -22,6 +22,8 @@ _PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
 #: Nearly every cell is of this kind, which is read several times as fast.
 _PLAIN = re.compile(r"-?[0-9]{1,99}(?:\.[0-9]*)?")
 _CURRENCY = re.compile(r"^([-+]?)\s*[$€£¥]\s*|\s*[$€£¥]$")
+#: A flag means the same as a word, a truth value or a number.
+FLAGS = {"false": 0, "true": 1}
 _GROUPING = re.compile(r"[^\d.eE+-]")
 
 

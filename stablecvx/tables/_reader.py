@@ -13,6 +13,7 @@ import pandas as pd
 from ..common import Location
 from . import _cells, _numbers
 from ._cells import Record
+from ._footer import first_note
 from ._frames import cells_of
 from ._table import MISSING, Format, Table, name_key
 from ._totals import without_totals
@@ -105,10 +106,16 @@ def _filled(cells: list[Any]) -> int:
 
 
 def _rectangle(path: Path, records: list[Record], given: Format, notes: list[str]) -> list[Record]:
-    """The rows of the table proper, without the title above it or its empty rows."""
+    """The rows of the table proper, without its title, its notes or its empty rows."""
     filled = [record for record in records if _filled(record[1])]
     if not filled:
         raise ValueError(f"{path} is empty.")
+    if (end := first_note(filled)) < len(filled):
+        last = f" to row {filled[-1][0]}" * (end < len(filled) - 1)
+        notes.append(
+            f"Row {filled[end][0]}{last} of {path} was left out, as a note below the table."
+        )
+        filled = filled[:end]
     width = Counter(len(cells) for _, cells in reversed(filled)).most_common(1)[0][0]
     typical = float(np.median([_filled(cells) for _, cells in filled[-500:]]))
     start = 0

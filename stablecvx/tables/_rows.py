@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..common import Array
+from ..common import Array, option
 from ._encoding import Spelling
 from ._table import Table
 
@@ -23,11 +23,13 @@ def usable_rows(
         return kept
     if policy is None:
         raise ValueError(
-            f"There are missing values ({counts}). Choose --missing drop or --missing impute."
+            f"There are missing values ({counts}). Choose {option('missing', 'drop')} or "
+            f"{option('missing', 'impute')}."
         )
     if not kept.any():
         raise ValueError(
-            f"Every row has a missing value ({counts}); try --missing impute or fewer features."
+            f"Every row has a missing value ({counts}); try {option('missing', 'impute')} or fewer "
+            "features."
         )
     imputed = gaps[kept].any(axis=1).sum()
     done = [f"dropped {(~kept).sum():,} of {len(kept):,} rows"] if not kept.all() else []
@@ -41,14 +43,17 @@ def environments(
 ) -> pd.Series | None:
     columns = table.find_all(names)
     if width is not None and (len(columns) != 1 or not 0 < width < np.inf):
-        raise ValueError("--env-width needs a positive width and one --env column.")
+        raise ValueError(
+            f"{option('env_width')} needs a positive width and one {option('env')} column."
+        )
     if not columns:
         return None
     if width is not None:
         if not table.is_numeric(columns[0]):
             raise ValueError(
-                f"--env-width cuts a numeric column into bins, and {columns[0]!r} holds dates or "
-                "text. Add a column of years or of day numbers, and name that in --env."
+                f"{option('env_width')} cuts a numeric column into bins, and {columns[0]!r} holds "
+                "dates or text. Add a column of years or of day numbers, and name that in "
+                f"{option('env')}."
             )
         starts = table.numbers(columns[0]) // width * width
         return starts.map("{:.12g}".format, na_action="ignore").astype(object)

@@ -8,12 +8,13 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import filterfalse, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..common import Array
+from ..common import Array, option
 from . import _numbers
 
 MISSING = ("", "?", "na", "n/a", "nan", "null", "#n/a")
@@ -37,6 +38,11 @@ _SERIAL_DATES = 25_569, 55_153  # 1970 to 2050
 _EXACT = 1e15
 #: With fewer rows, any column may look like an identifier.
 _LEAST_ROWS = 20
+#: Codes identify the rows if there are more than this many for each row.
+_NEARLY_ALL = 0.9
+#: A column may have up to this many marks for a gap. Words are such marks only if the column has
+#: the second number of distinct numbers for each.
+_MOST_MARKS, _NUMBERS_FOR_EACH_MARK = 3, 5
 
 
 @dataclass(frozen=True)
@@ -170,7 +176,7 @@ class Table:
 
     def labels(self, name: str, threshold: float | None = None) -> pd.Series:
         """A column as labels, with 1 and 1.0 spelled alike. With a threshold they are 0 and 1."""
-        if threshold is None and not self.is_numeric(name):
+        if threshold is None and (self.is_flag(name) or not self.is_numeric(name)):
             return self.text(name)
         values = self.numbers(name)
         if threshold is not None:
@@ -197,8 +203,8 @@ class Table:
         if cell and ("," in cell or not self.comma_separated):
             raise ValueError(
                 f"Column {name!r}, {self.where(np.argmax(codes == uniques.index(cell)))}: {cell!r} "
-                "could have a decimal mark or a thousands separator. Give --decimal . or "
-                "--decimal ,"
+                "could have a decimal mark or a thousands separator. Give "
+                f"{option('decimal', '.')} or {option('decimal', ',')}"
             )
         values = _parsed(codes, uniques, decimal)
         if (stray := np.flatnonzero(np.isnan(values) & (codes >= 0))).size:
@@ -206,7 +212,8 @@ class Table:
             raise ValueError(
                 f"Column {name!r} is numeric, but {self.where(stray[0])} has "
                 f"{str(uniques[codes[stray[0]]])[:60]!r}{more}, which is not a finite number. "
-                "Correct it, mark it as missing with --na, or use --categorical."
+                f"Correct it, mark it as missing with {option('na')}, or use "
+                f"{option('categorical')}."
             )
         return pd.Series(values, self.cells.index, name=name)
 
@@ -214,7 +221,18 @@ class Table:
         codes, uniques = self._distinct(name)
         present = codes[codes >= 0]
         sample = present[:: len(present) // 2000 + 1]
-        return 2 * sum(_numbers.is_number(uniques[code]) for code in sample) > len(sample)
+        if 2 * sum(_numbers.is_number(uniques[code]) for code in sample) > len(sample):
+            return True
+        # Most cells may hold a mark for a gap: a sign, or one of a few words among many numbers.
+        words = list(islice(filterfalse(_numbers.is_number, uniques), _MOST_MARKS + 1))
+        only_signs = not any(character.isalnum() for word in words for character in str(word))
+        needed = 1 if only_signs else _NUMBERS_FOR_EACH_MARK * len(words)
+        return (len(words) <= _MOST_MARKS and len(uniques) - len(words) >= needed) or self.is_flag(
+            name
+        )
+
+    def is_flag(self, name: str) -> bool:
+        return _is_flag(self._distinct(name)[1])
 
     def column(self, name: str) -> pd.Series:
         numeric = self.is_numeric(name) and not self.keeps_na(name)
@@ -246,13 +264,24 @@ class Table:
         )
 
     def _tells_rows_apart(self, name: str) -> bool:
-        """Whether it is text that mostly differs, or numbers that count the rows."""
+        """Whether it is text that mostly differs, codes with leading zeros, or a count of rows."""
         codes, uniques = self._distinct(name)
         if not self.is_numeric(name):
             return len(uniques) > (codes >= 0).sum() / 2
+        codes_like = all(isinstance(cell, str) and cell.isdigit() for cell in uniques)
+        if codes_like and any(len(cell) > 1 and cell[0] == "0" for cell in uniques):
+            return len(uniques) > _NEARLY_ALL * (codes >= 0).sum()
         first = [_numbers.parse(cell, ".") for cell in uniques[:1000]]
         return len(uniques) == (codes >= 0).sum() and bool(np.all(np.diff(first) == 1))
 
 
+def _is_flag(uniques: list[Any]) -> bool:
+    """Whether the cells are True and False, in any spelling, perhaps among 1s and 0s."""
+    cells = {_numbers.whole(str(cell).casefold()) for cell in uniques[:20]}
+    return cells <= {*_numbers.FLAGS, "0", "1"} and not cells.isdisjoint(_numbers.FLAGS)
+
+
 def _parsed(codes: Array, uniques: list[Any], decimal: str | None) -> Array:
+    if _is_flag(uniques):
+        uniques = [_numbers.FLAGS.get(str(cell).casefold(), cell) for cell in uniques]
     return np.array([*(_numbers.parse(cell, decimal or ".") for cell in uniques), np.nan])[codes]

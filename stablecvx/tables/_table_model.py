@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 from pandas.api.types import is_numeric_dtype
 from scipy.special import softmax
 
-from ..common import Array, to_plain
+from ..common import Array, as_pandas, to_plain
 from ..estimators import probabilities
 from ._encoding import Column, Encoder
 from ._fitting import Fitted
-from ._frames import errors_in_python, in_python, table_of
+from ._frames import table_of
+from ._numbers import FLAGS
 from ._table import Format, Table
 from ._totals import without_totals
 from ._training import Recipe, prepare
@@ -41,7 +42,7 @@ class TableModel:
     intercepts : ndarray of shape (outputs,)
         The constant of each output.
     classes : list of str
-        Empty for a regression.
+        The classes' labels as text; empty for a regression. ``classes_`` has their own values.
     details : dict
         What ``--json`` prints: the method, named coefficients, bounds, duals, certificate, notes,
         warnings, and the error by environment.
@@ -62,6 +63,8 @@ class TableModel:
     _na: list[str] = field(repr=False)
     _names: list[str] = field(repr=False)  # of all the table's columns, for files with no header
     _keep_na: list[str] = field(repr=False, default_factory=list)
+    #: The target's own value for each class, if the target came from a data frame.
+    _values: list[Any] = field(repr=False, default_factory=list)
     estimator: Any = field(repr=False, default=None, metadata={"saved": False})
     weights: pd.DataFrame | None = field(repr=False, default=None, metadata={"saved": False})
 
@@ -95,7 +98,7 @@ class TableModel:
         Parameters
         ----------
         frame : DataFrame
-            The table. Its text and ``category`` columns are one-hot encoded.
+            From pandas, polars or the like. Its text and ``category`` columns are one-hot encoded.
         target : str
             The column to predict.
         features, exclude : str or list of str
@@ -127,41 +130,49 @@ class TableModel:
             True unless it is given.
         """
         given = Format(decimal=".", na=_texts(na), keep_na=_texts(keep_na), keep_totals=keep_totals)
-        with errors_in_python():
-            whole = table_of(frame, given)
-            whole.check_marks()
-            typed = [
-                str(name).strip()
-                for name, values in frame.items()
-                if values.dtype == "category" and is_numeric_dtype(values.cat.categories)
-            ]
-            if str(target) in typed and threshold is None:
-                method = method or "crlr"
-            recipe = Recipe(
-                str(target),
-                _texts(features),
-                _texts(exclude),
-                [*_texts(categorical), *(name for name in typed if name != str(target))],
-                threshold,
-                method,
-                missing,
-                keep_spellings,
-                _texts(env),
-                env_width,
-                _texts(train_env),
-            )
-            data = prepare(without_totals(whole), recipe, whole.notes)
-            whole.notes[:] = warned = [*map(in_python, whole.notes)]
-            fitted = Fitted.of(data, tune, parameters, [*warned])
-        for note in warned:
+        whole = table_of(frame := as_pandas(frame), given)
+        whole.check_marks()
+        typed = [
+            str(name).strip()
+            for name, values in frame.items()
+            if values.dtype == "category" and is_numeric_dtype(values.cat.categories)
+        ]
+        if str(target) in typed and threshold is None:
+            method = method or "crlr"
+        recipe = Recipe(
+            str(target),
+            _texts(features),
+            _texts(exclude),
+            [*_texts(categorical), *(name for name in typed if name != str(target))],
+            threshold,
+            method,
+            missing,
+            keep_spellings,
+            _texts(env),
+            env_width,
+            _texts(train_env),
+        )
+        data = prepare(without_totals(whole), recipe, whole.notes)
+        fitted = Fitted.of(data, tune, parameters, [*whole.notes])
+        for note in whole.notes:
             warnings.warn(note, stacklevel=2)
-        fitted.notes[:] = map(in_python, fitted.notes)
         weights = fitted.weights.reindex(whole.cells.index).set_axis(frame.index)
-        return replace(table_model(fitted), weights=weights)
+        model = replace(table_model(fitted), weights=weights)
+        if not model.classes or threshold is not None:
+            return model
+        # Each class is predicted as the value that it has in the first row that was trained on.
+        column = frame.iloc[:, list(whole.cells.columns).index(data.target)]
+        rows = data.table.cells.index.codes[1][data.usable][data.train]
+        firsts = rows[np.unique(data.rows[1], return_index=True)[1]]
+        return replace(model, _values=[_plain(value) for value in column.iloc[firsts]])
 
     def predict(self, frame: pd.DataFrame) -> Array:
-        """Predictions for a frame with the original columns, which are matched by name."""
-        return self._predict(self._encode(frame))
+        """Predictions for a frame with the original columns, which are matched by name.
+
+        A class is one of the target's own values. Under a ``threshold`` it is 1 or 0.
+        """
+        X = self._encode(frame)
+        return self.classes_[self._probabilities(X).argmax(1)] if self.classes else self._scores(X)
 
     def predict_proba(self, frame: pd.DataFrame) -> Array:
         """Each row's probability of each of the ``classes``, for a frame as in `predict`."""
@@ -171,16 +182,22 @@ class TableModel:
 
     @property
     def classes_(self) -> Array:
-        """The ``classes``, as scikit-learn names them. A regression has no such attribute."""
+        """The ``classes`` as the target's own values. A regression has no such attribute."""
         if not self.classes:
             raise AttributeError("A regression has no classes_.")
+        values = pd.Series(self._values or _typed(self.classes), dtype=object)
+        return values.infer_objects().to_numpy()
+
+    @property
+    def _labels(self) -> Array:
         return np.array(self.classes, dtype=object)
 
     def target_values(self, y: ArrayLike) -> Array:
-        """The target column y as the model states it: numbers, or its own labels of the classes."""
-        with errors_in_python():
-            table = table_of(pd.DataFrame({self.target: np.asarray(y)}), self._format)
-            return self._truth(table, self.target, []).to_numpy()
+        """The target column y as the model states it: numbers, or its ``classes_``."""
+        table = table_of(pd.DataFrame({self.target: np.asarray(y)}), self._format)
+        truth = self._truth(table, self.target, [])
+        own = dict(zip(self.classes, self.classes_)) if self.classes else {}
+        return (truth.map(lambda label: own.get(label, label)) if own else truth).to_numpy()
 
     @property
     def _format(self) -> Format:
@@ -192,18 +209,17 @@ class TableModel:
             return table.numbers(name)
         labels = table.labels(name, self._threshold)
         positions = self._encoder.spelling.positions(labels, self.classes, notes)
-        return labels.where(positions < 0, self.classes_[positions])
+        return labels.where(positions < 0, self._labels[positions])
 
     def _encode(self, frame: pd.DataFrame) -> Array:
-        with errors_in_python():
-            features = self._features(table_of(frame, self._format))
+        features = self._features(table_of(frame, self._format))
         if self._missing != "impute" and (gaps := list(features.columns[features.isna().any()])):
             raise ValueError(
                 f"Column {gaps[0]!r} has missing values, and this model does not impute."
             )
         X, notes = self._encoder.transform(features)
         for note in notes:
-            warnings.warn(in_python(note), stacklevel=3)
+            warnings.warn(note, stacklevel=3)
         return X.to_numpy()
 
     def _features(self, table: Table) -> pd.DataFrame:
@@ -226,7 +242,21 @@ class TableModel:
     def _predict(self, X: Array) -> Array:
         if not self.classes:
             return self._scores(X)
-        return self.classes_[self._probabilities(X).argmax(axis=1)]
+        return self._labels[self._probabilities(X).argmax(axis=1)]
+
+
+def _plain(value: Any) -> Any:
+    """A value that a model file can hold."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+def _typed(labels: list[str]) -> list[Any]:
+    """Labels from a file, as the numbers or the truth values that they spell."""
+    if all(label.casefold() in FLAGS for label in labels):
+        return [bool(FLAGS[label.casefold()]) for label in labels]
+    numbers = pd.to_numeric(pd.Series(labels), errors="coerce")
+    return labels if numbers.isna().any() else numbers.tolist()
 
 
 def _texts(names: Any) -> list[str]:
@@ -247,17 +277,17 @@ def table_model(fitted: Fitted) -> TableModel:
         list(given.na),
         [name for name in data.table.cells.columns if name != "file"],
         list(given.keep_na),
-        fitted.model,
+        estimator=fitted.model,
     )
 
 
 class Encoded:
-    """A table model as a scikit-learn predictor of rows that are already encoded."""
+    """A table model as a predictor of rows that are already encoded. Its classes are text."""
 
     def __init__(self, model: TableModel) -> None:
         self.predict = lambda X: model._predict(np.asarray(X))
         if model.classes:
-            self.classes_ = model.classes_
+            self.classes_ = model._labels
             self.predict_proba = lambda X: model._probabilities(np.asarray(X))
 
 

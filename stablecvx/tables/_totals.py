@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from ..common import Array
+from ..common import Array, option
 from ._table import Table
 
 _TOTAL = r"(sub|grand)?tota(le?s?|al|ux)|sum(me|a)?|gesamt(summe|ergebnis)?|zwischensumme"
@@ -42,7 +42,7 @@ def without_totals(table: Table) -> Table:
         more = f" and {totals.sum() - 1:,} more" if totals.sum() > 1 else ""
         table.notes.append(
             f"Left out {table.where(totals.argmax())}{more}, as a total or summary of other rows. "
-            "Use --keep-totals if that is data."
+            f"Use {option('keep_totals', True)} if that is data."
         )
     return table.only(~totals)
 
@@ -50,7 +50,7 @@ def without_totals(table: Table) -> Table:
 def _doubtful(table: Table, position: int) -> ValueError:
     return ValueError(
         f"The label in {table.where(position)} calls it a total, but its numbers are not the sums "
-        "of other rows. Remove it, or use --keep-totals if it is data."
+        f"of other rows. Remove it, or use {option('keep_totals', True)} if it is data."
     )
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..common import Array
+from ..common import Array, option
 from ._encoding import Encoder, Spelling
 from ._rows import environments, usable_rows
 from ._table import Table, listed
@@ -67,14 +67,17 @@ def prepare(table: Table, recipe: Recipe, notes: list[str]) -> Training:
     environment = environments(table, recipe.env, recipe.env_width, spelling, notes)
     features = _features(table, target, recipe, notes)
     if not classify and target in table.find_all(recipe.categorical):
-        raise ValueError("--categorical is for features. To classify a number, use --method crlr.")
+        raise ValueError(
+            f"{option('categorical')} is for features. To classify a number, use "
+            f"{option('method', 'crlr')}."
+        )
     required = [y] if environment is None else [y, environment]
     usable = usable_rows(features, required, recipe.missing, notes)
     features, y = features[usable], y[usable]
     train = np.ones(len(y), dtype=bool)
     if recipe.train_env:
         if environment is None:
-            raise ValueError("--train-env needs --env.")
+            raise ValueError(f"{option('train_env')} needs {option('env')}.")
         known = spelling.labels(environment[usable])
         wanted = listed(recipe.train_env, known)
         chosen = spelling.positions(pd.Series(wanted), known)
@@ -100,7 +103,7 @@ def prepare(table: Table, recipe: Recipe, notes: list[str]) -> Training:
             raise ValueError(
                 f"The target has {len(classes)} classes, and the limit is {_MOST_CLASSES}."
             )
-        if table.is_numeric(target):
+        if table.is_numeric(target) and not table.is_flag(target):
             classes.sort(key=float)
         if ((values := spelling.positions(y, classes, notes)) < 0).any():
             raise ValueError(f"The class {y[values < 0].iloc[0]!r} is not in the training rows.")
@@ -114,7 +117,8 @@ def _target(table: Table, name: str, recipe: Recipe) -> tuple[pd.Series, bool]:
     if recipe.method == "dwr":
         if recipe.threshold is not None or not table.is_numeric(name):
             raise ValueError(
-                "--method dwr is a regression: it needs a numeric target and no --threshold."
+                f"{option('method', 'dwr')} is a regression: it needs a numeric target and no "
+                f"{option('threshold')}."
             )
     elif recipe.method == "crlr" or recipe.threshold is not None or not table.is_numeric(name):
         return table.labels(name, recipe.threshold), True
@@ -146,15 +150,15 @@ def _features(table: Table, target: str, recipe: Recipe, notes: list[str]) -> pd
         names = [name for name in names if name not in reasons]
         if reasons:
             left = ", ".join(f"{name} ({why})" for name, why in reasons.items())
-            notes.append(f"Left out: {left}. Name a column in --features to use it.")
+            notes.append(f"Left out: {left}. Name a column in {option('features')} to use it.")
         notes += [
             f"Column {name!r} is used as a number, but may be a spreadsheet's dates without their "
-            "format. If so, name it in --exclude."
+            f"format. If so, name it in {option('exclude')}."
             for name in names
             if name not in categorical and table.may_be_serial_dates(name)
         ]
     if not names:
-        raise ValueError("No column is left to be a feature; name some with --features.")
+        raise ValueError(f"No column is left to be a feature; name some with {option('features')}.")
     return pd.DataFrame(
         {name: table.text(name) if name in categorical else table.column(name) for name in names}
     )

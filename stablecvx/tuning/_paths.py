@@ -26,7 +26,8 @@ def frontier(
     """The least imbalance found at each effective sample size, by a local method.
 
     The weights keep their nominal total, and no constraint that needs y applies. Returns, by
-    falling ``ess_fraction``: ``imbalance_fraction``, and the two as the estimator's bounds.
+    falling ``ess_fraction``: ``imbalance_fraction``, and the two as the estimator's bounds. Where
+    ``standardize="auto"`` would scale X, a column ``standardize`` says that they are for z-scores.
 
     Parameters
     ----------
@@ -40,14 +41,14 @@ def frontier(
     fractions = sorted(map(float, ess_fractions), reverse=True)
     if not fractions or not all(0 < fraction <= 1 for fraction in fractions):
         raise ValueError("ess_fractions must be numbers in the range (0, 1].")
-    program = program_of(estimator, X, nominal_total=True)
+    program, scaling = program_of(estimator, X, nominal_total=True)
     balance, dispersion = map(program.bound_for, ("balance", "dispersion"))
     program.extra_constraints.pop("class_share", None)
     unit, start = uniform_dispersion(program), uniform_imbalance(program)
     caps = 1 / np.array(fractions)
     values = np.array(list(least_imbalances(program, Arguments.of(estimator).settings(), caps)))
     columns = {"ess_fraction": fractions, "imbalance_fraction": values / (start or np.inf)}
-    return pd.DataFrame({**columns, balance: values, dispersion: unit * caps})
+    return pd.DataFrame({**columns, balance: values, dispersion: unit * caps, **scaling})
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from ..common import Array, Matrix, check_count, check_sample_weight, quietly, showing_progress
-from ..estimators import Arguments, CarriesSolvers, Summary, checked, classes_of
+from ..estimators import Arguments, CarriesSolvers, Posed, Summary, checked, classes_of, is_auto
 from ..programs import CRLRProgram
 from ._choice import COMBINATIONS, Gains
 from ._resampling import noisy_features, resampled
@@ -40,7 +40,7 @@ _PASSED_ON = (
 _ADOPTED = (
     *("coef_", "intercept_", "weights_", "bounds_", "duals_", "certificate_", "objective_"),
     *("history_", "solver_", "n_iter_", "warnings_", "uniform_imbalance_", "sample_weight_"),
-    "fallbacks_",
+    *("fallbacks_", "adjustments_"),
 )
 
 
@@ -100,6 +100,11 @@ class Search(CarriesSolvers):
         if not numeric:
             self.classes_ = classes_of(target, given)
         candidates, scorer = self._candidates(), self._scorer()
+        # The columns are scaled alike in every split, and for the unweighted model too.
+        codes = target.astype(float) if numeric else np.zeros(len(target))
+        posed = Posed(Arguments.of(self._base()), rows, codes, given)
+        scaling, standardize = posed.scaling, posed.arguments.given["standardize"]
+        del posed
         if self.validation == "resampled":
             if groups is not None:
                 raise ValueError("validation='resampled' makes its own sets, and takes no groups.")
@@ -108,9 +113,8 @@ class Search(CarriesSolvers):
             splits, sets = self._hold_out(rows, target, counts, groups), None
 
         def build(split: Fold) -> list[Any]:
-            return [
-                self._build(each, split.train_counts.sum() / counts.sum()) for each in candidates
-            ]
+            share = split.train_counts.sum() / counts.sum()
+            return [self._build(each, standardize, share) for each in candidates]
 
         if len(splits) < 2:
             self.cv_results_ = pd.DataFrame(candidates).assign(failure="")
@@ -121,16 +125,19 @@ class Search(CarriesSolvers):
             made_up = groups is None and self.validation == "held_out"
             self.best_index_ = self._choose(candidates, found, scorer, made_up)
         self.reweighted_ = self.best_index_ > 0
-        best = self._build(candidates[self.best_index_])
+        best = self._build(candidates[self.best_index_], standardize)
         with showing_progress(self.verbose):
             self.best_estimator_ = best.fit(X, y, given)
         if isinstance(best.bounds_, dict):
             best.set_params(**best.bounds_)
         self.best_params_ = {
-            name: best.get_params()[name] for name in ("scheme", *best.paper_program.roles)
+            name: best.get_params()[name]
+            for name in ("scheme", *best.paper_program.roles, *scaling)
         }
         for name in _ADOPTED:
             setattr(self, name, getattr(best, name))
+        for bounds in best.bounds_ if isinstance(best.bounds_, list) else [best.bounds_]:
+            bounds |= scaling
         return self
 
     def _candidates(self) -> list[_Candidate]:
@@ -159,8 +166,7 @@ class Search(CarriesSolvers):
         return [_Candidate("unweighted"), *weighted]
 
     def _is_searched(self, role: str) -> bool:
-        value = getattr(self, self._model.paper_program.bound_for(role))
-        return isinstance(value, str) and value == "auto"
+        return is_auto(getattr(self, self._model.paper_program.bound_for(role)))
 
     def _scorer(self) -> Any:
         """None for one of our own combinations of RMSEs."""
@@ -173,11 +179,15 @@ class Search(CarriesSolvers):
             )
         return get_scorer(self.scoring)
 
-    def _build(self, candidate: _Candidate, share: float = 1.0) -> Any:
-        """The candidate's model, for a fit to that share of the rows."""
-        given, paper = self.get_params(deep=False), self._model.paper_program
-        model = self._model(**{x: given[x] for x in (*_PASSED_ON, *paper.roles) if x in given})
+    def _base(self) -> Any:
+        given, roles = self.get_params(deep=False), self._model.paper_program.roles
+        model = self._model(**{x: given[x] for x in (*_PASSED_ON, *roles) if x in given})
         Arguments.of(model).bounds()  # refuses a bad one
+        return model
+
+    def _build(self, candidate: _Candidate, standardize: bool, share: float = 1.0) -> Any:
+        """The candidate's model, for a fit to that share of the rows."""
+        model, paper = self._base().set_params(standardize=standardize), self._model.paper_program
         if candidate.scheme == "unweighted":
             return unweighted(model)
         if paper is CRLRProgram and not self._is_searched("dispersion"):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 from sklearn.utils.validation import check_array
 
 from ..common import check_matrix, check_sample_weight
@@ -16,21 +17,27 @@ from ..programs import Program
 from ..terms import Dispersion
 
 
-def program_of(estimator: Any, X: ArrayLike, nominal_total: bool = False) -> Program:
-    """The program that an estimator or weighter would pose for X, with a blank target.
+def program_of(
+    estimator: Any,
+    X: ArrayLike,
+    nominal_total: bool = False,
+    given: Mapping[str, Any] | None = None,
+) -> tuple[Program, dict[str, Any]]:
+    """The program that an estimator would pose for X, with a blank target; and its `Posed.scaling`.
 
     If it was fitted with ``sample_weight``, X must be those rows, and they count as they did.
+    ``given`` are arguments in place of its own.
     """
     if not isinstance(estimator, ProgramEstimator) or "mu1" in estimator.get_params():
         raise ValueError("Expected a DWR, CRLR, Decorrelator or GlobalBalancer.")
-    arguments = Arguments.of(estimator)
+    arguments = Arguments.of(clone(estimator).set_params(**given) if given else estimator)
     rows = check_matrix(check_array(X, accept_sparse="csr", dtype=np.float64))
     counts = check_sample_weight(getattr(estimator, "sample_weight_", None), rows.shape[0])
-    data = Posed(arguments, rows, np.zeros(rows.shape[0]), counts).data
+    posed = Posed(arguments, rows, np.zeros(rows.shape[0]), counts)
     bounds = arguments.bounds()[0]
     if nominal_total:
         bounds[estimator.paper_program.bound_for("mean")] = 0.0
-    return arguments.program(data, np.zeros(data.X.shape[0]), bounds)
+    return posed.arguments.program(posed.data, posed.rows.y, bounds), posed.scaling
 
 
 def uniform_dispersion(program: Program) -> float:
@@ -47,8 +54,10 @@ def to_bounds(
     *,
     ess_fraction: float | None = None,
     imbalance_fraction: float | None = None,
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """Bounds for ``estimator.set_params``, honouring its standardisation, mask and thresholds.
+
+    Where ``standardize="auto"`` would scale X, a balance bound comes with ``standardize=True``.
 
     Parameters
     ----------
@@ -61,11 +70,12 @@ def to_bounds(
     imbalance_fraction : float, 0 or more
         The share of the imbalance at uniform weights that may remain. Sets the balance bound.
     """
-    program, bounds = program_of(estimator, X), {}
+    (program, scaling), bounds = program_of(estimator, X), {}
     if imbalance_fraction is not None:
         if not 0 <= imbalance_fraction < math.inf:
             raise ValueError(f"imbalance_fraction must be 0 or more; got {imbalance_fraction!r}.")
         bounds[program.bound_for("balance")] = imbalance_fraction * uniform_imbalance(program)
+        bounds |= scaling
     if ess_fraction is not None:
         if not 0 < ess_fraction <= 1:
             raise ValueError(f"ess_fraction must be in the range (0, 1]; got {ess_fraction!r}.")
@@ -87,11 +97,11 @@ def to_fractions(
     bounds
         The bounds to convert, by name. The default is the fitted estimator's.
     """
-    program, fractions = program_of(estimator, X), {}
     if bounds is None:
         if not isinstance(getattr(estimator, "bounds_", None), dict):
             raise ValueError("Give bounds, or an estimator that is fitted and has one set of them.")
         bounds = estimator.bounds_
+    program, fractions = program_of(estimator, X, given=bounds)[0], {}
     if (name := program.bound_for("dispersion")) in bounds:
         fractions["ess_fraction"] = _least_dispersion(program) / bounds[name]
     if (name := program.bound_for("balance")) in bounds:

@@ -7,6 +7,7 @@ from typing import Any
 
 from sklearn.base import clone
 
+from ..estimators import like
 from ..weighting import Reweighted
 
 
@@ -23,4 +24,4 @@ def without_weights(model: Any, X: Any, y: Any) -> Any:
     """The same model fitted with uniform weights."""
     if isinstance(model, Reweighted):
         return clone(model.estimator).fit(X, y)
-    return unweighted(clone(getattr(model, "best_estimator_", model))).fit(X, y)
+    return unweighted(like(getattr(model, "best_estimator_", model))).fit(X, y)

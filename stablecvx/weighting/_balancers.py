@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from math import inf
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..common import check_sample_weight
@@ -34,8 +32,6 @@ from ..solvers import SolverLike
 class _Balancer(ProgramEstimator):
     """The first stage of the ``two_stage`` scheme, on its own."""
 
-    standardize: bool
-
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn ``weights_`` for the rows of X, which may be sparse. y is ignored.
 
@@ -46,22 +42,23 @@ class _Balancer(ProgramEstimator):
         arguments = Arguments.of(self)
         bounds, automatic = arguments.bounds()
         posed = Posed(arguments, given, np.zeros(given.shape[0]), self.sample_weight_)
-        data = posed.data
+        arguments, data = posed.arguments, posed.data
         program = arguments.program(data, posed.rows.y, bounds)
         added = program.extra_constraints.values()
         if any(x is not program.W for constraint in added for x in constraint.variables()):
             raise ValueError(f"{type(self).__name__} has no beta to constrain.")
-        solution = _first_stage(arguments, program, automatic)
+        with posed.suggesting():
+            solution = _first_stage(arguments, program, automatic)
         self.weights_ = posed.rows.spread(solution.W)
         self.solver_, self.n_iter_ = solution.solver, solution.rounds
         self.fallbacks_ = solution.fallbacks
-        self.bounds_, self.duals_ = solution.bounds, solution.duals
+        self.bounds_, self.duals_ = solution.bounds | posed.scaling, solution.duals
         self.certificate_, names = solution.certificate, feature_names(self)
         baseline = Baseline(program)
         self.uniform_imbalance_ = baseline.imbalance
         if isinstance(program, CRLRProgram):
             self.thresholds_ = program.thresholds * data.scale + data.location
-        announce(self, [solution], baseline.notes(solution, names, self.standardize))
+        announce(self, [solution], baseline.notes(solution, names, arguments.given["standardize"]))
         return self
 
 
@@ -92,7 +89,7 @@ class Decorrelator(_Balancer):
     lambda2, lambda3, lambda4, solver, solver_options, accuracy, standardize, balance_mask
         As in `stablecvx.DWR`.
     constraints, tol, max_iter, verbose, program, imbalance_fraction, dispersion_ratio
-        As in `stablecvx.DWR`.
+        As in `stablecvx.DWR`. With no target, there is no mean prediction to keep.
     """
 
     paper_program = DWRProgram
@@ -106,7 +103,7 @@ class Decorrelator(_Balancer):
         solver: SolverLike = "auto",
         solver_options: Mapping[str, Any] | None = None,
         accuracy: float = 1e-9,
-        standardize: bool = False,
+        standardize: bool | str = "auto",
         balance_mask: ArrayLike | None = None,
         constraints: UserConstraints | None = None,
         tol: float = 1e-5,
@@ -144,7 +141,7 @@ class GlobalBalancer(_Balancer):
         solver: SolverLike = "auto",
         solver_options: Mapping[str, Any] | None = None,
         accuracy: float = 1e-9,
-        standardize: bool = False,
+        standardize: bool | str = "auto",
         balance_mask: ArrayLike | None = None,
         constraints: UserConstraints | None = None,
         binarize: str | ArrayLike = "auto",
@@ -156,24 +153,3 @@ class GlobalBalancer(_Balancer):
         dispersion_ratio: float = 1.0001,
     ) -> None:
         keep_arguments(self, locals())
-
-
-def column_positions(source: Any, columns: Any, argument: str) -> list[int]:
-    """Positions from positions or names, in a frame's columns or an estimator's validated X."""
-    if isinstance(source, pd.Index):
-        names, p = list(source), len(source)
-    else:
-        names, p = list(getattr(source, "feature_names_in_", [])), source.n_features_in_
-    positions = []
-    for column in columns:
-        if isinstance(column, str) and column in names:
-            positions.append(names.index(column))
-        elif (
-            isinstance(column, numbers.Integral)
-            and not isinstance(column, bool)
-            and -p <= int(column) < p
-        ):
-            positions.append(int(column) % p)
-        else:
-            raise ValueError(f"{argument} names {column!r}, which is not one of X's {p} columns.")
-    return positions

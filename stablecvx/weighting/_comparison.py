@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.optimize import nnls
 
 from ..common import Array, Matrix, dense, dense_columns, is_constant, location_and_scale
 from ..metrics import effective_sample_size
@@ -17,6 +19,8 @@ GROUPS = ("treated", "control")
 LISTED = 3  # columns, in a message
 #: A weight below this fraction of its group's mean is 0, to the accuracy of a solver.
 _NO_WEIGHT = 1e-5
+#: Means that stay this many standard deviations apart cannot be balanced.
+_OUT_OF_REACH = 1e-6
 #: A row that determines its own fitted value has no residual to correct.
 _MOST_LEVERAGE = 0.99
 
@@ -49,13 +53,17 @@ def largest_differences(balance: pd.DataFrame, above: float) -> str:
 
 @dataclass(frozen=True)
 class Groups:
-    """The confounders ``X`` of treated and control rows, and how many times each row counts."""
+    """The confounders ``X`` of treated and control rows, and how much each row counts.
+
+    If ``copies``, a row stands for that many equal ones. Otherwise it is one draw, however heavy.
+    """
 
     X: Matrix
-    names: Sequence[str]
+    names: Sequence[Any]
     treated: Array
     counts: Array
     estimand: str
+    copies: bool
 
     @property
     def _members(self) -> tuple[Array, Array]:
@@ -67,12 +75,16 @@ class Groups:
         rows = {"ATT": self.treated, "ATC": ~self.treated}.get(self.estimand, True)
         return self.counts * rows / np.sum(self.counts * rows)
 
+    @property
+    def _draws(self) -> Array:
+        return self.counts if self.copies else 1.0 * (self.counts > 0)
+
     def _columns(self) -> Iterator[tuple[str, Array]]:
         return zip(self.names, dense_columns(self.X, range(len(self.names))))
 
     def sizes(self, weights: Array) -> pd.DataFrame:
         found = [
-            (self.counts[g].sum(), effective_sample_size(weights[g], self.counts[g]))
+            (self._draws[g].sum(), effective_sample_size(weights[g], self._draws[g]))
             for g in self._members
         ]
         return pd.DataFrame(found, GROUPS, ["rows", "ess"])
@@ -90,6 +102,26 @@ class Groups:
             records[name] = [*means, *(np.subtract(means[::2], means[1::2]) / spread)]
         columns = ["treated", "control", "treated_weighted", "control_weighted", "before", "after"]
         return pd.DataFrame.from_dict(records, "index", columns=columns)
+
+    def can_balance(self) -> bool:
+        """Whether any weights balance exactly. This is far quicker than a fit that fails.
+
+        A group's weighted means fill the convex hull of its rows. Non-negative least squares finds
+        the distance from that hull to the target, or to the other group's hull.
+        """
+        if not self.names:
+            return True
+        Z = dense(self.X)
+        Z = (Z - self._target @ Z) / location_and_scale(Z, self.counts)[1]
+        treated, control = (np.vstack([Z[g].T, np.ones(g.sum())]) for g in self._members)
+        total = np.eye(len(treated))[-1]
+        if self.estimand == "overlap":
+            firsts = np.repeat([1.0, 0.0], [treated.shape[1], control.shape[1]])
+            systems = [(np.vstack([np.hstack([treated, -control]), firsts]), np.r_[0 * total, 1])]
+        else:
+            moved = {"ATT": [control], "ATC": [treated]}.get(self.estimand, [treated, control])
+            systems = [(rows, total) for rows in moved]
+        return all(nnls(*system)[1] <= _OUT_OF_REACH for system in systems)
 
     def without_overlap(self) -> Iterator[str]:
         """Why no weights can balance a column, for each column where that is so by itself."""
@@ -128,7 +160,7 @@ class Groups:
             design = np.hstack([flags, Z * flags[:, :1], Z * flags[:, 1:]])
         inverse = np.linalg.pinv(design.T @ (design * precision[:, None]), 1e-12, hermitian=True)
         fitted = inverse @ (design.T @ (precision * y))
-        each_copy = np.divide(1.0, counts, np.zeros(len(y)), where=counts > 0)
+        each_copy = np.divide(1.0, self._draws, np.zeros(len(y)), where=counts > 0)
         leverage = precision * each_copy * np.sum(design @ inverse * design, axis=1)
         residuals = (y - design @ fitted) / (1 - np.minimum(leverage, _MOST_LEVERAGE))
         influence = np.where(self.treated, shares, -shares) * residuals

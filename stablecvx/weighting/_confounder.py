@@ -3,32 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from math import inf
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import sparse
 from scipy.stats import norm
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..common import Array, check_sample_weight, dense_columns
+from ..common import Array, as_pandas, check_sample_weight, dense_columns
 from ..estimators import (
     Arguments,
     Posed,
     ProgramEstimator,
     announce,
-    checked,
-    feature_names,
     keep_arguments,
+    was_standardized,
 )
 from ..programs import CRLRProgram, check_estimand, thresholds
 from ..solvers import SolverLike
-from ._balancers import column_positions
+from ._columns import aligned, by_levels, index_of, table_of
 from ._comparison import Groups, check_outcome, largest_differences, weighted_difference
 from ._effect_weights import EffectWeights
-from ._treatment import Treatment, code_labels, split
+from ._treatment import coded_treatment, split
 
 #: A group has collapsed if its effective sample size is below this fraction of its rows.
 _COLLAPSED = 0.1
@@ -45,7 +44,7 @@ class ConfounderBalancer(ProgramEstimator):
     Parameters
     ----------
     treatment : int or str
-        The column, by position or by name. It has two values, which may be text.
+        The column, by its label or else by its position. It has two values, which may be text.
     lambda1 : float or "auto"
         The bound on the squared differences of the means. The default of 0 balances exactly.
     lambda2 : float or "auto"
@@ -66,6 +65,9 @@ class ConfounderBalancer(ProgramEstimator):
         As in `stablecvx.CRLR`.
     imbalance_fraction, dispersion_ratio : float
         The rule behind ``"auto"``, as in `stablecvx.CRLR`.
+    weight_type : {"sampling", "counts"}
+        What ``sample_weight`` holds. Sampling weights, as in a survey, matter only in proportion to
+        one another. Counts say how many equal rows each stands for, and so narrow the interval.
 
     Attributes
     ----------
@@ -88,7 +90,7 @@ class ConfounderBalancer(ProgramEstimator):
     threshold: float | None
     treated: Any
     binarize: Any
-    standardize: bool
+    weight_type: str
 
     def __init__(
         self,
@@ -96,79 +98,86 @@ class ConfounderBalancer(ProgramEstimator):
         lambda1: float | str = 0.0,
         lambda2: float | str = inf,
         *,
-        estimand: str = "overlap",
+        estimand: str = "ATT",
         threshold: float | None = None,
         treated: Any = None,
         solver: SolverLike = "auto",
         solver_options: Mapping[str, Any] | None = None,
         accuracy: float = 1e-9,
-        standardize: bool = False,
+        standardize: bool | str = "auto",
         binarize: str | ArrayLike = "auto",
         tol: float = 1e-5,
         max_iter: int = 500,
         imbalance_fraction: float = 0.05,
         dispersion_ratio: float = 1.0001,
+        weight_type: str = "sampling",
     ) -> None:
         keep_arguments(self, locals())
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn ``weights_``. X holds the treatment and its confounders, and y is ignored.
 
-        ``sample_weight`` says how many times each row counts, as in `stablecvx.DWR.fit`.
+        A column of text or of categories is balanced level by level. ``sample_weight`` gives each
+        row's weight in the population, as ``weight_type`` says.
         """
         check_estimand(self.estimand)
-        given, j, counts, found = self._read(X, sample_weight)
-        self.treated_, names = found.rows, feature_names(self)
-        others = np.delete(np.arange(len(names)), j)
+        if self.weight_type not in ("sampling", "counts"):
+            raise ValueError(
+                f"weight_type must be 'sampling' or 'counts'; got {self.weight_type!r}."
+            )
+        self._index, table = index_of(X), table_of(X)
+        table, j, treated, notes = coded_treatment(
+            table, self.treatment, self.threshold, self.treated
+        )
+        given, names, source = by_levels(table)
+        own_names = isinstance(as_pandas(X), pd.DataFrame) and all(
+            isinstance(x, str) for x in table
+        )
+        validate_data(
+            self, table if own_names else np.empty((0, source[-1] + 1)), skip_check_array=True
+        )
+        counts = self._counts(sample_weight, given.shape[0])
+        cuts = self.binarize if np.ndim(self.binarize) == 0 else _spread(self.binarize, source)
+        at, threshold = int(np.searchsorted(source, j)), self.threshold
+        if threshold is None and treated is None and not isinstance(cuts, str):
+            threshold = thresholds(given, cuts)[at]
+        found = split(next(dense_columns(given, [at])), counts, names[at], threshold, treated)
+        self.treated_, others = found.rows, np.flatnonzero(source != j)
         groups = Groups(
-            given[:, others], [names[k] for k in others], found.rows, counts, self.estimand
+            given[:, others],
+            [names[k] for k in others],
+            found.rows,
+            counts,
+            self.estimand,
+            copies=self.weight_type == "counts",
         )
         arguments = Arguments.of(self)
-        posed = Posed(arguments, given, found.rows.astype(float), self.sample_weight_)
-        self.thresholds_ = thresholds(posed.rows.X, self.binarize, posed.rows.counts)
+        arguments = replace(arguments, given={**arguments.given, "binarize": cuts})
+        posed = Posed(arguments, given, found.rows.astype(float), counts)
+        by_level = thresholds(posed.rows.X, cuts, posed.rows.counts)
+        self.thresholds_ = np.where(np.bincount(source) == 1, np.bincount(source, by_level), np.nan)
         self.thresholds_[j] = found.cut
-        problem = EffectWeights(arguments, posed, j, groups, names[j])
-        solution = problem.solve()
+        problem = EffectWeights(arguments, posed, at, groups, names[at])
+        with posed.suggesting():
+            solution = problem.solve()
         self.weights_ = posed.rows.spread(solution.W)
         self.solver_, self.n_iter_ = solution.solver, solution.rounds
-        self.bounds_, self.duals_ = solution.bounds, solution.duals
+        self.bounds_, self.duals_ = solution.bounds | posed.scaling, solution.duals
         self.certificate_, self.uniform_imbalance_ = solution.certificate, problem.uniform_imbalance
         self.groups_, self.balance_ = groups.sizes(self.weights_), groups.balance(self.weights_)
         self._groups = groups
-        announce(self, [solution], [*found.notes, *self._notes(names[j])])
+        announce(self, [solution], [*notes, *found.notes, *self._notes(names[at])])
         return self
 
-    def _read(self, X: Any, sample_weight: ArrayLike | None) -> tuple[Any, int, Array, Treatment]:
-        """X as numbers, the treatment's position in it, the rows' counts, and the groups."""
-        threshold, treated = self.threshold, self.treated
-        notes: list[str] = []
-        if threshold is not None and treated is not None:
-            raise ValueError("Give threshold or treated, and not both.")
-        table = X if isinstance(X, pd.DataFrame) or sparse.issparse(X) else np.asarray(X)
-        if isinstance(table, np.ndarray) and table.dtype.kind in "OU" and table.ndim == 2:
-            table = pd.DataFrame(table)
-        if isinstance(table, pd.DataFrame):
-            (j,) = column_positions(table.columns, [self.treatment], "treatment")
-            values, name = table.iloc[:, j], str(table.columns[j])
-            if pd.to_numeric(values.astype(object), errors="coerce").isna().any():
-                if threshold is not None and values.notna().all():
-                    raise ValueError(
-                        f"The treatment {name!r} is text; use treated=, not threshold=."
-                    )
-                codes, notes = code_labels(values, name, treated)
-                X, treated = table.copy(), None
-                X.isetitem(j, codes)
-        given = checked(self, X, ensure_min_samples=2)
-        self.sample_weight_ = check_sample_weight(sample_weight, given.shape[0])
-        counts = np.ones(given.shape[0]) if self.sample_weight_ is None else self.sample_weight_
-        (j,) = column_positions(self, [self.treatment], "treatment")
-        if threshold is None and treated is None and not isinstance(self.binarize, str):
-            threshold = thresholds(given, self.binarize)[j]
-        column, name = next(dense_columns(given, [j])), feature_names(self)[j]
-        found = split(column, counts, name, threshold, treated)
-        return given, j, counts, Treatment(found.rows, found.cut, notes + found.notes)
+    def _counts(self, sample_weight: Any, n: int) -> Array:
+        """Sampling weights are brought to a mean of 1."""
+        given = aligned(sample_weight, self._index, "sample_weight")
+        self.sample_weight_ = counts = check_sample_weight(given, n)
+        if counts is None:
+            return np.ones(n)
+        return counts if self.weight_type == "counts" else counts / counts[counts > 0].mean()
 
-    def _notes(self, treatment: str) -> list[str]:
+    def _notes(self, treatment: Any) -> list[str]:
         notes = [
             f"The effective sample size of the {group} rows of {treatment!r} collapsed to "
             f"{ess:,.0f} of {rows:,.0f}, so the effect rests on those few."
@@ -183,15 +192,20 @@ class ConfounderBalancer(ProgramEstimator):
             notes.append(
                 f"The groups of {treatment!r} still differ in {left} standard deviations, which "
                 "biases the effect. Tighten lambda1"
-                + ("." if self.standardize else ", or use standardize=True.")
+                + ("." if was_standardized(self) else ", or use standardize=True.")
             )
         return notes
 
     def effect(self, y: ArrayLike) -> float:
-        """The treated rows' weighted mean of the outcome y, minus the control rows'."""
+        """The treated rows' weighted mean of the outcome y, minus the control rows'.
+
+        If X was a pandas frame and y is a series, they are matched by their index.
+        """
+        return weighted_difference(self._outcome(y), self.weights_, self.treated_)
+
+    def _outcome(self, y: ArrayLike) -> Array:
         check_is_fitted(self, "weights_")
-        outcome = check_outcome(y, len(self.weights_))
-        return weighted_difference(outcome, self.weights_, self.treated_)
+        return check_outcome(aligned(y, self._index, "y"), len(self.weights_))
 
     def effect_interval(self, y: ArrayLike, level: float = 0.95) -> tuple[float, float]:
         """A confidence interval for `effect` on the outcome y, with coverage ``level``.
@@ -201,7 +215,14 @@ class ConfounderBalancer(ProgramEstimator):
         """
         if not 0 < level < 1:
             raise ValueError(f"level must be in the range (0, 1); got {level!r}.")
-        effect, outcome = self.effect(y), check_outcome(y, len(self.weights_))
+        effect, outcome = self.effect(y), self._outcome(y)
         error = self._groups.standard_error(outcome, self.weights_, self.bounds_["lambda1"] == 0)
         half = float(norm.ppf((1 + level) / 2)) * error
         return effect - half, effect + half
+
+
+def _spread(cuts: Any, source: Array) -> Array:
+    """A threshold for each of the user's columns, as one for each level. An indicator's is 1/2."""
+    if np.shape(cuts) != (source[-1] + 1,):
+        raise ValueError(f"binarize must be 'auto', a number or {source[-1] + 1} numbers.")
+    return np.where(np.bincount(source)[source] == 1, np.asarray(cuts, dtype=float)[source], 0.5)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
-from typing import Any
+from typing import Any, NoReturn
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
 from ..alternation import FIRST_CEILING, AlternationResult, Certificate, Workspace, alternate
 from ..common import Array, quietly
@@ -75,20 +76,32 @@ class EffectWeights:
             most = min(cap, ceiling) if self.groups.estimand == "overlap" else cap
             wanted, least = rule.imbalance_fraction * self.uniform_imbalance, self._least(most)
             bounds["lambda1"] = wanted if least < wanted else self._loosened(least)
+        elif self._is_out_of_reach(bounds["lambda1"], cap):
+            self._refuse(bounds["lambda1"], cap)
         try:
             found = self._within(bounds)
         except InfeasibleBoundsError:
-            least = self._least(cap)
-            raise InfeasibleBoundsError(
-                f"{self._obstacle()}No weights meet lambda1={bounds['lambda1']:g} (balance) and "
-                f"lambda2={cap:g} (dispersion). The smallest lambda1 is {least:.6g}. Try "
-                f"lambda1={self._loosened(least):.6g}, and check balance_ for what that leaves.",
-                {"lambda1": self._loosened(least), "lambda2": cap},
-            ) from None
+            self._refuse(bounds["lambda1"], cap)
         if "lambda2" in automatic:  # the objective is the same term, so this bound is slack
             least = float(np.sum(found.W**2 / self._counts))
             return self._within({**bounds, "lambda2": rule.dispersion_ratio * least})
         return found
+
+    def _is_out_of_reach(self, balance: float, cap: float) -> bool:
+        """Proving that a program is infeasible is slow, and finding the least imbalance is not."""
+        if balance == 0 and cap == inf and not sparse.issparse(self.groups.X):
+            return not self.groups.can_balance()
+        slack = _BALANCED**2 * self.uniform_imbalance
+        return balance < inf and self._least(cap) > balance + slack
+
+    def _refuse(self, balance: float, cap: float) -> NoReturn:
+        least = self._least(cap)
+        raise InfeasibleBoundsError(
+            f"{self._obstacle()}No weights meet lambda1={balance:g} (balance) and "
+            f"lambda2={cap:g} (dispersion). The smallest lambda1 is {least:.6g}. Try "
+            f"lambda1={self._loosened(least):.6g}, and check balance_ for what that leaves.",
+            {"lambda1": self._loosened(least), "lambda2": cap},
+        ) from None
 
     @property
     def _counts(self) -> Any:

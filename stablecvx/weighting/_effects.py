@@ -9,11 +9,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, check_consistent_length
 
-from ..common import Array, check_mask, warn
+from ..common import Array, as_pandas, check_mask, dense, warn
 from ..errors import InfeasibleBoundsError, WeightWarning
 from ..metrics import effective_sample_size
 from ..programs import thresholds
 from ._balancers import GlobalBalancer
+from ._columns import aligned, by_levels, index_of, table_of
 from ._comparison import check_outcome, weighted_difference
 from ._confounder import ConfounderBalancer
 
@@ -44,7 +45,7 @@ def causal_contributions(
     y: ArrayLike,
     weights: ArrayLike | str = "confounder",
     *,
-    estimand: str = "overlap",
+    estimand: str = "ATT",
     balance_mask: ArrayLike | None = None,
 ) -> pd.Series:
     """Each feature's effect on y: the weighted mean of its treated rows minus its control rows'.
@@ -57,7 +58,7 @@ def causal_contributions(
     Parameters
     ----------
     X : array or DataFrame of shape (n, p)
-        The features, each of which is a treatment in turn.
+        The features, each of which is a treatment in turn. So is each level of a category.
     y : array of shape (n,)
         The outcome.
     weights : "confounder", "global" or array of shape (n,)
@@ -68,20 +69,19 @@ def causal_contributions(
     balance_mask : boolean array of shape (p, p), optional
         Row j marks the features to balance for feature j; see `stablecvx.one_hot_mask`.
     """
-    rows = check_array(X, dtype=np.float64, input_name="X")
-    target, p = check_outcome(y, len(rows)), rows.shape[1]
-    columns = getattr(X, "columns", None)
-    names = [f"x{j}" for j in range(p)] if columns is None else list(map(str, columns))
-    cuts, mask = thresholds(rows, "auto"), check_mask(balance_mask, p)
+    labelled, index = isinstance(as_pandas(X), pd.DataFrame), index_of(X)
+    rows, names, source = by_levels(table_of(X))
+    rows = dense(rows)
+    target, p = check_outcome(aligned(y, index, "y"), len(rows)), rows.shape[1]
+    cuts, mask = thresholds(rows, "auto"), check_mask(balance_mask, source[-1] + 1)
+    mask = mask[np.ix_(source, source)] & (source[:, None] != source)
     treated, how = cuts < rows, weights if isinstance(weights, str) else None
     if how not in (None, "confounder", "global"):
         raise ValueError(f"weights must be 'confounder', 'global' or an array; got {weights!r}.")
-    if (how != "confounder" and estimand != "overlap") or (
-        how is None and balance_mask is not None
-    ):
+    if (how != "confounder" and estimand != "ATT") or (how is None and balance_mask is not None):
         raise ValueError("estimand needs weights='confounder', and balance_mask needs a named way.")
     if how is None:
-        shared = np.asarray(weights, dtype=float)
+        shared = np.asarray(aligned(weights, index, "weights"), dtype=float)
         check_consistent_length(rows, shared)
         effective_sample_size(shared)  # refuses anything that is not a set of weights
     elif how == "global":
@@ -93,7 +93,7 @@ def causal_contributions(
     effects, table = np.full(p, np.nan), pd.DataFrame(rows, columns=names)
     for j in np.flatnonzero(treated.any(axis=0)).tolist():
         if how == "confounder":
-            balancer = ConfounderBalancer(estimand=estimand, threshold=cuts[j])
+            balancer = ConfounderBalancer(names[j], estimand=estimand, threshold=cuts[j])
             try:
                 shared = balancer.fit(table.iloc[:, [j, *np.flatnonzero(mask[j])]]).weights_
             except InfeasibleBoundsError as error:
@@ -101,4 +101,4 @@ def causal_contributions(
                 warn(f"The effect of {names[j]!r} is NaN. {reason}", WeightWarning, 2)
                 continue
         effects[j] = weighted_difference(target, shared, treated[:, j])
-    return pd.Series(effects, columns, name="effect")
+    return pd.Series(effects, names if labelled else None, name="effect")

@@ -24,8 +24,8 @@ from sklearn.utils.validation import (
 
 from ..common import Array, check_count, check_sample_weight, logistic_penalty, warn
 from ..errors import WeightWarning
-from ..estimators import Rows, about_weights
-from ._balancers import column_positions
+from ..estimators import Rows, about_weights, checked
+from ._columns import column_positions
 
 _CERTAINTY = 1e-6  # probabilities are kept this far from 0 and 1, so that odds stay finite
 _PRIOR = 12.0  # C times n, for the default classifier
@@ -106,7 +106,7 @@ class SRDO(BaseEstimator):
         of all of a row's copies together. Small whole numbers really repeat the rows. Any others
         weight the draws and the classifier, which must then take ``sample_weight``.
         """
-        given = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        given = checked(self, X, ensure_min_samples=2, accept_sparse=False)
         self.sample_weight_ = check_sample_weight(sample_weight, len(given))
         labelled = y is not None and self.task == "classification"
         labels, codes = (
@@ -132,9 +132,9 @@ class SRDO(BaseEstimator):
         check_count("n_resamples", self.n_resamples, 1)
         if self.cv is not None and folds is None:
             check_count("cv", self.cv, 2)
-        columns = (
-            range(p) if self.columns is None else column_positions(self, self.columns, "columns")
-        )
+        columns: Any = range(p)
+        if self.columns is not None:
+            columns = column_positions(getattr(X, "columns", columns), self.columns, "columns")
         if not columns:
             raise ValueError("columns is empty, so there is nothing to decorrelate.")
         self.first_fit_ = self._first_fit(rows, y, counts)

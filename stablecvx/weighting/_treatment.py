@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_array
 
 from ..common import Array, is_constant
 from ..programs import thresholds
+from ._columns import as_numbers, column_positions
 
 #: Of two labels, one of these is taken for the control group without a warning.
 _CONTROLS = {
@@ -27,6 +29,28 @@ class Treatment:
     rows: Array
     cut: float
     notes: list[str]
+
+
+def coded_treatment(
+    table: Any, treatment: Any, threshold: Any, treated: Any
+) -> tuple[Any, int, Any, list[str]]:
+    """The table with its treatment as numbers; its position; what marks the treated; warnings."""
+    if threshold is not None and treated is not None:
+        raise ValueError("Give threshold or treated, and not both.")
+    if not isinstance(table, pd.DataFrame):
+        p = check_array(table, accept_sparse=True, ensure_all_finite=False).shape[1]
+        return table, column_positions(range(p), [treatment], "treatment")[0], treated, []
+    (j,) = column_positions(table.columns, [treatment], "treatment")
+    values, name, notes = table.iloc[:, j], table.columns[j], list[str]()
+    codes = as_numbers(values)
+    is_own_label = isinstance(treated, str) and (values == treated).any()
+    if codes is None or codes.isna().any() or is_own_label:
+        if threshold is not None and values.notna().all():
+            raise ValueError(f"The treatment {name!r} is text; use treated=, not threshold=.")
+        (codes, notes), treated = code_labels(values, name, treated), None
+    table = table.copy()
+    table.isetitem(j, codes)
+    return table, j, treated, notes
 
 
 def code_labels(values: pd.Series, name: str, treated: Any) -> tuple[Array, list[str]]:

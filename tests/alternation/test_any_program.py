@@ -82,6 +82,12 @@ def test_the_loop_leaves_a_maximum(residuals):
     assert result.objective == pytest.approx(0.6 * N, rel=1e-6)
 
 
+def test_the_loop_leaves_a_maximum_at_a_vertex():
+    W, centre, signs = variables()[0], cp.Variable(), np.repeat([1.0, -1.0], N // 2)
+    rules, start = [cp.sum(W) == N, W <= 2], np.tile([2.0, 0.0], N // 2)
+    assert solve(W @ cp.square(signs - centre), rules, W, start=start).objective < 1e-9
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_maximum_that_cannot_be_left_in_time_is_not_called_local():
     W, centre, signs = variables()[0], cp.Variable(), np.repeat([1.0, -1.0], N // 2)

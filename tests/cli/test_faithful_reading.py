@@ -63,7 +63,7 @@ def read(tmp_path, monkeypatch):
 def test_totals_are_not_data(read, table, file):
     found = read(saved(table, file))
     assert sorted(found.numbers("price")) == sorted(TABLE["price"])
-    assert "--keep-totals" in found.notes[-1]
+    assert "keep_totals=True" in found.notes[-1]
     assert len(read(file, keep_totals=True).cells) == len(table)
 
 

@@ -64,7 +64,7 @@ def test_version_1_files_still_open():
     )
     assert "Certified" in str(estimator.summary())
     assert len(estimator.history_) == estimator.n_iter_
-    assert (estimator.program, estimator.imbalance_fraction) == (None, 0.05)
+    assert (estimator.program, estimator.imbalance_fraction) == (None, "auto")
 
 
 def test_version_2_files_still_open():
@@ -84,7 +84,7 @@ def test_version_2_files_still_open():
         (lambda text: text[:-50], "not JSON"),
         (lambda text: "[]", "not a stablecvx model"),
         (lambda text: "[" * 100_000, "not JSON"),
-        (lambda text: text.replace('"version": 1', '"version": 4'), "later stablecvx"),
+        (lambda text: text.replace('"version": 1', '"version": 5'), "later stablecvx"),
         (lambda text: text.replace("0.", "1.", 5), "damaged"),
         (lambda text: text.replace('"model"', '"other"'), "damaged"),
     ],
@@ -129,6 +129,12 @@ def test_version_3_files_still_open():
     model = load(FIXTURES / "table-model-v3.json")
     found = model.predict(pd.DataFrame({"area": 0, "age": 0, "town": ["NA", "na"]}))
     assert found == pytest.approx(model.intercepts + model.coefficients[0, [3, 4]])
+
+
+def test_version_4_files_still_open():
+    model = load(FIXTURES / "table-model-v4.json")
+    rows = pd.DataFrame({"area": [600, 2300], "age": 20, "town": houses()["town"].iloc[0]})
+    assert model.predict(rows).tolist() == ["0", "1"]  # its target was digits as text
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def test_numbered_categories_and_totals():
     assert "town=2" in TableModel.fit(frame, "price").details["coefficients"]
     assert TableModel.fit(frame, "town").classes == ["0", "1", "2"]
     frame = pd.concat([TABLE, TABLE.sum(numeric_only=True).to_frame("Total").T])
-    with pytest.warns(UserWarning, match="row 80 of the frame.* keep_totals "):
+    with pytest.warns(UserWarning, match="row 80 of the frame.* keep_totals=True"):
         model = TableModel.fit(frame, "price")
     assert model.weights["weight"].isna().tolist() == [False] * 80 + [True]
 

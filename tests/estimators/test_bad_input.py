@@ -115,8 +115,12 @@ def test_warnings():
         (DWR(lambda3=30.0, solver="DUAL"), (X, y), "collapsed"),
         (DWR(lambda3=1.001), (X, y), "barely move"),
         (CRLR(lambda2=0.005, solver="DUAL"), (coins.X, coins.y), "class shares"),
-        (DWR(), (spiky, y + 3 * spiky[:, 3] * X[:, 1]), "variance of x3"),
-        (DWR(), (X * [1e3, 1e3, 1], y), "standardize=True"),
+        (
+            DWR(dispersion_ratio=1.25, imbalance_fraction=0.2),
+            (spiky, y + 3 * spiky[:, 3] * X[:, 1]),
+            "variance of x3",
+        ),
+        (DWR(standardize=False), (X * [1e3, 1e3, 1], y), "standardize=True"),
     ]:
         with pytest.warns(WeightWarning, match=message):
             model.fit(*data)

@@ -155,7 +155,7 @@ def test_dollars_beside_flags_are_not_called_infeasible(solver):
     income = rng.gamma(2, np.where(treated, 2e3, 1e4), (2, 900)).T
     flags = rng.random((2, 900)).T < np.where(treated, 0.8, 0.25)[:, None]
     X = np.c_[treated, income, flags]
-    model = ConfounderBalancer(0, solver=solver).fit(X)
+    model = ConfounderBalancer(0, estimand="overlap", solver=solver).fit(X)
     means = [np.average(X[g, 1:], 0, model.weights_[g]) for g in (treated, ~treated)]
     assert model.certificate_.converged
     assert means[0] == pytest.approx(means[1], rel=1e-6)
@@ -174,7 +174,7 @@ def test_a_rare_flag_in_one_group_only_is_certified(solver, seed):
     cp.Problem(cp.Minimize(cp.sum_squares(W)), constraints).solve(
         "CLARABEL", tol_gap_abs=1e-13, tol_gap_rel=1e-13, tol_feas=1e-13
     )
-    model = ConfounderBalancer(0, solver=solver).fit(np.c_[treated, others])
+    model = ConfounderBalancer(0, estimand="overlap", solver=solver).fit(np.c_[treated, others])
     assert model.certificate_.converged
     assert np.sum((300 * model.weights_) ** 2) == pytest.approx(W.value @ W.value, rel=1e-7)
     assert np.sqrt(np.mean((300 * model.weights_ - W.value) ** 2)) < 3 * model.tol

@@ -16,6 +16,7 @@ X, y = uncentred("dwr")
 OPTIONS = {"solvers": ["DUAL", "CLARABEL"], "repeats": 1, "progress": False}
 
 
+@pytest.mark.slow
 def test_a_comparison_checks_both_steps_and_the_fit_and_resumes(tmp_path):
     problem, W = by_hand.build("cap", X, y)
     first = compare(tmp_path, problems={"mine": (problem, W)}, **OPTIONS)
@@ -73,6 +74,7 @@ def test_a_pair_exports_the_step_at_its_values_or_at_the_start(tmp_path, kind):
         export_step((problem, W), tmp_path / "whole.npz", kind="fit")
 
 
+@pytest.mark.slow
 def test_the_command_takes_an_import_path(command, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "my_problems.py").write_text(

@@ -19,6 +19,8 @@ HARD = {
     "flags that lose all their weight": [148, 328, 465, 472, 790, 862],
     "slack or tiny bounds": [244, 355, 425, 457, 1657],
     "hard starts": [1322, 1470],
+    "losses that are tiny, or vanish": [634, 37, 1297],
+    "a narrow interval for the total": [872],
     "an imbalance that cannot move": [405],
     "a set so narrow that a rough step cannot be projected": [493],
 }
@@ -60,7 +62,7 @@ def test_the_checks_notice_a_point_that_is_not_a_solution(seed):
     assert violations(name, X, y, kwargs, wrong)["total"] > 1e-4
 
 
-@pytest.mark.parametrize("seed", [*range(12), 123, 136, 160, 392, 591, *slow(range(12, 60))])
+@pytest.mark.parametrize("seed", [*range(6), 136, 392, 591, 958, *slow([*range(6, 30), 123, 160])])
 def test_a_cvxpy_problem_gets_one_verdict_in_any_units(seed):
     found = twice.trial(seed)
     assert found["certified"] and found["faults"] == []

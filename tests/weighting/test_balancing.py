@@ -77,7 +77,8 @@ def test_confounder_balancing_solves_its_convex_program():
     gap = others.T @ cp.multiply(W, treated / share - (1 - treated) / (1 - share))
     constraints = [cp.sum(W) == 1, treated @ W == share, cp.norm(gap) <= 0.1]
     cp.Problem(cp.Minimize(cp.sum_squares(200 * W)), constraints).solve(solver="CLARABEL")
-    assert ConfounderBalancer("T", 0.01).fit(X).weights_ == pytest.approx(W.value, abs=1e-6)
+    model = ConfounderBalancer("T", 0.01, estimand="overlap").fit(X)
+    assert model.weights_ == pytest.approx(W.value, abs=1e-6)
     with pytest.raises(ValueError, match="not one of"):
         ConfounderBalancer("t").fit(X)
 

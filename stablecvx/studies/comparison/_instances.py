@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_X_y
 from ... import datasets
 from ...about import KINDS, TEST_SET
 from ...common import Array, Location, check_count
-from ...estimators import CRLR, DWR, Arguments
+from ...estimators import CRLR, DWR, Arguments, like
 from ...steps import read_problem
 from ._own_problems import Alternation, digest_of, fresh_copy
 
@@ -91,11 +91,12 @@ class Instance:
             result = start.fit(X, y).result_
             return lambda kind: getattr(result, kind)()
         start.set_params(n_restarts=0).fit(X, y)
-        arguments = Arguments.of(start)
+        arguments = Arguments.of(like(start))
+        bounds = {name: start.bounds_[name] for name in start.paper_program.roles}
         data, target = arguments.scaled(X), y if isinstance(start, DWR) else y == start.classes_[1]
 
         def step(kind: str) -> cp.Problem:
-            program = arguments.program(data, target, start.bounds_)
+            program = arguments.program(data, target, bounds)
             if kind == "beta_step":
                 return program.beta_step(start.weights_)
             return program.weight_step(np.ravel(start.coef_) * data.scale, start.weights_)
@@ -132,7 +133,7 @@ def _generated(seeds: int) -> list[Instance]:
         program, shape, bounds, scaling = parts
         l1 = _WIDE_L1 * (_TARGET_SCALE if scaling == "unscaled" else 1)
         more = {"lambda1": l1} if (program, shape) == ("dwr", "wide") else {}
-        estimator = _PROGRAMS[program](**_BOUNDS[bounds], **more)
+        estimator = _PROGRAMS[program](**_BOUNDS[bounds], **more, standardize=False)
         for (n, p), seed in itertools.product(_SIZES[shape], range(seeds)):
             make = partial(_draw, program, n, p, seed, scaling == "unscaled")
             found.append(Instance("-".join(parts), estimator, n, p, seed, make))
@@ -244,7 +245,9 @@ def _papers(name: str, sizes: Any, seeds: int, quick: bool) -> list[Instance]:
         check_count("A size's n", n, 10)
         check_count("A size's p", p, 6 if name == "dwr" else 2)
     return [
-        Instance(name, _PROGRAMS[name](), n, p, seed, partial(_draw, name, n, p, seed))
+        Instance(
+            name, _PROGRAMS[name](standardize=False), n, p, seed, partial(_draw, name, n, p, seed)
+        )
         for (n, p), seed in itertools.product(sizes, range(seeds))
     ]
 

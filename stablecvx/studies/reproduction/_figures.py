@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from ...estimators import DWR
-from ...reporting import panels, plot_correlations, plot_curves, plot_methods
+from ...reporting import label, panels, plot_correlations, plot_curves, plot_methods
 from ._papers import MULTIPLIERS, RATE, TOY
 from ._study import Case, Outcome
 
@@ -54,7 +54,9 @@ def _errors(case: Case, summary: pd.DataFrame) -> Figure:
         plot_methods(summary, [metric], next(axes))
     shown = summary["method"].isin([*_CURVES, *case.added]) & (summary["metric"] == "rmse")
     gap = (-1, 1) if case.shift == RATE else None
-    plot_curves(summary[shown], next(axes), gap=gap, categorical=bool(gap)).set_xlabel(case.shift)
+    plot_curves(summary[shown], next(axes), gap=gap, categorical=bool(gap)).set_xlabel(
+        label(case.shift, 60)
+    )
     plot_methods(summary, ["average", "stability"], next(axes)).set_xlabel("RMSE")
     return figure
 

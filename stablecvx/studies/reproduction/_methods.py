@@ -26,7 +26,7 @@ from sklearn.svm import LinearSVC
 from ...baselines import DLR, AuthorsCRLR, AuthorsDGBR, AuthorsDWR, AuthorsLogistic, TwoStep
 from ...common import Array, l1_logistic, logistic_penalty
 from ...deep import DGBR
-from ...estimators import CRLR, DWR
+from ...estimators import CRLR, DWR, like
 from ...tuning import CRLRCV, DWRCV
 from ...weighting import SRDO, Decorrelator, Reweighted
 from ._correlated_lasso import CorrelatedLassoCV
@@ -92,8 +92,9 @@ def baseline(name: str) -> Any:
 def _without_balance(model: Any, split: Split) -> Any:
     """Drop the balance bound, and keep the dispersion bound that goes with it."""
     balance, dispersion = map(model.paper_program.bound_for, ("balance", "dispersion"))
-    kept = clone(model).fit(split.X, split.y).bounds_[dispersion]
-    return clone(model).set_params(**{balance: math.inf, dispersion: kept}).fit(split.X, split.y)
+    fitted = clone(model).fit(split.X, split.y)
+    bounds = {balance: math.inf, dispersion: fitted.bounds_[dispersion]}
+    return like(fitted).set_params(**bounds).fit(split.X, split.y)
 
 
 def _with_l1_bound(split: Split) -> DWR:

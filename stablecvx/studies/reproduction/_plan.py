@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_consistent_length
 
 from ...about import STUDIES
 from ...baselines import AuthorsDGBR
-from ...common import Location, check_count
+from ...common import Location, check_count, option
 from ...deep import DGBR, has_jax, require_jax
 from ...programs import check_binary
 from ..running import Cell, fingerprint
@@ -90,7 +90,9 @@ def _built_in_cases(
         raise ValueError(f"Settings go with one of {', '.join(SIMULATED)}, and not with {study}.")
     folder, cases = data or os.environ.get("STABLECVX_DATA"), []
     if study == "real" and not folder:
-        raise ValueError("The real study needs the public files: give --data or STABLECVX_DATA.")
+        raise ValueError(
+            f"The real study needs the public files: give {option('data')} or STABLECVX_DATA."
+        )
     if study == "dgbr":
         require_jax()
     for name in SIMULATED if study == "all" else {study} & set(SIMULATED):

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
-from contextlib import closing
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from ...common import Location
@@ -52,6 +54,21 @@ def failure(error: BaseException | str, status: str = "error") -> Row:
     return {"status": status, "message": " ".join(text.split())[:1000]}
 
 
+@contextmanager
+def _alone_in(folder: Path, progress: bool) -> Iterator[None]:
+    """Wait for any other run in the folder. This one then finds its cells already done."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        if progress:
+            print(f"Waiting for another run in {folder} to end.", file=sys.stderr)
+        held = lock.acquire()
+    with held:
+        yield
+
+
 def run_cells(
     cells: Sequence[Cell],
     folder: Location,
@@ -65,8 +82,7 @@ def run_cells(
     if jobs == 0 or (scheduler is not None and jobs != 1):
         raise ValueError("jobs must be a count of processes, or -1, and not go with a scheduler.")
     by_key = {cell.key: cell for cell in cells}
-    with executor(jobs, scheduler) as execute:
-        Path(folder).mkdir(parents=True, exist_ok=True)
+    with executor(jobs, scheduler) as execute, _alone_in(Path(folder), progress):
         store = Store(Path(folder) / "results.csv", columns)
         if retry_failed:
             store.forget_failures(set(by_key))
@@ -79,6 +95,6 @@ def run_cells(
                     rows = cell.failed(failure(rows.reason, "crashed"))
                 store.append(cell.key, [{**cell.labels, "status": "ok", **row} for row in rows])
                 bar.update()
-    table, order = read_results(store.path), {key: index for index, key in enumerate(by_key)}
+        table, order = read_results(store.path), {key: index for index, key in enumerate(by_key)}
     table = table[table["cell"].isin(order)]
     return table.sort_values("cell", key=lambda c: c.map(order), kind="stable", ignore_index=True)

@@ -6,6 +6,8 @@ import csv
 import io
 import os
 from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +76,6 @@ def _complete_cells(text: str, path: Location) -> tuple[list[str], dict[str, lis
         raise ValueError(f"{path} is not a stablecvx results table.")
     if rows and not (text.endswith("\n") and len(rows[-1]) == len(header)):
         rows.pop()  # cut short
-    cells: dict[str, list[list[str]]] = {}
     for line, row in enumerate(rows, 2):
         if row and row[0].isdigit() and int(row[0]) > FORMAT_VERSION:
             raise ValueError(
@@ -83,8 +84,12 @@ def _complete_cells(text: str, path: Location) -> tuple[list[str], dict[str, lis
             )
         if len(row) != len(header) or row[0] not in ("1", "2"):
             raise ValueError(f"{path} is damaged at row {line}.")
-        cells.setdefault(row[1], []).append(row)
-    return header, {cell: rows for cell, rows in cells.items() if rows[0][-1] == str(len(rows))}
+    cells: dict[str, list[list[str]]] = {}
+    for cell, together in groupby(rows, itemgetter(1)):
+        found = list(together)  # of a cell that was written twice, the first whole copy is kept
+        if found[0][-1].isdigit() and int(found[0][-1]) <= len(found):
+            cells.setdefault(cell, found[: int(found[0][-1])])
+    return header, cells
 
 
 def read_results(path: Location) -> pd.DataFrame:

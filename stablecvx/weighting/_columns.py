@@ -1,0 +1,102 @@
+"""The columns and the rows of a user's table: their labels, their categories and their order."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+from scipy import sparse
+from sklearn.utils.validation import check_array
+
+from ..common import Array, Matrix, as_pandas, check_matrix, refuse_gaps
+
+
+def column_positions(labels: Sequence[Any], columns: Iterable[Any], argument: str) -> list[int]:
+    """Each column is one of the labels, or failing that a position."""
+    labels, positions = list(labels), []
+    for column in columns:
+        is_position = isinstance(column, numbers.Integral) and -len(labels) <= int(column) < len(
+            labels
+        )
+        if isinstance(column, bool) or not (column in labels or is_position):
+            raise ValueError(
+                f"{argument} names {column!r}, which is not one of X's {len(labels)} columns."
+            )
+        positions.append(labels.index(column) if column in labels else int(column) % len(labels))
+    return positions
+
+
+def table_of(X: Any) -> Any:
+    """A pandas frame if X has labels or text, and otherwise X itself."""
+    X = as_pandas(X)
+    if isinstance(X, pd.DataFrame) or sparse.issparse(X):
+        return X
+    rows = np.asarray(X)
+    if rows.dtype.kind not in "OU" or rows.ndim != 2:
+        return rows
+    # An array has one type for all its cells, so those that can be numbers are.
+    columns = {f"x{j}": pd.Series(column, dtype=object) for j, column in enumerate(rows.T)}
+    return pd.DataFrame({k: x if (y := as_numbers(x)) is None else y for k, x in columns.items()})
+
+
+def as_numbers(values: pd.Series) -> pd.Series | None:
+    """None unless each cell is a number, digits as text, or missing."""
+    found = pd.to_numeric(values.astype(object), errors="coerce")
+    return None if (found.isna() & values.notna()).any() else found
+
+
+def by_levels(table: Any) -> tuple[Matrix, list[Any], Array]:
+    """The numbers, with an indicator for each level of a category; their names; their columns."""
+    if isinstance(table, pd.DataFrame):
+        parts = [_indicators(values, name) for name, values in table.items()]
+        names = [name for part in parts for name in part.columns]
+        source = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
+        table = np.hstack([part.to_numpy(float, na_value=np.nan) for part in parts])
+    else:
+        names, source = None, np.empty(0, dtype=int)
+    options: dict[str, Any] = {"ensure_all_finite": False, "ensure_min_samples": 2}
+    rows = check_array(table, accept_sparse="csr", dtype=np.float64, input_name="X", **options)
+    refuse_gaps(rows, names)
+    if names is None:
+        names, source = [f"x{j}" for j in range(rows.shape[1])], np.arange(rows.shape[1])
+    return check_matrix(rows) if sparse.issparse(rows) else rows, names, source
+
+
+def _indicators(values: pd.Series, name: Any) -> pd.DataFrame:
+    """A numeric column as it is. Two levels need one indicator, and more get one each."""
+    plain = values.infer_objects()
+    if values.dtype.kind in "mM":
+        raise ValueError(f"Column {name!r} holds dates or times. Turn them into numbers.")
+    if is_numeric_dtype(plain) or values.isna().any():  # a gap is refused later, by its name
+        numeric = plain if is_numeric_dtype(plain) else np.where(values.isna(), np.nan, 0.0)
+        return pd.DataFrame({name: numeric})
+    levels = pd.get_dummies(values.astype("category").cat.remove_unused_categories())
+    if levels.shape[1] > max(len(values) / 2, 2):
+        raise ValueError(
+            f"Column {name!r} has {levels.shape[1]:,} levels in {len(values):,} rows, which is too "
+            "many to balance. Leave it out, pool its levels, or make it numeric."
+        )
+    levels.columns = [f"{name}={level}" for level in levels.columns]
+    return levels.iloc[:, int(levels.shape[1] == 2) :]
+
+
+def aligned(values: Any, index: pd.Index | None, name: str) -> Any:
+    """A pandas column in the order of the rows that have this index. Others go by position."""
+    if index is None or not isinstance(values, pd.Series | pd.DataFrame):
+        return values
+    if values.index.equals(index):
+        return values
+    if not (values.index.is_unique and index.isin(values.index).all()):
+        raise ValueError(
+            f"The index of {name} does not match that of X's rows. If they are in the same order, "
+            f"pass {name}.to_numpy()."
+        )
+    return values.loc[index]
+
+
+def index_of(X: Any) -> pd.Index | None:
+    return X.index if isinstance(X, pd.DataFrame) else None
