@@ -15,10 +15,11 @@ from ._core import (
 )
 from ._crlr import CRLR
 from ._dwr import DWR
-from ._linear import SharedFits, claimed, classes_of, probabilities
+from ._linear import SharedFits, claimed, classes_of
 from ._penalized import PenalizedCRLR, PenalizedDWR
 from ._posed import Posed, checked
 from ._rows import Rows
+from ._safeguards import probabilities
 from ._solve import Solution, Start, solve, workspace_for
 from ._summary import MEANINGS, Summary, coefficient_table, ess_fraction
 from ._warnings import Baseline, about_classes, about_weights, announce, uniform_imbalance

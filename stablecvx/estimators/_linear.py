@@ -8,21 +8,20 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, log_expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from ..alternation import Settings
 from ..common import Array, Matrix, Progress, check_sample_weight, showing_progress
-from ..programs import CRLRProgram, DWRProgram
+from ..programs import CRLRProgram, DWRProgram, Program
 from . import _warnings
 from ._automatic import Rule
 from ._core import Arguments, ProgramEstimator, feature_names
 from ._posed import Posed, checked
-from ._safeguards import MeanPrediction, safeguarded
+from ._safeguards import Safeguarded, keep_class_means, probabilities
 from ._solve import Solution, Start, solve
 from ._summary import Summary
+from ._warnings import Baseline
 
 #: Attributes that hold one value for each binary problem, and their source in a Solution.
 PER_PROBLEM = {
@@ -60,32 +59,27 @@ class LinearModel(ProgramEstimator):
         rows, data, labels = posed.rows, posed.data, getattr(self, "classes_", np.empty(0))
         classes = {repr(label): rows.y == code for code, label in enumerate(labels.tolist())}
         targets = dict(list(classes.items())[len(classes) == 2 :]) or {"": rows.y}
-        rule, solutions = arguments.rule(list(classes.values()), rows.counts), []
-        notes, self.adjustments_ = list[str](), list[str]()
+        rule, fits = arguments.rule(list(classes.values()), rows.counts), []
+
+        def solved(y: Array, start: Start | None, used: Rule) -> tuple[Solution, Program, Baseline]:
+            program, workspace, baseline = posed.program(y.astype(float), bounds)
+            found = solve(program, settings, automatic, used, penalties, start, workspace=workspace)
+            return replace(found, bounds=found.bounds | posed.scaling), program, baseline
+
         with showing_progress(settings.verbose), posed.suggesting():
             for (label, target), start in zip(targets.items(), self._starts(len(targets), posed)):
-                prefix, target = f"Class {label}: " * (len(targets) > 1), target.astype(float)
-                if prefix:
+                if len(targets) > 1:
                     Progress.begin(f"class {label}")
-                program, workspace, baseline = posed.program(target, bounds)
-                first = solve(
-                    program, settings, automatic, rule, penalties, start, False, workspace
-                )
-                again = partial(_solve_again, posed, target, bounds, settings, automatic)
-                mean = MeanPrediction(program)
-                solution, changes = safeguarded(
-                    first, again, rule, arguments.adjustable, mean, baseline
-                )
-                solutions.append(replace(solution, bounds=solution.bounds | posed.scaling))
-                self.adjustments_ += [prefix + change for change in changes]
-                notes += baseline.notes(solution, names, posed.arguments.given["standardize"])
-                if classes:
-                    unbiased = partial(mean.holds, solution)
-                    notes += _warnings.about_classes(
-                        solution.W, target, classes, rows.counts, unbiased
-                    )
-                else:
-                    notes += _warnings.about_outcome(solution.W, target, rows.counts)
+                fits.append(Safeguarded(partial(solved, target, start), rule, arguments.adjustable))
+            if len(fits) > 1:
+                keep_class_means(fits)
+        solutions, program, baseline = [x.solution for x in fits], fits[0].program, fits[0].baseline
+        self.adjustments_ = [
+            f"Class {label}: " * (len(fits) > 1) + account
+            for label, fit in zip(targets, fits)
+            if (account := fit.account())
+        ]
+        notes = [note for fit in fits for note in _notes(fit, posed, names, classes)]
         if not solutions[0].determined or rows.X.shape[0] <= rows.X.shape[1]:
             notes += _warnings.about_columns(rows.X, program, names)
         single = len(solutions) == 1
@@ -149,12 +143,15 @@ class LinearModel(ProgramEstimator):
         return Summary.of(self)
 
 
-def _solve_again(
-    posed: Posed, y: Array, bounds: Any, settings: Settings, automatic: frozenset[str], rule: Rule
-) -> Solution:
-    """From a cold start, as a fit under the bounds that this chooses would be."""
-    program, workspace, _ = posed.program(y, bounds)
-    return solve(program, settings, automatic, rule, workspace=workspace)
+def _notes(
+    fit: Safeguarded, posed: Posed, names: list[str], classes: dict[str, Array]
+) -> list[str]:
+    W, y, counts = fit.solution.W, fit.program.y, posed.rows.counts
+    notes = fit.baseline.notes(fit.solution, names, posed.arguments.given["standardize"])
+    if not classes:
+        return notes + _warnings.about_outcome(W, y, counts)
+    unbiased = partial(fit.mean.holds, fit.solution)
+    return notes + _warnings.about_classes(W, y, classes, counts, unbiased)
 
 
 class Regressor(RegressorMixin, LinearModel):
@@ -200,13 +197,6 @@ class Classifier(ClassifierMixin, LinearModel):
 def claimed(model: LinearModel) -> bool:
     """Whether the solver itself reported success on a fit that was made in this process."""
     return model._claimed
-
-
-def probabilities(scores: Array) -> Array:
-    """From the log-odds of the second class, or of each class against the rest."""
-    if scores.ndim == 1:
-        return expit(np.column_stack([-scores, scores]))
-    return softmax(log_expit(scores), axis=1)
 
 
 def classes_of(labels: Array, sample_weight: Array | None = None) -> Array:

@@ -7,13 +7,13 @@ that slack is cut first. If that is not enough, the balance itself does the harm
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, log_expit, softmax
 
 from ..common import Array
 from ..programs import CRLRProgram, DWRProgram, Program
@@ -66,50 +66,80 @@ class MeanPrediction:
         return not self.spread or self.shift(solution) <= self._allowed
 
 
-def safeguarded(
-    first: Solution,
-    solve: Callable[[Rule], Solution],
-    rule: Rule,
-    adjustable: Collection[str],
-    mean: MeanPrediction,
-    baseline: Baseline,
-) -> tuple[Solution, list[str]]:
-    """The first fit that does no such harm, and a sentence if the rule had to change for it.
+class Safeguarded:
+    """The first fit that does no such harm. Only the rule's ``adjustable`` fields may change.
 
-    Only the rule's ``adjustable`` fields may change. If no fit will do, balance is not given up in
-    vain: the result is the one under the first balance bound whose mean is nearest.
+    If no fit will do, balance is not given up in vain: the ``solution`` is the one under the first
+    balance bound whose mean is nearest.
     """
 
-    def is_harmless(solution: Solution) -> bool:
-        return mean.holds(solution) and not baseline.crushes(solution.W)
+    def __init__(
+        self,
+        solve: Callable[[Rule], tuple[Solution, Program, Baseline]],
+        rule: Rule,
+        adjustable: Collection[str],
+    ) -> None:
+        self._solve, self._first_rule, self._rule = solve, rule, rule
+        self.solution, self.program, self.baseline = solve(rule)
+        self._first, self.mean = self.solution, MeanPrediction(self.program)
+        steps = [("dispersion_ratio", x) for x in _RATIOS if x < rule.dispersion_ratio]
+        steps += [("imbalance_fraction", x) for x in _FRACTIONS if x > rule.imbalance_fraction]
+        self._steps: list[tuple[str, Any]] = [step for step in steps if step[0] in adjustable]
+        nearest = self._rule, self.solution
+        while adjustable and not self._is_harmless():
+            if not self.step():
+                self._rule, self.solution = nearest
+                break
+            same_balance = self._rule.imbalance_fraction == rule.imbalance_fraction
+            if same_balance and self.mean.shift(self.solution) < self.mean.shift(nearest[1]):
+                nearest = self._rule, self.solution
 
-    if not adjustable or is_harmless(first):
-        return first, []
-    steps = [("dispersion_ratio", x) for x in _RATIOS if x < rule.dispersion_ratio]
-    steps += [("imbalance_fraction", x) for x in _FRACTIONS if x > rule.imbalance_fraction]
-    changed, chosen = rule, (rule, first)
-    for name, value in (step for step in steps if step[0] in adjustable):
-        solution = solve(changed := replace(changed, **{name: value}))  # type: ignore[arg-type]
-        if is_harmless(solution):
-            chosen = changed, solution
-            break
-        if name == "dispersion_ratio" and mean.shift(solution) < mean.shift(chosen[1]):
-            chosen = changed, solution
-    if chosen[1] is first:
-        return first, []
-    return chosen[1], [_account(rule, chosen[0], first, chosen[1], mean)]
+    def _is_harmless(self) -> bool:
+        return self.mean.holds(self.solution) and not self.baseline.crushes(self.solution.W)
+
+    def step(self) -> bool:
+        """Fit again under the next rule, if there is one."""
+        if not self._steps:
+            return False
+        self._rule = replace(self._rule, **dict([self._steps.pop(0)]))
+        self.solution = self._solve(self._rule)[0]
+        return True
+
+    def account(self) -> str | None:
+        """What changed and why, as sentences."""
+        used, first, changes = self._rule, self._first_rule, []
+        if used.dispersion_ratio != first.dispersion_ratio:
+            changes.append(f"the dispersion was held to {used.dispersion_ratio:g} times its least")
+        if used.imbalance_fraction != first.imbalance_fraction:
+            changes.append(f"{used.imbalance_fraction:.0%} of the imbalance was allowed")
+        if not changes:
+            return None
+        if self.mean.holds(self._first) and self.baseline.crushes(self._first.W):
+            return f"To keep each column's variance from being crushed, {' and '.join(changes)}."
+        before, after = (
+            self.mean.shift(x) / self.mean.spread for x in (self._first, self.solution)
+        )
+        return (
+            f"To keep the mean prediction, {' and '.join(changes)}. That mean is {after:.2f} "
+            f"standard deviations of y from the unweighted fit's, and would have been {before:.2f}."
+        )
 
 
-def _account(rule: Rule, used: Rule, first: Solution, last: Solution, mean: MeanPrediction) -> str:
-    changes = []
-    if used.dispersion_ratio != rule.dispersion_ratio:
-        changes.append(f"the dispersion was held to {used.dispersion_ratio:g} times its least")
-    if used.imbalance_fraction != rule.imbalance_fraction:
-        changes.append(f"{used.imbalance_fraction:.0%} of the imbalance was allowed")
-    if mean.holds(first):
-        return f"To keep each column's variance from being crushed, {' and '.join(changes)}."
-    before, after = (mean.shift(each) / mean.spread for each in (first, last))
-    return (
-        f"To keep the mean prediction, {' and '.join(changes)}. That mean is {after:.2f} standard "
-        f"deviations of y from the unweighted fit's, and would have been {before:.2f}."
-    )
+def keep_class_means(fits: Sequence[Safeguarded]) -> None:
+    """The classes' probabilities are rescaled to add up to 1, which can move their means again."""
+    counts = fits[0].program.sample_weight
+    shares = np.array([np.average(fit.program.y, weights=counts) for fit in fits])
+    while True:
+        scores = [fit.program.X @ fit.solution.beta + fit.solution.intercept for fit in fits]
+        means = np.average(probabilities(np.column_stack(scores)), 0, counts)
+        shifts = np.abs(means - shares) / np.sqrt(shares * (1 - shares))
+        worst_first = (fits[at] for at in np.argsort(-shifts))
+        if shifts.max() <= _MOST_SHIFT or not any(fit.step() for fit in worst_first):
+            return
+
+
+def probabilities(scores: Array) -> Array:
+    """From the log-odds of the second class, or of each class against the rest."""
+    if scores.ndim == 1:
+        return expit(np.column_stack([-scores, scores]))
+    return softmax(log_expit(scores), axis=1)

@@ -181,9 +181,7 @@ class Baseline:
             return []  # uniform weights are what was asked for
         variances = self._variances(W)
         notes = about_weights(W, program.X, names, counts, variances)
-        if large := not standardized and self.dominant_columns(
-            np.sqrt(np.maximum(variances[0], 0))
-        ):
+        if large := not standardized and self.dominant_columns(np.sqrt(variances[0])):
             notes.append(
                 f"The column scales differ so much that {_listed([names[j] for j in large])} make "
                 f"up 99% of the balance term. Use {option('standardize', True)}."

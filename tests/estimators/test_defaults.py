@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.datasets import load_iris
 from variants import Quantile
 
 from stablecvx import (
@@ -85,6 +86,12 @@ def test_crlr_loosens_its_balance_to_keep_the_mean_probability():
     model = CRLR().fit(X, y)
     assert shift(model, X, y) <= 0.1 < shift(CRLR(imbalance_fraction=0.05).fit(X, y), X, y)
     assert "of the imbalance was allowed" in model.adjustments_[0] and not model.warnings_
+
+
+def test_each_of_several_classes_keeps_its_mean_probability():
+    X, y = load_iris(return_X_y=True)
+    means = CRLR().fit(X, y).predict_proba(X).mean(axis=0)
+    assert means == pytest.approx([1 / 3] * 3, abs=0.1 * np.sqrt(2 / 9))
 
 
 def test_the_rows_of_a_rare_flag_are_not_all_dropped():
