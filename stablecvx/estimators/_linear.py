@@ -71,7 +71,7 @@ class LinearModel(ProgramEstimator):
                 if len(targets) > 1:
                     Progress.begin(f"class {label}")
                 fits.append(Safeguarded(partial(solved, target, start), rule, arguments.adjustable))
-            if len(fits) > 1:
+            if len(fits) > 1 and arguments.adjustable:
                 keep_class_means(fits)
         solutions, program, baseline = [x.solution for x in fits], fits[0].program, fits[0].baseline
         self.adjustments_ = [

@@ -45,22 +45,27 @@ class MeanPrediction:
         program = self._program
         if program.fit_intercept and type(program) in (DWRProgram, CRLRProgram):
             return self._mean
-        split = program.split()
+        return self._of(self.unweighted_scores())
+
+    def unweighted_scores(self) -> Array:
+        program, split = self._program, self._program.split()
         fitted = Solvers.assign(split).coefficients.coefficients(split, split.uniform())
         values = {variable.id: value for variable, value in zip(*split.inputs(fitted))}
         intercept = values[program.intercept.id] if program.fit_intercept else 0.0
-        return self._of(values[program.beta.id], intercept)
+        return program.X @ values[program.beta.id] + intercept
+
+    def scores(self, solution: Solution) -> Array:
+        return self._program.X @ solution.beta + solution.intercept
 
     def _average(self, values: Array) -> float:
         return float(np.average(values, weights=self._program.sample_weight))
 
-    def _of(self, beta: Array, intercept: Any) -> float:
-        scores = self._program.X @ beta + intercept
+    def _of(self, scores: Array) -> float:
         return self._average(expit(scores) if isinstance(self._program, CRLRProgram) else scores)
 
     def shift(self, solution: Solution) -> float:
         """How far it is from the unweighted fit's."""
-        return abs(self._of(solution.beta, solution.intercept) - self._unweighted)
+        return abs(self._of(self.scores(solution)) - self._unweighted)
 
     def holds(self, solution: Solution) -> bool:
         return not self.spread or self.shift(solution) <= self._allowed
@@ -127,12 +132,14 @@ class Safeguarded:
 
 def keep_class_means(fits: Sequence[Safeguarded]) -> None:
     """The classes' probabilities are rescaled to add up to 1, which can move their means again."""
-    counts = fits[0].program.sample_weight
-    shares = np.array([np.average(fit.program.y, weights=counts) for fit in fits])
+
+    def means(scores: list[Array]) -> Array:
+        return np.average(probabilities(np.column_stack(scores)), 0, fits[0].program.sample_weight)
+
+    unweighted = means([fit.mean.unweighted_scores() for fit in fits])
     while True:
-        scores = [fit.program.X @ fit.solution.beta + fit.solution.intercept for fit in fits]
-        means = np.average(probabilities(np.column_stack(scores)), 0, counts)
-        shifts = np.abs(means - shares) / np.sqrt(shares * (1 - shares))
+        found = means([fit.mean.scores(fit.solution) for fit in fits])
+        shifts = np.abs(found - unweighted) / [fit.mean.spread for fit in fits]
         worst_first = (fits[at] for at in np.argsort(-shifts))
         if shifts.max() <= _MOST_SHIFT or not any(fit.step() for fit in worst_first):
             return

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_iris
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from variants import Quantile
 
 from stablecvx import (
@@ -90,8 +92,9 @@ def test_crlr_loosens_its_balance_to_keep_the_mean_probability():
 
 def test_each_of_several_classes_keeps_its_mean_probability():
     X, y = load_iris(return_X_y=True)
-    means = CRLR().fit(X, y).predict_proba(X).mean(axis=0)
-    assert means == pytest.approx([1 / 3] * 3, abs=0.1 * np.sqrt(2 / 9))
+    models = OneVsRestClassifier(LogisticRegression()), CRLR(), CRLR(imbalance_fraction=0.05)
+    plain, kept, fixed = (each.fit(X, y).predict_proba(X).mean(axis=0) for each in models)
+    assert abs(kept - plain).max() <= 0.1 * np.sqrt(2 / 9) < abs(fixed - plain).max()
 
 
 def test_the_rows_of_a_rare_flag_are_not_all_dropped():
