@@ -1,14 +1,13 @@
-"""Measure DUAL against its targets: ``python benchmarks/targets.py [--release FOLDER] [WORD ...]``.
+"""The built-in programs on large data: ``python benchmarks/targets.py [WORD ...]``.
 
 This prints the table in docs/solvers.md, in about ten minutes. Each fit runs in a process of its
-own, with default bounds, tolerance and threads. ``STABLECVX_DATA`` names the public files, and
-FOLDER holds a checkout of commit 0f43313. Rows that need either are left out without it. Any WORDs
-choose the rows whose names contain one of them.
+own, with default bounds, tolerance and threads. ``STABLECVX_DATA`` names the public files, and rows
+that need them are left out without it. Any WORDs choose the rows whose names contain one of them.
 """
 
-import argparse
 import os
 import resource
+import sys
 import time
 import timeit
 import warnings
@@ -18,7 +17,6 @@ from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import against_release
 import joblib
 import numpy as np
 import pandas as pd
@@ -71,27 +69,27 @@ def scattered(kind, n=200_000, p=500, entries=15):
 
 
 def cases():
-    """Each row's name, its data, and its target in Gram passes."""
+    """Each row's name and its data."""
     if DATA:
         for domain in ("dslr", "webcam", "amazon", "caltech"):
-            yield f"CRLR, {domain}, one class", partial(images, domain, 1), 2000
-            yield f"CRLR, {domain}, ten classes", partial(images, domain, 10), None
-        yield "CRLR, Adult", adult, 800
-    yield "DWR, wide", partial(selection, 2000, 500), 1000
-    yield "CRLR, wide", partial(binary, 2000, 500), 1000
+            yield f"CRLR, {domain}, one class", partial(images, domain, 1)
+            yield f"CRLR, {domain}, ten classes", partial(images, domain, 10)
+        yield "CRLR, Adult", adult
+    yield "DWR, wide", partial(selection, 2000, 500)
+    yield "CRLR, wide", partial(binary, 2000, 500)
     collinear = partial(split, datasets.make_collinear)
     selected = partial(split, datasets.make_selection_bias)
-    for name, make, n, p, passes in [
-        ("DWR, tall", selection, 100_000, 50, 120),
-        ("CRLR, tall", binary, 100_000, 50, 200),
-        ("DWR, long", selection, 1_000_000, 10, 80),
-        ("CRLR, long, collinear", collinear, 1_000_000, 10, 200),
-        ("CRLR, long, selected", selected, 1_000_000, 10, 200),
+    for name, make, n, p in [
+        ("DWR, tall", selection, 100_000, 50),
+        ("CRLR, tall", binary, 100_000, 50),
+        ("DWR, long", selection, 1_000_000, 10),
+        ("CRLR, long, collinear", collinear, 1_000_000, 10),
+        ("CRLR, long, selected", selected, 1_000_000, 10),
     ]:
-        yield f"{name}, a tenth", partial(make, n // 10, p), None
-        yield name, partial(make, n, p), passes
-    yield "DWR, sparse", partial(scattered, DWR), None
-    yield "CRLR, sparse", partial(scattered, CRLR), None
+        yield f"{name}, a tenth", partial(make, n // 10, p)
+        yield name, partial(make, n, p)
+    yield "DWR, sparse", partial(scattered, DWR)
+    yield "CRLR, sparse", partial(scattered, CRLR)
 
 
 def peak_bytes():
@@ -134,28 +132,16 @@ def apart(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--release", metavar="FOLDER")
-    parser.add_argument("words", nargs="*", metavar="WORD")
-    arguments, rows = parser.parse_args(), {}
+def main(*words):
+    rows = {}
     with TemporaryDirectory() as folder:
-        for name, make, target in cases():
-            if not arguments.words or any(word in name for word in arguments.words):
+        for name, make in cases():
+            if not words or any(word in name for word in words):
                 apart(save, make, file := Path(folder) / "data")
-                rows[name] = row = {**apart(measure, file), "target_passes": target}
-                base = rows.get(f"{name}, a tenth") or rows.get(
-                    name.replace("ten classes", "one class")
-                )
-                row["over_smaller"] = (
-                    np.nan if base in (None, row) else row["seconds"] / base["seconds"]
-                )
-                print(f"{name}: {row['seconds']:.1f} s", flush=True)
+                rows[name] = apart(measure, file)
+                print(f"{name}: {rows[name]['seconds']:.1f} s", flush=True)
     print(pd.DataFrame.from_dict(rows, "index").to_string(float_format="{:.4g}".format, na_rep=""))
-    if arguments.release:
-        sizes = [("DUAL", 2000, 10, 60), ("DUAL", 2000, 20, 30)]
-        print(against_release.timed(arguments.release, sizes))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -16,7 +16,7 @@ from scipy.linalg import eigh_tridiagonal
 from ..common import Array
 from ..errors import SolverFailure
 from ..solvers import tight_solver
-from ..steps import Conditions, Point, Split, fit_multipliers, solve_normal_equations
+from ..steps import Conditions, Point, Split, WeightStep, fit_multipliers, solve_normal_equations
 from ._projection import project
 from ._stationarity import ACTIVE, Stationarity, has_kink, room_below
 
@@ -76,9 +76,11 @@ def _along(
 ) -> Point | None:
     """A feasible point that is clearly lower, one way or the other."""
     goal = split.objective(point) - split.noise(point) - _DIFFERENCE**2 * split.scale(point)
+    step = WeightStep.around(split, point)  # the move keeps to the floors that a step would
+    lower = np.maximum(step.lower, point.W / 10)
     for move in (sign * size for size in _MOVES for sign in (1, -1)):
-        W = np.clip(np.maximum(point.W + move * direction, point.W / 10), *split.box)
-        found = project(split, point.at(W))
+        W = np.clip(point.W + move * direction, lower, split.box[1])
+        found = project(split, point.at(W), (step.kept, step.minima))
         if found and split.objective(found := completed(found)) < goal:
             return found
     return None

@@ -91,7 +91,11 @@ class Safeguarded:
         steps += [("imbalance_fraction", x) for x in _FRACTIONS if x > rule.imbalance_fraction]
         self._steps: list[tuple[str, Any]] = [step for step in steps if step[0] in adjustable]
         nearest = self._rule, self.solution
-        while adjustable and not self._is_harmless():
+        if list(adjustable) == ["imbalance_fraction"] and not self._is_harmless(self.solution):
+            loosest = solve(replace(rule, imbalance_fraction=1.0))[0]
+            if not self._is_harmless(loosest):  # so it is the user's own dispersion bound
+                self._steps.clear()
+        while adjustable and not self._is_harmless(self.solution):
             if not self.step():
                 self._rule, self.solution = nearest
                 break
@@ -99,8 +103,8 @@ class Safeguarded:
             if same_balance and self.mean.shift(self.solution) < self.mean.shift(nearest[1]):
                 nearest = self._rule, self.solution
 
-    def _is_harmless(self) -> bool:
-        return self.mean.holds(self.solution) and not self.baseline.crushes(self.solution.W)
+    def _is_harmless(self, solution: Solution) -> bool:
+        return self.mean.holds(solution) and not self.baseline.crushes(solution.W)
 
     def step(self) -> bool:
         """Fit again under the next rule, if there is one."""

@@ -160,9 +160,8 @@ class Coefficients:
         signs, value = np.resize([1.0, -1.0, -1.0], self.size), point.loss.value(point.W)
         sizes = np.abs(point.theta) + (0 if self.loss.smooth else self.scales.of_theta())
         errors = _RESOLUTION[self.loss.smooth] * signs * sizes
-        floor = abs(self.loss.at(point.theta + errors).value(point.W) - value) + self.penalty(
-            errors
-        )
+        moved = self.loss.at(point.theta + errors).value(point.W)
+        floor = abs(moved - value) + self.penalty(errors)
         receding = self.loss.at(2 * point.theta).value(point.W) <= value
         if isinstance(point.loss, LinearTerm):  # a solver's zeros are only tiny
             zeros = point.W < _RESOLUTION[False] * self.scales.uniform()
