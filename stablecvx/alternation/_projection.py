@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from ..common import Array
+from ..common import SUM_ERROR, Array
 from ..steps import NEARLY_FEASIBLE, Conditions, Point, Split, Work, solve_normal_equations
 
 #: The relative error that is aimed for, the least that can be asked, and the most that may be left
@@ -76,7 +76,10 @@ def project(
             slack = np.minimum(slack, upper - W)
         # Each weight moves in proportion to its slack, so zeros stay zeros.
         factor = solve_normal_equations(normals, slack, distances) @ normals
-        if not max(factor.max(), -factor.min()) < min(reach, 1.0):
+        largest = max(factor.max(), -factor.min())
+        if largest < SUM_ERROR and all(is_feasible(x, point) for x in (split, split.stated())):
+            return point  # rounding error hides the bound itself, and this is inside it
+        if not largest < min(reach, 1.0):
             if not np.abs(factor[slack > _MATTERS * split.unit]).max(initial=0) < reach:
                 return None
             factor = factor.clip(-1.0, 1.0)

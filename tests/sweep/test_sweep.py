@@ -20,6 +20,7 @@ HARD = {
     "slack or tiny bounds": [244, 355, 425, 457, 1657],
     "hard starts": [1322, 1470],
     "losses that are tiny, or vanish": [634, 37, 1297],
+    "a saddle beside a group's floor": [715, 1209],
     "a narrow interval for the total": [872],
     "an imbalance that cannot move": [405],
     "a set so narrow that a rough step cannot be projected": [493],
