@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .model_files import load, save
     from .programs import one_hot_mask
     from .reporting import report
+    from .selection import StableSelector
     from .tables import TableModel
     from .tuning import CRLRCV, DWRCV
     from .weighting import SRDO, ConfounderBalancer, Decorrelator, GlobalBalancer, Reweighted
@@ -54,6 +55,7 @@ __all__ = [
     "Reweighted",
     "SolverFailure",
     "StableCVXError",
+    "StableSelector",
     "TableModel",
     "WeightWarning",
     "__version__",
@@ -79,7 +81,7 @@ __all__ = [
 #: Where the public classes and functions are. They are imported on first use, which takes seconds.
 _HOMES = (
     *("errors", "programs", "alternation", "evaluation", "estimators", "weighting", "tuning"),
-    *("deep", "tables", "model_files", "reporting"),
+    *("deep", "selection", "tables", "model_files", "reporting"),
 )
 
 

@@ -10,7 +10,17 @@ PACKAGE = Path(stablecvx.__file__).parent
 LAYERS = [
     *("about", "errors", "common", "autodiff", "moments", "terms", "losses", "steps", "programs"),
     *("metrics", "diagnostics", "dual", "solvers", "alternation", "evaluation", "estimators"),
-    *("deep", "datasets", "weighting", "tuning", "tables", "model_files", "reporting", "baselines"),
+    *(
+        "deep",
+        "datasets",
+        "weighting",
+        "selection",
+        "tuning",
+        "tables",
+        "model_files",
+        "reporting",
+        "baselines",
+    ),
     *("studies", "cli"),
 ]
 

@@ -53,3 +53,11 @@ class BinaryClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+
+class LinearClassifier(BinaryClassifier):
+    coef_: Array
+    intercept_: Array
+
+    def _log_odds(self, X: Array) -> Array:
+        return X @ self.coef_[0] + self.intercept_[0]

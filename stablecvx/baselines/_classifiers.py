@@ -8,21 +8,13 @@ from sklearn.linear_model import LogisticRegression
 from ..common import Array, l1_logistic
 from ..diagnostics import correlations
 from ..weighting import GlobalBalancer
-from ._binary import BinaryClassifier
+from ._binary import LinearClassifier
 
 #: liblinear penalises the intercept as a feature. At this scale, that penalty is all but gone.
 _INTERCEPT_SCALE = 100.0
 
 
-class _Linear(BinaryClassifier):
-    coef_: Array
-    intercept_: Array
-
-    def _log_odds(self, X: Array) -> Array:
-        return X @ self.coef_[0] + self.intercept_[0]
-
-
-class AuthorsLogistic(_Linear):
+class AuthorsLogistic(LinearClassifier):
     """Minimise mean log loss + ``penalty`` ‖β‖₁: the "LR" of the code for DGBR."""
 
     def __init__(self, penalty: float = 0.01) -> None:
@@ -36,7 +28,7 @@ class AuthorsLogistic(_Linear):
         self.coef_, self.intercept_ = fitted.coef_, fitted.intercept_
 
 
-class TwoStep(_Linear):
+class TwoStep(LinearClassifier):
     """Select features by balancing, and then fit logistic regression to those, without weights.
 
     The paper gives no more detail. Here the features are ranked by the size of their correlation

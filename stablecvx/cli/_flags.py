@@ -32,7 +32,7 @@ def _study_name(text: str) -> str:
 
 
 def _demo(parser: Parser) -> None:
-    """Fit both methods to generated data, and test them where the spurious correlation changes."""
+    """Fit both methods to their papers' data, and test them where the bias changes."""
     parser.add_argument("--seed", type=int, default=0)
 
 
@@ -48,7 +48,7 @@ def _fit(parser: Parser) -> None:
     column_flags(parser)
     add(
         "--method",
-        choices=["dwr", "crlr", "srdo"],
+        choices=["dwr", "crlr", "srdo", "select"],
         help="default: crlr for a target of text or of two values, or else dwr",
     )
     for name in BOUNDS:
@@ -155,6 +155,8 @@ def _reproduce(parser: Parser) -> None:
         metavar="KEY=VALUE",
         help="add one setting, such as --set n=500 p=20; repeat the flag for another",
     )
+    add("--only", nargs="+", metavar="NAME", help="of the study's own methods, run only these")
+    add("--against", metavar="NAME", help="give each method's paired differences from this one")
     runner_flags(parser, "results/reproduce")
 
 

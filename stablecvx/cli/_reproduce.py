@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ..studies import SETTING, Study, published_tables, reproduce, tally
+from ..studies import SETTING, Study, differences_table, published_tables, reproduce, tally
 from ..tables import listed
 from . import _shared
 from ._objects import constructed, imported, settings
@@ -22,6 +22,8 @@ def run(arguments: Arguments, notes: list[str]) -> int:
         data=arguments.data,
         methods=_methods(arguments.method),
         settings=[settings(listed(pairs), "--set") for pairs in arguments.set],
+        only=arguments.only,
+        against=arguments.against,
         **_shared.runner_options(arguments),
     )
     for (name, problem), rows in result.summary.groupby(SETTING[:2], sort=False):
@@ -29,9 +31,13 @@ def run(arguments: Arguments, notes: list[str]) -> int:
         shown = first[first["metric"].isin(["average", "stability", "beta_error"])]
         table = shown.pivot_table("mean", "method", "metric", sort=False)
         print(f"{name}: {problem}\n{table.to_string(float_format='{:.3f}'.format)}\n")
+        if arguments.against and len(gaps := result.differences.merge(first[SETTING][:1])):
+            heading = f"Each method less {arguments.against}, by seed, with 95% intervals"
+            print(f"{heading}\n{differences_table(gaps).to_string(index=False)}\n")
     for name, beside in result.published.groupby("study", sort=False):
         for title, table in {**published_tables(beside), "The count": tally(beside)}.items():
-            print(f"{name}: {title}\n{table.to_string(index=False)}\n")
+            if len(table):
+                print(f"{name}: {title}\n{table.to_string(index=False)}\n")
     print(f"Every setting, with standard errors and figures: {result.report}")
     if failed := int((result.results["status"] != "ok").sum()):
         notes.append(f"{failed} fit(s) failed; the report lists them.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,15 +17,31 @@ from ..estimators import Rule, Solution, Start, solve
 from ..programs import DGBRProgram, Network, OpenBound
 from ..steps import FEASIBILITY
 from ._certificate import DeepCertificate
-from ._training import NetworkStep, Parameters
+from ._training import TERMS, NetworkStep, Parameters
 
-#: While the start is trained, these penalties stand for the automatic λ4 and λ7. They are for
-#: 2,000 rows, and fall with the square root of n.
-_DECAY, _DECAY_ROWS = {"lambda4": 1e-6, "lambda7": 3e-3}, 2000
-#: The same for λ2, as a multiple of the mean squared error of one entry under uniform weights.
-_RECONSTRUCTION = 0.1
-#: L-BFGS iterations, for each training of the start and for a step of the network.
-_START_ITERATIONS, _STEP_ITERATIONS = 300, 80
+
+class _Training(NamedTuple):
+    """Penalties that stand for the automatic bounds while a network is trained, and for how long.
+
+    The two decays are for `_DECAY_ROWS` rows, and fall with the square root of n. That of λ2 is a
+    multiple of the mean squared error of one entry under uniform weights.
+    """
+
+    lambda2: float
+    lambda4: float
+    lambda7: float
+    iterations: int
+
+
+#: The guide is the network whose codes the first weights balance. It is trained briefly and with
+#: little decay, so its codes are nonlinear and have not yet fitted the noise in the labels. The
+#: codes of a nearly linear encoder leave the biased features twice as correlated with the label.
+_GUIDE = _Training(lambda2=1.0, lambda4=1e-4, lambda7=1e-4, iterations=35)
+#: The model's own network, which is trained afresh on those weights.
+_MODEL = _Training(lambda2=1.5, lambda4=1e-4, lambda7=5e-4, iterations=60)
+_DECAY_ROWS = 2000
+#: L-BFGS iterations, for a training that has bounds to meet and for a step of the network.
+_BOUNDED_ITERATIONS, _STEP_ITERATIONS = 300, 80
 #: The automatic λ2 is this multiple of its term at the start.
 _RECONSTRUCTION_RATIO = 1.25
 #: The rounds end once one lowers the objective by less than this fraction.
@@ -99,28 +116,13 @@ class DeepFit:
     def _start(self, at: Parameters) -> tuple[Parameters, Array]:
         """A network, and weights with which it meets every bound that is a number.
 
-        It is trained on uniform weights, and then on weights that balance its codes.
+        A guide is trained on uniform weights, and the network on weights that balance its codes.
         """
-        n, moving = self._copies.sum(), ["beta", *["intercept"] * self.fit_intercept]
-        penalties = {
-            name: decay * math.sqrt(_DECAY_ROWS / n)
-            for name, decay in _DECAY.items()
-            if name in self.automatic
-        }
-        if "lambda2" in self.automatic:
-            penalties["lambda2"] = _RECONSTRUCTION * n / self.X.shape[1]
-        W, decoder = self._copies / n, at.network.decoder
-        for reweighted in (False, True):
-            Progress.tick("training the network")
-            if reweighted:
-                W = self._balancing_weights(at.network)
-            if "lambda2" not in self.automatic:  # one that has decayed to 0 is stuck at a saddle
-                at = replace(at, network=Network(at.network.encoder, decoder))
-            # The program in W sees to the balance, unless the dispersion bound may not let it.
-            left_out = not reweighted or "lambda3" in self.automatic or not self.bounds["lambda1"]
-            bounds = self.bounds | {"lambda1": math.inf} if left_out else self.bounds
-            step = NetworkStep(self.X, self.y, W, self._copies, at, bounds, penalties, moving)
-            at, unmet = step.solve(_START_ITERATIONS)
+        uniform, free = self._copies / self._copies.sum(), self.bounds | {"lambda1": math.inf}
+        W = self._balancing_weights(self._train(at, uniform, _GUIDE, free)[0].network)
+        # The program in W sees to the balance, unless the dispersion bound may not let it.
+        left_out = "lambda3" in self.automatic or not self.bounds["lambda1"]
+        at, unmet = self._train(at, W, _MODEL, free if left_out else self.bounds)
         # The beta-step sees to the bounds on beta.
         if unmet := [name for name in unmet if name not in ("lambda4", "lambda5")]:
             listed = " and ".join(f"{name}={self.bounds[name]:g}" for name in unmet)
@@ -130,6 +132,21 @@ class DeepFit:
                 {**self.bounds, **dict.fromkeys(unmet, math.inf)},
             )
         return at, W
+
+    def _train(
+        self, at: Parameters, W: Array, training: _Training, bounds: dict[str, float]
+    ) -> tuple[Parameters, list[str]]:
+        Progress.tick("training the network")
+        n, moving = self._copies.sum(), ["beta", *["intercept"] * self.fit_intercept]
+        penalties = {
+            "lambda2": training.lambda2 * n / self.X.shape[1],
+            "lambda4": training.lambda4 * math.sqrt(_DECAY_ROWS / n),
+            "lambda7": training.lambda7 * math.sqrt(_DECAY_ROWS / n),
+        }
+        penalties = {name: size for name, size in penalties.items() if name in self.automatic}
+        step = NetworkStep(self.X, self.y, W, self._copies, at, bounds, penalties, moving)
+        bounded = any(bounds[name] < math.inf for name in TERMS)
+        return step.solve(_BOUNDED_ITERATIONS if bounded else training.iterations)
 
     def _balancing_weights(self, network: Network) -> Array:
         """The least dispersed that the automatic rule allows, drawn in to any bound on that."""

@@ -59,7 +59,8 @@ class DGBR(ClassifierMixin, ProgramEstimator):
         Thresholds, as in `CRLR`, that turn the features into 0s and 1s. The model sees only those.
         Without this, other values are refused.
     network_steps : int
-        The most rounds, each a step of the network and then a solve for W and beta.
+        The most rounds, each a step of the network and then a solve for W and beta. They
+        lower the objective, but on the paper's generator they raise the test error.
     random_state : int, RandomState or None
         Seeds the first network.
     imbalance_fraction, dispersion_ratio, fit_intercept, solver, tol, max_iter
@@ -105,7 +106,7 @@ class DGBR(ClassifierMixin, ProgramEstimator):
         binarize: str | ArrayLike | None = None,
         imbalance_fraction: float = 0.0001,
         dispersion_ratio: float = 1.0001,
-        network_steps: int = 1,
+        network_steps: int = 0,
         fit_intercept: bool = True,
         solver: SolverLike = "auto",
         tol: float = 1e-5,

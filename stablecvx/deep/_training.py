@@ -22,8 +22,6 @@ from ._jax import compiled
 #: The terms that depend on the network or on beta, in the order that `_terms` gives them.
 TERMS = ("lambda1", "lambda2", "lambda4", "lambda5", "lambda7")
 
-#: The standard deviation of a first matrix's entries, which leaves the sigmoids nearly linear.
-_SPREAD = 0.3
 #: The multipliers are updated this often in a step.
 _UPDATES = 4
 #: The quadratic penalty starts at the first of these with which the bounds end up met. Under a
@@ -57,11 +55,11 @@ class Parameters:
         return cls(Network(layers[: len(layers) // 2], layers[len(layers) // 2 :]), beta, intercept)
 
 
-def random_network(random: Any, widths: Sequence[int], spread: float = _SPREAD) -> Network:
+def random_network(random: Any, widths: Sequence[int]) -> Network:
     """``widths`` runs from the features to the codes. The decoder mirrors the encoder."""
 
     def layers(widths: Sequence[int]) -> list[tuple[Array, Array]]:
-        return [(random.normal(0, spread, s), np.zeros(s[1])) for s in pairwise(widths)]
+        return [(random.normal(size=s), np.zeros(s[1])) for s in pairwise(widths)]
 
     return Network(layers(widths), layers(widths[::-1]))
 

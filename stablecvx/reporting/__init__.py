@@ -1,7 +1,8 @@
 """Plots and reports. Matplotlib is imported only when one is drawn."""
 
 from ..estimators import Summary
-from ._latex import Document
+from ._latex import Document, leading_numbers
+from ._method_styles import Styles, method_styles
 from ._page import Page
 from ._plots import (
     plot_balance,
@@ -12,6 +13,7 @@ from ._plots import (
     plot_frontier,
     plot_path,
     plot_profile,
+    plot_selection,
     plot_weights,
     plot_worst_pairs,
 )
@@ -21,6 +23,7 @@ from ._style import label, panels, pdf, png, series
 
 __all__ = [
     "Summary",
+    "method_styles",
     "plot_balance",
     "plot_convergence",
     "plot_correlations",
@@ -31,6 +34,7 @@ __all__ = [
     "plot_methods",
     "plot_path",
     "plot_profile",
+    "plot_selection",
     "plot_weights",
     "plot_worst_pairs",
     "report",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 import pandas as pd
@@ -31,7 +32,21 @@ _PREAMBLE = r"""\documentclass{article}
   \ifcsname u8:\detokenize{#1}\endcsname\else\DeclareUnicodeCharacter{#2}{[U+#2]}\fi\fi}
 """
 #: A longer table is cut into parts, so that each fits a page.
-_MOST_ROWS = 36
+_MOST_ROWS = 30
+#: LaTeX can hold only so many tables back while it looks for their places.
+_MOST_FLOATS = 12
+#: An entry that starts with a number, which has a sign and decimals or not; and what follows that.
+_ENTRY = re.compile(r"^(?P<number>-?\d+(?:\.(?P<decimals>\d+))?)(?P<rest>(?:[ ,].*)?)$")
+
+
+def leading_numbers(table: pd.DataFrame) -> pd.DataFrame:
+    """The number that each entry starts with, or NaN."""
+    numbers = {name: _parts(column)["number"].astype(float) for name, column in table.items()}
+    return pd.DataFrame(numbers, table.index)
+
+
+def _parts(column: pd.Series) -> pd.DataFrame:
+    return column.astype(str).str.extract(_ENTRY)
 
 
 def _escape(text: object) -> str:
@@ -39,26 +54,54 @@ def _escape(text: object) -> str:
     return plain.translate(_ESCAPES).replace(",{} ", ", ")
 
 
+def _line(cells: Iterable[str]) -> str:
+    text = " & ".join(cells)
+    return ("{}" if text.startswith(("[", "*")) else "") + text + r" \\"
+
+
+def _column(entries: pd.Series, best: pd.Series) -> tuple[str, str, list[str]]:
+    """The layout, the header and the cells. A number and the text after it are two columns."""
+    parts, header = _parts(entries), _escape(entries.name)
+    if parts["number"].isna().all() or entries.name == "method":
+        return "l", header, [*map(_escape, entries)]
+    places, cells = parts["decimals"].fillna("").str.len(), []
+    for entry, number, rest, own, bold in zip(
+        entries, parts["number"], parts["rest"], places, best
+    ):
+        if pd.isna(number):
+            cells.append(rf"\multicolumn{{2}}{{l}}{{{_escape(entry)}}}")
+            continue
+        digits = number.replace("-", "$-$")
+        cell = rf"\textbf{{{digits}}}" if bold else digits
+        if missing := places.max() - own:
+            cell += rf"\phantom{{{'.' * (not own)}{'0' * missing}}}"
+        cells.append(f"{cell} & {'~' * rest.startswith(' ')}{_escape(rest)}")
+    return "r@{}l", rf"\multicolumn{{2}}{{c}}{{{header}}}", cells
+
+
 class Document:
     def __init__(self, title: str) -> None:
         self._parts = [rf"\section*{{{_escape(title)}}}"]
+        self._tables = 0
 
     def text(self, *paragraphs: str) -> None:
         self._parts += map(_escape, paragraphs)
 
-    def table(self, title: str, table: pd.DataFrame) -> None:
-        def line(cells: Iterable[object]) -> str:
-            text = " & ".join(map(_escape, cells))
-            return ("{}" if text.startswith(("[", "*")) else "") + text + r" \\"
-
-        for first in range(0, len(table), _MOST_ROWS):
+    def table(self, title: str, table: pd.DataFrame, best: pd.DataFrame | None = None) -> None:
+        """Numbers are aligned at their decimal points, and those that ``best`` marks are bold."""
+        marks = pd.DataFrame(False, table.index, table.columns) if best is None else best
+        layouts, headers, columns = zip(*(_column(table[name], marks[name]) for name in table))
+        rows = [_line(cells) for cells in zip(*columns)]
+        for first in range(0, len(rows), _MOST_ROWS):
+            self._tables += 1
             lines = [
-                r"\begin{minipage}{\linewidth}",
-                rf"\textbf{{{_escape(title)}}}\par\smallskip",
-                rf"\fitted{{\begin{{tabular}}{{{'l' * table.shape[1]}}}",
-                *(r"\hline", line(table.columns), r"\hline"),
-                *map(line, table.to_numpy()[first : first + _MOST_ROWS]),
-                *(r"\hline", r"\end{tabular}}", r"\end{minipage}\bigskip"),
+                r"\begin{table}[!htbp]\centering",
+                rf"\caption{{{_escape(title)}{', continued' * bool(first)}}}\smallskip",
+                rf"\fitted{{\begin{{tabular}}{{{''.join(layouts)}}}",
+                *(r"\hline", _line(headers), r"\hline"),
+                *rows[first : first + _MOST_ROWS],
+                *(r"\hline", r"\end{tabular}}", r"\end{table}"),
+                *[r"\clearpage"] * (self._tables % _MOST_FLOATS == 0),
             ]
             self._parts.append("\n".join(lines))
 

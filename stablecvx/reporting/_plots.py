@@ -104,6 +104,39 @@ def plot_balance(model: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def plot_selection(selector: Any, ax: Axes | None = None) -> Axes:
+    """Each feature's tie to y, before and after balancing, and which features were dropped.
+
+    Whiskers are two standard errors. At most 40 features are shown: the dropped ones first, and
+    then those with the strongest ties.
+
+    Parameters
+    ----------
+    selector
+        A fitted `stablecvx.StableSelector`.
+    ax
+        The Matplotlib axes to draw on. The default is a new figure's.
+    """
+    if not hasattr(selector, "ties_"):
+        raise ValueError("Expected a fitted StableSelector.")
+    ax, table = axes(ax), selector.ties_
+    table = table.iloc[np.lexsort((table["before"].abs(), ~table["kept"]))[-40:]]
+    dropped = ~table["kept"].to_numpy()
+    names = [
+        label(name, 24) + " (dropped)" * gone for name, gone in zip(table.index, dropped.tolist())
+    ]
+    if dropped.any():
+        ax.axhspan(dropped.argmax() - 0.5, len(table) - 0.5, color="#eeeeee", zorder=0)
+    _before_and_after(ax, table, names)
+    ax.errorbar(
+        table["after"], range(len(table)), xerr=2 * table["std_error"], fmt="none", color=BLUE
+    )
+    regression = selector.task_ == "regression"
+    ax.set_xlabel("standardised coefficient" if regression else "correlation with the label")
+    ax.set_title("Ties to the target, before and after balancing", fontsize=11)
+    return ax
+
+
 def _before_and_after(ax: Axes, table: pd.DataFrame, names: list[str]) -> None:
     rows = np.arange(len(table))
     ax.hlines(rows, table["before"], table["after"], color="#bbbbbb", zorder=1)

@@ -25,6 +25,7 @@ from ..evaluation import (
     names_at_last_step,
     through_steps,
 )
+from ..selection import StableSelector
 from ..tuning import CRLRCV, DWRCV, bound_path, frontier, without_weights
 from ..weighting import Reweighted
 from . import _plots
@@ -33,6 +34,10 @@ from ._page import Page
 from ._style import panels, png
 
 _MOST_ENTRIES = 2e7  # rows x features^2, above which the refits for two plots take minutes
+_CANNOT_TELL = (
+    "No environments were given, so this page cannot tell. Error on the training rows is no guide: "
+    "an unweighted fit minimises it by construction."
+)
 
 
 def report(
@@ -49,7 +54,7 @@ def report(
     Parameters
     ----------
     model : DWR, CRLR, DWRCV, CRLRCV or Reweighted, or a pipeline that ends in one
-        It must be fitted.
+        It must be fitted. A pipeline whose last model follows a `StableSelector` will do too.
     X, y
         The rows that it was fitted to.
     path : str or path
@@ -65,6 +70,8 @@ def report(
 
 def render(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[str] = ()) -> str:
     X, test = as_pandas(X), test and tuple(map(as_pandas, test))
+    if _selects(model):
+        return _selection_page(model, X, y, test, title, notes)
     names = names_at_last_step(model, X)
     if isinstance(model, Pipeline):
         check_is_fitted(model)
@@ -96,16 +103,11 @@ def render(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[st
     else:
         page.text(summary.title + ".", *summary.facts)
     page.warnings(getattr(getattr(model, "weighter_", model), "warnings_", []))
-    if notes:
-        page.heading("The data")
-        page.text(*notes)
+    _data(page, notes)
 
     page.heading("Did reweighting help?")
     if test is None:
-        page.text(
-            "No environments were given, so this page cannot tell. Error on the training rows is "
-            "no guide: an unweighted fit minimises it by construction."
-        )
+        page.text(_CANNOT_TELL)
     else:
         models = {"this model": model, "unweighted": plain, **controls(model, X, y)}
         _comparison(page, {name: evaluate(each, *test) for name, each in models.items()})
@@ -156,6 +158,47 @@ def render(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[st
         )
         _neighbours(page, core, X, y)
     return str(page)
+
+
+def _selects(model: Any) -> bool:
+    steps = model.steps if isinstance(model, Pipeline) else []
+    return len(steps) > 1 and isinstance(steps[-2][1], StableSelector)
+
+
+def _selection_page(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[str]) -> str:
+    check_is_fitted(selector := model[-2], "ties_")
+    page, ties = Page(title), selector.ties_
+    kept = f"{ties['kept'].sum()} of {len(ties)} features"
+    page.text(f"StableSelector keeps {kept}, and an unweighted model is fitted to those.")
+    page.warnings(selector.warnings_)
+    _data(page, notes)
+    page.heading("Did selection help?")
+    if test is None:
+        page.text(_CANNOT_TELL)
+    else:
+        models = {"this model": model, "unweighted": without_weights(model, X, y)}
+        _comparison(page, {name: evaluate(each, *test) for name, each in models.items()})
+    page.heading("The features")
+    page.text(
+        "A feature is dropped if its tie to the target clearly falls once the rows are balanced, "
+        "and its coefficient then is a small part of its plain correlation with the target. These "
+        "figures are on standardised columns."
+    )
+    figure, axes = panels(1, 1, 7, 1.6 + 0.2 * min(len(ties), 40))
+    _plots.plot_selection(selector, next(axes))
+    page.picture(png(figure), "Each feature's tie to the target, before and after balancing")
+    page.table(ties.rename_axis(None))
+    if hasattr(model, "coef_"):
+        page.heading("Coefficients")
+        page.text("These are in the units of the columns that the model was given.")
+        page.table(_coefficients(model, without_weights(model, X, y), X))
+    return str(page)
+
+
+def _data(page: Page, notes: Sequence[str]) -> None:
+    if notes:
+        page.heading("The data")
+        page.text(*notes)
 
 
 def _row(page: Page, description: str, *plots: Callable[..., Any]) -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ._style import BLUE, COLOURS, ORANGE, axes, label, runs, series
+from ._method_styles import Styles, method_styles
+from ._style import axes, label, runs
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,10 +27,22 @@ METRICS = {
     "rest_auc": "AUC against the rest",
     "rest_f1": "F1 against the rest",
     "ess_fraction": "ESS / n",
+    "features_kept": "features kept",
     "reweighted": "chose weights",
     "converged": "certified",
     "seconds": "seconds",
 }
+
+#: What a figure's axis calls a metric, where the tables use the papers' own names.
+_PLAIN = METRICS | {
+    "average": "mean RMSE",
+    "stability": "standard deviation of the RMSE",
+    "beta_s_error": "L1 error of the stable coefficients",
+    "beta_v_error": "L1 error of the unstable coefficients",
+    "beta_error": "L1 error of the coefficients",
+}
+#: A method's bars for several metrics share its colour, and differ by these.
+_HATCHES = ("", "////", "....", "xxxx")
 
 
 def plot_curves(
@@ -39,6 +52,7 @@ def plot_curves(
     x: str = "environment",
     gap: tuple[float, float] | None = None,
     categorical: bool = False,
+    styles: Styles | None = None,
 ) -> Axes:
     """Each method's ``mean`` against the column ``x``, in a band of one standard error.
 
@@ -58,6 +72,8 @@ def plot_curves(
         An interval across which no line is drawn.
     categorical
         Whether to space the values evenly.
+    styles
+        From `method_styles`. The default is that for these rows' methods.
     """
     rows = summary[summary[x] != ""]
     _check_single(rows, x)
@@ -66,8 +82,9 @@ def plot_curves(
     levels = pd.Index(np.unique(numbers) if ordered else rows[x].unique())
     rows = rows.assign(at=numbers if ordered else rows[x])
     spaced = categorical or not ordered
+    styles = styles or method_styles(summary["method"])
     for index, (method, part) in enumerate(rows.groupby("method", sort=False)):
-        part, style = part.sort_values("at"), series(index)
+        part, style = part.sort_values("at"), dict(styles[method])
         at = levels.get_indexer(part["at"]) if spaced else part["at"].to_numpy()
         mean, error = part["mean"].to_numpy(), part["std_error"].fillna(0).to_numpy()
         if not ordered:
@@ -86,13 +103,17 @@ def plot_curves(
         angle, side = (0, "center") if ordered or len(names) < 4 else (35, "right")
         ax.set_xticks(range(len(names)), names, fontsize=9, rotation=angle, ha=side)
     metrics = rows["metric"].unique() if "metric" in rows else []
-    ax.set(xlabel=label(x), ylabel=METRICS.get(metrics[0], "RMSE") if len(metrics) == 1 else "mean")
-    _legend_above(ax, 3)
+    ax.set(xlabel=label(x), ylabel=_PLAIN.get(metrics[0], "RMSE") if len(metrics) == 1 else "mean")
+    _legend_below(ax, ncols=3)
     return ax
 
 
 def plot_methods(
-    summary: pd.DataFrame, metrics: Sequence[str] = ("average", "stability"), ax: Axes | None = None
+    summary: pd.DataFrame,
+    metrics: Sequence[str] = ("average", "stability"),
+    ax: Axes | None = None,
+    *,
+    styles: Styles | None = None,
 ) -> Axes:
     """Bars of each method's mean, with one standard error, from the rows of one setting.
 
@@ -104,26 +125,36 @@ def plot_methods(
         The metrics to draw.
     ax
         The Matplotlib axes to draw on. The default is a new figure's.
+    styles
+        From `method_styles`. The default is that for these rows' methods.
     """
     rows = summary[summary["metric"].isin(metrics)]
     _check_single(rows, "metric")
     ax, methods, height = axes(ax), pd.Index(rows["method"].unique()), 0.8 / len(metrics)
-    for index, (metric, colour) in enumerate(zip(metrics, (BLUE, ORANGE, *COLOURS[2:4]))):
+    styles, names = styles or method_styles(summary["method"]), []
+    for index, (metric, hatch) in enumerate(zip(metrics, _HATCHES)):
         part = rows[rows["metric"] == metric]
         at = methods.get_indexer(part["method"]) + height * (index + 0.5) - 0.4
-        name, error = METRICS.get(metric, label(metric)), part["std_error"].fillna(0)
-        ax.barh(at, part["mean"], height, xerr=error, color=colour, label=name)
+        look = {"color": [styles[x]["color"] for x in part["method"]], "edgecolor": "white"}
+        ax.barh(at, part["mean"], height, xerr=part["std_error"].fillna(0), hatch=hatch, **look)
+        names.append(_PLAIN.get(metric, label(metric)))
     ax.set_yticks(range(len(methods)), [label(method) for method in methods], fontsize=9)
+    for method, text in zip(methods, ax.get_yticklabels()):
+        text.set_fontweight("bold" if "linewidth" in styles[method] else "normal")
     ax.invert_yaxis()
     if len(metrics) > 1:
-        _legend_above(ax, 2)
+        from matplotlib.patches import Patch
+
+        keys = [Patch(facecolor="#999999", edgecolor="white", hatch=x) for x in _HATCHES]
+        _legend_below(ax, handles=keys[: len(names)], labels=names, ncols=2)
     else:
-        ax.set_xlabel(name)
+        ax.set_xlabel(names[0])
     return ax
 
 
-def _legend_above(ax: Axes, columns: int) -> None:
-    ax.legend(ncols=columns, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False, fontsize=8)
+def _legend_below(ax: Axes, **options: Any) -> None:
+    place: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.18)}
+    ax.legend(**place, **options, frameon=False, fontsize=8)
 
 
 def _check_single(rows: pd.DataFrame, column: str) -> None:

@@ -7,6 +7,7 @@ from .reproduction import (
     Split,
     Study,
     baseline,
+    differences_table,
     published,
     published_tables,
     reproduce,

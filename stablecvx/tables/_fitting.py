@@ -15,6 +15,7 @@ from ..common import location_and_scale, option
 from ..estimators import CRLR, DWR
 from ..evaluation import Evaluation, evaluate
 from ..metrics import effective_sample_size
+from ..selection import Selected, StableSelector
 from ..tuning import CRLRCV, DWRCV, without_weights
 from ..weighting import SRDO, Reweighted
 from ._training import Training
@@ -56,7 +57,7 @@ class Fitted:
         return {name: evaluate(model, *self.test) for name, model in models.items()}
 
     def per_problem(self, attribute: str) -> list[Any]:
-        """One value, or with several classes one for each; none for SRDO, which has no program."""
+        """One value, or with several classes one for each; none for a method with no program."""
         value = getattr(self.model, attribute, [])
         return value if isinstance(value, list) else [value]
 
@@ -95,6 +96,7 @@ class Fitted:
             ),
             "choice": getattr(model, "choice_", None),
             "adjustments": getattr(model, "adjustments_", []),
+            "selection": model[0].ties_.to_dict("index") if self.method == "select" else None,
             "warnings": getattr(model, "weighter_", model).warnings_,
             "notes": self.notes,
             "evaluation": {name: score.to_dict() for name, score in self.scores.items()},
@@ -102,13 +104,18 @@ class Fitted:
 
 
 def _model(method: str, data: Training, tune: bool, given: Mapping[str, Any]) -> Any:
-    if method == "srdo":
+    if method in ("srdo", "select"):
         if tune:
             raise ValueError(
-                f"{option('tune', True)} does not apply to {option('method', 'srdo')}."
+                f"{option('tune', True)} does not apply to {option('method', method)}."
             )
         final = _Logistic(max_iter=1000) if data.classes else LinearRegression()
-        model = Reweighted(SRDO(columns=_numeric(data), random_state=0), final)
+        task = "classification" if data.classes else "regression"
+        model = (
+            Reweighted(SRDO(columns=_numeric(data), random_state=0), final)
+            if method == "srdo"
+            else StableSelector(task=task, balance_mask=data.encoder.balance_mask)
+        )
         given = {
             name: value for name, value in given.items() if (name, value) != ("standardize", True)
         }
@@ -119,7 +126,8 @@ def _model(method: str, data: Training, tune: bool, given: Mapping[str, Any]) ->
         how = method + f" with {option('tune', True)}" * tune
         asked = option(refused[0], False if given[refused[0]] is False else None)
         raise ValueError(f"{asked} does not apply to {how}.")
-    return model.set_params(**given)
+    model.set_params(**given)
+    return Selected([("selector", model), ("model", final)]) if method == "select" else model
 
 
 def _numeric(data: Training) -> list[str]:

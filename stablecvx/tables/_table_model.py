@@ -24,7 +24,8 @@ from ._totals import without_totals
 from ._training import Recipe, prepare
 
 Names = str | Sequence[str]
-_REWEIGHTED = "Reweighted"
+#: The methods that end in logistic regression.
+_MULTINOMIAL = ("srdo", "select", "Reweighted")
 
 
 @dataclass(frozen=True)
@@ -105,8 +106,9 @@ class TableModel:
             The columns to use, and those not to. The default is all but identifiers and dates.
         categorical : str or list of str
             Numeric columns to encode as categories.
-        method : {"dwr", "crlr", "srdo"}, optional
+        method : {"dwr", "crlr", "srdo", "select"}, optional
             The default is CRLR for a target of text or of two values, and otherwise DWR.
+            ``"select"`` is `StableSelector`, and then least squares or logistic regression.
         tune : bool
             Choose the bounds, or no weights, by validation.
         threshold : float, optional
@@ -236,7 +238,7 @@ class TableModel:
     def _probabilities(self, X: Array) -> Array:
         """CRLR fits each class against the rest, but logistic regression fits all at once."""
         scores = self._scores(X)
-        multinomial = scores.ndim > 1 and self.details.get("method") in ("srdo", _REWEIGHTED)
+        multinomial = scores.ndim > 1 and self.details.get("method") in _MULTINOMIAL
         return softmax(scores, axis=1) if multinomial else probabilities(scores)
 
     def _predict(self, X: Array) -> Array:

@@ -34,7 +34,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         for name, choices in {
-            "method": ("dwr", "crlr", "srdo"),
+            "method": ("dwr", "crlr", "srdo", "select"),
             "missing": ("drop", "impute"),
         }.items():
             if (value := getattr(self, name)) not in (None, *choices):

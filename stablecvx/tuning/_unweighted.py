@@ -6,8 +6,10 @@ import math
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 from ..estimators import like
+from ..selection import StableSelector
 from ..weighting import Reweighted
 
 
@@ -21,7 +23,9 @@ def unweighted(model: Any) -> Any:
 
 
 def without_weights(model: Any, X: Any, y: Any) -> Any:
-    """The same model fitted with uniform weights."""
+    """The same model fitted with uniform weights, or a pipeline without the selector."""
+    if isinstance(model, Pipeline) and isinstance(model[-2], StableSelector):
+        return clone(Pipeline([*model.steps[:-2], model.steps[-1]])).fit(X, y)
     if isinstance(model, Reweighted):
         return clone(model.estimator).fit(X, y)
     return unweighted(like(getattr(model, "best_estimator_", model))).fit(X, y)

@@ -3,7 +3,7 @@
 from ._balancers import Decorrelator, GlobalBalancer
 from ._confounder import ConfounderBalancer
 from ._effects import causal_contributions, pattern_weights
-from ._reweighted import Reweighted
+from ._reweighted import Reweighted, fit_weighter
 from ._srdo import SRDO
 
 __all__ = [

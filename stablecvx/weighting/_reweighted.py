@@ -40,6 +40,19 @@ def _weight_argument(estimator: Any) -> str:
     return "sample_weight" if inner is None else _weight_argument(inner)
 
 
+def fit_weighter(weighter: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Array]:
+    """A fitted clone, and its weights, which have mean 1 or the mean of ``sample_weight``."""
+    fitted = clone(weighter, safe=False)
+    needs_y = isinstance(fitted, BaseEstimator) and get_tags(fitted).target_tags.required
+    given = {} if sample_weight is None else {"sample_weight": sample_weight}
+    if given and not has_fit_parameter(fitted, "sample_weight"):
+        raise ValueError(f"{type(fitted).__name__}.fit does not take sample_weight.")
+    fitted.fit(X, *[y] * needs_y, **given)
+    weights = np.asarray(fitted.weights_, dtype=float)
+    mean = np.mean(np.asarray(given.get("sample_weight", 1.0), dtype=float))
+    return fitted, weights / weights.mean(axis=-1, keepdims=True) * mean
+
+
 class Reweighted(MetaEstimatorMixin, BaseEstimator):
     """Learn weights from X, then fit ``estimator`` with them.
 
@@ -87,14 +100,7 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
         argument = _weight_argument(self.estimator)
         if _routing():
             params = process_routing(self, "fit", **params).estimator.fit
-        weighter = clone(self.weighter)
-        needs_y = isinstance(weighter, BaseEstimator) and get_tags(weighter).target_tags.required
-        given = {} if sample_weight is None else {"sample_weight": sample_weight}
-        if given and not has_fit_parameter(weighter, "sample_weight"):
-            raise ValueError(f"{type(weighter).__name__}.fit does not take sample_weight.")
-        self.weighter_ = weighter.fit(X, y, **given) if needs_y else weighter.fit(X, **given)
-        mean = np.mean(np.asarray(given.get("sample_weight", 1.0), dtype=float))
-        self.weights_ = self.weighter_.weights_ / np.mean(self.weighter_.weights_) * mean
+        self.weighter_, self.weights_ = fit_weighter(self.weighter, X, y, sample_weight)
         self.estimator_ = clone(self.estimator)
         self.estimator_.fit(X, y, **params, **{argument: self.weights_})
         for name in ("classes_", "coef_", "intercept_", "n_features_in_", "feature_names_in_"):

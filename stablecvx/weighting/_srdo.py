@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, check_cv
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import ClassifierTags, check_random_state, column_or_1d
 from sklearn.utils.validation import (
     check_consistent_length,
@@ -22,14 +22,13 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from ..common import Array, check_count, check_sample_weight, logistic_penalty, warn
+from ..common import Array, check_count, check_sample_weight, warn
 from ..errors import WeightWarning
 from ..estimators import Rows, about_weights, checked
 from ._columns import column_positions
+from ._quadratic import quadratic_classifier
 
 _CERTAINTY = 1e-6  # probabilities are kept this far from 0 and 1, so that odds stay finite
-_PRIOR = 12.0  # C times n, for the default classifier
-_MOST_PRODUCTS = 2e8
 _MOST_COPIES = 100_000  # rows that sample_weight may add by repeating them
 
 
@@ -41,8 +40,9 @@ class SRDO(BaseEstimator):
     Parameters
     ----------
     classifier : "quadratic", "authors" or a scikit-learn classifier with ``predict_proba``
-        ``"quadratic"`` is a strongly regularised logistic regression on the features and their
-        products. ``"authors"`` is their (5, 5) perceptron. A linear one learns nothing here.
+        ``"quadratic"`` is logistic regression on the features and their products, with the weakest
+        penalty whose weights multiply the variance of least squares by at most 2.2. ``"authors"``
+        is their (5, 5) perceptron. A linear one learns nothing here.
     resampling : {"auto", "replacement", "permutation"}
         ``"auto"`` draws with replacement as printed, but permutes for ``"authors"``, as they do.
     columns : sequence of int or str, optional
@@ -155,8 +155,7 @@ class SRDO(BaseEstimator):
                 for j in columns:
                     replace = chances is not None or not permute
                     shuffled[:, j] = random.choice(real[:, j], size, replace, chances)
-                classifier = self._classifier(size, p, random, size if counts is None else total)
-                _fit(classifier, np.vstack([real, shuffled]), np.repeat([0, 1], size), both)
+                classifier = self._classifier(real, shuffled, both, random)
                 self.classifiers_.append(classifier)
                 odds[test] += _odds(classifier, rows[test]) / self.n_resamples
         odds *= self._for_labels(rows)
@@ -239,17 +238,10 @@ class SRDO(BaseEstimator):
             return clip[0], clip[1]
         raise ValueError(f"clip must be a number above 1, or a pair (low, high); got {clip!r}.")
 
-    def _classifier(self, n: int, p: int, random: np.random.RandomState, count: float) -> Any:
+    def _classifier(self, real: Array, shuffled: Array, counts: Array | None, random: Any) -> Any:
+        """A classifier that is fitted to tell the real rows from the shuffled ones."""
         if self.classifier == "quadratic":
-            if n * p * p > _MOST_PRODUCTS * 2:
-                raise ValueError(
-                    f"The products of {p} features on {n:,} rows would take about "
-                    f"{8e-9 * n * p * p:.0f} GB. Pass another classifier."
-                )
-            logistic = LogisticRegression(**logistic_penalty(_PRIOR / count), max_iter=1000)
-            return make_pipeline(
-                StandardScaler(), PolynomialFeatures(2, include_bias=False), logistic
-            )
+            return quadratic_classifier(real, shuffled, counts)
         classifier = (
             MLPClassifier((5, 5), max_iter=500) if self.classifier == "authors" else self.classifier
         )
@@ -264,7 +256,9 @@ class SRDO(BaseEstimator):
             for name, value in classifier.get_params().items()
             if name.rpartition("__")[2] == "random_state" and value is None
         ]
-        return classifier.set_params(**{name: random.randint(2**31 - 1) for name in unseeded})
+        classifier.set_params(**{name: random.randint(2**31 - 1) for name in unseeded})
+        _fit(classifier, np.vstack([real, shuffled]), np.repeat([0, 1], len(real)), counts)
+        return classifier
 
 
 def _copies(counts: Array | None, order: Array, most: int) -> tuple[Array, Array | None]:

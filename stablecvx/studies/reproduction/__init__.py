@@ -5,4 +5,4 @@ from ._methods import baseline
 from ._published import published
 from ._reproduce import reproduce
 from ._study import SETTING, Split, Study
-from ._tables import published_tables, tally
+from ._tables import differences_table, published_tables, tally

@@ -8,25 +8,33 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.stats import sem
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import (
     ElasticNetCV,
     HuberRegressor,
-    Lasso,
     LassoCV,
     LinearRegression,
     LogisticRegression,
     RidgeCV,
 )
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
+from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
 
-from ...baselines import DLR, AuthorsCRLR, AuthorsDGBR, AuthorsDWR, AuthorsLogistic, TwoStep
+from ...baselines import (
+    DLR,
+    AuthorsCRLR,
+    AuthorsDGBR,
+    AuthorsDWR,
+    AuthorsGBR,
+    AuthorsLogistic,
+    TwoStep,
+)
 from ...common import Array, l1_logistic, logistic_penalty
 from ...deep import DGBR
 from ...estimators import CRLR, DWR, like
+from ...selection import Selected, StableSelector
 from ...tuning import CRLRCV, DWRCV
 from ...weighting import SRDO, Decorrelator, Reweighted
 from ._correlated_lasso import CorrelatedLassoCV
@@ -64,6 +72,7 @@ _BASELINES: dict[str, Callable[[], Any]] = {
     "DLR": DLR,
     "DWR, authors": AuthorsDWR,
     "CRLR, authors": AuthorsCRLR,
+    "GBR, authors": AuthorsGBR,
     "DGBR, authors": AuthorsDGBR,
     "SRDO, authors": lambda: Reweighted(SRDO("authors"), LinearRegression()),
     "Logistic, authors": AuthorsLogistic,
@@ -76,8 +85,8 @@ def baseline(name: str) -> Any:
     The regressors are "OLS", "Lasso", "Ridge", "Elastic Net", "ULasso", "IILasso" and "Huber". The
     classifiers are "Logistic" (C = 1), "Logistic, tuned", "Logistic L1", "SVM" (linear, with
     calibrated probabilities), "Perceptron" (three hidden layers), "Two-Step" and "DLR". The
-    authors' own algorithms are "DWR, authors", "CRLR, authors", "DGBR, authors", "SRDO, authors"
-    and "Logistic, authors".
+    authors' own algorithms are "DWR, authors", "CRLR, authors", "GBR, authors", "DGBR, authors",
+    "SRDO, authors" and "Logistic, authors".
 
     Parameters
     ----------
@@ -97,17 +106,6 @@ def _without_balance(model: Any, split: Split) -> Any:
     return like(fitted).set_params(**bounds).fit(split.X, split.y)
 
 
-def _with_l1_bound(split: Split) -> DWR:
-    """λ1 is the norm of the sparsest weighted lasso within one standard error of the best."""
-    model = DWR(imbalance_fraction=0.1).fit(split.X, split.y)
-    rows = split.X, split.y, model.weights_
-    search = LassoCV(cv=_FOLDS, alphas=30).fit(*rows)
-    errors, best = search.mse_path_.mean(axis=1), search.mse_path_.mean(axis=1).argmin()
-    near = errors <= errors[best] + sem(search.mse_path_[best])
-    lasso = Lasso(search.alphas_[near].max()).fit(*rows)
-    return model.set_params(lambda1=np.abs(lasso.coef_).sum()).fit(split.X, split.y)
-
-
 class _Truth:
     def __init__(self, split: Split) -> None:
         self.coef_ = np.asarray(split.beta)
@@ -124,6 +122,16 @@ _AS_IN_KDD: dict[str, Any] = {
     "min_gain": 0.0,
 }
 
+#: The selector is no paper's method, so its name in the tables says that it is ours.
+SELECT_OLS, SELECT_LOGISTIC, SELECT_NETWORK = SELECTORS = tuple(
+    f"Selector (ours) + {model}" for model in ("OLS", "logistic", "network")
+)
+
+
+def _selected(model: Any) -> Selected:
+    return Selected([("selector", StableSelector()), ("model", model)])
+
+
 _OURS: dict[str, Any] = {
     "DWR": DWR(),
     "DWR, two-stage": DWR(scheme="two_stage"),
@@ -133,7 +141,6 @@ _OURS: dict[str, Any] = {
     "DWR, tuned": DWRCV(
         imbalance_fractions=(0.2, 0.05), dispersion_rooms=(1.25,), schemes=("joint",), **_AS_IN_KDD
     ),
-    "DWR, L1 bound": _with_l1_bound,
     "DWRCV": DWRCV(),
     "CRLR": CRLR(),
     "CRLR, two-stage": CRLR(scheme="two_stage"),
@@ -149,6 +156,9 @@ _OURS: dict[str, Any] = {
     "SRDO": Reweighted(SRDO(), LinearRegression()),
     "Decorrelator": Reweighted(Decorrelator(), LinearRegression()),
     "Decorrelator, 0.1%": Reweighted(Decorrelator(imbalance_fraction=0.001), LinearRegression()),
+    SELECT_OLS: _selected(LinearRegression()),
+    SELECT_LOGISTIC: _selected(LogisticRegression(max_iter=1000)),
+    SELECT_NETWORK: _selected(MLPClassifier((10,), solver="lbfgs", alpha=3.0)),
     "True beta": _Truth,
 }
 

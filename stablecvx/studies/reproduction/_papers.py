@@ -8,10 +8,12 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+import numpy as np
+
 from ... import datasets
 from ...estimators import PenalizedDWR
-from ._methods import named
-from ._study import Case, Split
+from ._methods import SELECT_LOGISTIC, SELECT_NETWORK, SELECT_OLS, named
+from ._study import BestFit, Case, Split
 
 _RATES = (-3, -2, -1.7, -1.5, -1.3, 1.3, 1.5, 1.7, 2, 3)
 _AGREEMENTS = tuple(round(0.1 * step, 1) for step in range(1, 10))
@@ -22,11 +24,22 @@ RATE, _AGREEMENT, _CORRELATION = "test bias rate r", "test agreement r", "test c
 MULTIPLIERS, TOY = "balance multiplier", "two features"
 QUICK_SEEDS = 3
 
-_DWR = ("OLS", "Lasso", "Ridge", "IILasso", "Huber", "DWR", "DWR, two-stage", "DWR, no balance")
-_DGBR = ("Logistic, authors", "Logistic, tuned", "DLR", "CRLR", "DGBR, authors", "DGBR")
+#: Part of a cell's identity. Raise it when a method or a protocol changes, so that a folder's
+#: earlier cells are run again.
+REVISION = 2
+#: The KDD code averages ten test sets at each rate. One set of ten times the rows does the same.
+_KDD_TEST_ROWS = 20_000
+_BEST_FITS = {"DWR": BestFit(test_sets=50, ddof=0), "SRDO": BestFit(test_sets=1, ddof=1)}
+
+_DWR = (
+    *("OLS", "Lasso", "Ridge", "IILasso", "Huber"),
+    *("DWR", "DWR, two-stage", "DWR, no balance", SELECT_OLS),
+)
+_DWR_BALANCES = ("DWR, balance 5%", "DWR, balance 50%")
+_DGBR = ("Logistic, authors", "DLR", "CRLR", "DGBR, authors", "DGBR", SELECT_NETWORK)
 _CRLR = (
     *("Logistic", "Logistic, tuned", "Logistic L1", "Logistic, authors", "SVM", "Perceptron"),
-    *("Two-Step", "CRLR, authors", "CRLR", "CRLR, tuned"),
+    *("Two-Step", "CRLR, authors", "GBR, authors", "CRLR", "CRLR, tuned", SELECT_LOGISTIC),
 )
 _CRLR_ABLATIONS = (
     *("Logistic", "Logistic, tuned", "Logistic L1", "CRLR", "CRLR, two-stage", "CRLR, no balance"),
@@ -49,13 +62,19 @@ def _simulated(
     where = dict(zip(("n", "p", "bias"), size))
     labels = {"study": study, "problem": problem, **where}
     classifies = shift == _AGREEMENT
-    return Case(
-        labels, partial(draw, **where), methods, classifies, repeats, [*methods], shift=shift
-    )
+    case = Case(labels, partial(draw, **where), {}, classifies, repeats, None, shift=shift)
+    return _with(case, methods)
 
 
 def _from_paper(case: Case, paper: str, problem: str | None = None) -> Case:
-    return replace(case, origin="paper", source=(paper, problem or case.labels["problem"]))
+    source = paper, problem or case.labels["problem"]
+    return replace(case, origin="paper", source=source, best_fit=_BEST_FITS.get(paper))
+
+
+def _draw_dwr(seed: int, structure: str, outcome: str, **size: Any) -> Split:
+    make = partial(datasets.make_selection_bias, structure=structure, outcome=outcome)
+    split, p = Split.simulate(make, seed, **size, tests=_RATES), size["p"]
+    return replace(split, biased=np.arange(p) >= p - max(1, p // 10))
 
 
 def dwr_case(
@@ -65,9 +84,8 @@ def dwr_case(
     structure: str = "independent",
     outcome: str = "poly",
 ) -> Case:
-    make = partial(datasets.make_selection_bias, structure=structure, outcome=outcome)
-    draw = partial(Split.simulate, make, tests=_RATES)
-    methods = named(*_DWR, "DWR, authors", "DWR, tuned", "DWR, L1 bound", "True beta")
+    draw = partial(_draw_dwr, structure=structure, outcome=outcome)
+    methods = named(*_DWR, "DWR, authors", "True beta")
     return _simulated("dwr", f"{structure}, {outcome}", draw, (n, p, r), methods, 50, RATE)
 
 
@@ -76,42 +94,57 @@ def dwr_cases(quick: bool) -> list[Case]:
     shared = [centre, (1000, 10, 1.7), (4000, 10, 1.7), (2000, 10, 1.5), (2000, 10, 2.0)]
     table = [*shared, (2000, 20, 1.5), (2000, 40, 1.5)]
     cases = [_from_paper(dwr_case(*size), "DWR") for size in table[: 1 if quick else None]]
-    cases[0] = _with(cases[0], {**cases[0].methods, **named("DWR, balance 5%", "DWR, balance 50%")})
+    cases[0] = _with(cases[0], {**cases[0].methods, **named(*_DWR_BALANCES, "DWR, tuned")})
     # The multipliers are of the mean loss, and the printed loss is a sum.
     sweep = {f"{mu:g}": PenalizedDWR(mu2=mu * centre[0]) for mu in (0.01, 0.1, 1, 10, 100)}
     labels = {**cases[0].labels, "problem": MULTIPLIERS}
-    cases.append(replace(_with(cases[0], sweep), labels=labels, source=None, repeats=20))
+    cases.append(
+        replace(_with(cases[0], sweep), labels=labels, source=None, best_fit=None, repeats=20)
+    )
     for size, outcome, structure in product(
         [centre] if quick else [*shared, (2000, 20, 1.7), (2000, 40, 1.7)],
         ["poly"] if quick else ["poly", "exp"],
         datasets.STRUCTURES,
     ):
         if (structure, outcome) != ("independent", "poly") or size not in table:
-            rules = ("DWR, balance 5%", "DWR, balance 50%") if size == centre else ()
+            rules = _DWR_BALANCES if size == centre else ()
             case = _with(dwr_case(*size, structure, outcome), named(*_DWR, *rules, "True beta"))
             cases.append(replace(case, repeats=10))
-    # Stored cells whose fingerprint lacks the rates were tested at ±2.5 as well.
-    return [replace(case, fingerprint=[case.fingerprint, _RATES]) for case in cases]
+    return cases
 
 
 def _with(case: Case, methods: Mapping[str, Any]) -> Case:
-    return replace(case, methods=methods, fingerprint=[*methods])
+    return replace(case, methods=methods, fingerprint=[REVISION, *methods])
 
 
-def _draw_logistic(seed: int, structure: str, **size: Any) -> Split:
+def _draw_logistic(seed: int, structure: str, protocol: str, **size: Any) -> Split:
     """Without beta: products of features decide the label too, so no linear model is true."""
-    make = partial(datasets.make_logistic_selection_bias, structure=structure)
-    return replace(Split.simulate(make, seed, **size, tests=_AGREEMENTS), beta=None)
+    make = partial(datasets.make_logistic_selection_bias, structure=structure, protocol=protocol)
+    split = Split.simulate(make, seed, **size, tests=_AGREEMENTS, test_rows=_KDD_TEST_ROWS)
+    return replace(split, beta=None)
 
 
-def dgbr_case(n: int = 2000, p: int = 20, r: float = 0.75, structure: str = "independent") -> Case:
-    draw, problem = partial(_draw_logistic, structure=structure), f"logistic, {structure}"
-    repeats = 10 if p <= 20 else 4  # a wide setting takes minutes for each seed
+def dgbr_case(
+    n: int = 2000,
+    p: int = 20,
+    r: float = 0.75,
+    structure: str = "independent",
+    protocol: str = "published",
+) -> Case:
+    draw = partial(_draw_logistic, structure=structure, protocol=protocol)
+    problem = f"logistic, {structure}" + f", {protocol}" * (protocol != "published")
+    repeats = 10 if p <= 20 else 5  # a wide setting takes minutes for each seed
     return _simulated("dgbr", problem, draw, (n, p, r), named(*_DGBR), repeats, _AGREEMENT)
 
 
-def crlr_case(n: int = 2000, p: int = 20, r: float = 0.75, structure: str = "independent") -> Case:
-    case = _with(dgbr_case(n, p, r, structure), named(*_CRLR))
+def crlr_case(
+    n: int = 2000,
+    p: int = 20,
+    r: float = 0.75,
+    structure: str = "independent",
+    protocol: str = "published",
+) -> Case:
+    case = _with(dgbr_case(n, p, r, structure, protocol), named(*_CRLR))
     return replace(case, labels={**case.labels, "study": "crlr"}, repeats=10)
 
 
@@ -129,10 +162,12 @@ def dgbr_cases(quick: bool) -> list[Case]:
 def crlr_cases(quick: bool) -> list[Case]:
     draw = partial(Split.simulate, datasets.make_binary_selection_bias, tests=_AGREEMENTS)
     sizes = [(2000, 10, 0.85), (2000, 20, 0.85), (500, 10, 0.85), (2000, 10, 0.7)]
-    return _kdd_cases(crlr_case, quick) + [
+    ablations = [
         _simulated("crlr", "binary", draw, size, named(*_CRLR_ABLATIONS), 20, _AGREEMENT)
         for size in sizes[: 1 if quick else None]
     ]
+    # No revision has changed these methods on this generator, so any stored cell still holds.
+    return _kdd_cases(crlr_case, quick) + [replace(x, fingerprint=[*x.methods]) for x in ablations]
 
 
 def srdo_case(n: int = 1000, p: int = 10, rho: float = 0.9, bias_term: str = "sign") -> Case:

@@ -6,7 +6,7 @@ import inspect
 import os
 import re
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -38,6 +38,8 @@ def plan(
     data: Location | None,
     methods: Mapping[str, Any] | None,
     settings: Settings | None,
+    only: Sequence[str] | None = None,
+    against: str | None = None,
 ) -> list[Case]:
     if repeats is not None:
         check_count("repeats", repeats, 1)
@@ -52,16 +54,38 @@ def plan(
     cases = [case for case in cases if unique[str(case.labels)] is case]
     for name, estimator in added.items():
         cases = _add(cases, name, estimator)
+    cases = _chosen(cases, only, against, added)
     most = QUICK_SEEDS if quick else np.inf
     return [replace(case, repeats=repeats or int(min(case.repeats, most))) for case in cases]
 
 
+def _chosen(
+    cases: list[Case], only: Sequence[str] | None, against: str | None, added: Collection[str]
+) -> list[Case]:
+    """The cases with only the methods that the user names, in any of the three ways."""
+    known = list(dict.fromkeys(name for case in cases for name in (*case.methods, *case.added)))
+    named = [only] if isinstance(only, str) else [*(only or ())]
+    named += [] if against is None else [against]
+    if unknown := [name for name in named if name not in known]:
+        raise ValueError(f"The study has no method {unknown[0]!r}; it has {'; '.join(known)}.")
+    if only is None:
+        return cases
+    if not (wanted := {*named, *added}):
+        raise ValueError(f"{option('only')} must name at least one method.")
+
+    def narrow(case: Case) -> Case:
+        methods, others = (
+            {name: each for name, each in group.items() if name in wanted}
+            for group in (case.methods, case.added)
+        )
+        return replace(
+            case, methods=methods, added=others, narrowed=len(methods) < len(case.methods)
+        )
+
+    return [case for case in map(narrow, cases) if case.methods or case.added]
+
+
 def cells(case: Case) -> list[Cell]:
-    groups = [(case.methods, case.fingerprint)] if case.methods else []
-    groups += [
-        ({name: estimator}, [case.fingerprint, name, fingerprint(estimator)])
-        for name, estimator in case.added.items()
-    ]
     size = {}
     if missing := {"n", "p"} - set(case.labels):  # the first seed's size stands for them all
         size = {name: k for name, k in zip("np", np.shape(case.draw(0).X)) if name in missing}
@@ -75,7 +99,7 @@ def cells(case: Case) -> list[Cell]:
             [{**size, "method": name} for name in each],
         )
         for seed in range(case.repeats)
-        for each, key in groups
+        for each, key in case.groups
     ]
 
 

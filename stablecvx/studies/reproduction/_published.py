@@ -7,8 +7,11 @@ from importlib.resources import files
 
 import numpy as np
 import pandas as pd
+from scipy.stats import t
 
 from ...common import Array
+from ._best_fit import NEAREST
+from ._methods import SELECT_LOGISTIC, SELECT_NETWORK, SELECT_OLS
 from ._study import SETTING, Outcome
 
 _CITATIONS = {
@@ -19,17 +22,20 @@ _CITATIONS = {
 }
 #: What stands here for each paper's own method, the authors' algorithm first.
 PROPOSED = {
-    "DWR": ("DWR, authors", "DWR", "DWR, tuned", "DWR, L1 bound"),
-    "GBR": ("CRLR, authors", "CRLR", "CRLR, tuned"),
-    "DGBR": ("DGBR, authors", "DGBR"),
+    "DWR": ("DWR, authors", "DWR", SELECT_OLS),
+    "GBR": ("GBR, authors", "CRLR", "CRLR, tuned", SELECT_LOGISTIC),
+    "DGBR": ("DGBR, authors", "DGBR", SELECT_NETWORK),
     "SRDO": ("SRDO, authors", "SRDO", "Decorrelator", "Decorrelator, 0.1%"),
 }
-_COUNTERPARTS = {**PROPOSED, "LR": ("Logistic, authors",)}
-#: A mean is level with a figure that lies within this many standard errors, plus its rounding.
-_STANDARD_ERRORS = 2
+#: The published method that each study is about. The user's methods are set against it.
+_SUBJECTS = {"dwr": "DWR", "crlr": "GBR", "dgbr": "DGBR", "srdo": "SRDO"}
+#: The number of training sets behind a published mean, or from which a best fit was chosen.
+_TRAINING_SETS = {"DWR": 50, "SRDO": 30}
+#: With fewer seeds than this, their spread is too uncertain for a verdict.
+_FEWEST_SEEDS = 5
 _COLUMNS = [
-    *(*SETTING, "environment", "metric", "published_method", "published", "statistic"),
-    *("method", "mean", "std_error", "repeats", "best_fit", "verdict", "source"),
+    *(*SETTING, "environment", "metric", "published_method", "published", "statistic", "method"),
+    *("here", "mean", "std_error", "repeats", "best_fit", "margin", "verdict", "source"),
 ]
 
 
@@ -38,7 +44,8 @@ def published() -> pd.DataFrame:
 
     ``paper``, ``citation`` and ``source`` say where a ``value`` stands, and ``provenance`` whether
     it is printed or was read from a figure. ``statistic`` says whether it is a mean over training
-    sets, or belongs to the fit nearest the true beta. The other columns are as in the results.
+    sets, is of one run, or belongs to the fit nearest the true beta. The other columns are as in
+    the results.
     """
     with (files(__package__) / "published.csv").open("rb") as file:
         table = pd.read_csv(file).fillna({"environment": ""})
@@ -59,32 +66,43 @@ def _beside(figures: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
     wanted = {**case.labels, **dict(zip(("paper", "problem"), case.source or ()))}
     for name in wanted.keys() - {"study"}:
         figures = figures[figures[name] == wanted[name]]
-    # The user's methods are set against the study's main method.
-    main = [name for name, (_, ours, *_) in PROPOSED.items() if ours in case.methods][-1]
-    methods = [
-        [*_COUNTERPARTS.get(name, [name]), *(case.added if name == main else ())]
-        for name in figures["published_method"]
-    ]
+    subject = _SUBJECTS[case.labels["study"]]
+    counterparts = {subject: [*PROPOSED[subject], *case.added], "LR": ["Logistic, authors"]}
+    methods = [counterparts.get(name, [name]) for name in figures["published_method"]]
     both = figures.drop(columns=SETTING[1:]).assign(method=methods).explode("method")
+    both = both[both["published_method"].isin(PROPOSED) == (both["published_method"] == subject)]
     both = both.merge(outcome.summary, on=keys)
-    both = both.merge(_best_fits(outcome.results)[[*keys, "best_fit"]], "left", keys)
-    both["best_fit"] = both["best_fit"].where(both["statistic"].str.startswith("best fit"))
+    means = outcome.summary.set_index(keys)["mean"]
+    for name in ("best_fit", "best_fit_spread"):
+        places = both[keys].assign(metric=f"{name}_" + both["metric"])
+        both[name] = means.reindex(pd.MultiIndex.from_frame(places)).to_numpy()
+    both["here"] = both["best_fit"].where(_of_best_fit(both), both["mean"])
+    both["margin"] = _margins(both)
     return both.assign(verdict=_verdicts(both))[_COLUMNS]
 
 
-def _best_fits(results: pd.DataFrame) -> pd.DataFrame:
-    """Each method's rows for the seed whose coefficients are nearest the truth."""
-    errors = results[results["metric"] == "beta_error"].sort_values("value", kind="stable")
-    best = errors.drop_duplicates("method")[["method", "seed"]]
-    return results.merge(best).rename(columns={"value": "best_fit"})
+def _of_best_fit(both: pd.DataFrame) -> pd.Series:
+    return both["statistic"].str.startswith("best fit")
+
+
+def _margins(both: pd.DataFrame) -> Array:
+    """How far the two figures could differ by chance, 19 times in 20, if the methods were one.
+
+    Both figures are random. The published one is taken to have our method's spread over seeds.
+    The margin is NaN where there are too few seeds, and a best fit needs as many as the paper had.
+    """
+    seeds, theirs = both["repeats"], both["paper"].map(_TRAINING_SETS).astype(float)
+    runs = theirs.where(both["statistic"] == "mean", 1)
+    of_mean = t.ppf(0.975, seeds - 1) * both["std_error"] * np.sqrt(1 + seeds / runs)
+    of_best = t.ppf(0.975, NEAREST - 1) * both["best_fit_spread"] * np.sqrt(2)
+    margins = np.where(
+        _of_best_fit(both), of_best.where(seeds >= theirs), of_mean.where(seeds >= _FEWEST_SEEDS)
+    )
+    return margins + np.where(both["metric"] == "rmse", 0.5, 0.0005)  # the figure's rounding
 
 
 def _verdicts(both: pd.DataFrame) -> Array:
     """Every figure is an error, so lower is better."""
-    rounding = np.where(both["metric"] == "rmse", 0.5, 0.0005)
-    excess, margin = (
-        both["mean"] - both["published"],
-        _STANDARD_ERRORS * both["std_error"] + rounding,
-    )
-    cases = [margin.isna(), excess < -margin, excess > margin]
-    return np.select(cases, ["one seed", "better", "worse"], "level")
+    excess, margin = both["here"] - both["published"], both["margin"]
+    cases = [excess.isna(), margin.isna(), excess < -margin, excess > margin]
+    return np.select(cases, ["no coefficients", "too few seeds", "better", "worse"], "level")

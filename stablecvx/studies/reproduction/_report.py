@@ -4,40 +4,59 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
-from ...reporting import Document, Page, pdf, png
+from ...reporting import Document, Page, method_styles, pdf, png
 from ..running import describe_machine
 from ._figures import figures
+from ._methods import SELECTORS
 from ._study import SETTING, Outcome
-from ._tables import methods_table, published_tables, tally
+from ._tables import (
+    best_figures,
+    best_methods,
+    differences_table,
+    methods_table,
+    published_tables,
+    tally,
+)
 
 _ORIGINS = {"paper": "The paper's setting", "ours": "Our setting", "yours": "Your setting"}
 _VERDICTS = (
-    "A mean is better or worse than a published figure if they differ by more than two standard "
-    "errors, and level with it if not."
+    "A figure here is better or worse than the published one if they differ by more than chance "
+    "would allow 19 times in 20, and level with it if not. That margin allows for the published "
+    "figure's own chance, which is large if it comes from one run. A verdict needs five seeds."
 )
 _BEST_FIT = (
     "The published RMSEs are those of the fit nearest the true β: SRDO's paper says so, and DWR's "
-    "code works that way. The best fit here is chosen likewise. That needs the true β, so it is "
-    "for comparison only, and no verdict rests on it."
+    "code works that way. The best fit here is chosen likewise. Choosing it needs the true β, so "
+    "only the mean of seeds says what a user can expect. A verdict on a best fit needs as many "
+    "seeds as the paper had."
 )
-_HARDER = (
-    "At p = 40 and 80, and under s_to_v, the generator as described is harder than what gave the "
-    "published figures: the baselines do far worse here too."
+_SELECTOR = (
+    "The selector is stablecvx's own StableSelector, after Xu et al. (2022), and no method of this "
+    "paper. An unweighted model follows it."
+)
+_GENERATOR = (
+    'The generator has protocol="published", which gives the published curves. Two of its three '
+    "differences from the printed one are our inference, and its v_to_s is a guess."
 )
 _NOTES = {
-    "dwr": ["The air-quality experiment cannot be rerun, as its ten US states are not named."],
+    "dwr": [
+        "As in the paper's table, the β_V error counts only the biased features. A best fit is "
+        "scored on 50 test sets, and its stability is the population's standard deviation.",
+        "The air-quality experiment cannot be rerun, as its ten US states are not named.",
+    ],
     "dgbr": [
         "GBR is this paper's name for CRLR. Its experiment on WeChat advertising cannot be rerun, "
         "as those data are not public.",
-        _HARDER,
+        _GENERATOR,
     ],
     "crlr": [
         "CRLR's paper gives neither the outcome nor p of its simulation. So this study uses the "
         "generator and the figures of the KDD paper, where CRLR is called GBR.",
-        _HARDER,
+        _GENERATOR,
         "The experiments on YFCC100M and WeChat cannot be rerun, as those data are not public.",
         "The 12 Office-Caltech pairs are in a full run that is given the public files. "
         "The paper's mean accuracies are 0.810 for logistic regression, 0.888 with an L1 penalty, "
@@ -54,15 +73,27 @@ _NOTES = {
 
 
 def render(
-    study: str, outcomes: Sequence[Outcome], beside: pd.DataFrame
+    study: str,
+    outcomes: Sequence[Outcome],
+    beside: pd.DataFrame,
+    differences: pd.DataFrame,
+    own: Sequence[str],
 ) -> tuple[str, dict[str, str | bytes]]:
-    """The section, and the files by name."""
+    """The section, and the files by name. ``own`` names the methods that the user added."""
     page, document = Page(study), Document(f"The {study} study")
     files: dict[str, str | bytes] = {}
     page.heading(f"The {study} study")
+    methods = [name for each in outcomes for name in (*each.case.methods, *each.case.added)]
+    styles = method_styles(methods, own)
+
+    def table(title: str, rows: pd.DataFrame, level: int, best: Any = None, of: str = "") -> None:
+        page.heading(title, level)
+        page.table(rows, index=False)
+        document.table(f"{of}. {title}" if of else title, rows, best)
+
     for each in (page, document):
         each.text("Each entry is a mean over seeds ± its standard error. β errors are L1 norms.")
-        each.text(*_NOTES.get(study, ()))
+        each.text(*_NOTES.get(study, ()), *[_SELECTOR] * any(name in SELECTORS for name in methods))
     failed = pd.concat([outcome.results for outcome in outcomes]).query("status != 'ok'")
     if len(failed):
         note = f"{len(failed)} fit(s) failed, and are left out of the means."
@@ -73,16 +104,16 @@ def render(
         sources = "The published figures are from " + "; ".join(beside["source"].unique()) + "."
         for each in (page, document):
             each.text(f"{sources} {_VERDICTS}", *[_BEST_FIT] * bool(beside["best_fit"].count()))
-        for title, table in {"The count": tally(beside), **published_tables(beside)}.items():
-            page.heading(title, 3)
-            page.table(table, index=False)
-            document.table(title, table)
+        if len(count := tally(beside)):
+            table("The count", count, 3)
+        for title, rows in published_tables(beside).items():
+            table(title, rows, 3, best_figures(rows))
     problems: dict[str, list[Outcome]] = {}
     for outcome in filter(lambda outcome: len(outcome.summary), outcomes):
         problems.setdefault(outcome.case.labels["problem"], []).append(outcome)
     for problem, group in problems.items():
         page.heading(f"{study}: {problem}", 3)
-        for suffix, caption, figure in figures(group):
+        for suffix, caption, figure in figures(group, styles):
             stem = re.sub(r"[^a-z0-9_]+", "-", f"{study} {problem}{suffix}".lower())[:100]
             while f"{stem}.png" in files:  # problems may differ only in punctuation
                 stem += "_"
@@ -90,10 +121,11 @@ def render(
             page.picture(picture, caption)
             page.text(caption)
         for outcome in group:
-            title, table = _title(outcome), methods_table(outcome.summary)
-            page.heading(title, 4)
-            page.table(table, index=False)
-            document.table(f"{problem}. {title}", table)
+            rows = methods_table(outcome.summary)
+            table(_title(outcome), rows, 4, best_methods(rows), problem)
+            if len(differences) and len(gaps := differences.merge(outcome.summary[SETTING][:1])):
+                title = f"Each method less {gaps['against'].iloc[0]}, by seed, with 95% intervals"
+                table(title, differences_table(gaps), 5, of=f"{problem}. {_title(outcome)}")
     for each in (page, document):
         each.text(f"Written on {describe_machine()}.")
     return page.section(study), files | {f"{study}.tex": str(document)}

@@ -10,7 +10,9 @@ from typing import Any
 import pandas as pd
 
 from ...common import Location, to_csv
-from ..running import StudyResult, publish, run_cells
+from ..running import Cell, StudyResult, publish, run_cells
+from ._best_fit import best_fit_cells
+from ._differences import differences
 from ._folder import with_other_studies
 from ._plan import cells, plan
 from ._published import beside_published
@@ -31,6 +33,8 @@ def reproduce(
     progress: bool = True,
     methods: Mapping[str, Any] | None = None,
     settings: Sequence[Mapping[str, Any]] | None = None,
+    only: Sequence[str] | None = None,
+    against: str | None = None,
 ) -> StudyResult:
     """Run a study, and write ``results.csv``, ``summary.csv``, ``report.html``, LaTeX and figures.
 
@@ -60,26 +64,46 @@ def reproduce(
     settings : sequence of mappings, optional
         Further settings, such as ``[{"n": 500}]``. The keys are the generator's arguments, and the
         others keep the values of the study's first setting.
+    only : sequence of str, optional
+        Of the study's own methods, run only these. ``methods`` and ``against`` run as well.
+    against : str, optional
+        The name of a method. The result's ``differences`` then has each other method's errors less
+        this one's, paired by seed, with 95% intervals.
     retry_failed
         Whether to run failed cells again.
     progress
         Whether to show a progress bar.
     """
-    cases = plan(study, quick, repeats, data, methods, settings)
-    by_case = [cells(case) for case in cases]
-    everything = [cell for group in by_case for cell in group]
-    results = run_cells(everything, out, COLUMNS, jobs, scheduler, retry_failed, progress)
-    outcomes = [
-        Outcome(case, results[results["cell"].isin([cell.key for cell in group])])
-        for case, group in zip(cases, by_case)
-    ]
+    cases = plan(study, quick, repeats, data, methods, settings, only, against)
+
+    def run(by_case: list[list[Cell]]) -> list[pd.DataFrame]:
+        everything = [cell for group in by_case for cell in group]
+        table = run_cells(everything, out, COLUMNS, jobs, scheduler, retry_failed, progress)
+        return [table[table["cell"].isin([cell.key for cell in group])] for group in by_case]
+
+    by_seed = run([cells(case) for case in cases])
+    best_fits = [best_fit_cells(case, rows) for case, rows in zip(cases, by_seed)]
+    if any(best_fits):
+        by_seed = [pd.concat(pair) for pair in zip(by_seed, run(best_fits))]
+    outcomes = [Outcome(case, rows) for case, rows in zip(cases, by_seed)]
+    return _written(Path(out), outcomes, against, [*(methods or ())])
+
+
+def _written(
+    folder: Path, outcomes: Sequence[Outcome], against: str | None, own: Sequence[str]
+) -> StudyResult:
+    results = pd.concat([outcome.results for outcome in outcomes], ignore_index=True)
     summary = pd.concat([outcome.summary for outcome in outcomes], ignore_index=True)
-    comparison, sections = beside_published(outcomes), {}
+    frames = {
+        "published": beside_published(outcomes),
+        "differences": differences(outcomes, against),
+    }
+    sections: dict[str, str] = {}
     files: dict[str, str | bytes] = {}
-    for name in dict.fromkeys(case.labels["study"] for case in cases):
-        beside = comparison[comparison["study"] == name]
-        own = [outcome for outcome in outcomes if outcome.case.labels["study"] == name]
-        sections[name], written = render(name, own, beside)
-        files |= written | ({f"{name}-published.csv": to_csv(beside)} if len(beside) else {})
-    files |= with_other_studies(Path(out), sections, summary)
-    return replace(publish(out, results, summary, files), published=comparison)
+    for study in dict.fromkeys(outcome.case.labels["study"] for outcome in outcomes):
+        parts = {name: frame[frame["study"] == study] for name, frame in frames.items()}
+        its_outcomes = [outcome for outcome in outcomes if outcome.case.labels["study"] == study]
+        sections[study], written = render(study, its_outcomes, *parts.values(), own)
+        files |= written | {f"{study}-{k}.csv": to_csv(v) for k, v in parts.items() if len(v)}
+    files |= with_other_studies(folder, sections, summary)
+    return replace(publish(folder, results, summary, files), **frames)  # type: ignore[arg-type]

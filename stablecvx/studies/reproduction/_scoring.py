@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,17 @@ from threadpoolctl import threadpool_limits
 
 from ...evaluation import evaluate
 from ...metrics import effective_sample_size
+from ...selection import Selected
 from ..running import Row, failure
 from ._study import Split
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """One thread makes the numbers the same however many workers share the machine."""
+    with threadpool_limits(1), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # convergence and the sample size are recorded instead
+        yield
 
 
 def score(
@@ -24,13 +34,11 @@ def score(
 ) -> list[Row]:
     """``size`` goes on every row."""
     split, rows = draw(seed), []
-    # One thread makes the numbers the same however many workers share the machine.
-    with threadpool_limits(1), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # convergence and the sample size are recorded instead
+    with one_thread():
         for name, method in methods.items():
             started = time.perf_counter()
             try:
-                model = _fit(method, split, seed)
+                model = fit(method, split, seed)
                 found = _measure(model, split, time.perf_counter() - started)
             except Exception as error:
                 found = [failure(error)]
@@ -38,7 +46,7 @@ def score(
     return rows
 
 
-def _fit(method: Any, split: Split, seed: int) -> Any:
+def fit(method: Any, split: Split, seed: int) -> Any:
     """A method is an estimator or, in the built-in studies, a function of the split."""
     if not hasattr(method, "fit"):
         return method(split)
@@ -46,8 +54,8 @@ def _fit(method: Any, split: Split, seed: int) -> Any:
     if hasattr(model, "get_params"):
         unset = [name for name, value in model.get_params().items() if value is None]
         given = {name: seed for name in unset if name.rpartition("__")[2] == "random_state"}
-        mask = {"balance_mask": split.balance_mask} if "balance_mask" in unset else {}
-        model.set_params(**given, **mask)
+        masks = {"balance_mask", "selector__balance_mask"}.intersection(unset)
+        model.set_params(**given, **dict.fromkeys(masks, split.balance_mask))
     model.fit(split.X.copy(), split.y.copy())  # the next method needs the rows as they were
     return model
 
@@ -64,6 +72,8 @@ def _measure(model: Any, split: Split, seconds: float) -> list[Row]:
         values["ess_fraction"] = effective_sample_size(chosen.weights_) / len(split.y)
     if hasattr(chosen, "certificate_"):
         values["converged"] = all(each.converged for each in np.ravel([chosen.certificate_]))
+    if isinstance(model, Selected):
+        values["features_kept"] = model[0].get_support().mean()
     if hasattr(model, "reweighted_"):
         values["reweighted"] = model.reweighted_
     values["seconds"] = seconds
@@ -103,5 +113,6 @@ def _beta_errors(model: Any, split: Split) -> dict[str, float]:
     error = np.abs(beta - truth)
     if split.stable is None or (stable := np.asarray(split.stable, dtype=bool)).all():
         return {"beta_error": error.sum()}
-    parts = {"beta_s_error": error[stable].sum(), "beta_v_error": error[~stable].sum()}
+    biased = ~stable if split.biased is None else np.asarray(split.biased, dtype=bool)
+    parts = {"beta_s_error": error[stable].sum(), "beta_v_error": error[biased].sum()}
     return {"beta_error": error.sum(), **parts}

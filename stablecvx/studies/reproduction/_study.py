@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ...datasets import Sample
+from ..running import fingerprint
 
 SETTING = ["study", "problem", "n", "p", "bias"]
 COLUMNS = (*SETTING, "seed", "method", "environment", "metric", "value")
@@ -33,6 +34,9 @@ class Split:
         Splits that score into the stable features and the others.
     balance_mask : boolean array of shape (p, p), optional
         Given to each method whose own ``balance_mask`` is None.
+    biased : boolean array of shape (p,), optional
+        The features that selection ties to y. The error of the others' coefficients then counts
+        only these, as in DWR's table.
     """
 
     X: Any
@@ -43,6 +47,7 @@ class Split:
     beta: ArrayLike | None = None
     stable: ArrayLike | None = None
     balance_mask: ArrayLike | None = None
+    biased: ArrayLike | None = None
 
     @classmethod
     def simulate(
@@ -113,6 +118,17 @@ class Study:
 
 
 @dataclass(frozen=True)
+class BestFit:
+    """A paper's RMSEs are of its fit nearest the true β, as means over this many test sets.
+
+    ``ddof`` is 0 if its stability is the population's standard deviation, and 1 if the sample's.
+    """
+
+    test_sets: int
+    ddof: int
+
+
+@dataclass(frozen=True)
 class Case:
     """One setting of a study.
 
@@ -131,6 +147,19 @@ class Case:
     #: The paper and the problem under which `published` has figures for it.
     source: tuple[str, str] | None = None
     added: Mapping[str, Any] = field(default_factory=dict)
+    best_fit: BestFit | None = None
+    #: Whether ``methods`` are only some of those that ``fingerprint`` stands for.
+    narrowed: bool = False
+
+    @property
+    def groups(self) -> list[tuple[Mapping[str, Any], Any]]:
+        """The methods that share a cell, with what identifies that cell."""
+        key = [self.fingerprint, "only", *self.methods] if self.narrowed else self.fingerprint
+        shared = [(self.methods, key)] if self.methods else []
+        return shared + [
+            ({name: estimator}, [self.fingerprint, name, fingerprint(estimator)])
+            for name, estimator in self.added.items()
+        ]
 
 
 @dataclass(frozen=True)

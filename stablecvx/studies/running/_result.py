@@ -15,8 +15,9 @@ from ...common import Location, write_atomically
 class StudyResult:
     """The long table of ``results``, its ``summary``, and the path of the HTML ``report``.
 
-    For `reproduce`, ``published`` sets each published figure beside ours, with a verdict. For
-    `compare`, ``ranking`` has each solver's mean time and success rate over all the problems.
+    For `reproduce`, ``published`` sets each published figure beside ours, with a verdict, and
+    ``differences`` has the paired differences from the method named by ``against``. For `compare`,
+    ``ranking`` has each solver's mean time and success rate over all the problems.
     """
 
     results: pd.DataFrame
@@ -24,6 +25,7 @@ class StudyResult:
     report: Path
     published: pd.DataFrame = field(default_factory=pd.DataFrame)
     ranking: pd.DataFrame = field(default_factory=pd.DataFrame)
+    differences: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 def publish(

@@ -1,0 +1,244 @@
+"""Keep the features whose tie to y survives balancing."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.stats import norm
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from ..common import Array, check_sample_weight, quietly, warn
+from ..diagnostics import dependence
+from ..errors import StableCVXError, WeightWarning
+from ..estimators import DWR, checked, classes_of, feature_names
+from ..weighting import GlobalBalancer, fit_weighter
+from ._ties import Ties, coefficients, correlations, ties, z_scores
+
+#: For each task: the measure of a tie, and the share of its plain correlation with y above which a
+#: feature's weighted coefficient keeps it. Classes need the larger share, because balancing pairs
+#: of features removes only the linear part of a feature's tie to a label.
+_RULES = {"regression": (coefficients, 0.25), "classification": (correlations, 0.5)}
+#: Integers with more distinct values than this are taken as amounts, and not as classes.
+_MOST_CLASSES = 10
+#: Weights that leave more than this share of the features' correlation have balanced nothing.
+_UNBALANCED = 0.99
+
+
+class StableSelector(SelectorMixin, BaseEstimator):
+    """Balance the rows, and drop each feature whose tie to y then largely vanishes.
+
+    A tie is a standardised least-squares coefficient for a regression, and a correlation with the
+    label for classes. A feature is dropped only if both of these hold.
+
+    1. Its tie after balancing is below ``threshold`` times its tie before, with ``confidence``.
+    2. Its coefficient after balancing is under a quarter of its plain correlation with y, or under
+       half for classes. So the other features account for most of that correlation.
+
+    Any unweighted model can follow it in a pipeline. The idea is that of Xu, Zhang, Shen, Zhang
+    and Cui (ICML 2022), and the rule is our own. If the rows cannot be balanced, or every feature
+    would be dropped, it keeps them all and warns of the reason.
+
+    Parameters
+    ----------
+    weighter : object with ``fit`` and ``weights_``, optional
+        It is given y as well if its scikit-learn tags require a target. The default is `DWR` for a
+        regression, and `GlobalBalancer` with ``imbalance_fraction=1e-4`` for classes, both on
+        standardised columns.
+    task : {"auto", "regression", "classification"}
+        ``"auto"`` takes y for classes if it is text, has two values, or is of an integer type with
+        at most ten values.
+    threshold : float
+        The share of its tie that a feature must keep, between 0 and 1.
+    confidence : float
+        The one-sided level of the evidence that it keeps less, from 0.5 up to 1.
+    balance_mask : boolean array of shape (p, p), optional
+        For the default weighter, as in `DWR`.
+
+    Attributes
+    ----------
+    ties_ : DataFrame
+        For each feature: its tie ``before`` and ``after`` balancing, the latter's ``std_error``,
+        the share that is ``retained``, its plain ``correlation`` with y, its ``coefficient`` after
+        balancing, and whether it is ``kept``. With three or more classes, each figure is a root
+        mean square over them.
+    task_ : str
+        ``"regression"`` or ``"classification"``.
+    weighter_ : estimator or None
+        The fitted weighter, with any warnings of its own. It is None if that found no weights.
+    weights_ : ndarray of shape (n,)
+        The weight of each row, with mean 1, or with the mean of any ``sample_weight``. A weighter
+        with weights for each class gives a row for each.
+    warnings_ : list of str
+        The reason for keeping every feature, if there is one.
+    """
+
+    def __init__(
+        self,
+        weighter: Any = None,
+        *,
+        task: str = "auto",
+        threshold: float = 0.6,
+        confidence: float = 0.99,
+        balance_mask: ArrayLike | None = None,
+    ) -> None:
+        self.weighter = weighter
+        self.task = task
+        self.threshold = threshold
+        self.confidence = confidence
+        self.balance_mask = balance_mask
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Choose among the columns of X, of shape (n, p), for the target y.
+
+        ``sample_weight`` says how many times each row counts, as in `DWR.fit`.
+        """
+        self._check_arguments()
+        rows, labels = checked(self, X, y, accept_sparse=False, ensure_min_samples=2)
+        given = check_sample_weight(sample_weight, len(labels))
+        counts = np.ones(len(labels)) if given is None else given
+        self.task_ = _task_of(labels[counts > 0]) if self.task == "auto" else self.task
+        targets = _targets(labels, self.task_, given)
+        reason = self._balance(X, labels, given, rows, counts)
+        self.ties_ = self._table(z_scores(rows, counts), z_scores(targets, counts), counts)
+        if reason is None and not self.ties_["kept"].any():
+            reason = "no feature's tie to y survives balancing"
+        self.warnings_ = [f"Every feature is kept, because {reason}."] if reason else []
+        for note in self.warnings_:
+            self.ties_["kept"] = True
+            warn(note, WeightWarning, stacklevel=2)
+        return self
+
+    def _check_arguments(self) -> None:
+        if self.task not in ("auto", *_RULES):
+            raise ValueError(
+                f"task must be 'auto', 'regression' or 'classification'; got {self.task!r}."
+            )
+        if not (isinstance(self.threshold, Real) and 0 < self.threshold < 1):
+            raise ValueError(f"threshold must be in the range (0, 1); got {self.threshold!r}.")
+        if not (isinstance(self.confidence, Real) and 0.5 <= self.confidence < 1):
+            raise ValueError(f"confidence must be in the range [0.5, 1); got {self.confidence!r}.")
+        if self.weighter is not None and not hasattr(self.weighter, "fit"):
+            raise ValueError(f"weighter must have fit and weights_; got {self.weighter!r}.")
+        if self.weighter is not None and self.balance_mask is not None:
+            raise ValueError("balance_mask is for the default weighter. Give it to your own.")
+
+    def _weighter(self) -> Any:
+        if self.weighter is not None:
+            return self.weighter
+        if self.task_ == "regression":
+            return DWR(standardize=True, balance_mask=self.balance_mask)
+        return GlobalBalancer(
+            imbalance_fraction=1e-4, standardize=True, balance_mask=self.balance_mask
+        )
+
+    def _balance(
+        self, X: Any, y: Array, given: Array | None, rows: Array, counts: Array
+    ) -> str | None:
+        """Set the weights. Returns the reason, if they cannot tell the features apart."""
+        self.weighter_, self.weights_ = None, counts
+        varying = np.count_nonzero(np.ptp(rows[counts > 0], axis=0))
+        if varying < 2:
+            return "fewer than two of them vary, which leaves nothing to balance"
+        if len(np.unique(rows[counts > 0], axis=0)) < 3 or counts.sum() <= varying + 1:
+            return f"there are too few rows to judge {varying} features"
+        try:
+            with quietly(WeightWarning):  # those are about the weighter's own model
+                self.weighter_, self.weights_ = fit_weighter(self._weighter(), X, y, given)
+        except StableCVXError as error:
+            return f"the rows cannot be balanced. {str(error).rstrip('.')}"
+        mask, used = getattr(self.weighter_, "balance_mask", None), counts > 0
+        before = dependence(rows, counts, mask).at["correlation", "after"]
+        for W in np.atleast_2d(self.weights_):
+            if (effective := W.sum() ** 2 / np.sum(W[used] ** 2 / counts[used])) <= varying + 1:
+                return f"the weights leave about {effective:.0f} rows to judge {varying} features"
+            if not dependence(rows, W, mask).at["correlation", "after"] < _UNBALANCED * before:
+                return "the rows cannot be balanced any better than they are"
+        return None
+
+    def _table(self, X: Array, targets: Array, counts: Array) -> pd.DataFrame:
+        measure, share = _RULES[self.task_]
+        plain, weights = (np.broadcast_to(W, targets.T.shape) for W in (counts, self.weights_))
+        before, after = (ties(measure, X, targets, [*W]) for W in (plain, weights))
+        correlation = ties(correlations, X, targets, [*plain]).values
+        coefficient = ties(coefficients, X, targets, [*weights]).values
+        vanishes = self._clearly_smaller(after.sizes(), before.sizes(), counts)
+        accounted_for = np.abs(coefficient) < share * np.abs(correlation)
+        columns = {
+            "before": before.values,
+            "after": after.values,
+            "std_error": _std_error(after.influence, counts),
+            "retained": after.values / np.where(before.values == 0, np.nan, before.values),
+            "correlation": correlation,
+            "coefficient": coefficient,
+            "kept": ~(vanishes & accounted_for),
+        }
+        return pd.DataFrame(columns, pd.Index(feature_names(self), name="feature"))
+
+    def _clearly_smaller(self, after: Ties, before: Ties, counts: Array) -> Array:
+        """The two figures come from the same rows, so it is their difference that is tested."""
+        shortfall = self.threshold * before.values - after.values
+        error = _std_error(self.threshold * before.influence - after.influence, counts)
+        return shortfall > norm.ppf(self.confidence) * error + np.finfo(float).eps ** 0.5
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self, "ties_")
+        return self.ties_["kept"].to_numpy(copy=True)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class Selected(Pipeline):
+    """A `StableSelector` and then a model. If that is linear, dropped features have ``coef_`` 0."""
+
+    @property
+    def coef_(self) -> Array:
+        kept = self[-1].coef_
+        full = np.zeros((*kept.shape[:-1], self[0].n_features_in_))
+        full[..., self[0].get_support()] = kept
+        return full
+
+    @property
+    def intercept_(self) -> Any:
+        return self[-1].intercept_
+
+    @property
+    def weights_(self) -> Array:
+        return self[0].weights_
+
+    @property
+    def warnings_(self) -> list[str]:
+        return self[0].warnings_
+
+
+def _task_of(y: Array) -> str:
+    values = pd.Series(y).infer_objects()
+    most = {"f": 2, "i": _MOST_CLASSES, "u": _MOST_CLASSES}.get(values.dtype.kind, np.inf)
+    return "classification" if values.nunique() <= most else "regression"
+
+
+def _targets(y: Array, task: str, counts: Array | None) -> Array:
+    """y as columns of numbers: itself, the second of two classes, or each of several."""
+    if task == "regression":
+        numbers = pd.to_numeric(y, errors="coerce").astype(float)
+        if not np.isfinite(numbers).all():
+            raise ValueError("For a regression y must hold finite numbers, and it does not.")
+        return numbers[:, None]
+    codes = pd.factorize(y, sort=True)[0]
+    classes = classes_of(codes, counts)
+    return 1.0 * (codes[:, None] == classes[len(classes) == 2 :])
+
+
+def _std_error(influence: Array, counts: Array) -> Array:
+    """A row that counts k times stands for k rows, each with a k-th of its influence."""
+    return np.sqrt(np.sum(influence[counts > 0] ** 2 / counts[counts > 0, None], axis=0))
