@@ -12,6 +12,7 @@ from stablecvx.baselines import (
     AuthorsCRLR,
     AuthorsDGBR,
     AuthorsDWR,
+    AuthorsGBR,
     AuthorsLogistic,
     TwoStep,
     _authors_crlr,
@@ -157,3 +158,28 @@ def test_the_l1_logistic_baseline_is_sparse():
     model = baseline("Logistic L1").estimator
     model.set_params(**{"alpha": 1 / 0.08} if hasattr(model, "alpha") else {"C": 0.08}).fit(X, y)
     assert 0 < np.count_nonzero(model.coef_) < 3
+
+
+def test_the_authors_gbr_is_rmsprop_on_their_objective():
+    X, y = np.c_[BITS.X[:30, :4], np.ones(30)], BITS.y[:30]
+    n, p = X.shape
+
+    def objective(point):
+        W, beta, norms = point[:n] ** 2, point[n:-1], 0.0
+        for j in range(p - 1):  # the constant column has no control group
+            x, rest = X[:, j], np.delete(X, j, axis=1)
+            gap = (W * x) @ rest / (W @ x) - (W * (1 - x)) @ rest / (W @ (1 - x))
+            norms += np.linalg.norm(gap)
+        loss = W @ np.log1p(np.exp((1 - 2 * y) * (X @ beta + point[-1]))) / W.sum()
+        return loss + 1e4 / p * norms + 0.001 / n * (W.sum() - n) ** 2 + 0.01 * np.abs(beta).sum()
+
+    point, mean_square = np.r_[np.ones(n), np.random.RandomState(0).normal(size=p + 1)], 1.0
+    for _ in range(15):
+        gradient = differences(objective, point)
+        mean_square = 0.9 * mean_square + 0.1 * gradient**2
+        point = point - 0.001 * gradient / np.sqrt(mean_square)
+    model = AuthorsGBR(steps=15, random_state=0).fit(X, y)
+    assert model.weights_ == pytest.approx(point[:n] ** 2, rel=1e-6)
+    assert [*model.coef_[0], *model.intercept_] == pytest.approx(point[n:], abs=1e-7)
+    with pytest.raises(ValueError, match="0s and 1s"):
+        AuthorsGBR().fit(2 * X, y)
