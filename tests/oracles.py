@@ -1,5 +1,6 @@
 """The printed programs as plain loops, and small problems on which every bound is active."""
 
+import copy
 import functools
 import math
 
@@ -70,9 +71,20 @@ def terms_of(model, X, y):
 def assert_solved(model, X, y):
     assert model.certificate_.converged
     assert model.weights_.min() >= 0
-    terms = terms_of(model, np.asarray(X, dtype=float), y)
+    terms = terms_of(model, X := np.asarray(X, dtype=float), y)
+    bounds = dict(model.bounds_)
+    if bounds.pop("standardize", False):  # then they are bounds on z-scores
+        mean, spread = X.mean(axis=0), np.where(np.ptp(X, axis=0), X.std(axis=0), 1.0)
+        scaled = copy.copy(model)
+        scaled.coef_, scaled.intercept_ = (
+            model.coef_ * spread,
+            model.intercept_ + model.coef_ @ mean,
+        )
+        if hasattr(model, "classes_"):
+            scaled.thresholds_ = (model.thresholds_ - mean) / spread
+        terms = terms_of(scaled, (X - mean) / spread, y)
     assert terms["objective"] == pytest.approx(model.objective_, rel=1e-8, abs=1e-12)
-    for name, bound in model.bounds_.items():
+    for name, bound in bounds.items():
         assert terms[name] <= (bound * (1 + 1e-6) if bound else 1e-14), name
 
 

@@ -104,11 +104,13 @@ _PROFILES = {
     ),
     # Asked for more than rounding allows, it fails and keeps nothing of what it had reached.
     "CVXOPT": Profile(
-        lambda e: _tolerances(max(e, 1e-8), "abstol", "reltol", "feastol") | {"refinement": 3},
+        lambda e: _tolerances(max(e, 1e-9), "abstol", "reltol", "feastol") | {"refinement": 3},
         lambda result: tuple(
             result["solver_specific_stats"][f"{side} infeasibility"] for side in ("primal", "dual")
         ),
-        retries=tuple(_tolerances(e, "abstol", "reltol", "feastol") for e in (1e-7, 1e-6, 1e-5)),
+        retries=tuple(
+            _tolerances(e, "abstol", "reltol", "feastol") for e in (1e-8, 1e-7, 1e-6, 1e-5)
+        ),
     ),
     "PROXQP": Profile(
         lambda e: _tolerances(e, "eps_abs", "eps_rel") | {"warm_start": False},

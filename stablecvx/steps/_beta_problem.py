@@ -106,8 +106,10 @@ class ModelProblem(StepProblem):
     def __init__(self, block: Coefficients, model: Model, scale: float) -> None:
         self.block, size = block, len(model.centre)
         # β is `unit * b`, with b of order 1. Under other constraints each entry has its own unit.
-        typical = np.minimum(math.sqrt(scale) / model.scale, self._reach(scale))
-        common = max(float(typical.max()), float(np.abs(model.centre).max()))
+        # It moves furthest in the flattest direction, as where columns are nearly dependent.
+        flattest = np.linalg.svd(model.root, compute_uv=False).min(initial=model.scale.min())
+        typical = min(math.sqrt(scale) / flattest, self._reach(scale))
+        common = max(typical, float(np.abs(model.centre).max()))
         self._unit: Any = block.scales.sizes[-size:] if block.others else common
         self._z, self._b = z, b = cp.Variable(size, name="z"), cp.Variable(size, name="b")
         self._change, self._centre = cp.Parameter((size, size)), cp.Parameter(size)
