@@ -41,6 +41,7 @@ nav:
       - variants.md
       - algorithm.md
       - bounds.md
+      - selection.md
       - effects.md
       - tables.md
       - command.md

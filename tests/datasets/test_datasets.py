@@ -162,6 +162,25 @@ def test_the_kdd_coefficients_and_bad_input():
             datasets.make_logistic_selection_bias(**{name: value})
 
 
+@pytest.mark.parametrize("structure", ["independent", "s_to_v"])
+def test_the_published_protocol_is_as_plain_rejection_sampling(structure):
+    random, p, r = np.random.default_rng(0), 18, 0.6
+    X = 1.0 * (random.random((100_000, p)) < 0.5)
+    for j in range(8 * (structure == "s_to_v")):
+        X[:, p - 8 + j] = X[:, j] + X[:, j + 1] + random.normal(0, 2, len(X)) > 1
+    z = X[:, :6] @ [6, -12, 18, -6, 12, -18] + p * (X[:, 6] * X[:, 7] + X[:, 7] * X[:, 8])
+    y = 1 / (1 + np.exp(-z)) + random.normal(0, 0.2, len(X)) >= 0.5
+    chances = np.where(X[:, -8:] == (z >= 0)[:, None], r, 1 - r).prod(axis=1) / r**8
+    expected = np.c_[X, y][random.random(len(X)) < chances]
+    options = {"structure": structure, "protocol": "published", "random_state": 1}
+    data = datasets.make_logistic_selection_bias(20_000, p, r, **options)
+    products = [rows.T @ rows / len(rows) for rows in (np.c_[data.X, data.y], expected)]
+    assert products[0] == pytest.approx(products[1], abs=0.02)
+    assert data.stable.tolist() == [True] * 9 + [False] * 9
+    with pytest.raises(ValueError, match="p=16 is too few"):
+        datasets.make_logistic_selection_bias(p=16, **options)
+
+
 def test_the_bias_terms_follow_the_weakest_direction():
     product, linear, sign = (
         datasets.make_collinear(200, 4, random_state=0, bias_term=term)

@@ -35,6 +35,7 @@ SMALL_SEARCH = {"imbalance_fractions": (0.5,), "schemes": ("two_stage",), "n_spl
         pytest.param(stablecvx.CRLRCV(**SMALL_SEARCH), marks=pytest.mark.slow),
         stablecvx.Decorrelator(solver="DUAL"),
         pytest.param(stablecvx.GlobalBalancer(solver="DUAL"), marks=pytest.mark.slow),
+        pytest.param(stablecvx.StableSelector(), marks=pytest.mark.slow),
         SRDO(),
         SRDO(task="classification"),
         baselines.AuthorsDWR(steps=20),

@@ -35,6 +35,17 @@ def test_default_lowers_the_error_in_beta():
     assert errors[0] <= 0.8 * errors[1]
 
 
+def test_the_penalty_is_the_weakest_that_keeps_least_squares_precise():
+    def variance(X, W):
+        rows = np.c_[StandardScaler().fit_transform(X), np.ones(len(X))]
+        return np.sum(np.linalg.solve(rows.T * W @ rows, rows.T * W)[:-1] ** 2)
+
+    for rho in (0.6, 0.9):
+        X = make_collinear(1000, 10, rho, random_state=0).X
+        W = SRDO(random_state=0).fit(X).weights_
+        assert variance(X, W) / variance(X, np.ones(1000)) == pytest.approx(2.2, rel=0.1)
+
+
 def test_weights_are_the_odds_of_the_resampled_class():
     model, odds = SRDO(Spy()).fit(DATA.X), np.exp(DATA.X[:, 0])
     assert np.array_equal(model.classifiers_[0].real_, DATA.X)
