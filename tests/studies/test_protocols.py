@@ -27,23 +27,30 @@ STUDY = Study("own", DRAW, METHODS, [{"n": 60, "p": 4, "bias": 0.8}], repeats=4)
 def test_dwrs_protocol_is_as_by_hand(tmp_path):
     result = reproduce("dwr", tmp_path, quick=True, only=["OLS"], progress=False)
     assert set(result.results["method"]) == {"OLS"}
-    splits = [Split.simulate(make_selection_bias, seed, 2000, 10, 1.7, RATES) for seed in range(50)]
-    fits, beta = [LinearRegression().fit(x.X, x.y) for x in splits[:3]], splits[0].beta
-    best = min(fits, key=lambda fit: np.abs(fit.coef_ - beta).sum())
-    squares = [(best.predict(x.X_test) - x.y_test).reshape(10, -1) ** 2 for x in splits]
-    curve = np.sqrt(np.mean(squares, axis=2)).mean(axis=0)
-    here = result.published.set_index("metric")["here"]
-    assert here["average"] == pytest.approx(curve.mean())
-    assert here["stability"] == pytest.approx(curve.std(ddof=0))
+    splits = [Split.simulate(make_selection_bias, seed, 2000, 10, 1.7, RATES) for seed in range(3)]
+    fits, curves = [LinearRegression().fit(x.X, x.y) for x in splits], np.zeros((3, 10))
+    for k, rate in enumerate(RATES):
+        tests = make_selection_bias(
+            100_000, 10, rate, random_state=np.random.default_rng([0, k, 1])
+        )
+        for X, y in zip(np.split(tests.X, 50), np.split(tests.y, 50)):
+            curves[:, k] += [np.mean((fit.predict(X) - y) ** 2) ** 0.5 / 50 for fit in fits]
+    best = curves[np.argmin([np.abs(fit.coef_ - splits[0].beta).sum() for fit in fits])]
+    here, means = (result.published.set_index("metric")[name] for name in ("here", "mean"))
+    assert (here["average"], here["stability"]) == pytest.approx((best.mean(), best.std(ddof=0)))
+    assert means["stability"] == pytest.approx(curves.std(axis=1, ddof=0).mean())
     assert here["beta_v_error"] == pytest.approx(np.mean([abs(fit.coef_[9]) for fit in fits]))
     assert set(result.published["verdict"]) == {"too few seeds"}
 
 
-def verdict(study, method, metric, values, **best_fit):
+def verdict(study, method, metric, values, beta_errors=()):
     """For the study's first setting, had its seeds given these values."""
     case = plan(study, True, None, None, None, None)[0]
-    rows = [{"metric": metric, "value": value} for value in values]
-    rows += [{"metric": f"{name}_{metric}", "value": x} for name, x in best_fit.items()]
+    rows = [
+        {"seed": seed, "metric": name, "value": value}
+        for name, each in ((metric, values), ("beta_error", beta_errors))
+        for seed, value in enumerate(each)
+    ]
     results = pd.DataFrame(rows).assign(**case.labels, method=method, environment="", status="ok")
     return beside_published([Outcome(case, results)])["verdict"].item()
 
@@ -64,10 +71,12 @@ def test_a_published_mean_is_surer_than_one_run():
 
 
 def test_a_best_fit_is_judged_only_among_as_many_fits_as_the_paper_had():
-    best = {"best_fit": 0.461, "best_fit_spread": 0.001}
-    found = [verdict("dwr", "DWR", "average", [0.5] * seeds, **best) for seeds in (49, 50)]
+    """DWR's figure is 0.473. The last seeds are nearest the true beta, and the others are poor."""
+    values, errors = np.r_[np.full(45, 0.5), np.linspace(0.465, 0.461, 5)], np.arange(50, 0, -1)
+    found = [verdict("dwr", "DWR", "average", values[k:], errors[k:]) for k in (1, 0)]
     assert found == ["too few seeds", "better"]
-    assert verdict("dwr", "DWR", "average", [0.5] * 50) == "no coefficients"
+    assert verdict("dwr", "DWR", "average", values + 0.008, errors) == "level"
+    assert verdict("dwr", "DWR", "average", values) == "no coefficients"
 
 
 @pytest.fixture(scope="module")

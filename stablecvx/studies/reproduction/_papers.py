@@ -12,10 +12,10 @@ import numpy as np
 
 from ... import datasets
 from ...estimators import PenalizedDWR
+from ._dwr_table import RATES, table_figures
 from ._methods import SELECT_LOGISTIC, SELECT_NETWORK, SELECT_OLS, named
-from ._study import BestFit, Case, Split
+from ._study import Case, Split
 
-_RATES = (-3, -2, -1.7, -1.5, -1.3, 1.3, 1.5, 1.7, 2, 3)
 _AGREEMENTS = tuple(round(0.1 * step, 1) for step in range(1, 10))
 _CORRELATIONS = tuple(round(0.2 * step - 0.9, 1) for step in range(10))
 RATE, _AGREEMENT, _CORRELATION = "test bias rate r", "test agreement r", "test correlation ρ"
@@ -29,7 +29,6 @@ QUICK_SEEDS = 3
 REVISION = 2
 #: The KDD code averages ten test sets at each rate. One set of ten times the rows does the same.
 _KDD_TEST_ROWS = 20_000
-_BEST_FITS = {"DWR": BestFit(test_sets=50, ddof=0), "SRDO": BestFit(test_sets=1, ddof=1)}
 
 _DWR = (
     *("OLS", "Lasso", "Ridge", "IILasso", "Huber"),
@@ -67,13 +66,12 @@ def _simulated(
 
 
 def _from_paper(case: Case, paper: str, problem: str | None = None) -> Case:
-    source = paper, problem or case.labels["problem"]
-    return replace(case, origin="paper", source=source, best_fit=_BEST_FITS.get(paper))
+    return replace(case, origin="paper", source=(paper, problem or case.labels["problem"]))
 
 
 def _draw_dwr(seed: int, structure: str, outcome: str, **size: Any) -> Split:
     make = partial(datasets.make_selection_bias, structure=structure, outcome=outcome)
-    split, p = Split.simulate(make, seed, **size, tests=_RATES), size["p"]
+    split, p = Split.simulate(make, seed, **size, tests=RATES), size["p"]
     return replace(split, biased=np.arange(p) >= p - max(1, p // 10))
 
 
@@ -94,12 +92,13 @@ def dwr_cases(quick: bool) -> list[Case]:
     shared = [centre, (1000, 10, 1.7), (4000, 10, 1.7), (2000, 10, 1.5), (2000, 10, 2.0)]
     table = [*shared, (2000, 20, 1.5), (2000, 40, 1.5)]
     cases = [_from_paper(dwr_case(*size), "DWR") for size in table[: 1 if quick else None]]
+    cases = [replace(x, tabled=partial(table_figures, p=x.labels["p"])) for x in cases]
     cases[0] = _with(cases[0], {**cases[0].methods, **named(*_DWR_BALANCES, "DWR, tuned")})
     # The multipliers are of the mean loss, and the printed loss is a sum.
     sweep = {f"{mu:g}": PenalizedDWR(mu2=mu * centre[0]) for mu in (0.01, 0.1, 1, 10, 100)}
     labels = {**cases[0].labels, "problem": MULTIPLIERS}
     cases.append(
-        replace(_with(cases[0], sweep), labels=labels, source=None, best_fit=None, repeats=20)
+        replace(_with(cases[0], sweep), labels=labels, source=None, tabled=None, repeats=20)
     )
     for size, outcome, structure in product(
         [centre] if quick else [*shared, (2000, 20, 1.7), (2000, 40, 1.7)],

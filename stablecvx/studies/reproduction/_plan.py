@@ -89,7 +89,7 @@ def cells(case: Case) -> list[Cell]:
     size = {}
     if missing := {"n", "p"} - set(case.labels):  # the first seed's size stands for them all
         size = {name: k for name, k in zip("np", np.shape(case.draw(0).X)) if name in missing}
-    shared = {"draw": case.draw, "size": size}
+    shared = {"draw": case.draw, "size": size, "tabled": case.tabled}
     return [
         Cell(
             score,

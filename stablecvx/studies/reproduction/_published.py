@@ -10,7 +10,6 @@ import pandas as pd
 from scipy.stats import t
 
 from ...common import Array
-from ._best_fit import NEAREST
 from ._methods import SELECT_LOGISTIC, SELECT_NETWORK, SELECT_OLS
 from ._study import SETTING, Outcome
 
@@ -33,6 +32,8 @@ _SUBJECTS = {"dwr": "DWR", "crlr": "GBR", "dgbr": "DGBR", "srdo": "SRDO"}
 _TRAINING_SETS = {"DWR": 50, "SRDO": 30}
 #: With fewer seeds than this, their spread is too uncertain for a verdict.
 _FEWEST_SEEDS = 5
+#: The spread of this many fits nearest the true β shows how much a best fit owes to chance.
+_NEAREST = 5
 _COLUMNS = [
     *(*SETTING, "environment", "metric", "published_method", "published", "statistic", "method"),
     *("here", "mean", "std_error", "repeats", "best_fit", "margin", "verdict", "source"),
@@ -71,14 +72,27 @@ def _beside(figures: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
     methods = [counterparts.get(name, [name]) for name in figures["published_method"]]
     both = figures.drop(columns=SETTING[1:]).assign(method=methods).explode("method")
     both = both[both["published_method"].isin(PROPOSED) == (both["published_method"] == subject)]
-    both = both.merge(outcome.summary, on=keys)
-    means = outcome.summary.set_index(keys)["mean"]
-    for name in ("best_fit", "best_fit_spread"):
-        places = both[keys].assign(metric=f"{name}_" + both["metric"])
-        both[name] = means.reindex(pd.MultiIndex.from_frame(places)).to_numpy()
+    tabled = _as_tabled(outcome)
+    both = both.merge(tabled.summary, on=keys).merge(_best_fits(tabled.results), "left", keys)
+    both["best_fit"] = both["best_fit"].where(_of_best_fit(both))
     both["here"] = both["best_fit"].where(_of_best_fit(both), both["mean"])
     both["margin"] = _margins(both)
     return both.assign(verdict=_verdicts(both))[_COLUMNS]
+
+
+def _as_tabled(outcome: Outcome) -> Outcome:
+    """The figures under the protocol of the paper's table take the place of the usual ones."""
+    rows = outcome.results.assign(metric=outcome.results["metric"].str.removeprefix("table_"))
+    keys = ["method", "seed", "environment", "metric"]
+    return Outcome(outcome.case, rows.drop_duplicates(keys, keep="last"))
+
+
+def _best_fits(results: pd.DataFrame) -> pd.DataFrame:
+    """Each method's figures for the seed whose coefficients are nearest the truth."""
+    errors = results[results["metric"] == "beta_error"].sort_values("value", kind="stable")
+    nearest = errors.groupby("method").head(_NEAREST)[["method", "seed"]].merge(results)
+    figures = nearest.groupby(["method", "environment", "metric"])["value"]
+    return figures.agg(best_fit="first", best_fit_spread="std").reset_index()
 
 
 def _of_best_fit(both: pd.DataFrame) -> pd.Series:
@@ -94,7 +108,7 @@ def _margins(both: pd.DataFrame) -> Array:
     seeds, theirs = both["repeats"], both["paper"].map(_TRAINING_SETS).astype(float)
     runs = theirs.where(both["statistic"] == "mean", 1)
     of_mean = t.ppf(0.975, seeds - 1) * both["std_error"] * np.sqrt(1 + seeds / runs)
-    of_best = t.ppf(0.975, NEAREST - 1) * both["best_fit_spread"] * np.sqrt(2)
+    of_best = t.ppf(0.975, _NEAREST - 1) * both["best_fit_spread"] * np.sqrt(2)
     margins = np.where(
         _of_best_fit(both), of_best.where(seeds >= theirs), of_mean.where(seeds >= _FEWEST_SEEDS)
     )

@@ -44,8 +44,9 @@ _GENERATOR = (
 )
 _NOTES = {
     "dwr": [
-        "As in the paper's table, the β_V error counts only the biased features. A best fit is "
-        "scored on 50 test sets, and its stability is the population's standard deviation.",
+        "As in the paper's table, the β_V error counts only the biased features. Beside the "
+        "published figures, an RMSE is a mean over 50 test sets, and the stability is the "
+        "population's standard deviation. The other tables have one test set and the sample's.",
         "The air-quality experiment cannot be rerun, as its ten US states are not named.",
     ],
     "dgbr": [

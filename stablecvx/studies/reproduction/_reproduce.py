@@ -10,8 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ...common import Location, to_csv
-from ..running import Cell, StudyResult, publish, run_cells
-from ._best_fit import best_fit_cells
+from ..running import StudyResult, publish, run_cells
 from ._differences import differences
 from ._folder import with_other_studies
 from ._plan import cells, plan
@@ -75,17 +74,13 @@ def reproduce(
         Whether to show a progress bar.
     """
     cases = plan(study, quick, repeats, data, methods, settings, only, against)
-
-    def run(by_case: list[list[Cell]]) -> list[pd.DataFrame]:
-        everything = [cell for group in by_case for cell in group]
-        table = run_cells(everything, out, COLUMNS, jobs, scheduler, retry_failed, progress)
-        return [table[table["cell"].isin([cell.key for cell in group])] for group in by_case]
-
-    by_seed = run([cells(case) for case in cases])
-    best_fits = [best_fit_cells(case, rows) for case, rows in zip(cases, by_seed)]
-    if any(best_fits):
-        by_seed = [pd.concat(pair) for pair in zip(by_seed, run(best_fits))]
-    outcomes = [Outcome(case, rows) for case, rows in zip(cases, by_seed)]
+    by_case = [cells(case) for case in cases]
+    everything = [cell for group in by_case for cell in group]
+    results = run_cells(everything, out, COLUMNS, jobs, scheduler, retry_failed, progress)
+    outcomes = [
+        Outcome(case, results[results["cell"].isin([cell.key for cell in group])])
+        for case, group in zip(cases, by_case)
+    ]
     return _written(Path(out), outcomes, against, [*(methods or ())])
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,32 +20,28 @@ from ..running import Row, failure
 from ._study import Split
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """One thread makes the numbers the same however many workers share the machine."""
+def score(
+    draw: Callable[[int], Split], seed: int, methods: Mapping[str, Any], size: Row, tabled: Any
+) -> list[Row]:
+    """``size`` goes on every row, and ``tabled`` is as in `Case`."""
+    split, rows = draw(seed), []
+    # One thread makes the numbers the same however many workers share the machine.
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # convergence and the sample size are recorded instead
-        yield
-
-
-def score(
-    draw: Callable[[int], Split], seed: int, methods: Mapping[str, Any], size: Row
-) -> list[Row]:
-    """``size`` goes on every row."""
-    split, rows = draw(seed), []
-    with one_thread():
         for name, method in methods.items():
             started = time.perf_counter()
             try:
-                model = fit(method, split, seed)
+                model = _fit(method, split, seed)
                 found = _measure(model, split, time.perf_counter() - started)
+                figures = {} if tabled is None else tabled(model)
+                found += [{"metric": f"table_{k}", "value": v} for k, v in figures.items()]
             except Exception as error:
                 found = [failure(error)]
             rows += [{**size, "method": name, **row} for row in found]
     return rows
 
 
-def fit(method: Any, split: Split, seed: int) -> Any:
+def _fit(method: Any, split: Split, seed: int) -> Any:
     """A method is an estimator or, in the built-in studies, a function of the split."""
     if not hasattr(method, "fit"):
         return method(split)

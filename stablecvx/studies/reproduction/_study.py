@@ -118,17 +118,6 @@ class Study:
 
 
 @dataclass(frozen=True)
-class BestFit:
-    """A paper's RMSEs are of its fit nearest the true β, as means over this many test sets.
-
-    ``ddof`` is 0 if its stability is the population's standard deviation, and 1 if the sample's.
-    """
-
-    test_sets: int
-    ddof: int
-
-
-@dataclass(frozen=True)
 class Case:
     """One setting of a study.
 
@@ -147,7 +136,8 @@ class Case:
     #: The paper and the problem under which `published` has figures for it.
     source: tuple[str, str] | None = None
     added: Mapping[str, Any] = field(default_factory=dict)
-    best_fit: BestFit | None = None
+    #: Further figures of a fitted model, where its paper's table has a protocol of its own.
+    tabled: Callable[[Any], Mapping[str, float]] | None = None
     #: Whether ``methods`` are only some of those that ``fingerprint`` stands for.
     narrowed: bool = False
 
