@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from numbers import Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.stats import norm
+from scipy.stats import t
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import Pipeline
@@ -19,27 +19,40 @@ from ..diagnostics import dependence
 from ..errors import StableCVXError, WeightWarning
 from ..estimators import DWR, checked, classes_of, feature_names
 from ..weighting import GlobalBalancer, fit_weighter
-from ._ties import Ties, coefficients, correlations, ties, z_scores
+from ._ties import Measure, Ties, coefficients, correlations, ties, z_scores
 
-#: For each task: the measure of a tie, and the share of its plain correlation with y above which a
-#: feature's weighted coefficient keeps it. Classes need the larger share, because balancing pairs
-#: of features removes only the linear part of a feature's tie to a label.
-_RULES = {"regression": (coefficients, 0.25), "classification": (correlations, 0.5)}
+
+class _Rule(NamedTuple):
+    measure: Measure
+    #: A feature stays if its weighted coefficient is this share of its plain correlation with y.
+    share: float
+    #: The rows count as balanced if the features keep less than this share of their correlation.
+    left: float
+
+
+#: Classes need the larger share, because balancing pairs of features removes only the linear part
+#: of a feature's tie to a label. They also need better balance, because a correlation, unlike a
+#: coefficient, does not allow for the imbalance that is left.
+_RULES = {
+    "regression": _Rule(coefficients, share=0.25, left=0.99),
+    "classification": _Rule(correlations, share=0.5, left=0.6),
+}
+#: A weaker tie than this does little harm if it is spurious, so it is not worth a wrong drop.
+_WEAK = 0.1
 #: Integers with more distinct values than this are taken as amounts, and not as classes.
 _MOST_CLASSES = 10
-#: Weights that leave more than this share of the features' correlation have balanced nothing.
-_UNBALANCED = 0.99
 
 
 class StableSelector(SelectorMixin, BaseEstimator):
     """Balance the rows, and drop each feature whose tie to y then largely vanishes.
 
     A tie is a standardised least-squares coefficient for a regression, and a correlation with the
-    label for classes. A feature is dropped only if both of these hold.
+    label for classes. A feature is dropped only if all of these hold.
 
     1. Its tie after balancing is below ``threshold`` times its tie before, with ``confidence``.
     2. Its coefficient after balancing is under a quarter of its plain correlation with y, or under
        half for classes. So the other features account for most of that correlation.
+    3. Its tie before balancing is at least 0.1.
 
     Any unweighted model can follow it in a pipeline. The idea is that of Xu, Zhang, Shen, Zhang
     and Cui (ICML 2022), and the rule is our own. If the rows cannot be balanced, or every feature
@@ -146,24 +159,28 @@ class StableSelector(SelectorMixin, BaseEstimator):
         varying = np.count_nonzero(np.ptp(rows[counts > 0], axis=0))
         if varying < 2:
             return "fewer than two of them vary, which leaves nothing to balance"
-        if len(np.unique(rows[counts > 0], axis=0)) < 3 or counts.sum() <= varying + 1:
+        if counts.sum() <= varying + 1:
             return f"there are too few rows to judge {varying} features"
         try:
             with quietly(WeightWarning):  # those are about the weighter's own model
                 self.weighter_, self.weights_ = fit_weighter(self._weighter(), X, y, given)
         except StableCVXError as error:
             return f"the rows cannot be balanced. {str(error).rstrip('.')}"
-        mask, used = getattr(self.weighter_, "balance_mask", None), counts > 0
+        if (effective := _effective_rows(self.weights_, counts)) <= varying + 1:
+            return f"the weights leave about {effective:.0f} rows to judge {varying} features"
+        mask = getattr(self.weighter_, "balance_mask", None)
         before = dependence(rows, counts, mask).at["correlation", "after"]
         for W in np.atleast_2d(self.weights_):
-            if (effective := W.sum() ** 2 / np.sum(W[used] ** 2 / counts[used])) <= varying + 1:
-                return f"the weights leave about {effective:.0f} rows to judge {varying} features"
-            if not dependence(rows, W, mask).at["correlation", "after"] < _UNBALANCED * before:
-                return "the rows cannot be balanced any better than they are"
+            after = dependence(rows, W, mask).at["correlation", "after"]
+            if not after < _RULES[self.task_].left * before:
+                return (
+                    "the rows cannot be balanced well enough: the features' typical correlation "
+                    f"is {before:.2g} without the weights, and {after:.2g} with them"
+                )
         return None
 
     def _table(self, X: Array, targets: Array, counts: Array) -> pd.DataFrame:
-        measure, share = _RULES[self.task_]
+        measure, share, _ = _RULES[self.task_]
         plain, weights = (np.broadcast_to(W, targets.T.shape) for W in (counts, self.weights_))
         before, after = (ties(measure, X, targets, [*W]) for W in (plain, weights))
         correlation = ties(correlations, X, targets, [*plain]).values
@@ -177,7 +194,7 @@ class StableSelector(SelectorMixin, BaseEstimator):
             "retained": after.values / np.where(before.values == 0, np.nan, before.values),
             "correlation": correlation,
             "coefficient": coefficient,
-            "kept": ~(vanishes & accounted_for),
+            "kept": ~(vanishes & accounted_for & (np.abs(before.values) >= _WEAK)),
         }
         return pd.DataFrame(columns, pd.Index(feature_names(self), name="feature"))
 
@@ -185,7 +202,10 @@ class StableSelector(SelectorMixin, BaseEstimator):
         """The two figures come from the same rows, so it is their difference that is tested."""
         shortfall = self.threshold * before.values - after.values
         error = _std_error(self.threshold * before.influence - after.influence, counts)
-        return shortfall > norm.ppf(self.confidence) * error + np.finfo(float).eps ** 0.5
+        # With few effective rows the standard error is uncertain, and too small.
+        rows = _effective_rows(self.weights_, counts)
+        freedom = max(rows - len(shortfall) - 1, 1.0)
+        return shortfall > t.ppf(self.confidence, freedom) * np.sqrt(rows / freedom) * error
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self, "ties_")
@@ -237,6 +257,12 @@ def _targets(y: Array, task: str, counts: Array | None) -> Array:
     codes = pd.factorize(y, sort=True)[0]
     classes = classes_of(codes, counts)
     return 1.0 * (codes[:, None] == classes[len(classes) == 2 :])
+
+
+def _effective_rows(weights: Array, counts: Array) -> float:
+    """The effective sample size, or the least of them if each class has its own weights."""
+    W = np.atleast_2d(weights)[:, counts > 0]
+    return float(np.min(W.sum(axis=1) ** 2 / np.sum(W**2 / counts[counts > 0], axis=1)))
 
 
 def _std_error(influence: Array, counts: Array) -> Array:

@@ -106,7 +106,7 @@ def mixture():
     [
         (*mixture(), "no feature's tie"),
         (DATA.X, DATA.y, Decorrelator(lambda2=0.0, lambda3=1.001), "cannot be balanced.*lambda"),
-        (DATA.X, DATA.y, Given(np.ones(1000)), "cannot be balanced any better"),
+        (DATA.X, DATA.y, Given(np.ones(1000)), "cannot be balanced well enough"),
         (DATA.X, DATA.y, Given(1.0 * (np.arange(1000) < 4)), "about 4 rows"),
         (DATA.X[:, :1], DATA.y, None, "nothing to balance"),
         (DATA.X[:5], DATA.y[:5], None, "too few rows"),
