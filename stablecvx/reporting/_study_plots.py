@@ -135,7 +135,7 @@ def plot_methods(
     for index, (metric, hatch) in enumerate(zip(metrics, _HATCHES)):
         part = rows[rows["metric"] == metric]
         at = methods.get_indexer(part["method"]) + height * (index + 0.5) - 0.4
-        look = {"color": [styles[x]["color"] for x in part["method"]], "edgecolor": "white"}
+        look: Any = {"color": [styles[x]["color"] for x in part["method"]], "edgecolor": "white"}
         ax.barh(at, part["mean"], height, xerr=part["std_error"].fillna(0), hatch=hatch, **look)
         names.append(_PLAIN.get(metric, label(metric)))
     ax.set_yticks(range(len(methods)), [label(method) for method in methods], fontsize=9)

@@ -16,9 +16,9 @@ _COLUMNS = [*SETTING, "method", "against", "metric", "difference", "low", "high"
 
 def differences(outcomes: Sequence[Outcome], against: str | None) -> pd.DataFrame:
     """Each method's figure less that of ``against``: the mean over seeds, in a 95% t interval."""
-    if against is None:
-        return pd.DataFrame(columns=_COLUMNS)
-    return pd.concat([_within(outcome, against) for outcome in outcomes], ignore_index=True)
+    parts = [] if against is None else [_within(outcome, against) for outcome in outcomes]
+    parts = [part for part in parts if len(part)]
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=_COLUMNS)
 
 
 def _within(outcome: Outcome, against: str) -> pd.DataFrame:

@@ -76,7 +76,7 @@ _NOTES = {
 def render(
     study: str,
     outcomes: Sequence[Outcome],
-    beside: pd.DataFrame,
+    published: pd.DataFrame,
     differences: pd.DataFrame,
     own: Sequence[str],
 ) -> tuple[str, dict[str, str | bytes]]:
@@ -101,13 +101,13 @@ def render(
         page.warnings([note])
         page.table(failed[[*SETTING[1:], "seed", "method", "message"]].head(50), index=False)
         document.text(note)
-    if len(beside):
-        sources = "The published figures are from " + "; ".join(beside["source"].unique()) + "."
+    if len(published):
+        sources = "The published figures are from " + "; ".join(published["source"].unique()) + "."
         for each in (page, document):
-            each.text(f"{sources} {_VERDICTS}", *[_BEST_FIT] * bool(beside["best_fit"].count()))
-        if len(count := tally(beside)):
+            each.text(f"{sources} {_VERDICTS}", *[_BEST_FIT] * bool(published["best_fit"].count()))
+        if len(count := tally(published)):
             table("The count", count, 3)
-        for title, rows in published_tables(beside).items():
+        for title, rows in published_tables(published).items():
             table(title, rows, 3, best_figures(rows))
     problems: dict[str, list[Outcome]] = {}
     for outcome in filter(lambda outcome: len(outcome.summary), outcomes):

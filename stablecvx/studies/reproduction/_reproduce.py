@@ -98,7 +98,7 @@ def _written(
     for study in dict.fromkeys(outcome.case.labels["study"] for outcome in outcomes):
         parts = {name: frame[frame["study"] == study] for name, frame in frames.items()}
         its_outcomes = [outcome for outcome in outcomes if outcome.case.labels["study"] == study]
-        sections[study], written = render(study, its_outcomes, *parts.values(), own)
+        sections[study], written = render(study, its_outcomes, own=own, **parts)
         files |= written | {f"{study}-{k}.csv": to_csv(v) for k, v in parts.items() if len(v)}
     files |= with_other_studies(folder, sections, summary)
-    return replace(publish(folder, results, summary, files), **frames)  # type: ignore[arg-type]
+    return replace(publish(folder, results, summary, files), **frames)

@@ -54,7 +54,7 @@ def best_figures(table: pd.DataFrame) -> pd.DataFrame | None:
     """Marks the lowest entry in each row of a table of one paper's own method."""
     if "published" not in table:
         return None
-    values = leading_numbers(table.loc[:, "published":])  # type: ignore[misc]
+    values = leading_numbers(table.loc[:, "published":])
     return values.eq(values.min(axis=1), axis=0).reindex_like(table).eq(True)
 
 
