@@ -9,9 +9,10 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from ..common import Array, logistic_penalty
 
-#: The weights may multiply the variance of least-squares coefficients by this much. Less leaves
-#: most of the bias of SRDO's own table, and more adds noise where the missed term has heavy tails.
-_MOST_INFLATION = 2.2
+#: The weights may multiply the variance of least-squares coefficients by this share of the columns'
+#: mean variance inflation factor, within these limits. Collinearity magnifies the bias, so there
+#: more variance is worth paying. Elsewhere it only adds noise, if the missed term has heavy tails.
+_SHARE_OF_VIF, _LIMITS = 0.8, (2.2, 4.5)
 #: The values of C times n that are tried, from the strongest penalty to the weakest.
 _PRIORS = 4.0 ** np.arange(-2, 5)
 _MOST_PRODUCTS = 4e8
@@ -36,7 +37,8 @@ def quadratic_classifier(real: Array, shuffled: Array, counts: Array | None) -> 
     scaled, products = scaler.transform(rows), PolynomialFeatures(2, include_bias=False)
     features = products.fit_transform(scaled)
     logistic = LogisticRegression(max_iter=1000, warm_start=True)
-    allowed = _MOST_INFLATION * _variance(scaled[:n], np.zeros(n), copies)
+    unweighted = _variance(scaled[:n], np.zeros(n), copies)
+    allowed = unweighted * np.clip(_SHARE_OF_VIF * unweighted * copies.sum() / p, *_LIMITS)
 
     def excess(prior: float) -> float:
         """Fit under this prior. Returns the logarithm of the variance over what is allowed."""

@@ -41,8 +41,9 @@ class SRDO(BaseEstimator):
     ----------
     classifier : "quadratic", "authors" or a scikit-learn classifier with ``predict_proba``
         ``"quadratic"`` is logistic regression on the features and their products, with the weakest
-        penalty whose weights multiply the variance of least squares by at most 2.2. ``"authors"``
-        is their (5, 5) perceptron. A linear one learns nothing here.
+        penalty whose weights multiply the variance of least squares by at most 2.2, or by up to
+        4.5 on very collinear columns. ``"authors"`` is their (5, 5) perceptron. A linear one learns
+        nothing here.
     resampling : {"auto", "replacement", "permutation"}
         ``"auto"`` draws with replacement as printed, but permutes for ``"authors"``, as they do.
     columns : sequence of int or str, optional

@@ -40,10 +40,10 @@ def test_the_penalty_is_the_weakest_that_keeps_least_squares_precise():
         rows = np.c_[StandardScaler().fit_transform(X), np.ones(len(X))]
         return np.sum(np.linalg.solve(rows.T * W @ rows, rows.T * W)[:-1] ** 2)
 
-    for rho in (0.6, 0.9):
+    for rho, allowed in (0.6, 2.2), (0.88, 0.8 / (1 - 0.88**2)), (0.95, 4.5):
         X = make_collinear(1000, 10, rho, random_state=0).X
         W = SRDO(random_state=0).fit(X).weights_
-        assert variance(X, W) / variance(X, np.ones(1000)) == pytest.approx(2.2, rel=0.1)
+        assert variance(X, W) / variance(X, np.ones(1000)) == pytest.approx(allowed, rel=0.1)
 
 
 def test_weights_are_the_odds_of_the_resampled_class():
