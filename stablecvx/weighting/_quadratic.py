@@ -14,7 +14,7 @@ from ..common import Array, logistic_penalty
 #: more variance is worth paying. Elsewhere it only adds noise, if the missed term has heavy tails.
 _SHARE_OF_VIF, _LIMITS = 0.8, (2.2, 4.5)
 #: The values of C times n that are tried, from the strongest penalty to the weakest.
-_PRIORS = 4.0 ** np.arange(-2, 5)
+_PRIORS = 4.0 ** np.arange(-2, 7)
 _MOST_PRODUCTS = 4e8
 
 

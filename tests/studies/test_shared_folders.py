@@ -22,7 +22,7 @@ def study(text="shift"):
 
 def test_two_runs_in_one_folder_write_each_cell_once(tmp_path, monkeypatch):
     alone = reproduce(study(), tmp_path / "alone")
-    monkeypatch.setattr("stablecvx.studies.reproduction._report.figures", lambda outcomes: [])
+    monkeypatch.setattr("stablecvx.studies.reproduction._report.figures", lambda *_: [])
     with ThreadPoolExecutor(2) as pool:
         found = list(pool.map(lambda _: reproduce(study(), tmp_path / "both"), range(2)))
     assert len(pd.read_csv(tmp_path / "both/results.csv")) == len(read_results(tmp_path / "alone"))
