@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from ..about import KINDS, STUDIES, TEST_SET
+from ..about import KINDS, STUDIES, TEST_SETS
 from ._flag_groups import (
     Parser,
     column_flags,
@@ -108,7 +108,8 @@ def _compare(parser: Parser) -> None:
         metavar=("LABEL=SOLVER", "OPTION=VALUE"),
         help="a solver with options, such as: rough=OSQP polishing=false; may be repeated",
     )
-    problems = f"dwr and crlr (default), {TEST_SET}, or MODULE:NAME of your own (problem, W)"
+    sets = ", ".join(TEST_SETS)
+    problems = f"dwr and crlr (default), {sets}, or MODULE:NAME of your own (problem, W)"
     add("--problems", nargs="+", metavar="NAME", help=problems)
     add("--sizes", nargs="+", metavar="NxP", help="such as 2000x10")
     add("--seeds", type=int, default=1, metavar="N", help="draws of each generated problem")
@@ -124,7 +125,7 @@ def _compare(parser: Parser) -> None:
 def _export(parser: Parser) -> None:
     """Write one convex step to a file that other solvers read."""
     add = parser.add_argument
-    add("--out", required=True, metavar="FILE", help="ending in .cbf, .npz, .mps or .qps")
+    add("--out", required=True, metavar="FILE", help="ending in .cbf, .npz or .mps")
     add("--step", choices=["weight", "beta"], default="weight", help="(default %(default)s)")
     add("--qps", action="store_true", help="write each QP that OSQP is given, to numbered files")
     add(

@@ -38,9 +38,11 @@ _SMALL_GROUP = 0.02
 class DualSolver(StepSolver):
     """The weight step through its dual, and the β-step by Newton's method."""
 
+    OPTIONS = frozenset({"max_iter", "warm_start"})
+
     def __init__(self, name: str, accuracy: float, options: Mapping[str, Any]) -> None:
         super().__init__(name, accuracy, options)
-        if unknown := sorted(set(options) - {"max_iter", "warm_start"}):
+        if unknown := sorted(set(options) - self.OPTIONS):
             raise ValueError(f"DUAL has no option {unknown[0]!r}, only max_iter and warm_start.")
         self._max_iter = options.get("max_iter", _MAX_ITER)
         check_count("max_iter", self._max_iter, 0)

@@ -24,7 +24,7 @@ _WRITERS: dict[str, Any] = {
     ".cbf": _formats.cbf,
     ".npz": _formats.npz,
     ".mps": _formats.mps,
-    ".qps": _formats.mps,
+    ".qps": _formats.mps,  # the same text, though HiGHS and SCIP refuse this suffix
 }
 
 
@@ -42,8 +42,8 @@ def export_step(step: Exported, path: Location, *, kind: str | None = None) -> N
         what `stablecvx.alternate` takes. Its step is built around its variables' values, or if
         they have none around the least dispersed feasible weights.
     path : path
-        Its suffix gives the format: ``.cbf`` or ``.npz`` for any step, and ``.mps`` or ``.qps`` for
-        one that is an LP or a QP. An npz file holds the attributes of a `ConeProgram`.
+        Its suffix gives the format: ``.cbf`` or ``.npz`` for any step, and ``.mps`` for one that
+        is an LP or a QP. An npz file holds the attributes of a `ConeProgram`.
     kind : {"weight_step", "beta_step"}, optional
         Which step of a pair to write. The default is the weight step.
     """
@@ -77,8 +77,8 @@ def export_qps(
     step : cvxpy.Problem
         From ``beta_step`` or ``weight_step``.
     path : path
-        For ``step.qps``, the files are ``step-1.qps``, ``step-2.qps`` and so on. The suffix may
-        also be ``.mps`` or ``.npz``.
+        For ``step.mps``, the files are ``step-1.mps``, ``step-2.mps`` and so on. The suffix may
+        also be ``.npz``.
     accuracy, **options
         As in `solve_step`.
 
@@ -87,7 +87,7 @@ def export_qps(
     list of Path
     """
     if (write := _writer(path)) is _formats.cbf:
-        raise ValueError("CBF has no quadratic objective; write the QPs as .qps, .mps or .npz.")
+        raise ValueError("CBF has no quadratic objective; write the QPs as .mps or .npz.")
     if not isinstance(step, WeightProblem | BetaProblem):
         raise ValueError("export_qps needs an unchanged problem from beta_step() or weight_step().")
     solver = route("OSQP").make(accuracy, options)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..common import check_memory, option
+from ..dual import DualSolver
 from ..steps import Split, StepSolver, WholeSolver, Work, states_factors
 from ._conic import CheckingSolver, ConicSolver
 from ._routes import FAST, GENERAL, Route, is_auto, is_known, name_of, route, takes_steps
@@ -14,8 +15,6 @@ from ._settings import profile_of
 
 DEFAULT_ACCURACY = 1e-9
 
-#: Up to this many rows times residuals, a bare ``max_iter`` under "auto" is taken to be Clarabel's.
-_CLARABEL_ENTRIES = 25_000
 _BYTES_PER_ENTRY = 400  # of the matrix of moments, through CVXPY's copies and a factorisation
 _BYTES_TO_FACTOR = 50  # the same, where the solver gets only an n x n factor of it
 #: The accuracy of the solves that a certificate or a refusal rests on, whatever the user asked.
@@ -28,13 +27,18 @@ def _residuals(split: Split) -> int:
     return sum(term.residuals for _, term in split.balances)
 
 
+def _are_clarabels(bare: Options) -> bool:
+    """Under ``"auto"``, an option that DUAL does not know can only be meant for Clarabel."""
+    return not set(bare) <= DualSolver.OPTIONS
+
+
 def choose(
     solver: object, split: Split, weights: bool, bare: Options, edited: bool = False
 ) -> tuple[Route, str | None]:
     """Resolve ``"auto"`` for one step, and refuse a solver that cannot take it.
 
-    ``bare`` has the options that are not keyed by a solver. They say which solver is meant. The
-    second result is DUAL's objection, if that is why the step goes to another solver.
+    ``bare`` has the options that are not keyed by a solver. The second result is DUAL's
+    objection, if that is why the step goes to another solver.
     """
     automatic = is_auto(solver)
     chosen = route(FAST if automatic else solver)
@@ -42,9 +46,8 @@ def choose(
         raise ValueError(
             f"{chosen.name} solves the whole program; it cannot be the solver of one step."
         )
-    if automatic and bare:
-        small = split.n * _residuals(split) <= _CLARABEL_ENTRIES
-        chosen = route(GENERAL) if small or set(bare) != {"max_iter"} else chosen
+    if automatic and _are_clarabels(bare):
+        chosen = route(GENERAL)
     objection = chosen.kind.objection(split, weights)
     if edited and chosen.name == FAST:
         objection = "its parameters have been changed"
@@ -132,17 +135,15 @@ class Solvers:
         if split.convex and split.coefficients is not None and all(map(is_auto, asked)):
             _refuse_unused({FAST, GENERAL}, keyed)
             only = make(route(GENERAL), accuracy, keyed, bare)
-            only.automatic = not bare
+            only.automatic = not _are_clarabels(bare)
             return cls(only, only)
         first, reason = choose(asked[0], split, True, bare)
         second, reasons = first, {"weight step": reason}
         if split.coefficients is not None:
             second, reasons["beta step"] = choose(asked[1], split, False, bare)
-        if bare and first.name != second.name:
-            if beta_solver is not None:
-                example: dict[str, Any] = {name: {} for name in sorted([first.name, second.name])}
-                raise ValueError(f"With two solvers, key solver_options by name, as in {example}.")
-            first = second = route(GENERAL)
+        if bare and first.name != second.name and beta_solver is not None:
+            example: dict[str, Any] = {name: {} for name in sorted([first.name, second.name])}
+            raise ValueError(f"With two solvers, key solver_options by name, as in {example}.")
         possible = (FAST, GENERAL) if any(map(is_auto, asked)) else ()
         _refuse_unused({first.name, second.name, *possible}, keyed)
         made = make(first, accuracy, keyed, bare)
@@ -150,7 +151,7 @@ class Solvers:
         other.work = made.work  # one record serves both
         for each, choice in zip((made, other), asked):
             if isinstance(each, ConicSolver):
-                each.automatic = is_auto(choice) and not bare
+                each.automatic = is_auto(choice) and not _are_clarabels(bare)
         return cls(made, other, None, {step: why for step, why in reasons.items() if why})
 
     @property

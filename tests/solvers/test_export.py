@@ -57,12 +57,19 @@ def test_a_released_npz_file_has_the_layout_and_the_optimum_of_a_new_one(tmp_pat
 def from_mps(path):
     reader = highspy.Highs()
     reader.silent()
-    mps = Path(path).with_suffix(".mps")  # HiGHS goes by the suffix
-    mps.write_bytes(Path(path).read_bytes())
-    assert reader.readModel(str(mps)) != highspy.HighsStatus.kError
+    assert reader.readModel(str(path)) != highspy.HighsStatus.kError
     reader.run()
     assert reader.getModelStatus() == highspy.HighsModelStatus.kOptimal
     return reader.getObjectiveValue()
+
+
+def from_mps_by_scip(path):
+    reader = pytest.importorskip("pyscipopt").Model()
+    reader.hideOutput()
+    reader.readProblem(str(path))
+    reader.optimize()
+    assert reader.getStatus() == "optimal"
+    return reader.getObjVal()
 
 
 def from_cbf(path):
@@ -121,22 +128,22 @@ def test_npz_says_where_the_variables_are(kind, which, tmp_path):
     assert x[file[f"columns_{name}"]] == pytest.approx(expected, abs=1e-3 * abs(expected).max())
 
 
-@pytest.mark.parametrize("suffix", [".mps", ".qps"])
-def test_mps_holds_a_qp_and_an_lp(suffix, tmp_path):
+@pytest.mark.parametrize("read", [from_mps, from_mps_by_scip])
+def test_mps_holds_a_qp_and_an_lp(read, tmp_path):
     X, y = uncentred("dwr")
     program = DWRProgram(X, y, lambda2=0.0, lambda3=math.inf)
     qp = frozen("dwr", "beta")
     lp = DWRProgram(X, y, constraints=lambda W, beta: [W <= 2]).weight_step(np.ones(3), np.ones(60))
     for step in qp, lp, program.weight_step(np.ones(3), np.ones(60)):
-        export_step(shifted(step), tmp_path / f"step{suffix}")
+        export_step(shifted(step), tmp_path / "step.mps")
         expected = step.solve(solver="CLARABEL") + 7.5
-        assert from_mps(tmp_path / f"step{suffix}") == pytest.approx(expected, rel=1e-6)
+        assert read(tmp_path / "step.mps") == pytest.approx(expected, rel=1e-6)
 
 
 @both
 @each_step
 def test_the_last_qp_that_osqp_gets_has_the_steps_optimum(kind, which, tmp_path):
-    files = export_qps(frozen(kind, which), tmp_path / "step.qps")
+    files = export_qps(frozen(kind, which), tmp_path / "step.mps")
     assert len(files) == solve_step(frozen(kind, which), "OSQP").qps > 1
     factor = float(re.search(r"divided by (\S+)", files[-1].read_text())[1])
     expected = solve_step(frozen(kind, which)).value
@@ -161,6 +168,6 @@ def test_the_command(command):
     instance = next(x for x in solver_problems(seeds=2) if "crlr-wide" in x.problem and x.seed)
     assert command("export", "--problem", instance.problem, "--seed", 1, "--out", "a.npz")[0] == 0
     assert from_npz("a.npz")[0] == pytest.approx(solve_step(instance.step()).value, rel=1e-6)
-    status, output, _ = command("export", "--size", "60x6", "--qps", "--out", "b.qps")
-    assert status == 0 and output.split()[:2] == ["b-1.qps", "b-2.qps"]
+    status, output, _ = command("export", "--size", "60x6", "--qps", "--out", "b.mps")
+    assert status == 0 and output.split()[:2] == ["b-1.mps", "b-2.mps"] and from_mps("b-1.mps")
     assert "Name one problem" in command("export", "--problem", "stable48", "--out", "c.cbf")[2]

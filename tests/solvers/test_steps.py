@@ -124,7 +124,8 @@ def test_auto_is_dual_at_every_size_unless_the_options_are_clarabels(size):
     keyed = {"CLARABEL": {"max_iter": 1}, "DUAL": {"max_iter": 500}}
     assert DWR().fit(X, y).solver_ == DWR(solver_options=keyed).fit(X, y).solver_ == "DUAL"
     assert DWR(solver_options={"tol_feas": 1e-8}).fit(X[:300], y[:300]).solver_ == "CLARABEL"
-    with pytest.raises(SolverFailure, match="CLARABEL" if len(X) == 60 else "DUAL"):
+    assert DWR(solver_options={"warm_start": False}).fit(X, y).solver_ == "DUAL"
+    with pytest.raises(SolverFailure, match="DUAL"):
         DWR(solver_options={"max_iter": 1}).fit(X, y)
     with pytest.raises(SolverFailure, match="CLARABEL"):
         DWR(solver_options=keyed, constraints=lambda W, beta: [cp.norm1(W - 1) <= len(X)]).fit(X, y)

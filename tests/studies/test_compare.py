@@ -14,9 +14,11 @@ import pytest
 from oracles import uncentred
 from own_solvers import PlainSCS, interior
 
-from stablecvx import CRLR, DWR
+from stablecvx import CRLR, DWR, __version__, alternate
+from stablecvx.about import TEST_SETS
 from stablecvx.solvers import Answer, Method, _routes, register_solver
 from stablecvx.studies import compare, read_results, solver_problems
+from stablecvx.studies.running import isolated
 
 SMALL = {"problems": ["dwr"], "sizes": [(60, 6)], "repeats": 1, "progress": False}
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -164,24 +166,36 @@ def test_a_crash_ends_one_kind_and_no_other(tmp_path):
     assert "code 7" in summary["message"][1]
 
 
-@pytest.mark.slow
-def test_version_1_results_resume_beside_new_ones(tmp_path):
-    stored = pd.read_csv(shutil.copy(FIXTURES / "compare-v1.csv", tmp_path / "results.csv"))
-    options = {"problems": ["crlr"], "sizes": [(100, 4)], "repeats": 1, "progress": False}
-    result = compare(tmp_path, solvers=["DUAL", "CLARABEL"], **options)
-    assert result.results["format_version"].tolist() == [1, 1, 1, 2, 2, 2]
-    kept = read_results(tmp_path).head(3)
-    for column in ("solve_time", "objective", "machine"):
-        assert kept[column].tolist() == pytest.approx(stored[column].tolist())
-    assert result.results["iterations"].isna().tolist() == [True] * 3 + [False] * 3
-    assert result.ranking["verified"].tolist() == [1] * 6
-
-
-def test_version_2_results_resume_without_a_solve(tmp_path):
-    stored = pd.read_csv(shutil.copy(FIXTURES / "compare-v2.csv", tmp_path / "results.csv"))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_released_comparison_opens_whole_and_is_not_ranked_with_a_new_one(version, tmp_path):
+    stored = pd.read_csv(
+        shutil.copy(FIXTURES / f"compare-v{version}.csv", tmp_path / "results.csv")
+    )
     options = {"problems": ["crlr"], "sizes": [(100, 4)], "repeats": 1, "progress": False}
     results = compare(tmp_path, solvers=["DUAL"], **options).results
-    assert results["solve_time"].tolist() == pytest.approx(stored["solve_time"].tolist())
+    assert results["machine"].str.contains(f"stablecvx {__version__}").tolist() == [True] * 3
+    kept = read_results(tmp_path)
+    assert kept["format_version"].tolist() == [version] * 3 + [2] * 3
+    for column in ("accuracy", "solve_time", "objective", "machine"):
+        assert kept[column].head(3).tolist() == pytest.approx(stored[column].tolist())
+
+
+def test_a_solvers_standard_input_is_not_the_pipe_from_its_parent():
+    def looks():
+        yield os.path.samestat(os.fstat(0), os.stat(os.devnull))
+
+    assert list(isolated(looks, 8)) == [True]
+
+
+def test_the_larger_test_set_adds_programs_in_plain_cvxpy(monkeypatch):
+    monkeypatch.delenv("STABLECVX_DATA", raising=False)
+    names = [[(x.problem, x.n) for x in solver_problems(name=name)] for name in TEST_SETS]
+    assert names[1][:48] == names[0] and len(set(names[1])) == 60
+    for each in solver_problems(name="stable60")[48::2]:
+        problem, W = each.data()
+        result = alternate(problem, W)
+        assert (result.solver, result.certificate.scope) == ("DUAL", "local")
+        assert problem.constraints[0].dual_value > 0 and W.size == each.n
 
 
 def test_the_test_set(monkeypatch):
@@ -208,7 +222,7 @@ def test_the_test_set_takes_the_public_files_that_are_present(public_data, tmp_p
 
 @pytest.mark.slow
 def test_dual_is_verified_on_the_whole_test_set(tmp_path):
-    result = compare(tmp_path, problems=["stable48"], solvers=["DUAL"], repeats=1, progress=False)
+    result = compare(tmp_path, problems=["stable60"], solvers=["DUAL"], repeats=1, progress=False)
     assert result.summary["verified"].all() and set(result.ranking["level"]) == {"low", "high"}
 
 

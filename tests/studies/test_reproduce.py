@@ -16,7 +16,6 @@ from sklearn.linear_model import LogisticRegression
 from stablecvx import CRLR, StableCVXError
 from stablecvx.datasets import make_binary_selection_bias
 from stablecvx.studies import Split, Study, read_results, reproduce
-from stablecvx.studies.reproduction import _papers
 from stablecvx.studies.running import _executors
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -69,13 +68,13 @@ def test_released_results_still_open(version):
 
 
 @pytest.mark.slow
-def test_version_1_results_resume_and_a_released_report_is_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(_papers, "_CRLR_ABLATIONS", ("Logistic", "CRLR"))  # as the fixture has
+def test_a_released_study_and_its_report_are_kept_beside_a_new_one(tmp_path):
     stored = pd.read_csv(shutil.copy(FIXTURES / "reproduce-v1.csv", tmp_path / "results.csv"))
     (tmp_path / "report.html").write_text("<p>from the first release</p>")
     results = reproduce("crlr", tmp_path, quick=True, repeats=1, progress=False).results
-    resumed = results[results["problem"] == "binary"]
-    assert resumed["value"].tolist() == pytest.approx(stored["value"].tolist())  # even the times
+    kept = read_results(tmp_path).query("format_version == 1")
+    assert kept["value"].tolist() == pytest.approx(stored["value"].tolist())
+    assert not set(kept["cell"]) & set(results["cell"])
     assert set(results["status"]) == {"ok"} and "CRLR, authors" in set(results["method"])
     assert "first release" in (tmp_path / "report.1.html").read_text()
 

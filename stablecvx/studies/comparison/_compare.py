@@ -6,14 +6,13 @@ import itertools
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from ...about import KINDS, TEST_SET
+from ...about import KINDS, TEST_SETS
 from ...common import Location, check_count, to_csv
-from ...solvers import DEFAULT_ACCURACY, available_solvers, takes_steps
+from ...solvers import available_solvers, takes_steps
 from ...steps import WORK_COLUMNS
-from ..running import Cell, StudyResult, close_idle, publish, read_results, run_cells
+from ..running import Cell, StudyResult, close_idle, publish, run_cells
 from ._entries import entries_of
 from ._instances import Instance, instances_of
 from ._ranking import rank, summarise
@@ -60,9 +59,9 @@ def compare(
         Each entry is anything that ``solver=`` takes, or a pair ``(solver, options)``. A dict gives
         the entries labels. By default, all the solvers that are installed or registered.
     problems : sequence or dict
-        ``"dwr"`` and ``"crlr"`` are the papers' problems, and ``"stable48"`` is the test set. Its
-        problems can be named one by one, or given as `Instance` objects. A dict maps a name to your
-        own problem. That is ``(problem, W)``, as `stablecvx.alternate` takes them, or
+        ``"dwr"`` and ``"crlr"`` are the papers' problems, and ``"stable48"`` and ``"stable60"``
+        are the test sets. Their problems can be named one by one, or given as `Instance` objects.
+        A dict maps a name to your own problem. That is ``(problem, W)``, as for `alternate`, or
         ``(estimator, X, y)`` with an unfitted `DWR` or `CRLR`, whose ``solver_options`` go to the
         timed solvers that they are meant for.
     sizes : sequence of (n, p), optional
@@ -107,7 +106,8 @@ def compare(
         raise ValueError(f"warm_starts must list True, False or both; got {warm_starts!r}.")
     instances = instances_of(problems, sizes, seeds, data, quick)
     if accuracies is None:
-        accuracies = _default_accuracies(Path(out), problems, quick)
+        whole_set = not isinstance(problems, Mapping) and any(x in problems for x in TEST_SETS)
+        accuracies = list(LEVELS) if whole_set and not quick else ["high"]
     cells = []
     for instance, level, entry, warm in itertools.product(
         instances, list(map(_level, accuracies)), entries, dict.fromkeys(warm_starts)
@@ -126,20 +126,11 @@ def compare(
         results = run_cells(cells, out, _COLUMNS, jobs, scheduler, retry_failed, progress)
     finally:
         close_idle()
-    summary = summarise(results, time_limit)
+    summary = summarise(results)
     ranking = rank(summary)
     tables = {"summary.csv": to_csv(summary), "ranking.csv": to_csv(ranking)}
     files = {**tables, **render(results, summary, ranking)}
     return replace(publish(out, results, summary, files), ranking=ranking)
-
-
-def _default_accuracies(out: Path, problems: Any, quick: bool) -> Sequence[float | str]:
-    if (out / "results.csv").is_file() and (out / "results.csv").stat().st_size:
-        stored = read_results(out)
-        if "accuracy" in stored and stored.eval("format_version == 1 and accuracy == 1e-9").any():
-            return [DEFAULT_ACCURACY]  # the default that those results were begun with
-    whole_set = not isinstance(problems, Mapping) and TEST_SET in problems
-    return list(LEVELS) if whole_set and not quick else ["high"]
 
 
 def _level(accuracy: Any) -> Level:
@@ -153,12 +144,10 @@ def _level(accuracy: Any) -> Level:
 
 
 def _cell(trial: Trial, memory_limit: float) -> Cell:
-    """What has its default is left out of the cell's key, so that version 1 results resume."""
     instance, level = trial.instance, trial.level
     labels = {"study": "compare", "problem": instance.problem, "n": instance.n, "p": instance.p}
     labels |= {"accuracy": level.accuracy, "solver": trial.entry.label}
-    labels |= {name: x for name, x in (("seed", instance.seed), ("level", level.name)) if x}
-    labels |= {} if trial.warm_start else {"warm_start": False}
-    identity = [instance.digest, trial.repeats, trial.kinds, *trial.entry.digest]
+    labels |= {"seed": instance.seed, "level": level.name}
+    identity = [instance.digest, trial.entry.digest, trial.repeats, trial.kinds, trial.warm_start]
     arguments = {"trial": trial, "memory_limit": memory_limit}
     return Cell(run_trial, labels, arguments, identity, list(map(trial.part, trial.kinds)))

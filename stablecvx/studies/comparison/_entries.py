@@ -21,13 +21,11 @@ class Entry:
         return name_of(self.solver)
 
     @property
-    def digest(self) -> list[str]:
-        """Changes with its options or its code. It is empty for a solver that is simply named."""
+    def digest(self) -> str:
+        """Changes with its options or its code."""
         solver = self.solver
-        if solver == self.label and not self.options:
-            return []
         code = [solver.function, solver.takes] if isinstance(solver, Method) else solver
-        return [fingerprint([code, dict(sorted(self.options.items()))])]
+        return fingerprint([code, dict(sorted(self.options.items()))])
 
     def options_for(self, estimator: Any) -> dict[str, Any]:
         """Its own, over those of the estimator's ``solver_options`` that are meant for it."""

@@ -19,10 +19,11 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_X_y
 
 from ... import datasets
-from ...about import KINDS, TEST_SET
+from ...about import KINDS, TEST_SETS
 from ...common import Array, Location, check_count
 from ...estimators import CRLR, DWR, Arguments, like
 from ...steps import read_problem
+from ._by_hand import CHANGES, SIZES, by_hand
 from ._own_problems import Alternation, digest_of, fresh_copy
 
 _PROGRAMS: dict[str, Any] = {"dwr": DWR, "crlr": CRLR}
@@ -47,7 +48,6 @@ _PUBLIC: dict[str, Any] = {
 }
 _PUBLIC_ROWS, _PUBLIC_COLUMNS = 500, 16
 _MOST_SELECTED = 40  # features; with more, hardly any row survives selection
-_OPTIONAL_ARGUMENTS = ("program", "imbalance_fraction", "dispersion_ratio")
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,11 +110,10 @@ class Instance:
         )
 
 
-def solver_problems(data: Location | None = None, seeds: int = 1) -> list[Instance]:
-    """The test set ``stable48``, with up to seven more instances from the public files.
-
-    The 48 are both programs, tall and wide, with slack and tight bounds, well and badly scaled,
-    each at three sizes.
+def solver_problems(
+    data: Location | None = None, seeds: int = 1, name: str = "stable48"
+) -> list[Instance]:
+    """A test set, with up to seven more instances from the public files.
 
     Parameters
     ----------
@@ -122,8 +121,13 @@ def solver_problems(data: Location | None = None, seeds: int = 1) -> list[Instan
         The folder of public files, by default ``STABLECVX_DATA``. Absent files are left out.
     seeds : int
         How many draws of each generated instance.
+    name : {"stable48", "stable60"}
+        The 48 are both papers' programs, tall and wide, with slack and tight bounds, well and badly
+        scaled, each at three sizes. The 60 add six programs in plain CVXPY, each at two sizes.
     """
-    return [*_generated(seeds), *_public(data)]
+    if name not in TEST_SETS:
+        raise ValueError(f"The test sets are {' and '.join(TEST_SETS)}; got {name!r}.")
+    return [*_generated(seeds), *(_by_hand(seeds) if name == "stable60" else []), *_public(data)]
 
 
 def _generated(seeds: int) -> list[Instance]:
@@ -138,6 +142,13 @@ def _generated(seeds: int) -> list[Instance]:
             make = partial(_draw, program, n, p, seed, scaling == "unscaled")
             found.append(Instance("-".join(parts), estimator, n, p, seed, make))
     return found
+
+
+def _by_hand(seeds: int) -> list[Instance]:
+    return [
+        Instance(f"hand-{change}", Alternation(), n, p, seed, partial(by_hand, change, n, p, seed))
+        for change, (n, p), seed in itertools.product(CHANGES, SIZES, range(seeds))
+    ]
 
 
 def _draw(program: str, n: int, p: int, seed: int, unscaled: bool = False) -> tuple[Array, Array]:
@@ -195,11 +206,7 @@ def _given(name: str, estimator: Any, X: Any, y: Any) -> Instance:
 def _identity(estimator: Any) -> dict[str, Any]:
     """Parameters in a form that hashes alike in every run, a function of constraints included."""
     parameters = {**estimator.get_params(), "class": type(estimator).__name__}
-    # Results that were stored before these arguments existed still resume.
-    for name in _OPTIONAL_ARGUMENTS:
-        if parameters[name] == getattr((DWR if isinstance(estimator, DWR) else CRLR)(), name):
-            del parameters[name]
-    code = [name for name in ("constraints", "program") if name in parameters]
+    code = ["constraints", "program"]
     code += [x for x in ("solver", "beta_solver") if not isinstance(parameters[x], str | None)]
     return parameters | {name: cloudpickle.dumps(parameters[name]) for name in code}
 
@@ -222,11 +229,9 @@ def instances_of(
         raise ValueError("Give your own problems by name, as in problems={'mine': (problem, W)}.")
     named = [name for name in asked if isinstance(name, str) and name not in _PROGRAMS]
     if data is not None and not named:
-        raise ValueError(f"data applies to the test set {TEST_SET} only.")
+        raise ValueError("data applies to the test sets only.")
     if sizes is not None and not set(asked) & set(_PROGRAMS) and not named:
         raise ValueError("sizes applies to the built-in problems only.")
-    public = bool(set(named) & {TEST_SET, *_PUBLIC})
-    standard = [*_generated(seeds), *(_public(data) if public else [])]
     found = []
     for name in asked:
         if isinstance(name, Instance):
@@ -234,7 +239,7 @@ def instances_of(
         elif name in _PROGRAMS:
             found += _papers(name, sizes, seeds, quick)
         else:
-            found += _from_test_set(name, standard, sizes, quick)
+            found += _from_test_set(name, sizes, seeds, data, quick)
     return found
 
 
@@ -252,17 +257,23 @@ def _papers(name: str, sizes: Any, seeds: int, quick: bool) -> list[Instance]:
     ]
 
 
-def _from_test_set(name: str, standard: list[Instance], sizes: Any, quick: bool) -> list[Instance]:
-    chosen = [each for each in standard if name in (TEST_SET, each.problem)]
+def _from_test_set(
+    name: str, sizes: Any, seeds: int, data: Location | None, quick: bool
+) -> list[Instance]:
+    if name in TEST_SETS:
+        chosen = solver_problems(data, seeds, name)
+    else:
+        known = _public(data) if name in _PUBLIC else [*_generated(seeds), *_by_hand(seeds)]
+        chosen = [each for each in known if each.problem == name]
     if not chosen and name in _PUBLIC:
         raise ValueError(f"{name} needs its public file; give data, or set STABLECVX_DATA.")
     if not chosen:
         raise ValueError(
-            f"Unknown problem {name!r}; choose from dwr, crlr, {TEST_SET}, and that set's "
-            f"problems, such as {standard[0].problem}."
+            f"Unknown problem {name!r}; choose from dwr, crlr, {', '.join(TEST_SETS)}, and those "
+            f"sets' problems, such as {known[0].problem}."
         )
     present = dict.fromkeys(f"{each.n}x{each.p}" for each in chosen)
-    if sizes is None and quick and name == TEST_SET:
+    if sizes is None and quick and name in TEST_SETS:
         sizes = [each[0] for each in _SIZES.values()]
     chosen = [x for x in chosen if sizes is None or (x.n, x.p) in map(tuple, sizes)]
     if not chosen:

@@ -20,12 +20,9 @@ _MEDIANS = (
 
 
 def labelled(results: pd.DataFrame) -> pd.DataFrame:
-    """With the ``entry`` and the ``level`` of each row, and what rows of version 1 lack."""
-    fit = results["kind"] == "fit"
-    warm = results["warm_start"].astype(object).where(results["warm_start"].notna(), fit).eq(True)
+    """With the ``entry`` and the ``level`` of each row."""
+    fit, warm = results["kind"] == "fit", results["warm_start"].eq(True)
     return results.assign(
-        seed=results["seed"].fillna(0).astype(int),
-        warm_start=warm,
         entry=results["solver"].where(warm | ~fit, results["solver"] + ", cold"),
         level=results["level"].where(
             results["level"] != "", results["accuracy"].map("{:g}".format)
@@ -33,13 +30,12 @@ def labelled(results: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def summarise(results: pd.DataFrame, time_limit: float) -> pd.DataFrame:
+def summarise(results: pd.DataFrame) -> pd.DataFrame:
     """Medians over the repeats. A case is claimed, or verified, only if every repeat was."""
     table = labelled(results).assign(
         seconds=results["compile_time"] + results["solve_time"],
         claimed=results["claimed"].eq(True),
         verified=results["verified"].eq(True),
-        time_limit=results["time_limit"].fillna(time_limit),
     )
     table["gram_passes"] = table["seconds"] / table["gram_time"]
     table["memory_over_X"] = table["peak_bytes"] / (8 * table["n"] * table["p"])

@@ -24,9 +24,6 @@ RATE, _AGREEMENT, _CORRELATION = "test bias rate r", "test agreement r", "test c
 MULTIPLIERS, TOY = "balance multiplier", "two features"
 QUICK_SEEDS = 3
 
-#: Part of a cell's identity. Raise it when a method or a protocol changes, so that a folder's
-#: earlier cells are run again.
-REVISION = 2
 #: The KDD code averages ten test sets at each rate. One set of ten times the rows does the same.
 _KDD_TEST_ROWS = 20_000
 
@@ -113,7 +110,7 @@ def dwr_cases(quick: bool) -> list[Case]:
 
 
 def _with(case: Case, methods: Mapping[str, Any]) -> Case:
-    return replace(case, methods=methods, fingerprint=[REVISION, *methods])
+    return replace(case, methods=methods, fingerprint=list(methods))
 
 
 def _draw_logistic(seed: int, structure: str, protocol: str, **size: Any) -> Split:
@@ -165,8 +162,7 @@ def crlr_cases(quick: bool) -> list[Case]:
         _simulated("crlr", "binary", draw, size, named(*_CRLR_ABLATIONS), 20, _AGREEMENT)
         for size in sizes[: 1 if quick else None]
     ]
-    # No revision has changed these methods on this generator, so any stored cell still holds.
-    return _kdd_cases(crlr_case, quick) + [replace(x, fingerprint=[*x.methods]) for x in ablations]
+    return _kdd_cases(crlr_case, quick) + ablations
 
 
 def srdo_case(n: int = 1000, p: int = 10, rho: float = 0.9, bias_term: str = "sign") -> Case:

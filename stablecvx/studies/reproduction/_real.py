@@ -14,7 +14,7 @@ from ...common import Location, l1_logistic, location_and_scale
 from ...datasets import Environments
 from ...tables import Encoder
 from ._methods import SELECT_LOGISTIC, SELECT_OLS, named
-from ._papers import REVISION, SRDO_METHODS
+from ._papers import SRDO_METHODS
 from ._study import Case, Split
 
 _REGRESSORS = (
@@ -80,7 +80,7 @@ def real_cases(quick: bool, folder: Location) -> list[Case]:
             named(*(_CLASSIFIERS if data.y.nunique() == 2 else _REGRESSORS)),
             classifies=data.y.nunique() == 2,
             repeats=1 if quick else 3,
-            fingerprint=[REVISION, most_rows, joblib.hash(data.y.to_numpy())],
+            fingerprint=[most_rows, joblib.hash(data.y.to_numpy())],
         )
         for name, data in list(sets.items())[: 5 if quick else None]
     ]
@@ -104,7 +104,7 @@ def king_county_case(folder: Location) -> Case:
         methods,
         classifies=False,
         repeats=10,
-        fingerprint=[REVISION, *methods, joblib.hash(data.y.to_numpy())],
+        fingerprint=[*methods, joblib.hash(data.y.to_numpy())],
         origin="paper",
         shift="period built",
         source=("SRDO", "King County"),
@@ -133,7 +133,7 @@ def office_caltech_cases(folder: Location) -> list[Case]:
             methods | named("CRLR"),
             classifies=True,
             repeats=1,
-            fingerprint=[REVISION, *methods, joblib.hash(data.y.to_numpy())],
+            fingerprint=[*methods, joblib.hash(data.y.to_numpy())],
             origin="paper",
             shift="test domain",
         )

@@ -173,7 +173,11 @@ def _reading(pipe: IO[bytes], at_end: Callable[[], Any] = lambda: None) -> queue
 def serve() -> None:
     """The child. What a solver prints goes to the log, and it ends when its parent does."""
     warnings.simplefilter("ignore")
-    requests = _reading(os.fdopen(os.dup(0), "rb"), psutil.Process().kill)
+    pipe = os.fdopen(os.dup(0), "rb")
+    # On Windows, an import that touches descriptor 0 hangs while a thread waits on the same pipe.
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    requests = _reading(pipe, psutil.Process().kill)
     with os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)
         while (request := requests.get()) != _CLOSED:

@@ -15,6 +15,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
+from ...about import __version__
 from ...common import Location
 from ._executors import Lost, executor
 from ._store import Row, Store, read_results
@@ -24,8 +25,8 @@ from ._store import Row, Store, read_results
 class Cell:
     """``function(**arguments)`` returns rows, and ``labels`` goes on each.
 
-    A cell is the same cell in a later run if its labels and ``fingerprint`` are. If it fails as a
-    whole, it has a failed row for each of its ``parts``.
+    A cell is the same cell in a later run if its labels, its ``fingerprint`` and the package's
+    version are. If it fails as a whole, it has a failed row for each of its ``parts``.
     """
 
     function: Callable[..., list[Row]]
@@ -36,7 +37,7 @@ class Cell:
 
     @property
     def key(self) -> str:
-        text = json.dumps([self.labels, self.fingerprint], sort_keys=True, default=str)
+        text = json.dumps([self.labels, self.fingerprint, __version__], sort_keys=True, default=str)
         return "c" + hashlib.sha256(text.encode()).hexdigest()[:15]
 
     def __call__(self) -> list[Row]:
