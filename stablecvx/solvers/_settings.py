@@ -46,6 +46,15 @@ def _tolerances(accuracy: float, *names: str) -> Options:
     return dict.fromkeys(names, accuracy)
 
 
+def _cvxopt_options(accuracy: float) -> Options:
+    """Asked for more than rounding allows, it fails and keeps nothing of what it had reached.
+
+    Its constraints reach that limit well before its gap does.
+    """
+    gap = _tolerances(max(accuracy, 1e-9), "abstol", "reltol")
+    return gap | {"feastol": max(accuracy, 1e-7), "refinement": 3}
+
+
 _PROFILES = {
     # A re-solve would keep the first call's options, and an interior point gains nothing from it.
     "CLARABEL": Profile(
@@ -102,15 +111,12 @@ _PROFILES = {
             result["info"].max_dual_infeasibility,
         ),
     ),
-    # Asked for more than rounding allows, it fails and keeps nothing of what it had reached.
     "CVXOPT": Profile(
-        lambda e: _tolerances(max(e, 1e-9), "abstol", "reltol", "feastol") | {"refinement": 3},
+        _cvxopt_options,
         lambda result: tuple(
             result["solver_specific_stats"][f"{side} infeasibility"] for side in ("primal", "dual")
         ),
-        retries=tuple(
-            _tolerances(e, "abstol", "reltol", "feastol") for e in (1e-8, 1e-7, 1e-6, 1e-5)
-        ),
+        retries=tuple(map(_cvxopt_options, (1e-8, 1e-7, 1e-6, 1e-5))),
     ),
     "PROXQP": Profile(
         lambda e: _tolerances(e, "eps_abs", "eps_rel") | {"warm_start": False},

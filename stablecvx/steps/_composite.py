@@ -24,9 +24,18 @@ from ._scales import draws
 from ._spellings import entries_of, is_smooth, outer_and_inner
 from ._split import Limit
 
+#: A move of this share of the way between two samples changes an entry only by its rounding error.
+_NUDGE = 1e-9
+
 
 def composite_limit(
-    name: str, constraint: Node, W: cp.Variable, unit: float, counts: Counts, passes: Passes
+    name: str,
+    constraint: Node,
+    W: cp.Variable,
+    unit: float,
+    counts: Counts,
+    passes: Passes,
+    fixed_total: bool,
 ) -> Limit:
     samples = [x * (unit / x.mean()) for x in draws(counts.uniform(), positive=True)]
     equality, entries = isinstance(constraint, Equality), entries_of(constraint, is_smooth)
@@ -36,6 +45,10 @@ def composite_limit(
             name, GeneralBalance(stated, passes), 1.0, to_dual=sparse.diags_array(2 * rates)
         )
     level, spread = _level_and_spread(entries, W, samples)
+    if not fixed_total:  # some entries may move with the total alone
+        totals = np.linspace(0.9, 1.1, len(samples))
+        with_total = _level_and_spread(entries, W, [t * x for t, x in zip(totals, samples)])[1]
+        spread = np.where(spread > 0, spread, with_total)
     # An entry that cannot move, such as a masked one, holds always or never.
     if np.any((np.abs(level) if equality else level)[spread == 0] > SAME_FORMULA * spread.max()):
         raise InfeasibleBoundsError(f"{name}, {quote(constraint)}, has an entry that is false.", {})
@@ -80,7 +93,14 @@ def _with_outer(
 def _level_and_spread(
     expression: Node, W: cp.Variable, samples: Sequence[Array]
 ) -> tuple[Any, Any]:
+    """Each entry's mean and standard deviation. A spread of mere rounding error is given as 0."""
     tape = Tape(expression, [W])
-    values = np.ma.masked_invalid([flatten([tape.value([sample])]) for sample in samples])
+
+    def at(points: Sequence[Array]) -> Any:
+        return np.ma.masked_invalid([flatten([tape.value([point])]) for point in points])
+
+    values = at(samples)
+    nudged = at([x + _NUDGE * (other - x) for x, other in zip(samples, samples[::-1])])
     level, spread = values.mean(axis=0).filled(0.0), values.std(axis=0).filled(0.0)
-    return level, spread * (spread > SAME_FORMULA * np.abs(level))
+    rounding = np.abs(nudged - values).max(axis=0).filled(0.0)
+    return level, spread * (spread > np.maximum(SAME_FORMULA * np.abs(level), 10 * rounding))

@@ -227,8 +227,8 @@ class Reader:
                 return Limit(name, term, bound, expression=constraint.args[0] if whole else None)
         if constraint.is_dcp():
             return None
-        unit = self._unit or 1.0
-        return composite_limit(name, constraint, self.W, unit, self._counts, self._passes)
+        unit, fixed = self._unit or 1.0, self._fixed_total
+        return composite_limit(name, constraint, self.W, unit, self._counts, self._passes, fixed)
 
     def _penalty(self, name: str, pieces: Pieces) -> Limit:
         factor, node = pieces[0]

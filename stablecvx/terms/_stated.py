@@ -128,7 +128,8 @@ class StatedNorm(NonConvexNorm):
     @cached_property
     def _distinct(self) -> tuple[Array, Array, Array, Array]:
         """The entries that are not always 0; `distinct` of those; and a weight for each kind."""
-        entries = self.entries(self.at_random)
+        # The total is not the usual one, at which a covariance with a constant column vanishes.
+        entries = self.entries(self.moments(0.93 * self.random_weights()))
         used = np.flatnonzero(entries) if entries.any() else np.zeros(1, dtype=int)
         first, labels = distinct(entries[used])
         return used, first, labels, np.bincount(labels) ** (1 / self.order)

@@ -280,6 +280,7 @@ def test_an_unbounded_problem_has_that_status(block):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.slow
 def test_an_objective_that_falls_ever_more_slowly_is_not_certified():
     (W, beta), t = variables(), cp.Variable()
     problem = cp.Problem(cp.Minimize(W @ cp.square(y - X @ beta) - cp.log(t)), usual(W))
@@ -339,8 +340,22 @@ def test_a_refusal_quotes_the_one_term_and_gives_the_usual_rewrite(build, messag
     assert "norm1" not in str(caught.value)
 
 
+@pytest.mark.slow
 def test_a_free_total_on_columns_far_from_zero_is_refused_with_its_cause():
     _, X, y, kwargs, *_ = draw(226)
     with pytest.raises(InfeasibleBoundsError, match="far from 0.*lambda4=0") as caught:
         DWR(**kwargs).fit(X, y)
     assert DWR(**kwargs | caught.value.suggested_bounds).fit(X, y).certificate_.converged
+
+
+@pytest.mark.parametrize("slack", [0, 3])
+def test_a_constant_column_among_covariances_that_must_vanish(slack):
+    """Its covariances are rounding error at the usual total, and so they fix a free total."""
+    W, beta = variables()
+    F, objective = np.c_[X, np.full(N, 3.3)], W @ cp.square(y - X @ beta)
+    C = F.T @ cp.diag(W) @ F / N - cp.outer(F.T @ W / N, F.T @ W / N)
+    total = cp.abs(cp.sum(W) - N) <= slack if slack else cp.sum(W) == N
+    found = solve(objective, [cp.multiply(1 - np.eye(4), C) == 0, total, cp.norm(W) <= 11], W)
+    without = solve(objective, [covariances(W) == 0, cp.sum(W) == N, cp.norm(W) <= 11], W)
+    assert found.certificate.converged
+    assert found.objective == pytest.approx(without.objective, rel=1e-4)

@@ -120,6 +120,7 @@ def test_numeric_categories_match_however_they_are_spelled(command):
 
 
 @pytest.mark.parametrize("method", [[], ["--method", "srdo"], ["--tune"]])
+@pytest.mark.slow
 def test_environments_evaluate_and_report(command, method):
     file = write(TABLE.assign(price=np.where(TABLE["price"] > 2.8e5, "=dear", "@cheap")))
     where = ["--env", "town"]

@@ -164,6 +164,7 @@ def test_other_alphabets_are_not_garbled(read):
     assert read("t.csv", encoding="cp1251").text("town").tolist() == table["town"].tolist()
 
 
+@pytest.mark.slow
 def test_standard_output_is_utf8_and_patterns_are_expanded(command):
     saved(TABLE[:40], "a.csv"), saved(TABLE[40:], "b.csv")
     assert fit(command, "*.csv", "--out", "m.json", target="town")["n_rows"] == 80

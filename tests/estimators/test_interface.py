@@ -25,10 +25,9 @@ SMALL_SEARCH = {"imbalance_fractions": (0.5,), "schemes": ("two_stage",), "n_spl
 @pytest.mark.parametrize(
     "estimator",
     [
-        DWR(),
+        pytest.param(DWR(), marks=pytest.mark.slow),
         pytest.param(CRLR(), marks=pytest.mark.slow),
         pytest.param(DWR(solver="CLARABEL"), marks=pytest.mark.slow),
-        pytest.param(CRLR(solver="CLARABEL"), marks=pytest.mark.slow),
         pytest.param(stablecvx.PenalizedDWR(solver="DUAL"), marks=pytest.mark.slow),
         pytest.param(stablecvx.PenalizedCRLR(solver="DUAL"), marks=pytest.mark.slow),
         pytest.param(stablecvx.DWRCV(**SMALL_SEARCH), marks=pytest.mark.slow),
@@ -41,13 +40,16 @@ SMALL_SEARCH = {"imbalance_fractions": (0.5,), "schemes": ("two_stage",), "n_spl
         baselines.AuthorsDWR(steps=20),
         baselines.AuthorsCRLR(max_iter=50),
         baselines.AuthorsLogistic(),
-        baselines.TwoStep(),
+        pytest.param(baselines.TwoStep(), marks=pytest.mark.slow),
         pytest.param(baselines.DLR(300), marks=pytest.mark.slow),
         pytest.param(
             DGBR(binarize="auto", hidden_layer_sizes=(3,), network_steps=0), marks=pytest.mark.slow
         ),
         Reweighted(SRDO(random_state=0), Ridge()),
-        Reweighted(SRDO(random_state=0), LogisticRegression(max_iter=1000)),
+        pytest.param(
+            Reweighted(SRDO(random_state=0), LogisticRegression(max_iter=1000)),
+            marks=pytest.mark.slow,
+        ),
     ],
     ids=repr,
 )

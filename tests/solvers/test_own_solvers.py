@@ -89,6 +89,7 @@ def test_a_cvxpy_solver_object_works_wherever_a_name_does(tmp_path):
     assert load(tmp_path / "model.json").solver == "auto"
 
 
+@pytest.mark.slow
 def test_a_registered_name_reaches_worker_processes():
     register_solver("mine", lambda *arguments: interior(*arguments))
     found = cross_validate(

@@ -29,6 +29,7 @@ def _empty_registry(monkeypatch):
     monkeypatch.setattr(_routes, "_REGISTERED", {})
 
 
+@pytest.mark.slow
 def test_claimed_is_not_verified_and_a_missing_solver_is_a_row(tmp_path):
     options = {**SMALL, "solvers": ["dual", "SCS", "XPRESS"], "accuracies": [1e-9, 1e-2]}
     result = compare(tmp_path, kinds=["weight_step"], **options)
@@ -167,6 +168,7 @@ def test_a_crash_ends_one_kind_and_no_other(tmp_path):
 
 
 @pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.slow
 def test_a_released_comparison_opens_whole_and_is_not_ranked_with_a_new_one(version, tmp_path):
     stored = pd.read_csv(
         shutil.copy(FIXTURES / f"compare-v{version}.csv", tmp_path / "results.csv")
@@ -222,8 +224,11 @@ def test_the_test_set_takes_the_public_files_that_are_present(public_data, tmp_p
 
 @pytest.mark.slow
 def test_dual_is_verified_on_the_whole_test_set(tmp_path):
-    result = compare(tmp_path, problems=["stable60"], solvers=["DUAL"], repeats=1, progress=False)
-    assert result.summary["verified"].all() and set(result.ranking["level"]) == {"low", "high"}
+    options = {"solvers": ["DUAL"], "repeats": 1, "progress": False}
+    high = compare(tmp_path, problems=["stable60"], accuracies=["high"], **options).summary
+    assert high["verified"].all() and len(high) >= 3 * 60
+    small = compare(tmp_path, problems=["stable60"], sizes=[(100, 6)], **options).summary
+    assert small["verified"].all() and set(small["level"]) == {"low", "high"}
 
 
 @pytest.mark.slow

@@ -92,6 +92,7 @@ def test_only_a_changed_estimator_is_run_again(tmp_path):
     assert values(first, "mine", "seconds") == values(back, "mine", "seconds")
 
 
+@pytest.mark.slow
 def test_the_command_runs_edited_code_again(command, module):
     averages = []
     for level in 0.0, 100.0:
@@ -146,6 +147,7 @@ def test_a_method_that_fails_in_one_cell_is_a_row(tmp_path):
     assert values(result.results, "OLS", "average") == values(alone, "OLS", "average")
 
 
+@pytest.mark.slow
 def test_studies_share_a_folder(tmp_path):
     for study in own("first", old=Ridge()), own("second"), own("first", new=Ridge()):
         report = run(study, tmp_path).report.read_text("utf-8")

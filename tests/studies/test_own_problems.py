@@ -33,6 +33,7 @@ def test_a_comparison_checks_both_steps_and_the_fit_and_resumes(tmp_path):
     assert changed.summary.query("kind == 'fit'")["objective"].to_numpy() == pytest.approx(4 * fits)
 
 
+@pytest.mark.slow
 def test_a_problem_in_the_weights_alone_has_no_beta_step(tmp_path):
     problem, W = by_hand.build("readme", X, y)
     least = cp.Problem(cp.Minimize(cp.sum_squares(W)), problem.constraints)

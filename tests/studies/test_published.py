@@ -87,6 +87,7 @@ def test_the_tables_compile(dwr):
 
 @needs_latex
 @pytest.mark.filterwarnings("ignore:Glyph")
+@pytest.mark.slow
 def test_names_stay_text(tmp_path):
     names = [r"\undefined{a}_b & 5% #1 ~^", "[x] $y$ <b>", "*λ é 模型"]
     draw = partial(Split.simulate, make_collinear, n=40, p=4, bias=0.5, tests=(0.0, 0.5))

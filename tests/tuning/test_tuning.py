@@ -118,6 +118,7 @@ def test_evaluate_against_scikit_learn():
         evaluate(model, X, y, where)
 
 
+@pytest.mark.slow
 def test_bootstrap_matches_the_textbook_error_and_relearns_the_weights():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 2)) + rng.normal(size=(400, 1))

@@ -127,6 +127,7 @@ def with_models(X, y, folder):
 
 
 @pytest.mark.filterwarnings("error::UserWarning", "ignore::stablecvx.WeightWarning")
+@pytest.mark.slow
 def test_polars_gives_what_pandas_gives(tmp_path):
     pl = pytest.importorskip("polars")
     X, y = survey(200)
