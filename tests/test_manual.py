@@ -1,4 +1,4 @@
-"""The notebooks, the examples in the docs, and the installed package."""
+"""The examples in the docs, and the installed package."""
 
 import inspect
 import os
@@ -14,8 +14,6 @@ import stablecvx
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
-NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
-SOLUTIONS = [path.parent / "solutions" / path.name for path in NOTEBOOKS]
 
 
 def blocks(page, language):
@@ -32,39 +30,9 @@ def test_links_lead_somewhere(path):
     assert [link for link in links if not (path.parent / link).exists()] == []
 
 
-@each(NOTEBOOKS + SOLUTIONS)
-def test_notebooks_are_saved_with_figures_and_without_paths(path):
-    text = path.read_text("utf-8")
-    assert '"image/png"' in text or path in SOLUTIONS
-    assert not re.search(
-        r'"execution_count": null|"output_type": "error"|"stderr"|site-packages', text
-    )
-
-
-@each(NOTEBOOKS)
-def test_every_exercise_has_a_check_that_its_solution_calls(path):
-    course, solutions = (
-        x.read_text("utf-8") for x in (path, path.parent / "solutions" / path.name)
-    )
-    checks = re.findall(r"def (check_\d)\(", course)
-    assert 4 <= len(checks) == len(re.findall(r'"### \d\.\d ', course)) <= 6
-    assert [check for check in checks if f'"{check}(' not in solutions] == []
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("path", "public_files"),
-    [*((path, False) for path in SOLUTIONS), (NOTEBOOKS[-1], True)],
-    ids=lambda value: getattr(value, "name", None),
-)
-def test_notebooks_run(path, public_files, tmp_path, monkeypatch, request):
-    """Each notebook of solutions begins by running the whole of its course notebook."""
-    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
-    folder = request.getfixturevalue("public_data") if public_files else tmp_path
-    monkeypatch.setenv("STABLECVX_DATA", str(folder))
-    notebook = nbformat.read(path, 4)
-    nbclient.NotebookClient(notebook, resources={"metadata": {"path": path.parent}}).execute()
-    assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
+def test_the_citation_and_the_changelog_name_this_version():
+    assert f"\nversion: {stablecvx.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
+    assert f"\n## {stablecvx.__version__}\n" in (ROOT / "CHANGELOG.md").read_text("utf-8")
 
 
 def test_every_public_argument_is_described():

@@ -1,0 +1,100 @@
+"""Plausible mistakes. Each pair is a piece of an exercise's solution, and what replaces it."""
+
+MISTAKES = {
+    "1.1": [("(a**2 + 1)", "a**2"), (" / (a**2 + 1)", "")],
+    "1.2": [("(u + 0.4 * v)", "u"), (" / (v**2 + 1)", "")],
+    "1.3": [
+        ("W @ t", "cp.sum(t)"),
+        ("-t <= residuals", "0 <= residuals"),
+        ("-t <= residuals", "cp.abs(residuals) <= t"),
+    ],
+    "1.4": [
+        ("cp.maximum(*errors)", "sum(errors)"),
+        (" / np.sqrt(len(y))", ""),
+        ("return beta.value", "return 0 * beta.value"),
+    ],
+    "1.5": [("linspace(-1,", "linspace(0,"), ("np.square", "np.sin")],
+    "1.6": [("fit(X, y, W)", "fit(X, y)"), ("return (y", "return W * (y")],
+    "2.1": [("Z.mean(axis=0)", "Z[treated].mean(axis=0)"), (", nonneg=True", "")],
+    "2.2": [
+        ("np.minimum(Z0 @ theta + nu, 0)", "(Z0 @ theta + nu)"),
+        (" / 4", " / 2"),
+        ("return -np.sum", "return w.value @ w.value  # -np.sum"),
+    ],
+    "2.3": [("cp.entr(w)", "cp.log(w)"), (", cp.sum(w) == 1", "")],
+    "2.4": [
+        ("return a.value", "return far - Z0.mean(axis=0)"),
+        ("return a.value", "return -a.value"),
+    ],
+    "2.5": [("Z[:, j] * Z[:, k]", "Z**2"), ("np.c_[Z, Z[:, j] * Z[:, k]]", "Z")],
+    "2.6": [("(w - d) / d", "(w - d)"), (", w <= high * d", "")],
+    "2.7": [
+        ("<= cp.sum(w)", "<= 1"),
+        ("np.sqrt(k)", "k"),
+        ("np.sqrt(k) * cp.norm(w) <= cp.sum(w)", "k * cp.sum_squares(w) <= cp.sum(w) ** 2"),
+    ],
+    "3.1": [("-w, 1", "-1, 1"), ("-w, 1", "1, 0")],
+    "3.2": [
+        ("np.outer(high, high)", "np.outer(low, high)"),
+        ("[0.9, 0.1], [0.1, 0.9]", "[1, 0], [0, 1]"),
+    ],
+    "3.3": [("(Y - Y.mean()) @ W == 0", "Y @ W == Y.mean()"), ("W == 0", "W <= 0")],
+    "3.4": [("cp.pos(1 + cp", "cp.logistic(cp"), ("imbalance(X, W) <= lambda1, ", "")],
+    "3.5": [("cp.sum_squares(gaps)", "cp.norm(gaps, 'fro')"), (" X.T @ W == shares,", "")],
+    "3.6": [("np.delete(X, j, axis=1)", "X"), ("> X[:, j].mean()", "> 0")],
+    "4.1": [("return 2 *", "return"), ("Z @ R * Z", "X @ R * X")],
+    "4.2": [("np.sqrt(1 - 1 / p)", "1 - 1 / p"), ("np.sqrt(1 - 1 / p)", "1")],
+    "4.3": [(", cp.norm(W) <= np.sqrt(n * lambda3)", ""), ("range(50)", "range(1)")],
+    "4.4": [
+        ("cp.sqrt((X**2).T @ W / n - cp.square(m))", "X.std(axis=0)"),
+        ("<= bound,", "<= 0.9 * bound,"),
+    ],
+    "4.5": [
+        ("[*bounds, cp.sum(W) == n]", "[cp.sum_squares(W) <= 1.001 * n, cp.sum(W) == n]"),
+        ("b.value", "0"),
+    ],
+    "4.6": [
+        ("cp.square(cp.sum(W) / n - 1)", "cp.abs(cp.sum(W) / n - 1)"),
+        ("cp.norm1(beta)", "cp.norm(beta)"),
+    ],
+    "5.1": [
+        ("np.maximum(-len(cost) * cost / (2 * mu3), 0)", "-len(cost) * cost / (2 * mu3)"),
+        ("(2 * mu3)", "mu3"),
+    ],
+    "5.2": [("mu2 / mu3", "mu3 / mu2"), ("0.01 * lambda2", "0.01")],
+    "5.3": [("cp.sum_squares(W) / n", "cp.sum_squares(W)"), (" - cp.outer(m, m)", "")],
+    "5.4": [("(2 * np.sqrt(epsilon))", "np.sqrt(epsilon)"), ("std()", "std(ddof=1)")],
+    "5.5": [('linear - S), "fro")', 'linear), "fro") + cp.sum_squares(d)'), ("[balance, ", "[")],
+    "5.6": [("np.linalg.solve([a, c], [-1, -1])", "-(a + c)"), ("[-1, -1]", "[-1, 0]")],
+    "6.1": [("2 / np.pi", "1"), ("(1 - rho)", "(1 - rho**2)")],
+    "6.2": [("np.sqrt(ess)", "np.sqrt(1.1 * ess)"), ("np.c_[X, np.ones(n)]", "X")],
+    "6.3": [("np.log(k)", "0"), ("np.log(k)", "-np.log(k)")],
+    "6.4": [("np.sqrt(1 - 4 * rho**2) / (1 - rho**2)", "1 - rho**2"), (" / (1 - rho**2)", "")],
+    "6.5": [("raised, tails, ", "raised, "), ("2 * np.sqrt(n)", "4 * np.sqrt(n)")],
+    "6.6": [("[:, 0]", "[:, -1]"), ("(Z @ v)", "(X @ v)")],
+    "7.1": [("np.sqrt(2)", "2"), ("[1], 1)", "[1])")],
+    "7.2": [("4 * eta", "eta"), ("cp.neg(g)", "g")],
+    "7.3": [("W.mean()", "W.sum()"), ("-g / tau", "-g * tau")],
+    "7.4": [("range(60)", "range(2)"), ("X - W @ X", "X - W0 @ X")],
+    "7.5": [
+        ("range(30)", "range(1)"),
+        ("    return W\n", "    return dual_step(losses, Z, r, 1000)[0]\n"),
+    ],
+    "8.1": [
+        ("np.std(first - second, ddof=1)", "np.hypot(first.std(ddof=1), second.std(ddof=1))"),
+        (", ddof=1", ""),
+    ],
+    "8.2": [
+        ("beta_error.idxmin", "stability.idxmin"),
+        ("table.query(\"method == 'SRDO'\")", "table"),
+    ],
+    "8.3": [(" / np.mean(W) ** 2", ""), ("np.mean(W**2)", "np.var(W)")],
+    "8.4": [("cp.norm1", "cp.sum_squares"), ("= beta.value,", "= 0 * beta.value,")],
+    "8.5": [
+        (
+            "cross_val_score(cubic, X, residuals, cv=3).mean()",
+            "cubic.fit(X, residuals).score(X, residuals)",
+        ),
+        ("cross_val_score(cubic, X, residuals, cv=3).mean() > 0.05", "residuals.std() > 0.4"),
+    ],
+}
