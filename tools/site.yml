@@ -1,22 +1,23 @@
+# The settings of the site. build_site.py fills in the generated pages.
 site_name: stablecvx
 use_directory_urls: false
 theme:
-  name: material
   font: false
   features: [navigation.sections, content.code.copy]
 extra_css: [site.css]
-hooks: [tools/site_hooks.py]
 plugins:
   - search
+  - autorefs
   - mkdocstrings:
       handlers:
         python:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            extensions: [tools/site_docstrings.py]
+            extensions: [site_docstrings.py]
             filters: ["!^_", "!^(split|reader|term|is_open|with_target|get_metadata_routing)$"]
             inherited_members: true
+            line_length: 80
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
@@ -50,7 +51,6 @@ nav:
       - reproduction.md
       - studies.md
       - glossary.md
-  - Course: []  # tools/site_hooks.py fills in these three
-  - Solutions: []
-  - Reference: [api.md]
+  - Course: [GENERATED_COURSE]
+  - Reference: [api.md, GENERATED_REFERENCE]
   - Development: [CONTRIBUTING.md, architecture.md, CHANGELOG.md]
