@@ -50,8 +50,8 @@ class _Sequence:
         for name, constraint in self.copies.items():
             if not cp.Problem(cp.Minimize(0), [constraint]).is_qp():
                 raise ValueError(
-                    f"{solver} takes only linear constraints and bounds on 2-norms, and {name}, "
-                    f"{quote(step.named[name])}, is neither. Use a conic solver such as CLARABEL."
+                    f"{solver} takes only linear constraints and bounds on 2-norms, and {name} "
+                    "is neither. Use a conic solver such as CLARABEL."
                 )
         self.tangents = {name: self._tangent(cone) for name, cone in step.cones.items()}
         # On a re-solve CVXPY sends OSQP only the bound vectors that changed. Given new upper bounds
