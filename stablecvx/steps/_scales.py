@@ -23,6 +23,10 @@ _SELF_SCALED = cp.exp, cp.logistic, cp.log_sum_exp
 _HOMOGENEOUS = cp.abs, cp.maximum, cp.minimum, cp.max, cp.min, cp.norm1, cp.norm_inf, cp.Pnorm
 #: Up to this many unknowns, each is tried on its own against the bounds.
 _FEW_UNKNOWNS = 200
+#: A sparse Jacobian takes many times the data's memory, so with more rows it is not formed.
+_MANY_ROWS = 10_000
+#: After a move of this size, an affine function's constant is lost in the rounding error.
+_FAR = 2.0**100
 #: An unknown that nothing else gives a size is tried from this size down, by factors of ten.
 _DECADES = 15
 
@@ -62,9 +66,14 @@ class Scales:
                 break
             tape = Tape(form, variables)
             values = tape.forward(self._samples(sizes)[0])
-            level, slopes = 1.0 if self_scaled else _size(values[tape.root]), tape.jacobian(values)
+            level = 1.0 if self_scaled else _size(values[tape.root])
+            if form.size > _MANY_ROWS and len(sizes) <= n + _FEW_UNKNOWNS and form.is_affine():
+                counts, squares = _columns_in_turn(tape, variables)
+            else:
+                slopes = tape.jacobian(values)
+                counts, squares = (slopes != 0).sum(axis=0), (slopes**2).sum(axis=0)
             with np.errstate(all="ignore"):
-                found = level * np.sqrt((slopes != 0).sum(axis=0) / (slopes**2).sum(axis=0))
+                found = level * np.sqrt(counts / squares)
             sizes = np.where(sizes > 0, sizes, np.nan_to_num(found, posinf=0.0))
         if len(sizes) <= n + _FEW_UNKNOWNS:
             sizes[n:] = _capped(sizes[n:], variables[1:], self._constraints)
@@ -147,6 +156,20 @@ class Scales:
         rate = 1 / size.reshape(constraint.shape, order="F")
         values = cp.multiply(rate, self.restated(constraint.expr, new))
         return values == 0 if isinstance(constraint, Equality) else values <= 0, rate
+
+
+def _columns_in_turn(tape: Tape, variables: Sequence[Node]) -> tuple[Array, Array]:
+    """How many slopes an affine function has in each unknown after W, and their sum of squares."""
+    W, count = np.zeros(variables[0].size), sum(x.size for x in variables[1:])
+
+    def at(theta: Array) -> Array:
+        return flatten([tape.value([W, *unflatten(theta, variables[1:])])])
+
+    at_zero, found = at(np.zeros(count)), np.zeros((2, len(W) + count))
+    for j, direction in enumerate(np.eye(count), len(W)):
+        slopes = (at(_FAR * direction) - at_zero) / _FAR
+        found[:, j] = np.count_nonzero(slopes), slopes @ slopes
+    return found[0], found[1]
 
 
 def _capped(sizes: Array, variables: Sequence[Node], constraints: Sequence[Node]) -> Array:
