@@ -5,7 +5,6 @@ from ._gram import GramProduct
 from ._printing import describe, quote
 from ._rules import (
     DIFFERENCE,
-    Huber,
     along_axis,
     broadcast_source,
     constant_value,

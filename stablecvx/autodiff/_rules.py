@@ -32,8 +32,6 @@ from ._trees import Node, swap, variable_ids, walk
 #: Atoms that only move or repeat entries.
 _REARRANGEMENTS = {index, special_index, cp.reshape, transpose, Promote, cp.broadcast_to}
 _REARRANGEMENTS |= {Hstack, Vstack}
-#: ``cp.huber`` is a class in CVXPY 1.9, and a function from 1.10.
-Huber = type(cp.huber(cp.Variable()))
 #: The step of a finite difference, relative to the argument's size.
 DIFFERENCE = math.sqrt(EPS)
 
@@ -47,7 +45,7 @@ _SLOPES: dict[type, Callable[[Node, Sequence[Any], int], Any]] = {
     Power: lambda node, x, which: float(node.p.value) * x[0] ** (float(node.p.value) - 1),
     cp.logistic: lambda node, x, which: 1 / (1 + np.exp(-x[0])),
     cp.exp: lambda node, x, which: np.exp(x[0]),
-    Huber: lambda node, x, which: 2 * np.clip(x[0], -node.M.value, node.M.value),
+    cp.HuberAtom: lambda node, x, which: 2 * np.clip(x[0], -node.M.value, node.M.value),
     cp.maximum: lambda node, x, which: np.argmax(np.broadcast_arrays(*x), axis=0) == which,
     cp.entr: lambda node, x, which: -1 - np.log(x[0]),
     cp.kl_div: lambda node, x, which: 1 - x[0] / x[1] if which else np.log(x[0] / x[1]),
@@ -104,7 +102,7 @@ def first_kink(expression: Node, variables: Sequence[cp.Variable]) -> Node | Non
 
 
 def _is_smooth_atom(node: Node) -> bool:
-    return not node.args or node.is_atom_smooth() or isinstance(node, Huber)
+    return not node.args or node.is_atom_smooth() or isinstance(node, cp.HuberAtom)
 
 
 def _is_squared_hinge(node: Node) -> bool:
@@ -198,7 +196,7 @@ def second_derivative(node: Node, argument: Array, damping: float = 0.0) -> Any:
     if isinstance(node, cp.logistic):
         odds = np.exp(-np.abs(argument))
         return odds / (1 + odds) ** 2
-    if isinstance(node, Huber):
+    if isinstance(node, cp.HuberAtom):
         size, threshold = np.abs(argument), node.M.value
         return np.where(size <= threshold, 2.0, 2 * damping * threshold / size)
     step = DIFFERENCE * (np.abs(argument) + (np.abs(argument).mean() or 1.0))

@@ -11,7 +11,7 @@ import numpy as np
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.constraints import Equality, Inequality
 
-from ..autodiff import Huber, Node, Tape, flatten, substitute, unflatten, variable_ids, walk
+from ..autodiff import Node, Tape, flatten, substitute, unflatten, variable_ids, walk
 from ..common import Array
 from ..losses import STRUCTURES
 from ._gauge import Gauge, Sample
@@ -138,7 +138,7 @@ class Scales:
             scaled = node.args if isinstance(node, _HOMOGENEOUS) else node.args[:1]
             size = max(_size(Tape(x, self.variables).value(self.samples[0])) for x in scaled) or 1.0
             args = [substitute(arg, replacement) / size for arg in scaled]
-            if isinstance(node, Huber):
+            if isinstance(node, cp.HuberAtom):
                 return size**degree * cp.huber(args[0], node.M.value / size)
             return size**degree * node.copy(args + node.args[len(args) :])
 
@@ -201,6 +201,6 @@ def _degree(node: Node) -> float | None:
     if isinstance(node, Power):
         return float(node.p.value)
     divides_by_number = isinstance(node, cp.quad_over_lin) and not variable_ids(node.args[1])
-    if divides_by_number or isinstance(node, Huber):
+    if divides_by_number or isinstance(node, cp.HuberAtom):
         return 2
     return 1 if isinstance(node, _HOMOGENEOUS) else None
