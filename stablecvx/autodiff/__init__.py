@@ -1,5 +1,6 @@
 """Values and derivatives of CVXPY expressions, computed from their own trees."""
 
+from ._analytic import generic_entries, is_analytic
 from ._flags import Flags
 from ._gram import GramProduct
 from ._printing import describe, quote

@@ -21,13 +21,14 @@ from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.transpose import transpose
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.vstack import Vstack
+from cvxpy.atoms.atom import Atom
 from cvxpy.atoms.elementwise.power import Power
 from scipy import sparse
 from scipy.special import softmax
 
 from ..common import EPS, Array
 from ._flags import Flags
-from ._trees import Node, swap, variable_ids, walk
+from ._trees import Node, variable_ids, walk
 
 #: Atoms that only move or repeat entries.
 _REARRANGEMENTS = {index, special_index, cp.reshape, transpose, Promote, cp.broadcast_to}
@@ -114,11 +115,11 @@ def _is_squared_hinge(node: Node) -> bool:
 
 def domain_of(node: Node) -> list[cp.Constraint]:
     """The constraints that one atom puts on its own arguments."""
-    if not (node.args and variable_ids(node)) or isinstance(node, MulExpression | DivExpression):
+    if not (isinstance(node, Atom) and variable_ids(node)):
         return []
-    fresh = [cp.Variable(arg.shape) if variable_ids(arg) else arg for arg in node.args]
-    own = [] if node.is_atom_affine() else node.copy(fresh).domain
-    return [swap(each, fresh, node.args) for each in own if variable_ids(each)]
+    if isinstance(node, MulExpression | DivExpression):
+        return []
+    return [each for each in node._domain() if variable_ids(each)]
 
 
 def value(node: Node, values: Sequence[Any]) -> Any:

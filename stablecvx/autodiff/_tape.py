@@ -124,6 +124,18 @@ class Tape:
             found[at] = sum(parts[1:], parts[0])
         return found[self.root]
 
+    def pattern(self, seeds: Sequence[Any]) -> Any:
+        """A sparse matrix with an entry wherever the `jacobian` of a smooth tree can have one.
+
+        Each atom is given positive arguments of its own, at which no hinge is flat.
+        """
+        random = np.random.default_rng(0)
+        values = [
+            random.uniform(1, 2, shape) if constant is None else constant
+            for shape, constant in zip(self._shapes, self.constants)
+        ]
+        return self.jacobian(values, seeds)
+
 
 def affine_matrix(expression: Node, *variables: Node) -> Any:
     """The sparse matrix A of an affine expression ``A @ flatten(variables) + b``."""

@@ -14,11 +14,12 @@ import numpy as np
 from cvxpy.constraints import Equality, Inequality
 from scipy import sparse
 
-from ..autodiff import Node, Tape, flatten, quote
+from ..autodiff import Node, Tape, flatten, generic_entries, quote
 from ..common import SAME_FORMULA, Array
 from ..errors import InfeasibleBoundsError
 from ..moments import Passes
 from ..terms import Counts, GeneralBalance, Outer, StatedNorm
+from ._gauge import units_of
 from ._outside import advice, culprit
 from ._scales import draws
 from ._spellings import entries_of, is_smooth, outer_and_inner
@@ -50,10 +51,12 @@ def composite_limit(
         with_total = _level_and_spread(entries, W, [t * x for t, x in zip(totals, samples)])[1]
         spread = np.where(spread > 0, spread, with_total)
     # An entry that cannot move, such as a masked one, holds always or never.
-    if np.any((np.abs(level) if equality else level)[spread == 0] > SAME_FORMULA * spread.max()):
+    first, second = (generic_entries(entries, [W], samples[:1], seed) for seed in (0, 1))
+    moves = (spread > 0) | (first != second)
+    if np.any((np.abs(level) if equality else level)[~moves] > SAME_FORMULA * spread.max()):
         raise InfeasibleBoundsError(f"{name}, {quote(constraint)}, has an entry that is false.", {})
-    used = np.flatnonzero(spread) if spread.any() else np.zeros(1, dtype=int)
-    rates = 1 / np.where(spread > 0, spread, 1.0)[used]
+    used = np.flatnonzero(moves) if moves.any() else np.zeros(1, dtype=int)
+    rates = 1 / units_of(level, spread)[used]
     inner = cp.multiply(rates, cp.vec(entries, order="F")[used])
     if equality:
         stated = StatedNorm(inner, W, unit, counts)
@@ -81,11 +84,9 @@ def _with_outer(
             f"In the constraint {quote(constraint)}, {quote(part)} is not a convex function of "
             f"smooth functions of the weights, or is not bounded from above.{advice(part)}"
         )
-    spread = _level_and_spread(constraint.expr, W, samples)[1]
-    rates = 1 / np.where(spread > 0, spread, spread.max() or 1.0)
+    rates = 1 / units_of(*_level_and_spread(constraint.expr, W, samples))
     inner = cp.hstack([cp.vec(part, order="F") for part in parts])
-    sizes = _level_and_spread(inner, W, samples)[1]
-    sizes = np.where(sizes > 0, sizes, 1.0)
+    sizes = units_of(*_level_and_spread(inner, W, samples))
     function = Outer(1 + cp.multiply(rates, cp.vec(outer, order="F")), variables, sizes)
     return StatedNorm(cp.multiply(1 / sizes, inner), W, unit, counts, np.inf, outer=function), rates
 

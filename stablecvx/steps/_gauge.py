@@ -27,6 +27,17 @@ _LEAST_UNIT = 1e-3
 Sample = Sequence[Array]
 
 
+def units_of(level: Array, spread: Array) -> Array:
+    """Each entry's spread over some samples.
+
+    An entry that did not move, such as a hinge that was never reached, gets its distance from 0.
+    If that is 0 too, it gets the largest spread.
+    """
+    is_clear = np.abs(level) > SAME_FORMULA * spread.max()
+    fallback = np.where(is_clear, np.abs(level), spread.max() or 1.0)
+    return np.where(spread > 0, spread, fallback)
+
+
 class Gauge:
     """``size`` is the unit of each entry's violation, as a number or a vector."""
 
@@ -42,7 +53,7 @@ class Gauge:
         found = np.ma.masked_invalid([gauge._entries(gauge.sides(sample)) for sample in samples])
         spread = found.std(axis=0).filled(0.0)
         spread[spread <= SAME_FORMULA * np.abs(found).max(axis=0).filled(0.0)] = 0.0
-        gauge.size = np.where(spread > 0, spread, spread.max() or 1.0)
+        gauge.size = units_of(found.mean(axis=0).filled(0.0), spread)
         at_zero = np.abs(gauge._entries(gauge.sides([0 * x for x in samples[0]]))).max()
         if not gauge._has_sides:
             gauge.size = float(gauge.size.max())

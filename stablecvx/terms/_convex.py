@@ -10,7 +10,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..autodiff import Node, Tape
+from ..autodiff import Node, Tape, is_analytic
 from ..common import Array
 from ._base import SquaredNorm, Term
 from ._counts import Counts
@@ -50,7 +50,7 @@ class ConvexTerm(Term):
 
     @cached_property
     def divergence(self) -> Divergence | None:
-        if self._uniform is None or not self.smooth:
+        if self._uniform is None or not is_analytic(self.expression):
             return None
         return Divergence.matching(self.value, self.gradient, self._uniform)
 

@@ -37,7 +37,7 @@ class Divergence:
     def matching(
         cls, value: Callable[[Array], float], gradient: Callable[[Array], Array], uniform: Array
     ) -> Divergence | None:
-        """The divergence that a function is, if it is one, however it is written.
+        """The divergence that an analytic function is, if it is one, however it is written.
 
         A divergence's gradient is affine in W or in log W. Two points give its slope and its
         centre, and a third, at random, shows whether the function is of that kind.

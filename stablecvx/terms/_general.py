@@ -48,12 +48,14 @@ class GeneralBalance(Balance):
         self.natural_size, self.residuals = stated.natural_size, stated.reduction.shape[0]
         self._reduction = stated.reduction / self.natural_size
         self._last: tuple[Array | None, Array] = None, self._at_zero
-        # The moments in which the residual is not linear show at random weights.
-        self._at_random = self.moments(stated.random_weights())
-        along = np.random.default_rng(0).standard_normal(self.residuals)
-        curvatures = self._curvatures(self._at_random, along)
-        self._curved = np.flatnonzero(curvatures >= math.sqrt(DIFFERENCE) * curvatures.max())
+        self._curved = self._find_curved() if stated.analytic else np.arange(moment_map.size)
         self.drifts = len(self._curved)
+
+    def _find_curved(self) -> Array:
+        """The moments in which an analytic residual is not linear, which show at random weights."""
+        along = np.random.default_rng(0).standard_normal(self.residuals)
+        curvatures = self._curvatures(self.moments(self.stated.random_weights()), along)
+        return np.flatnonzero(curvatures >= math.sqrt(DIFFERENCE) * curvatures.max())
 
     def _sources(self, moments: Array) -> Array:
         if moments is not self._last[0]:
@@ -123,7 +125,7 @@ class GeneralBalance(Balance):
 
     @cached_property
     def pattern(self) -> Any:
-        residual = self.in_moments(self._at_random)
+        residual = self._reduction @ self.stated.tape.pattern(self._seeds)
         return abs(sparse.vstack([residual, self._drift(np.ones(self.drifts))], "csr"))
 
     def nonlinear(self, moments: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Give a balance term its closed form if it has one. Values decide, and not the spelling."""
+"""Give an analytic balance term its closed form if it has one. Values decide, not the spelling."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ _OTHER_TOTAL = 0.875
 
 def balance_term(stated: StatedNorm, passes: Passes, fixed_total: bool) -> Balance:
     """``fixed_total`` says that only weights with the usual total matter."""
+    if not stated.analytic:
+        return GeneralBalance(stated, passes)
     sums = [as_weighted_sum(source, stated.W) for source in stated.sources]
     probe = _Probe(stated, sums, fixed_total)
     found: Balance | None = None

@@ -19,6 +19,8 @@ from ..autodiff import (
     Tape,
     Values,
     flatten,
+    generic_entries,
+    is_analytic,
     is_matrix_product,
     largest,
     substitute,
@@ -56,7 +58,7 @@ class StatedNorm(NonConvexNorm):
         self.tape = Tape(self.expression, self.sources)
         self._source_tapes = [Tape(source, [W]) for source in self.sources]
         self._last: tuple[Array | None, Values] = None, []
-        self.divides = bool(self.quotients)
+        self.divides, self.analytic = bool(self.quotients), is_analytic(self.expression)
 
     def moments(self, W: Array) -> Array:
         return flatten(self.source(index, W) for index in range(len(self.sources)))
@@ -105,8 +107,6 @@ class StatedNorm(NonConvexNorm):
             row[:] = self._pull_back(moments, cotangent)
         return rows
 
-    # What is special about the expression shows at weights that are in no way special.
-
     def random_weights(self) -> Array:
         """They have the usual total, and are the same at each call."""
         draws = self.counts.times(np.random.default_rng(0).exponential(size=self.W.size))
@@ -129,7 +129,10 @@ class StatedNorm(NonConvexNorm):
     def _distinct(self) -> tuple[Array, Array, Array, Array]:
         """The entries that are not always 0; `distinct` of those; and a weight for each kind."""
         # The total is not the usual one, at which a covariance with a constant column vanishes.
-        entries = self.entries(self.moments(0.93 * self.random_weights()))
+        sources = unflatten(self.moments(0.93 * self.random_weights()), self.sources)
+        entries = generic_entries(self.expression, self.sources, sources)
+        undefined = ~np.isfinite(entries)  # nothing is known of these, so each stays on its own
+        entries[undefined] = np.random.default_rng(0).uniform(1, 2, np.count_nonzero(undefined))
         used = np.flatnonzero(entries) if entries.any() else np.zeros(1, dtype=int)
         first, labels = distinct(entries[used])
         return used, first, labels, np.bincount(labels) ** (1 / self.order)
