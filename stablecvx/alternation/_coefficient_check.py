@@ -32,7 +32,7 @@ def within_balls(split: Split, point: Point) -> tuple[float, float, Multipliers]
     """The step's relative length, the relative gain from using up any slack, and multipliers."""
     block, scale = split.coefficients, split.scale(point)
     assert block is not None and point.theta is not None
-    expansion, unit = block.loss.expand(point.W, point.theta), math.sqrt(2 * scale)
+    expansion, unit = block.expand(point.W, point.theta), math.sqrt(2 * scale)
     found = _under_ridge(block, expansion, point.model) if point.model else None
     if found is None or not found[0] <= _SURELY_SHORT * unit:
         # Another method's zeros are only tiny, but a true entry may be too. Either reading serves.

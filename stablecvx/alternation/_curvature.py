@@ -103,7 +103,8 @@ def _negative_direction(
     holding = ~signed | (worth > _DIFFERENCE**2)
     active[active], normals, multipliers = holding, normals[holding], multipliers[holding]
     root, mean_loss = np.sqrt(metric), split.scale(point) / split.total
-    level = split.gradient(point) + multipliers @ normals
+    level, on_each = split.gradient(point) + multipliers @ normals, np.zeros(len(active))
+    on_each[active] = multipliers
 
     def along_constraints(x: Array) -> Array:
         if len(normals):
@@ -115,7 +116,7 @@ def _negative_direction(
         inside = 0.5 / np.max(np.abs(move) / np.maximum(room, _FREE**2))
         size = min(_DIFFERENCE * math.sqrt(split.n), inside)
         moved = completed(point.at(W + size * split.unit * move))
-        gradient = split.gradient(moved) + multipliers @ Conditions(split, moved).normals(active)
+        gradient = split.gradient(moved) + Conditions(split, moved).combination(on_each)
         return along_constraints(root * (gradient - level) / (size * mean_loss))
 
     start = along_constraints(np.random.default_rng(0).standard_normal(split.n))

@@ -146,7 +146,7 @@ def _by_tight_solve(split: Split, point: Point) -> Stationarity:
     block, theta, scale = split.coefficients, point.theta, split.scale(point)
     solver = tight_solver()
     assert block is not None and theta is not None
-    expansion = block.loss.expand(point.W, theta) if block.has_small_models else None
+    expansion = block.expand(point.W, theta) if block.has_small_models else None
     if expansion is not None and expansion.model.holds(scale):
         least = minimise_model(block, expansion, scale, solver.minimise, direct=False)
         step = float(np.linalg.norm(least.metric.image(least.theta - theta)))

@@ -91,6 +91,9 @@ class GramProduct:
         A, B = self._sides
         gradient = np.empty(B.shape[0])
         cotangent = self.factor * np.ascontiguousarray(cotangent).reshape(-1, B.shape[1])
+        if not self._sparse and np.count_nonzero(cotangent) == 1:  # one entry's own gradient
+            (j,), (k,) = np.nonzero(cotangent)
+            return (cotangent[j, k] * A[:, j] * B[:, k]).reshape(self.args[0].shape)
         for rows in self._blocks:
             left, right = A[rows] @ cotangent, B[rows]
             if self._sparse:

@@ -48,7 +48,7 @@ class Loss:
 
     The first ``free`` entries of θ are intercepts: scalars that nothing constrains. The expression
     is cut in two: its *predictors*, which are affine in θ, and an outer function of those. W is
-    within the ``box``, and ``sizes`` gives the typical size of each entry of θ.
+    within the ``box``.
     """
 
     def __init__(
@@ -59,9 +59,8 @@ class Loss:
         free: int,
         passes: Passes,
         box: tuple[Any, Any],
-        sizes: Callable[[], Array],
     ) -> None:
-        self._box, self._sizes = box, sizes
+        self._box = box
         self.expression, self.W, self.variables, self.free = expression, W, variables, free
         pieces = [(factor, _row_losses(node, W)) for factor, node in summands(expression)]
         #: If the loss is a plain weighted sum, the expression that W multiplies.
@@ -206,11 +205,17 @@ class Loss:
             cotangents[at] = None
         return values, cotangents, gradient
 
-    def expand(self, W: Array, theta: Array, damping: float = 0.0) -> Expansion:
-        """The gradient and the Hessian in θ. ``damping`` adds curvature where a loss is flat."""
+    def expand(
+        self, W: Array, theta: Array, sizes: Callable[[], Array], damping: float = 0.0
+    ) -> Expansion:
+        """The gradient and the Hessian in θ, whose entries have these typical ``sizes``.
+
+        ``damping`` adds curvature where a loss is flat.
+        """
         values, cotangents, gradient = self._backward(W, theta)
         if (hessian := self._hessian) is None:
-            return Expansion(theta, self.free, gradient, root=self._differenced(W, theta, gradient))
+            root = self._differenced(W, theta, gradient, sizes())
+            return Expansion(theta, self.free, gradient, root=root)
         parts: list[HessianPart] = []
         for node in self._curved:
             at = self._outer.position(node)
@@ -218,9 +223,10 @@ class Loss:
             parts += hessian.parts(node, argument, cotangents[at], damping, W)
         return Expansion(theta, self.free, gradient, parts, hessian.means)
 
-    def _differenced(self, W: Array, theta: Array, gradient: Array) -> Array:
+    def _differenced(self, W: Array, theta: Array, gradient: Array, sizes: Array) -> Array:
         """A square root of the Hessian, from finite differences of the gradient."""
-        steps = DIFFERENCE * (np.abs(theta) + self._sizes())
+        # Each step lies midway, in digits, between the unknown's size and its rounding error.
+        steps = DIFFERENCE * np.sqrt(sizes * (np.abs(theta) + sizes))
         changes = [self._backward(W, theta + step)[2] - gradient for step in np.diag(steps)]
         hessian = np.nan_to_num(np.array(changes) / steps[:, None])
         scale = np.sqrt(np.maximum(hessian.diagonal(), 0)) + EPS * (hessian.diagonal() <= 0)

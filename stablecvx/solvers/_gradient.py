@@ -58,7 +58,7 @@ class GradientSolver(WholeSolver):
 def _move_beta(split: Split, point: Point) -> Trial:
     block = split.coefficients
     assert block is not None and point.theta is not None
-    model = block.loss.expand(point.W, point.theta).model
+    model = block.expand(point.W, point.theta).model
     gradient = model.target @ model.root + 2 * block.l2.penalty * model.centre
 
     def trial(size: float) -> Point:

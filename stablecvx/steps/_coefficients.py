@@ -54,9 +54,7 @@ class CoefficientReader:
                 in_loss.append((factor, node))
         key = (*((factor, id(node)) for factor, node in in_loss), *(x.id for x in variables))
         if key not in self._losses:
-            loss = Loss(
-                add_up(in_loss), self.W, variables, free, self._passes, box, scales.of_theta
-            )
+            loss = Loss(add_up(in_loss), self.W, variables, free, self._passes, box)
             self._losses = {key: (loss, _checked(loss, sign).is_nonneg())}
         loss, nonnegative = self._losses[key]
         return Coefficients(

@@ -7,6 +7,7 @@ With s the spread of each entry, ``g(W) == 0`` becomes a bound of 0 on the norm 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -17,8 +18,7 @@ from scipy import sparse
 from ..autodiff import Node, Tape, flatten, generic_entries, quote
 from ..common import SAME_FORMULA, Array
 from ..errors import InfeasibleBoundsError
-from ..moments import Passes
-from ..terms import Counts, GeneralBalance, Outer, StatedNorm
+from ..terms import Counts, Outer, StatedNorm
 from ._gauge import units_of
 from ._outside import advice, culprit
 from ._scales import draws
@@ -35,43 +35,44 @@ def composite_limit(
     W: cp.Variable,
     unit: float,
     counts: Counts,
-    passes: Passes,
     fixed_total: bool,
+    shortcuts: bool,
 ) -> Limit:
+    """Its term is a `StatedNorm`. With ``shortcuts``, entries that cannot move are left out."""
     samples = [x * (unit / x.mean()) for x in draws(counts.uniform(), positive=True)]
     equality, entries = isinstance(constraint, Equality), entries_of(constraint, is_smooth)
+    norm = partial(StatedNorm, W=W, unit=unit, counts=counts, reduced=shortcuts)
     if entries is None:
-        stated, rates = _with_outer(constraint, W, unit, counts, samples)
-        return Limit(
-            name, GeneralBalance(stated, passes), 1.0, to_dual=sparse.diags_array(2 * rates)
-        )
+        inner, outer, rates = _with_outer(constraint, W, samples)
+        stated = norm(inner, order=np.inf, outer=outer)
+        return Limit(name, stated, 1.0, to_dual=sparse.diags_array(2 * rates))
     level, spread = _level_and_spread(entries, W, samples)
     if not fixed_total:  # some entries may move with the total alone
         totals = np.linspace(0.9, 1.1, len(samples))
         with_total = _level_and_spread(entries, W, [t * x for t, x in zip(totals, samples)])[1]
         spread = np.where(spread > 0, spread, with_total)
-    # An entry that cannot move, such as a masked one, holds always or never.
-    first, second = (generic_entries(entries, [W], samples[:1], seed) for seed in (0, 1))
-    moves = (spread > 0) | (first != second)
-    if np.any((np.abs(level) if equality else level)[~moves] > SAME_FORMULA * spread.max()):
-        raise InfeasibleBoundsError(f"{name}, {quote(constraint)}, has an entry that is false.", {})
-    used = np.flatnonzero(moves) if moves.any() else np.zeros(1, dtype=int)
+    used = np.arange(entries.size)
+    if shortcuts:
+        # An entry that cannot move, such as a masked one, holds always or never.
+        first, second = (generic_entries(entries, [W], samples[:1], seed) for seed in (0, 1))
+        moves = (spread > 0) | (first != second)
+        if np.any((np.abs(level) if equality else level)[~moves] > SAME_FORMULA * spread.max()):
+            message = f"{name}, {quote(constraint)}, has an entry that is false."
+            raise InfeasibleBoundsError(message, {})
+        used = used[moves] if moves.any() else used[:1]
     rates = 1 / units_of(level, spread)[used]
     inner = cp.multiply(rates, cp.vec(entries, order="F")[used])
-    if equality:
-        stated = StatedNorm(inner, W, unit, counts)
-    else:
-        stated = StatedNorm(1 + inner, W, unit, counts, np.inf, one_sided=True)
+    stated = norm(inner) if equality else norm(1 + inner, order=np.inf, one_sided=True)
     # Entries that are always equal share one multiplier. That of a bound is for its square.
     shares = stated.expansion if equality else 2 * stated.expansion / stated.expansion.sum(axis=0)
     placed = sparse.csr_array((rates, (used, np.arange(len(used)))), (len(spread), len(used)))
-    return Limit(name, GeneralBalance(stated, passes), 1.0 - equality, to_dual=placed @ shares)
+    return Limit(name, stated, 1.0 - equality, to_dual=placed @ shares)
 
 
 def _with_outer(
-    constraint: Node, W: cp.Variable, unit: float, counts: Counts, samples: Sequence[Array]
-) -> tuple[StatedNorm, Array]:
-    """For a constraint whose kinks cannot be taken apart: its term, and one over each spread."""
+    constraint: Node, W: cp.Variable, samples: Sequence[Array]
+) -> tuple[Node, Outer, Array]:
+    """For kinks that cannot be taken apart: what is inside, the rest, and one over each spread."""
     if not isinstance(constraint, Inequality):
         raise ValueError(
             f"The constraint {quote(constraint)} is not convex by the DCP rules, and is neither an "
@@ -88,7 +89,7 @@ def _with_outer(
     inner = cp.hstack([cp.vec(part, order="F") for part in parts])
     sizes = units_of(*_level_and_spread(inner, W, samples))
     function = Outer(1 + cp.multiply(rates, cp.vec(outer, order="F")), variables, sizes)
-    return StatedNorm(cp.multiply(1 / sizes, inner), W, unit, counts, np.inf, outer=function), rates
+    return cp.multiply(1 / sizes, inner), function, rates
 
 
 def _level_and_spread(

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Array, check_memory
-from ..terms import AffineNorm, SquaredNorm
+from ..common import SAME_FORMULA, Array, check_memory
+from ..terms import AffineNorm, NonConvexNorm, SquaredNorm
 from ._split import Limit, LinearConstraint, Multipliers, Point, Split
 
 #: An error in the weights' total reaches every other term, so it is held this much more tightly.
@@ -29,6 +30,7 @@ class _Part(NamedTuple):
 
     values: Array
     normals: Callable[[Array], Array]
+    combination: Callable[[Array], Array]
     size: Any
     resolution: Any
     rate: float = 1.0
@@ -73,6 +75,14 @@ class Conditions:
                 row += chosen
         return normals
 
+    def combination(self, multipliers: Array) -> Array:
+        """The gradient in W of ``multipliers @ values``, without forming the normals."""
+        gradient = np.zeros(self._n)
+        for _, part, (start, end) in self._parts:
+            if multipliers[start:end].any():
+                gradient += part.combination(multipliers[start:end])
+        return gradient
+
     def gathered(self, multipliers: Multipliers) -> Array:
         """The inequalities' multipliers as one vector, with 0 for the equalities."""
         vector = np.zeros(len(self.values))
@@ -96,7 +106,7 @@ class Conditions:
 
 def _of_linear(constraint: LinearConstraint, split: Split, point: Point) -> _Part:
     affine, size = constraint.affine, constraint.affine.lengths * split.unit
-    return _Part(affine(point.W), affine.rows, size, size)
+    return _Part(affine(point.W), affine.rows, lambda y: y @ affine.matrix, size, size)
 
 
 def _of_limit(limit: Limit, point: Point) -> _Part:
@@ -108,21 +118,31 @@ def _of_limit(limit: Limit, point: Point) -> _Part:
             return _of_entries(limit, term, moments, _TOTAL if is_scalar else 1.0)
         resolution = max(size, _SMALL_RESIDUAL * math.sqrt(size) * term.natural_size)
     values = np.array([point.value(term) - limit.bound])
-    return _Part(values, lambda _: term.gradient(moments), size, resolution)
+    gradient = partial(term.gradient, moments)
+    return _Part(values, lambda _: gradient(), lambda y: y * gradient(), size, resolution)
 
 
 def _of_entries(limit: Limit, term: SquaredNorm, moments: Array, tightness: float) -> _Part:
     """A bound that holds each entry of the residual on its own."""
     residual, resolution = term.residual(moments), tightness * term.natural_size
-    if limit.equality:
-        return _Part(residual, lambda mask: term.jacobian(moments, mask), 1.0, resolution)
-    radius = math.sqrt(limit.bound)
-    signs = np.ones(len(residual)) if term.one_sided else np.sign(residual)
+    has_two_sides = not (limit.equality or term.one_sided)
+    signs = np.sign(residual) if has_two_sides else np.ones(len(residual))
 
     def normals(mask: Array) -> Array:
-        return signs[mask, None] * term.jacobian(moments, mask)
+        rows = signs[mask, None] * term.jacobian(moments, mask)
+        if limit.to_dual is not None and isinstance(term, NonConvexNorm):
+            # These entries are of order 1. One that cannot move, as a correlation on the diagonal
+            # cannot, has only rounding error for a gradient, and that is no direction.
+            rows[np.abs(rows).sum(axis=1) * term.unit < SAME_FORMULA] = 0.0
+        return rows
 
+    def combination(multipliers: Array) -> Array:
+        return term.combination(moments, signs * multipliers)
+
+    if limit.equality:
+        return _Part(residual, normals, combination, 1.0, resolution)
+    radius = math.sqrt(limit.bound)
     values, reach = signs * residual - radius, term.natural_size
     if term.order == math.inf:
         resolution, reach = max(radius, _SMALL_RESIDUAL * resolution), 0.0
-    return _Part(values, normals, radius / 2, resolution, 1 / (2 * radius), reach)
+    return _Part(values, normals, combination, radius / 2, resolution, 1 / (2 * radius), reach)

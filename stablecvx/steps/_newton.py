@@ -66,7 +66,7 @@ def newton(
         assert point.theta is not None
         # At a cold start the rows' losses may all be equal, which says nothing of the scale.
         value, scale = split.objective(point), (split.magnitude if cold else split.scale)(point)
-        expansion = block.loss.expand(point.W, point.theta, damping)
+        expansion = block.expand(point.W, point.theta, damping)
         found = minimise_model(block, expansion, scale, general, direct)
         del expansion
         count()

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import cvxpy as cp
 import numpy as np
@@ -38,6 +38,7 @@ from ..terms import (
     ConvexTerm,
     Counts,
     Dispersion,
+    GeneralBalance,
     StatedNorm,
     Term,
     balance_term,
@@ -78,20 +79,35 @@ class Reader:
 
     ``unit`` is the mean of uniform weights; by default the constraints say what it is. ``counts``
     says how many rows share each weight.
+
+    The ``shortcuts`` are whatever values at random weights suggest: closed forms, and entries that
+    can be dropped or merged. They make the steps quick. The certificate reads without them.
     """
 
     def __init__(
-        self, W: cp.Variable, unit: float | None = None, counts: Array | None = None
+        self,
+        W: cp.Variable,
+        unit: float | None = None,
+        counts: Array | None = None,
+        shortcuts: bool = True,
     ) -> None:
         if not isinstance(W, cp.Variable) or W.ndim != 1 or W.size < 2:
             found = quote(W) + f" of shape {W.shape}" if isinstance(W, cp.Expression) else repr(W)
             raise ValueError(f"The weights must be a CVXPY Variable of shape (n,); got {found}.")
         self.W, self._unit, self._counts = W, unit, Counts(W.size, counts)
+        self.shortcuts, self._given_unit = shortcuts, unit
         self.has_read, self._fixed_total, self._passes = False, False, Passes()
         self._coefficients = CoefficientReader(W, self._passes)
         self._terms: dict[object, tuple[Pieces, Term, bool]] = {}
         self._affine: dict[int, tuple[Node, Affine]] = {}
         self._domains: dict[int, tuple[Node, list[Node]]] = {}
+
+    @cached_property
+    def plain(self) -> Reader:
+        """A reader that takes no shortcuts, and shares nothing that this one has derived."""
+        if not self.shortcuts:
+            return self
+        return Reader(self.W, self._given_unit, self._counts.values, shortcuts=False)
 
     def read(
         self, objective: cp.Minimize | cp.Maximize, constraints: Mapping[str, cp.Constraint]
@@ -125,7 +141,8 @@ class Reader:
             limits.append(self._penalty(unused_name(f"penalty{index}", constraints), group))
         rest, free = intercept_first(variables, W, pieces, [*on_theta.values(), *coupled.values()])
         uniform, block = partial(self._counts.uniform, unit), None
-        scales = Scales([W, *rest], uniform, goal, list(constraints.values()))
+        varying = add_up([piece for piece in pieces if variable_ids(piece[1])])
+        scales = Scales([W, *rest], uniform, varying, list(constraints.values()))
         if rest:
             in_loss = [piece for piece in pieces if variable_ids(piece[1]) - {W.id}]
             box = box_of(linear, W.size)
@@ -227,8 +244,11 @@ class Reader:
                 return Limit(name, term, bound, expression=constraint.args[0] if whole else None)
         if constraint.is_dcp():
             return None
-        unit, fixed = self._unit or 1.0, self._fixed_total
-        return composite_limit(name, constraint, self.W, unit, self._counts, self._passes, fixed)
+        weights = self.W, self._unit or 1.0, self._counts
+        limit = composite_limit(name, constraint, *weights, self._fixed_total, self.shortcuts)
+        if self.shortcuts and isinstance(limit.term, StatedNorm):
+            return replace(limit, term=GeneralBalance(limit.term, self._passes))
+        return limit
 
     def _penalty(self, name: str, pieces: Pieces) -> Limit:
         factor, node = pieces[0]
@@ -262,13 +282,16 @@ class Reader:
                 term = AffineNorm(norm.inner, self._as_affine(norm.inner), unit)
             elif (expression := add_up(pieces)).is_convex():
                 smooth, norm = first_kink(expression, [W]) is None, None
-                tape, uniform = Tape(expression, [W]), self._counts.uniform(unit)
-                term = ConvexTerm(expression, tape, smooth=smooth, uniform=uniform)
+                uniform = self._counts.uniform(unit) if self.shortcuts else None
+                term = ConvexTerm(expression, Tape(expression, [W]), smooth=smooth, uniform=uniform)
             elif norm is None or not is_smooth(norm.inner):
                 return None
             else:
-                stated = StatedNorm(norm.inner, W, unit, self._counts, norm.order)
-                term = balance_term(stated, self._passes, self._fixed_total)
+                term = stated = StatedNorm(
+                    norm.inner, W, unit, self._counts, norm.order, reduced=self.shortcuts
+                )
+                if self.shortcuts:
+                    term = balance_term(stated, self._passes, self._fixed_total)
             self._terms[key] = pieces, term, norm is not None and norm.rooted
         return self._terms[key][1:]
 

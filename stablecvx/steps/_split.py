@@ -13,7 +13,7 @@ import numpy as np
 
 from ..autodiff import Node, flatten, unflatten
 from ..common import EPS, SUM_ERROR, Array
-from ..losses import Ball, Loss, Metric
+from ..losses import Ball, Expansion, Loss, Metric
 from ..terms import (
     Affine,
     Balance,
@@ -142,6 +142,9 @@ class Coefficients:
     @property
     def pinned(self) -> bool:
         return self.l1.bound == 0 or self.l2.bound == 0
+
+    def expand(self, W: Array, theta: Array, damping: float = 0.0) -> Expansion:
+        return self.loss.expand(W, theta, self.scales.of_theta, damping)
 
     def excess(self, theta: Any) -> float:
         """The largest violation of the constraints other than the balls."""
@@ -314,7 +317,7 @@ class Split:
 
     @cached_property
     def entropic(self) -> bool:
-        return any(x.term.divergence and x.term.divergence.entropic for x in self.limits)
+        return any(isinstance(x.term, ConvexTerm) and x.term.entropic for x in self.limits)
 
     @cached_property
     def on_single_weights(self) -> list[LinearConstraint]:

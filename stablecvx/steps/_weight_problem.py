@@ -87,6 +87,7 @@ class WeightProblem(StepProblem):
         self._penalties: dict[str, cp.Parameter] = {}
         self._maps: dict[str, tuple[_AffineParameter, _AffineParameter]] = {}
         self._bases: dict[str, tuple[Any, Any]] = {}
+        self._damped = set(step.damping)
         self._state_loss(step.loss)
         for limit in split.limits:
             self._state_limit(limit)
@@ -121,7 +122,7 @@ class WeightProblem(StepProblem):
     def form_of(step: WeightStep) -> tuple[Any, ...]:
         """Steps of one form differ only in their parameters' values."""
         limits = [(x.name, x.term, x.bounded, x.equality, x.penalty > 0) for x in step.split.limits]
-        return type(step.loss), bool(step.kept.size), *limits
+        return type(step.loss), bool(step.kept.size), *limits, *step.damping
 
     def _state_loss(self, loss: Term | None) -> None:
         if isinstance(loss, LinearTerm):
@@ -171,7 +172,8 @@ class WeightProblem(StepProblem):
             self._pieces.append(weight * expression)
             self._scales[None].parameters.append((weight, 1.0))
 
-    def _linearise(self, limit: Limit, term: Balance) -> tuple[Node, Node]:
+    def _linearise(self, limit: Limit, term: Balance) -> tuple[Node, Node | None]:
+        """The residual, and the drift unless that has joined the objective."""
         tag = f"_{limit.name}" if len(self.split.non_convex) > 1 else ""
         W = self.split.W
         basis, change = self._bases[limit.name] = standard_basis(term)
@@ -200,10 +202,11 @@ class WeightProblem(StepProblem):
             objective += residual.scaled(0.5)
         else:
             self._scales[limit.name] = Scaling(residual.scaled(1.0), 1 / term.natural_size)
-        if limit.penalty or limit.equality:
+        if limit.name in self._damped:
             self._pieces.append(cp.sum_squares(drift.expression))
             objective += drift.scaled(0.5)
-        elif term.outer is None:
+            return residual.expression, None
+        if term.outer is None:
             self._scales[limit.name].parameters += drift.scaled(0.5)
         return residual.expression, drift.expression
 

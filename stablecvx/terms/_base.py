@@ -86,6 +86,10 @@ class SquaredNorm(Term):
     def jacobian(self, moments: Array, entries: Array) -> Array:
         """The gradients in W of the residual's entries that the mask selects, as dense rows."""
 
+    def combination(self, moments: Array, multipliers: Array) -> Array:
+        """The gradient in W of ``multipliers @ residual``."""
+        return multipliers[multipliers != 0] @ self.jacobian(moments, multipliers != 0)
+
     def value(self, moments: Array) -> float:
         return squared_norm(self.residual(moments), self.order)
 

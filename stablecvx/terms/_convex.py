@@ -9,8 +9,12 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.binary_operators import DivExpression
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.elementwise.elementwise import Elementwise
 
-from ..autodiff import Node, Tape, is_analytic
+from ..autodiff import Node, Tape, is_analytic, variable_ids, walk
 from ..common import Array
 from ._base import SquaredNorm, Term
 from ._counts import Counts
@@ -49,10 +53,37 @@ class ConvexTerm(Term):
         return np.maximum(W, _INTERIOR * (W.mean() or 1.0))
 
     @cached_property
+    def entropic(self) -> bool:
+        """Whether it has an entropy, whose curvature in a weight is one over that weight."""
+        return any(isinstance(x, cp.entr | cp.kl_div | cp.rel_entr) for x in walk(self.expression))
+
+    @cached_property
+    def separable(self) -> bool:
+        """Whether the tree shows it to be a sum of one function of each weight."""
+        return _is_separable(self.expression, self._tape.inputs[0])
+
+    @cached_property
     def divergence(self) -> Divergence | None:
         if self._uniform is None or not is_analytic(self.expression):
             return None
         return Divergence.matching(self.value, self.gradient, self._uniform)
+
+
+def _is_separable(node: Node, W: Node) -> bool:
+    if node.is_affine() or _is_entrywise(node, W):
+        return True
+    if isinstance(node, cp.quad_over_lin):
+        return _is_entrywise(node.args[0], W) and not variable_ids(node.args[1])
+    return node.is_atom_affine() and all(_is_separable(arg, W) for arg in node.args)
+
+
+def _is_entrywise(node: Node, W: Node) -> bool:
+    """Whether entry i depends on no weight but the i-th."""
+    if node is W or not variable_ids(node):
+        return True
+    kinds = Elementwise | AddExpression | NegExpression | cp.multiply | DivExpression
+    fits = isinstance(node, kinds) and node.shape == W.shape
+    return fits and all(_is_entrywise(arg, W) for arg in node.args)
 
 
 class Dispersion(SquaredNorm):

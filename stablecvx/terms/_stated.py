@@ -38,7 +38,8 @@ class StatedNorm(NonConvexNorm):
     """The expression is cut in two: its ``sources``, and a small function of them on a ``tape``.
 
     A source is an affine function of W that sums over the rows, such as ``X.T @ W``. The moments of
-    this term are the sources' entries.
+    this term are the sources' entries. Unless it is ``reduced``, its residual has every entry of
+    the expression.
     """
 
     def __init__(
@@ -50,8 +51,10 @@ class StatedNorm(NonConvexNorm):
         order: float = 2,
         one_sided: bool = False,
         outer: Outer | None = None,
+        *,
+        reduced: bool,
     ) -> None:
-        self.one_sided, self.outer = one_sided, outer
+        self.one_sided, self.outer, self._reduced = one_sided, outer, reduced
         self.inner, self.W, self.unit, self.counts, self.order = inner, W, unit, counts, order
         self.expression = _divide_last(inner)
         self.sources = largest(self.expression, _is_source)
@@ -107,6 +110,9 @@ class StatedNorm(NonConvexNorm):
             row[:] = self._pull_back(moments, cotangent)
         return rows
 
+    def combination(self, moments: Array, multipliers: Array) -> Array:
+        return self._pull_back(moments, multipliers @ self.reduction)
+
     def random_weights(self) -> Array:
         """They have the usual total, and are the same at each call."""
         draws = self.counts.times(np.random.default_rng(0).exponential(size=self.W.size))
@@ -128,6 +134,9 @@ class StatedNorm(NonConvexNorm):
     @cached_property
     def _distinct(self) -> tuple[Array, Array, Array, Array]:
         """The entries that are not always 0; `distinct` of those; and a weight for each kind."""
+        if not self._reduced:
+            every = np.arange(self.inner.size)
+            return every, every, every, np.ones(len(every))
         # The total is not the usual one, at which a covariance with a constant column vanishes.
         sources = unflatten(self.moments(0.93 * self.random_weights()), self.sources)
         entries = generic_entries(self.expression, self.sources, sources)

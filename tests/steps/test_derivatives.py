@@ -45,7 +45,7 @@ def test_values_and_derivatives_match_cvxpy_and_finite_differences(build):
     assert tape.gradient(values, cotangent)[0] == pytest.approx(
         cotangent @ expected, rel=1e-6, abs=1e-7
     )
-    stated = StatedNorm(expression, W, 1.0, Counts(12))
+    stated = StatedNorm(expression, W, 1.0, Counts(12), reduced=True)
     for term in stated, (general := GeneralBalance(stated, Passes())):
         moments = term.moments(at)
         jacobian = term.jacobian(moments, np.ones(general.residuals, dtype=bool))
@@ -135,7 +135,7 @@ def test_newtons_step_matches_finite_differences_of_cvxpys_value(rows):
         )
 
     gradient, hessian = slopes(value, theta), slopes(lambda at: slopes(value, at), theta)
-    model = block.loss.expand(W.value, theta).model
+    model = block.expand(W.value, theta).model
     assert block.loss.at(theta).value(W.value) == pytest.approx(value(theta))
     step = model.complete(model.centre + model.newton) - theta
     assert step == pytest.approx(-np.linalg.solve(hessian, gradient), rel=1e-4, abs=1e-5)
