@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.index import index, special_index
 from cvxpy.atoms.affine.sum import Sum
+from cvxpy.atoms.affine.transpose import transpose
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.pnorm import Pnorm
@@ -19,6 +22,10 @@ from ._trees import Node, scalar_value
 
 _MOST_ENTRIES = 4  # of a constant that is written out
 _LONGEST_QUOTE = 300  # characters
+#: More numbers in a row than are worth reading, such as the weights of a geometric mean.
+_LONG_LIST = re.compile(r"([-\d./e]+)(,? [-\d./e]+){6,}")
+#: An index or a transpose of one of these needs brackets.
+_OPERATORS = AddExpression, NegExpression, MulExpression, DivExpression
 
 
 def describe(node: Node, names: Mapping[int, str] | None = None) -> str:
@@ -51,13 +58,36 @@ def describe(node: Node, names: Mapping[int, str] | None = None) -> str:
         return f"{name}({text(node.args[0])})"
     if isinstance(node, cp.Constraint):
         return f"{type(node).__name__}({', '.join(map(text, node.args))})"
-    return node.copy([cp.Parameter(arg.shape, name=text(arg)) for arg in node.args]).name()
+    if isinstance(node, special_index):
+        return f"{text(node.args[0], _OPERATORS)}[{_index(node.key)}]"
+    is_suffix = isinstance(node, index | transpose)
+    return _own_name(node, [text(arg, _OPERATORS if is_suffix else ()) for arg in node.args])
 
 
 def quote(node: Node) -> str:
     """An expression for an error message."""
     text = describe(node)
     return f"`{text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + ' ...'}`"
+
+
+def _own_name(node: Node, texts: list[str]) -> str:
+    """What CVXPY calls an atom, with these texts for its arguments."""
+    # The constructor is not called, because an atom such as quad_form checks its arguments.
+    shell = object.__new__(type(node))
+    vars(shell).update(vars(node))
+    shell.args = [cp.Parameter(arg.shape, name=text) for arg, text in zip(node.args, texts)]
+    return _LONG_LIST.sub(r"\1, ...", " ".join(shell.name().split()))
+
+
+def _index(key: object) -> str:
+    if isinstance(key, tuple):
+        return ", ".join(map(_index, key))
+    if isinstance(key, slice):
+        parts = [key.start, key.stop] + [key.step] * (key.step is not None)
+        return ":".join("" if part is None else str(part) for part in parts)
+    if np.size(key) > _MOST_ENTRIES:
+        return f"<{np.size(key)} {'flags' if np.asarray(key).dtype == bool else 'indices'}>"
+    return "..." if key is ... else str(np.asarray(key).tolist())
 
 
 def _usual_name(node: Node) -> str | None:

@@ -214,22 +214,19 @@ def along_axis(node: Node, values: Array) -> Array:
 
 
 def _own_jacobian(node: Node, values: Sequence[Any], which: int) -> Any:
-    """From a copy of the atom on a fresh variable. It is NaN outside the atom's domain."""
+    """By the atom's own rule, or by differences if that fails. It is NaN outside the domain."""
     if node.is_atom_affine():  # its gradient needs no value for a variable argument
         values = [np.zeros(a.shape) if v is None else v for a, v in zip(node.args, values)]
-    args = [cp.Constant(value) for value in values]
-    args[which] = variable = cp.Variable(node.args[which].shape)
-    gradient = None
+    shape, gradient = (node.args[which].size, node.size), None
     if np.isfinite(values[which]).all():
-        variable.value = values[which]
         try:
-            gradient = node.copy(args).grad[variable]
-        except NotImplementedError:
+            gradient = node._grad(list(values))[which]
+            if not (gradient is None or sparse.issparse(gradient)):
+                gradient = np.reshape(gradient, shape)
+        except Exception:  # CVXPY's rules raise errors of many types for the cases that they lack
             gradient = _differences(node, values, which)
     if gradient is None:
-        return sparse.eye_array(node.size, variable.size, format="csr") * np.nan
-    if not sparse.issparse(gradient):
-        gradient = np.reshape(gradient, (variable.size, node.size))
+        return sparse.eye_array(*shape[::-1], format="csr") * np.nan
     return sparse.csr_array(gradient.T)
 
 

@@ -9,11 +9,17 @@ import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.atoms.elementwise.power import Power
+from cvxpy.atoms.perspective import PerspectiveAtom
+from cvxpy.atoms.suppfunc import SuppFuncAtom
+from cvxpy.transforms import indicator
+from cvxpy.transforms.partial_optimize import PartialProblem
 from scipy import sparse
 
 from ..autodiff import Node, constant_value, quote, variable_ids, walk
 
 _NOT_CONTINUOUS = ("boolean", "integer", "complex", "imag", "hermitian")
+#: CVXPY evaluates these by solving a problem, or through the values of variables inside them.
+_OPAQUE = indicator, PartialProblem, PerspectiveAtom, SuppFuncAtom
 
 
 def check_variables(W: cp.Variable, variables: Sequence[cp.Variable]) -> None:
@@ -25,8 +31,21 @@ def check_variables(W: cp.Variable, variables: Sequence[cp.Variable]) -> None:
             raise ValueError(f"The variable {quote(x)} is {kind}; it must be real and continuous.")
 
 
+def check_atoms(roots: Sequence[Node]) -> None:
+    """Refuse complex numbers, and the atoms whose value is not a function of their arguments'."""
+    for node in (node for root in roots for node in walk(root)):
+        if isinstance(node, _OPAQUE):
+            raise ValueError(
+                f"The atom {type(node).__name__} is not supported, because it has no formula to "
+                "evaluate. Write out its constraints and its variables."
+            )
+        if isinstance(node, cp.Constant | cp.Parameter) and node.is_complex():
+            raise ValueError("The problem has complex numbers; write it with real ones.")
+
+
 def check_numbers(problem: cp.Problem) -> None:
     """Refuse NaN anywhere, and infinity anywhere but on one side of a constraint."""
+    check_atoms([problem.objective, *problem.constraints])
     for node in (node for root in (problem.objective, *problem.constraints) for node in walk(root)):
         for leaf in (arg for arg in node.args if isinstance(arg, cp.Constant | cp.Parameter)):
             if (values := constant_value(leaf)) is None:

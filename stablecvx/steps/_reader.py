@@ -47,7 +47,7 @@ from ._coefficients import CoefficientReader, intercept_first
 from ._composite import composite_limit
 from ._gauge import Gauge
 from ._norms import Pieces, as_norm, is_scalar_bound, left_side
-from ._outside import advice, check_numbers, check_variables, coupling, culprit
+from ._outside import advice, check_atoms, check_numbers, check_variables, coupling, culprit
 from ._scales import Scales
 from ._spellings import entries_of, is_smooth, with_two_sides
 from ._split import Limit, LinearConstraint, Split, box_of, unused_name
@@ -115,6 +115,7 @@ class Reader:
         W, everything = self.W, [objective, *constraints.values()]
         variables = list({x.id: x for node in everything for x in node.variables()}.values())
         check_variables(W, variables)
+        check_atoms(everything)
         goal = _frozen(objective.expr)
         constraints = {name: with_two_sides(_frozen(each)) for name, each in constraints.items()}
         constraints = self._with_domains(constraints, goal, variables)

@@ -74,4 +74,9 @@ def outer_and_inner(expression: Node) -> tuple[Node, list[cp.Variable], list[Nod
     """The expression with a variable for each of its largest smooth parts; those; and the parts."""
     inner = largest(expression, lambda node: bool(variable_ids(node)) and is_smooth(node))
     variables = [cp.Variable(part.shape) for part in inner]
-    return swap(expression, inner, variables), variables, inner
+    # Some atoms check that their argument is symmetric.
+    marked = [
+        cp.symmetric_wrap(x) if x.ndim == 2 and part.is_symmetric() else x
+        for x, part in zip(variables, inner)
+    ]
+    return swap(expression, inner, marked), variables, inner
