@@ -105,12 +105,8 @@ def _register_methods(cvxpy: Any) -> None:
     def dual(problem: Any, **options: Any) -> float:
         return __getattr__("solvers").solve_step(problem, **options).value
 
-    def alternate(problem: Any, weights: Any = None, **options: Any) -> float:
-        if weights is None:
-            raise ValueError(
-                'Say which variable the weights are: solve(method="ALTERNATE", weights=W).'
-            )
-        return __getattr__("alternate")(problem, weights, **options).objective
+    def alternate(problem: Any, solver: Any = None, **keywords: Any) -> float:
+        return __getattr__("alternation").solve_as_method(problem, solver, **keywords)
 
     cvxpy.Problem.register_solve("DUAL", dual)
     cvxpy.Problem.register_solve("ALTERNATE", alternate)

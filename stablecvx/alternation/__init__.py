@@ -2,6 +2,7 @@
 
 from ._alternate import alternate
 from ._certificate import Certificate, ConstraintCheck
+from ._method import solve_as_method
 from ._monitor import Descent
 from ._result import AlternationResult
 from ._settings import Settings
