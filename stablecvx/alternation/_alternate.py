@@ -173,7 +173,7 @@ def _conclude(
     """Certify the best run, and give its figures as the problem states them, and its status."""
     best = best_of(split, runs, settings.tol)
     descent, sign = best.descent, -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
-    restarts = restart_table(split, runs, descent.point) if settings.n_restarts else None
+    restarts = restart_table(split, runs, best) if settings.n_restarts else None
     for table in (best.history, restarts):
         if table is not None and sign < 0:
             table["objective"] *= sign

@@ -31,7 +31,8 @@ class AlternationResult:
     solver : str
         The solver of the weight step, and after a ``+`` that of the other step if it differs.
     restarts : DataFrame or None
-        For each start: the objective, and its gap and distance from the best.
+        For each start: the objective, its gap and distance from the best, and the value of each
+        variable but the weights, under that variable's name.
     fallbacks : dict
         For each step that ``"auto"`` gave to Clarabel, the expression that DUAL could not take.
     rounds : int

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from sklearn.utils import check_random_state
 from ..autodiff import flatten
 from ..errors import SolverFailure
 from ..solvers import Solvers
-from ..steps import NEARLY_FEASIBLE, Point, Split, WholeProblem, WholeSolver
+from ..steps import NEARLY_FEASIBLE, Point, Split, WholeProblem, WholeSolver, unused_name
 from ..terms import LinearTerm
 from ._anderson import Anderson
 from ._contradiction import refuse_contradictions
@@ -129,25 +130,29 @@ def fixed_weights(
 
 
 def best_of(split: Split, runs: list[Run], tol: float) -> Run:
-    def rank(run: Run) -> tuple[bool, float]:
-        return not run.descent.state.residual <= tol, split.objective(run.descent.point)
+    """The lowest run. Every run's point is feasible. A certified one wins a tie."""
+    lowest = min(runs, key=lambda run: run.descent.state.objective)
+    tie = lowest.descent.state.objective + split.noise(lowest.descent.point)
+    tied = [run for run in runs if run.descent.state.objective <= tie]
+    return min([lowest, *tied], key=lambda run: not run.descent.state.residual <= tol)
 
-    return min(runs, key=rank)
 
-
-def restart_table(split: Split, runs: list[Run], best: Point) -> pd.DataFrame:
-    least, rows = split.objective(best), []
+def restart_table(split: Split, runs: list[Run], best: Run) -> pd.DataFrame:
+    """A row for each run. Each variable but the weights has a column, under its own name."""
+    least, block, rows = best.descent.state.objective, split.coefficients, []
     for run in runs:
-        point, distance = run.descent.point, 0.0
-        if split.coefficients is not None and point.theta is not None:
-            distance = float(np.linalg.norm((point.theta - best.theta)[split.coefficients.free :]))
-        rows.append(
-            {
-                "objective": run.descent.state.objective + split.constant,
-                "gap": (split.objective(point) - least) / abs(least) if least else 0.0,
-                "coef_distance": distance,
-                "kkt_residual": run.descent.state.residual,
-                "n_iter": len(run.history),
-            }
-        )
+        point, objective, distance = run.descent.point, run.descent.state.objective, 0.0
+        if block is not None and point.theta is not None:
+            distance = float(np.linalg.norm((point.theta - best.descent.point.theta)[block.free :]))
+        row: dict[str, Any] = {
+            "objective": objective + split.constant,
+            "gap": (objective - least) / abs(least) if least else 0.0,
+            "coef_distance": distance,
+            "kkt_residual": run.descent.state.residual,
+            "n_iter": len(run.history),
+        }
+        variables, values = split.inputs(point)
+        for variable, value in zip(variables[1:], values[1:]):
+            row[unused_name(variable.name(), row)] = value if variable.shape else value.item()
+        rows.append(row)
     return pd.DataFrame(rows).rename_axis("start")

@@ -97,7 +97,8 @@ class DWR(Regressor):
     history_ : DataFrame
         For each round: the objective, the terms, the KKT residual, compile and solve time.
     restarts_ : DataFrame or None
-        For each start: the objective, and its gap and distance from the best.
+        For each start: the objective, its gap and distance from the best, and its ``coef`` and
+        ``intercept``, which are in the units of ``coef_``.
     uniform_imbalance_ : float
         The balance term at uniform weights.
     warnings_ : list of str

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
@@ -64,7 +65,9 @@ class LinearModel(ProgramEstimator):
         def solved(y: Array, start: Start | None, used: Rule) -> tuple[Solution, Program, Baseline]:
             program, workspace, baseline = posed.program(y.astype(float), bounds)
             found = solve(program, settings, automatic, used, penalties, start, workspace=workspace)
-            return replace(found, bounds=found.bounds | posed.scaling), program, baseline
+            restarts = _in_units_of_data(found.restarts, posed)
+            found = replace(found, bounds=found.bounds | posed.scaling, restarts=restarts)
+            return found, program, baseline
 
         with showing_progress(settings.verbose), posed.suggesting():
             for (label, target), start in zip(targets.items(), self._starts(len(targets), posed)):
@@ -141,6 +144,15 @@ class LinearModel(ProgramEstimator):
         """Coefficients, bounds with duals, effective sample size and imbalance, as text or HTML."""
         check_is_fitted(self, "coef_")
         return Summary.of(self)
+
+
+def _in_units_of_data(restarts: pd.DataFrame | None, posed: Posed) -> pd.DataFrame | None:
+    """The table of restarts, with each start's coefficients as ``coef_`` would have them."""
+    if restarts is None:
+        return None
+    coef = np.stack(restarts.pop("beta").tolist()) / posed.data.scale
+    intercept = restarts.get("intercept", 0.0) - coef @ posed.data.location
+    return restarts.assign(intercept=intercept, coef=list(coef))
 
 
 def _notes(
