@@ -84,8 +84,8 @@ def test_no_package_imports_anothers_private_names():
 
 
 def test_no_package_uses_anothers_private_attributes():
-    """This covers CVXPY's and scikit-learn's too."""
-    defined = {}
+    """This covers CVXPY's and scikit-learn's too, but for the methods that each CVXPY atom defines."""
+    defined = {"stablecvx.autodiff": {"_domain", "_grad"}}
     for module in MODULES.values():
         defined.setdefault(module.package, set()).update(module.defines())
     found = [

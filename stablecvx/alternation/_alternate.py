@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -18,17 +19,17 @@ from ..common import Array, check_finite, showing_progress, warn
 from ..errors import SolverFailure
 from ..moments import row_threads
 from ..solvers import DEFAULT_ACCURACY, SolverLike, Solvers
-from ..steps import Point, Reader, Split
-from ._certificate import certify, duals
+from ..steps import FEASIBILITY, Point, Reader, Split
 from ._contradiction import refuse_contradictions
 from ._history import History
 from ._loop import PlainRounds
 from ._monitor import MAX_ITER
 from ._projection import project
 from ._result import AlternationResult
-from ._runs import Run, as_one, best_of, convex, fixed_weights, joint, restart_table
+from ._runs import Job, Run, as_one, best_of, convex, fixed_weights, joint, restart_table
 from ._settings import Settings
 from ._start import ROUGH, Aim
+from ._verdict import certify
 from ._workspace import Workspace
 from ._write_back import clearing, write_back
 
@@ -98,8 +99,11 @@ def alternate(
     with row_threads(), showing_progress(verbose), clearing(problem), _refusing_too_large(weights):
         split, solvers = workspace.read(problem, settings)
         initial = None if start is None else _check_start(start, split.n)
-        runs = _solve(split, solvers, settings, workspace, initial, warm_start)
-        result, status = _conclude(problem, split, solvers, settings, workspace, runs)
+        history = History(solvers, workspace.terms, workspace.stopwatch)
+        verdict_on = partial(certify, problem, workspace.reader, tol=tol, terms=workspace.terms)
+        job = Job(split, solvers, settings, history, verdict_on)
+        runs = _solve(job, workspace, initial, warm_start)
+        result, status = _conclude(problem, job, runs)
     if workspace.write_back:
         result = write_back(problem, result, status, time.perf_counter() - started)
     if not result.certificate.converged:
@@ -109,20 +113,13 @@ def alternate(
     return result
 
 
-def _solve(
-    split: Split,
-    solvers: Solvers,
-    settings: Settings,
-    workspace: Workspace,
-    start: Array | None,
-    warm_start: bool,
-) -> list[Run]:
+def _solve(job: Job, workspace: Workspace, start: Array | None, warm_start: bool) -> list[Run]:
     """Find feasible weights, and go on from them."""
-    context = split, solvers, settings, History(solvers, workspace.terms, workspace.stopwatch)
+    split, solvers, settings = job.split, job.solvers, job.settings
     is_joint, block = settings.scheme == "joint", split.coefficients
     one_solve = split.convex and is_joint and solvers.conic
     if one_solve and block is not None:
-        return convex(*context)
+        return convex(job)
     if split.coupled:
         raise ValueError(
             f"{quote(next(iter(split.coupled.values())))} couples the weights with the other "
@@ -134,20 +131,21 @@ def _solve(
     given = split.W.value if warm_start and start is None else start
     given = as_one(split, solvers).W if one_solve else given
     if is_joint and given is not None and (point := _entered(split, solvers, given, theta)):
-        return joint(*context, replace(point, theta=theta, loss=None))
+        return joint(job, replace(point, theta=theta, loss=None))
 
     search = workspace.search(split, solvers, settings)
     aim = Aim.of(settings, search.cap)
     first = search.find(search.bounds, aim, None if start is None else search.near(Point(start)))
     if isinstance(first, Point):
         workspace.refuse(search, aim, first)
-    if settings.scheme == "joint":
+    stage = search.stage(only=is_joint)
+    if is_joint:
         first, is_only_point = search.conclude(first, aim)
         if not is_only_point:
-            return joint(*context, replace(first.point, theta=theta))
+            return joint(job, replace(first.point, theta=theta))
     elif (own := split.limit(workspace.dispersion)) and own is not split.dispersion:
-        first = search.least_of(own, first.point, aim)
-    return fixed_weights(*context, replace(first, point=replace(first.point, theta=theta)))
+        first, stage = search.least_of(own, first.point, aim), search.stage(own)
+    return fixed_weights(job, replace(first, point=replace(first.point, theta=theta)), stage)
 
 
 def _entered(split: Split, solvers: Solvers, W: Array, theta: Array | None) -> Point | None:
@@ -162,26 +160,22 @@ def _entered(split: Split, solvers: Solvers, W: Array, theta: Array | None) -> P
     return None
 
 
-def _conclude(
-    problem: cp.Problem,
-    split: Split,
-    solvers: Solvers,
-    settings: Settings,
-    workspace: Workspace,
-    runs: list[Run],
-) -> tuple[AlternationResult, str]:
-    """Certify the best run, and give its figures as the problem states them, and its status."""
-    best = best_of(split, runs, settings.tol)
+def _conclude(problem: cp.Problem, job: Job, runs: list[Run]) -> tuple[AlternationResult, str]:
+    """The best run's figures as the problem states them, and its status."""
+    split, solvers, settings, best = job.split, job.solvers, job.settings, best_of(job.split, runs)
     descent, sign = best.descent, -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
     restarts = restart_table(split, runs, best) if settings.n_restarts else None
     for table in (best.history, restarts):
         if table is not None and sign < 0:
             table["objective"] *= sign
+    certificate = best.verdict.certificate
+    if certificate.max_violation <= FEASIBILITY and not certificate.converged:
+        certificate = replace(certificate, stop_reason=descent.reason)
     result = AlternationResult(
         objective=sign * (descent.state.objective + split.constant),
-        certificate=certify(split, descent, settings.tol, workspace.terms),
+        certificate=certificate,
         history=best.history,
-        duals=duals(split, descent.state),
+        duals=best.verdict.duals,
         solver=solvers.name,
         restarts=restarts,
         fallbacks=dict(solvers.fallbacks),

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
-from ..autodiff import Tape
 from ..common import magnitude
-from ..steps import FEASIBILITY, Gauge, Limit, Multipliers, Split, fold
-from ._monitor import CONVERGED, Descent
-from ._stationarity import Stationarity
+from ..steps import Gauge
 
 _VERDICTS = {
     "global": "Certified global solution",
@@ -100,61 +95,3 @@ def check(gauge: Gauge, sides: list[Any]) -> tuple[ConstraintCheck, float]:
     if isinstance(gauge.constraint, Inequality | Equality):
         value, bound = (float(x.ravel("F")[worst]) for x in np.broadcast_arrays(*sides))
     return ConstraintCheck(value, bound, bound - value), float(excesses[worst])
-
-
-def certify(split: Split, descent: Descent, tol: float, terms: Mapping[str, Any]) -> Certificate:
-    """``descent.state`` comes from `judge`. The ``terms`` are listed first, bounded or not."""
-    split, point, state = split.stated(), descent.point, descent.state
-    inputs = split.inputs(point)
-    checks, violations = {}, [0.0, -float(point.W.min()) / split.unit]
-    for name in {**terms, **split.constraints}:
-        if name not in split.constraints:
-            value = Tape(terms[name], inputs[0]).value(inputs[1]).item()
-            checks[name] = ConstraintCheck(value, math.inf, math.inf - value)
-            continue
-        gauge, limit = split.gauge(name, point), split.limit(name)
-        checks[name], violation = check(gauge, gauge.sides(inputs[1]))
-        if limit and limit.equality and limit.to_dual is None:
-            violation = math.sqrt(point.value(limit.term)) / limit.natural_size
-        violations.append(violation)
-    worst = math.inf if any(map(math.isnan, violations)) else max(violations)
-    reason = descent.reason if worst <= FEASIBILITY else "a printed constraint is violated"
-    if reason == CONVERGED and state.gap is not None:
-        reason = "the residual is within tol"
-    converged = bool(
-        worst <= FEASIBILITY and state.residual <= tol and np.isfinite(state.objective)
-    )
-    scope = _scope(split, descent) if converged else "none"
-    return Certificate(checks, worst, float(state.residual), converged, reason, scope, state.gap)
-
-
-def _scope(split: Split, descent: Descent) -> str:
-    block, state = split.coefficients, descent.state
-    if state.globally or (split.convex and block is None):
-        return "global"
-    if block is not None and state.gap is not None and block.loss.kink_in_both:
-        return "partial"
-    return "local" if descent.second_order else "stationary"
-
-
-def duals(split: Split, state: Stationarity) -> Multipliers:
-    """−∂objective/∂bound for each constraint, as the program states it."""
-    found, rows = Multipliers(), {each.name for each in split.linear}
-    for name, constraint in split.constraints.items():
-        limit, value = split.limit(name), state.multipliers.get(name, 0.0)
-        if isinstance(value, float) and value in (0, math.inf):
-            value = np.full(constraint.shape, value) if constraint.size > 1 else value
-        elif not state.as_stated and limit is not None:
-            value = _dual_of(limit, constraint, value)
-        elif not state.as_stated and name in rows:
-            value = fold(value, constraint)
-        found[name] = float(value) if isinstance(value, np.generic) else value
-    return found
-
-
-def _dual_of(limit: Limit, constraint: Any, multipliers: Any) -> Any:
-    if limit.to_dual is not None:
-        return fold(limit.to_dual @ np.ravel(multipliers), constraint)
-    if limit.equality:
-        return math.inf if np.any(multipliers) else 0.0
-    return np.sum(multipliers) * (2 * math.sqrt(limit.bound) if limit.rooted else 1.0)

@@ -14,8 +14,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
-from ..common import SUM_ERROR, Array
-from ..losses import Ball, Expansion, Metric
+from ..common import SUM_ERROR, Array, dense
+from ..losses import Ball, Expansion
 from ..steps import FEASIBILITY, Coefficients, Multipliers, Point, Split
 from ._stationarity import GAP_WEIGHT
 
@@ -33,7 +33,7 @@ def within_balls(split: Split, point: Point) -> tuple[float, float, Multipliers]
     block, scale = split.coefficients, split.scale(point)
     assert block is not None and point.theta is not None
     expansion, unit = block.expand(point.W, point.theta), math.sqrt(2 * scale)
-    found = _under_ridge(block, expansion, point.model) if point.model else None
+    found = _under_ridge(block, expansion)
     if found is None or not found[0] <= _SURELY_SHORT * unit:
         # Another method's zeros are only tiny, but a true entry may be too. Either reading serves.
         beta = np.abs(point.theta[block.free :])
@@ -51,13 +51,18 @@ def _binds(ball: Ball, value: Any) -> bool:
     return value >= ball.bound * (1 - FEASIBILITY)
 
 
-def _under_ridge(block: Coefficients, expansion: Expansion, metric: Metric) -> _Found | None:
+def _under_ridge(block: Coefficients, expansion: Expansion) -> _Found | None:
     """A ridge alone bounds the step's length, which spares a factorisation on wide data."""
     l2, free, beta = block.l2, block.free, expansion.theta[block.free :]
-    if block.l1.present or block.pinned:
+    if block.l1.present or block.pinned or not (l2.present and expansion.parts):
         return None
-    level = expansion.gradient[:free] / metric.head.diagonal()
-    slope = expansion.gradient[free:] - level @ metric.head[:, free:] + 2 * l2.penalty * beta
+    # These are the intercept's rows of the Hessian, and then of its triangular factor.
+    head: Any = sum((dense(x.change[:, :free]).T @ x.gram) @ x.change for x in expansion.parts)
+    if not (head.diagonal() > 0).all():
+        return None
+    head = head / np.sqrt(head.diagonal())[:, None]
+    level = expansion.gradient[:free] / head.diagonal()
+    slope = expansion.gradient[free:] - level @ head[:, free:] + 2 * l2.penalty * beta
     on_l2 = max(-float(slope @ beta) / (2 * l2.bound), 0.0) if _binds(l2, beta @ beta) else 0.0
     if not on_l2 + l2.penalty:
         return None
@@ -104,7 +109,7 @@ def _whitened(rows: Array, ridge: float, gradients: Array) -> Array:
 def _fitted(gradient: Array, normals: Array) -> Array:
     """The multipliers, none of them negative, that make ``gradient + normals @ them`` least."""
     lengths, size = np.linalg.norm(normals, axis=0), np.linalg.norm(gradient)
-    if not (lengths.any() and 0 < size < math.inf):
+    if not (0 < lengths.sum() < math.inf and 0 < size < math.inf):
         return np.zeros(len(lengths))
     lengths[lengths == 0] = 1.0
     return nnls(normals / lengths, -gradient / size)[0] * size / lengths

@@ -18,7 +18,7 @@ from ..errors import SolverFailure
 from ..solvers import tight_solver
 from ..steps import Conditions, Point, Split, WeightStep, fit_multipliers, solve_normal_equations
 from ._projection import project
-from ._stationarity import ACTIVE, Stationarity, has_kink, room_below
+from ._stationarity import ACTIVE, has_kink, room_below
 
 #: A weight must have this much room, in mean weights, to take part.
 _FREE = 1e-3
@@ -31,18 +31,28 @@ _FEWEST, _MOST, _FEW_ROWS = 4, 12, 500
 _MOVES = 0.3, 0.1, 0.03, 0.01, 0.003
 
 
-def leave_saddle(split: Split, point: Point, state: Stationarity) -> tuple[bool, Point | None]:
-    """Whether the curvature is known not to be negative; and a lower feasible point, if it is."""
+def leave_saddle(
+    split: Split, point: Point, error_of: Callable[[Point], float] = lambda point: 0.0
+) -> tuple[bool, Point | None]:
+    """Whether the curvature is known not to be negative; and a lower feasible point, if it is.
+
+    ``error_of`` measures how far a point's θ is from the best for its weights.
+    """
     block = split.coefficients
-    if split.convex or state.globally:
+    if split.convex:
         return True, None
     if has_kink(split, point):
         return False, None
     # Where the loss has a kink in θ, the weights alone are checked, which earns no verdict.
     smooth, solver = block is None or block.loss.smooth, tight_solver()
+    errors: list[float] = []
 
     def completed(moved: Point) -> Point:
-        return solver.coefficients(split, moved, _DIFFERENCE) if block and smooth else moved
+        if block and smooth:
+            moved = solver.coefficients(split, moved, _DIFFERENCE)
+            if not errors:  # the first answer shows whether that routine can be trusted
+                errors.append(error_of(moved))
+        return moved
 
     try:
         if (inside := _off_idle_bounds(split, point)) is not None:
@@ -50,7 +60,7 @@ def leave_saddle(split: Split, point: Point, state: Stationarity) -> tuple[bool,
             if direction is not None and (lower := _along(split, point, direction, completed)):
                 return False, lower
         if (direction := _negative_direction(split, point, completed)) is None:
-            return smooth, None
+            return smooth and max(errors, default=0.0) <= _DIFFERENCE / 10, None
         return False, _along(split, point, direction, completed)
     except SolverFailure:
         return False, None

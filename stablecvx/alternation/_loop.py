@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Protocol
 
+import numpy as np
+
 from ..common import Array
 from ..errors import SolverFailure
 from ..solvers import Solvers
 from ..steps import NEARLY_FEASIBLE, Point, Solver, Split, StepSolver, WeightStep, refuse_separable
-from ._monitor import MAX_ITER, REACHED, SADDLE, STALLED, Descent, Monitor
+from ._monitor import MAX_ITER, REACHED, SADDLE, STALLED, Descent, Judge, Monitor
 from ._projection import project
 
 #: A round that fails is tried this often, each time with the proximal weight multiplied by this.
@@ -18,6 +20,8 @@ _ATTEMPTS, _PROXIMAL_GROWTH = 6, 4.0
 _FIRST_PROXIMAL, _LEAST_PROXIMAL = 0.125, 1e-5
 #: A step whose answer cannot be projected is taken again from there, this much more precisely.
 _RELINEARISATIONS, _MORE_PRECISE = 4, 30.0
+#: As a last resort, a step is halved up to this many times.
+_HALVINGS = 12
 INFEASIBLE_ANSWER = "its answer breaks the printed constraints"
 
 #: Called after each round with the point and its residual; returns True to stop.
@@ -33,15 +37,20 @@ class Rounds(Protocol):
 
 
 def descend(
-    rounds: Rounds, point: Point, tol: float, max_iter: int, watch: Watcher | None, final: bool
+    rounds: Rounds,
+    point: Point,
+    tol: float,
+    max_iter: int,
+    watch: Watcher | None,
+    judge: Judge | None = None,
 ) -> Descent:
-    """Go on from a feasible point. A ``final`` result is judged by the program's expressions."""
-    monitor = Monitor(rounds.split, tol, final, patient=not isinstance(rounds.solver, StepSolver))
+    """Go on from a feasible point. If there is a ``judge``, only its verdict ends the descent."""
+    monitor = Monitor(rounds.split, tol, judge, patient=not isinstance(rounds.solver, StepSolver))
     while True:
         residual = monitor.measure(point)
         if watch is not None and watch(point, residual):
             return monitor.end(point, REACHED)
-        if residual <= tol and (lower := monitor.lower_nearby(point)) is not None:
+        if (lower := monitor.lower_nearby(point)) is not None:
             if monitor.rounds >= max_iter or monitor.patient:
                 return monitor.end(point, SADDLE)
             point = lower
@@ -81,11 +90,32 @@ class PlainRounds(Rounds):
             self.proximal = max(self.proximal * _PROXIMAL_GROWTH, _FIRST_PROXIMAL)
             precision = 0.0 if attempt else precision / 100
         self.proximal = first  # it was not the cause, and a huge one would spoil the next round
+        if shortened := self._shortened(point):
+            return self.beta_step(shortened)
         if len(failures) == _ATTEMPTS:
             raise failures[0]
         # A rough step may end just outside the constraints, where no exact point is as low.
         exact = project(self.split, fresh := point.at(point.W))
         return None if exact is None or exact is fresh else self.beta_step(exact)
+
+    def _shortened(self, point: Point) -> Point | None:
+        """A lower point part of the way along the step.
+
+        The drift cannot shorten a step where a term has no curvature yet, as before a hinge.
+        """
+        if not self.split.non_convex:
+            return None
+        step = WeightStep.around(self.split, point, None, self.proximal)
+        try:
+            move = self.solvers.weights.weights(step).x - point.W
+        except SolverFailure:
+            return None
+        goal = self.split.objective(point) - self.split.noise(point)
+        for size in 0.5 ** np.arange(1, _HALVINGS):
+            moved = project(self.split, point.at(point.W + size * move), (step.kept, step.minima))
+            if moved and self.split.objective(moved) < goal:
+                return moved
+        return None
 
     def weight_step(
         self, point: Point, precision: float = 0.0, guess: dict[str, Array] | None = None

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ..errors import SolverFailure
 from ..steps import Point, Split
 from ._curvature import leave_saddle
-from ._optimality import judge
 from ._stationarity import GAP_WEIGHT, Stationarity, has_kink, stationarity
 
 CONVERGED = "the KKT residual is within tol"
@@ -31,26 +31,28 @@ _ROUGH_STEP, _ROUGHEST_STEP, _ROUGHEST_SEARCH = 0.05, 3e-3, 1e-2
 #: After each round that gains nothing, the step is this much more precise.
 _TIGHTER = 100.0
 
+#: Gives the full verdict on a point that seems to be a solution, or at which a descent ends.
+Judge = Callable[[Point], Stationarity]
+
 
 @dataclass(frozen=True)
 class Descent:
-    """``failure`` is set if a solver failed, and ``second_order`` if the curvature passed."""
+    """``failure`` is set if a solver failed."""
 
     point: Point
     state: Stationarity
     reason: str
     rounds: int
     failure: SolverFailure | None = None
-    second_order: bool = False
 
 
 class Monitor:
     """Measures each point. Unless it is ``patient``, it notices when they stop getting better."""
 
-    def __init__(self, split: Split, tol: float, final: bool, patient: bool) -> None:
-        self._split, self._tol, self._final, self.patient = split, tol, final, patient
+    def __init__(self, split: Split, tol: float, judge: Judge | None, patient: bool) -> None:
+        self._split, self._tol, self._judge, self.patient = split, tol, judge, patient
         self.rounds, self._last_gain, self._state = -1, 0, Stationarity(math.inf)
-        self._tightening, self._second_order = 1.0, False
+        self._tightening, self._judged = 1.0, False
         self._amplification = 1.0  # as foretold by the slack that the start leaves
         self._objective = self._best_residual = self._best_objective = math.inf
 
@@ -69,8 +71,10 @@ class Monitor:
         else:
             refine = self._state.sharp or self.rounds % _REFINE_EVERY == 1
             state = stationarity(split, point, self._tol, refine)
-        self._judged = self._final and state.residual <= self._tol
-        self._state = state = judge(split, point, self._tol) if self._judged else state
+        self._judged = state.residual <= self._tol
+        if self._judged:
+            state = self._judge(point) if self._judge else self._with_curvature(point, state)
+        self._state = state
         if self.rounds < 0 and (limit := split.dispersion) and split.coefficients is not None:
             slack = limit.bound / point.value(limit.term) - 1
             self._amplification = slack**-0.5 if _LEAST_SLACK < slack < 1 else 1.0
@@ -88,23 +92,25 @@ class Monitor:
 
     def end(self, point: Point, reason: str, failure: SolverFailure | None = None) -> Descent:
         state = self._state
-        if self._final and not self._judged:
-            state = judge(self._split, point, self._tol)
+        if self._judge and not self._judged:
+            state = self._judge(point)
         if state.residual <= self._tol:
             reason, failure = CONVERGED, None
-        return Descent(point, state, reason, self.rounds, failure, self._second_order)
+        return Descent(point, state, reason, self.rounds, failure)
+
+    def _with_curvature(self, point: Point, state: Stationarity) -> Stationarity:
+        """A search that has come to rest with imbalance left may be at a saddle."""
+        if not any(limit.penalty for limit, _ in self._split.non_convex):
+            return state
+        lower = leave_saddle(self._split, point)[1]
+        return state if lower is None else replace(state, residual=math.inf, lower=lower)
 
     def lower_nearby(self, point: Point) -> Point | None:
-        """Once the KKT conditions hold: a lower point along negative curvature, if there is one.
-
-        This checks a final answer, and a search that has come to rest with imbalance left.
-        """
-        if not (self._final or any(limit.penalty for limit, _ in self._split.non_convex)):
+        """If the point that was last measured is a saddle: a lower one, as this split has it."""
+        if (lower := self._state.lower) is None:
             return None
-        self._second_order, lower = leave_saddle(self._split, point, self._state)
-        if lower is not None:
-            self._state = replace(self._state, residual=math.inf)
-        return lower
+        point = point.at(lower.W)
+        return point if lower.theta is None else self._split.with_theta(point, lower.theta)
 
     def precision(self) -> float:
         """Early steps may be rough, but less so where a narrow feasible set magnifies errors."""

@@ -1,4 +1,4 @@
-"""Whether either block of a point could still improve, from the program's own expressions."""
+"""Whether either block of a point could still improve, within a split's constraints."""
 
 from __future__ import annotations
 
@@ -7,117 +7,125 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..common import SAME_FORMULA
 from ..errors import SolverFailure
+from ..moments import Passes
 from ..solvers import tight_solver
-from ..steps import (
-    BetaProblem,
-    Multipliers,
-    Point,
-    Split,
-    WeightStep,
-    WholeProblem,
-    draws,
-    minimise_model,
-)
-from ..terms import ConvexTerm
+from ..steps import BetaProblem, Multipliers, Point, Split, WeightStep, WholeProblem
+from ..terms import ConvexTerm, GeneralBalance, StatedNorm
 from ._coefficient_check import within_balls
-from ._projection import is_feasible
+from ._curvature import leave_saddle
 from ._stationarity import ACTIVE, GAP_WEIGHT, Stationarity, has_kink, stationarity
 
 #: A tight solve that ends above the point that it checks is evidence only of its own error. It
 #: counts for this fraction of the difference.
 _WORSE = 0.01
-#: The relative error that a tight solve may leave in the variables.
-_SOLVER_ERROR = 1e-9
+_UNKNOWN = Stationarity(math.inf, gap=math.inf)
 
 
-def judge(split: Split, point: Point, tol: float) -> Stationarity:
-    """Both blocks. No closed form, and none of the user's solver options, has any part in this."""
-    stated = split.stated()
-    if stated.is_perfect(point):
-        return Stationarity(0.0, objective=stated.objective(point), globally=True)
-    if split.convex and split.coefficients is not None:
-        state = _gap_in_all(stated, point)
-    else:
-        state = with_coefficients(_of_weights(split, stated, point, tol), stated, point)
-    further = GAP_WEIGHT * _gain_further_out(stated, point)
-    return replace(state, residual=further) if further > state.residual else state
-
-
-def _gain_further_out(split: Split, point: Point) -> float:
-    """From doubling one variable. Far out on an unbounded objective, the gradient looks like 0."""
-    trials, block = [], split.coefficients
-    if not split.fixed_total and is_feasible(split, doubled := point.at(2 * point.W)):
-        trials.append(doubled)
-    if block and not (block.nonnegative or block.l1.bounded or block.l2.bounded):
-        owners = np.repeat(np.arange(len(block.variables)), [x.size for x in block.variables])
-        thetas = [point.theta * (1 + (owners == at)) for at in range(len(block.variables))]
-        trials += [split.with_theta(point, theta) for theta in thetas if block.excess(theta) <= 0]
-    coupled, value = split.coupled.values(), split.objective(point) - split.noise(point)
-    trials = [x for x in trials if split.scales.excess(coupled, split.inputs(x)[1]) <= 0]
-    return max([0.0, *(value - split.objective(trial) for trial in trials)]) / split.scale(point)
+def examine(split: Split, point: Point, tol: float) -> Stationarity:
+    """Both blocks, and then the curvature. None of the user's solver options has a part in this."""
+    objective = split.objective(point)
+    if split.is_perfect(point):
+        return Stationarity(0.0, objective=objective, globally=True)
+    if split.convex:
+        return replace(_of_convex(split, point, tol), objective=objective, globally=True)
+    state = with_coefficients(_of_weights(split, point, tol), split, point)
+    if not state.residual <= tol:
+        return state
+    second_order, lower = leave_saddle(
+        split,
+        replace(point, multipliers=state.multipliers),
+        lambda moved: _of_coefficients(split, moved).residual,
+    )
+    residual = state.residual if lower is None else math.inf
+    return replace(state, residual=residual, second_order=second_order, lower=lower)
 
 
 def with_coefficients(weights: Stationarity, split: Split, point: Point) -> Stationarity:
     """The verdict on the weights, joined with that on the other block."""
     other = _of_coefficients(split, point)
-    return Stationarity(
-        float(np.max([weights.residual, other.residual])),
-        weights.multipliers | other.multipliers,
-        weights.amplification,
-        max((each.gap for each in (weights, other) if each.gap is not None), default=None),
+    return replace(
+        weights,
+        residual=float(np.max([weights.residual, other.residual])),
+        multipliers=weights.multipliers | other.multipliers,
+        gap=max((each.gap for each in (weights, other) if each.gap is not None), default=None),
         objective=split.objective(point),
-        sharp=weights.sharp,
     )
 
 
-def _of_weights(split: Split, stated: Split, point: Point, tol: float) -> Stationarity:
-    if has_kink(stated, point):
-        return _gap_in_weights(split, point)
-    state = stationarity(stated, point, tol)
+def _of_convex(split: Split, point: Point, tol: float) -> Stationarity:
+    """A point is certified only by a lower bound: 0, the Lagrangian's, or a conic dual's."""
+    scale = split.convex_scale(point)
+    above_zero = (split.objective(point) - _resolution(split, point)) / scale
+    if split.scales.objective.is_nonneg() and GAP_WEIGHT * above_zero <= tol:
+        return Stationarity(GAP_WEIGHT * max(above_zero, 0.0), gap=max(above_zero, 0.0))
+    if split.coefficients is not None:
+        return _gap_in_all(split, point, scale)
+    if has_kink(split, point):
+        return _gap_in_weights(split, point, scale)
+    state = stationarity(split, point, tol)
+    state = replace(state, residual=max(state.residual, state.duality_gap / scale))
+    if state.residual <= tol:
+        return state
+    return min(state, _gap_in_weights(split, point, scale), key=lambda each: each.residual)
+
+
+def _of_weights(split: Split, point: Point, tol: float) -> Stationarity:
+    if has_kink(split, point):
+        return _gap_in_weights(split, point, split.scale(point))
+    state = stationarity(split, point, tol)
     terms = [point.loss, *(limit.term for limit in split.limits)]
-    if state.residual > tol and any(isinstance(x, ConvexTerm) and not x.divergence for x in terms):
+    if state.residual > tol and any(isinstance(x, ConvexTerm) and not x.separable for x in terms):
         # Near W = 0 such a term's gradient may be too steep for any solver's answer to pass.
-        return min(state, _gap_in_weights(split, point), key=lambda each: each.residual)
+        by_gap = _gap_in_weights(split, point, split.scale(point))
+        return min(state, by_gap, key=lambda each: each.residual)
     return state
 
 
-def _gap_in_weights(split: Split, point: Point) -> Stationarity:
+def _gap_in_weights(split: Split, point: Point, scale: float) -> Stationarity:
+    """What the convex weight step still gains. Each non-convex term is linearised in full."""
+    passes, limits = Passes(), list(split.limits)
+    for at, limit in enumerate(limits):
+        if isinstance(stated := limit.term, StatedNorm):
+            limits[at] = replace(limit, term=(general := GeneralBalance(stated, passes)))
+            W = stated.random_weights()
+            error = general.residual(general.moments(W)) - stated.residual(stated.moments(W))
+            if not np.nanmax(np.abs(error)) <= math.sqrt(SAME_FORMULA) * stated.natural_size:
+                return _UNKNOWN
     try:
-        step = WeightStep.around(split, point)
-        found = tight_solver().weights(step)
+        step = WeightStep.around(replace(split, limits=tuple(limits)), point)
+        found = tight_solver().weights(replace(step, scale=max(step.scale, scale)))
     except SolverFailure:
-        return Stationarity(math.inf, gap=math.inf)
+        return _UNKNOWN
     multipliers = dict(found.multipliers)
     for limit in filter(lambda limit: limit.bounded and not limit.equality, split.limits):
         if point.value(limit.term) < limit.bound - ACTIVE * limit.size(point):
             multipliers[limit.name] = 0.0
-    return _by_gap(split, point, point.at(found.x), multipliers)
+    return _by_gap(split, point, point.at(found.x), multipliers, scale)
 
 
-def _gap_in_all(split: Split, point: Point) -> Stationarity:
-    typical = split.scale(point) + _resolution(split, point) / (100 * _SOLVER_ERROR)
+def _gap_in_all(split: Split, point: Point, scale: float) -> Stationarity:
     try:
-        tight_solver().solve(problem := WholeProblem(split, typical))
+        tight_solver().solve(problem := WholeProblem(split, scale))
     except SolverFailure:
-        return Stationarity(math.inf, gap=math.inf, objective=split.objective(point))
-    state = _by_gap(split, point, best := problem.answer(), best.multipliers)
-    return replace(state, objective=split.objective(point), globally=True, as_stated=True)
+        return _UNKNOWN
+    best = problem.answer()
+    return replace(_by_gap(split, point, best, best.multipliers, scale), as_stated=True)
 
 
 def _resolution(split: Split, point: Point) -> float:
-    """The effect on the objective of a tight solve's error in the variables."""
-    errors = draws(_SOLVER_ERROR * split.scales.sizes)[0]
-    moved = point.at(np.abs(point.W + errors[: split.n]))
-    if point.theta is not None and split.coefficients is not None:
-        moved = split.with_theta(moved, point.theta + errors[split.n :])
-    change = abs(split.objective(moved) - split.objective(point))
-    return split.noise(point) + (change if math.isfinite(change) else 0.0)
+    """The effect on the objective of rounding, and of a tight solve's error."""
+    if split.coefficients is None and not split.convex:
+        return split.noise(point)  # its objective need not be the problem's own
+    return split.noise(point) + split.scales.resolution.of_solver(split.inputs(point)[1])
 
 
-def _by_gap(split: Split, point: Point, best: Point, multipliers: Multipliers) -> Stationarity:
+def _by_gap(
+    split: Split, point: Point, best: Point, multipliers: Multipliers, scale: float
+) -> Stationarity:
     gain, resolution = split.objective(point) - split.objective(best), _resolution(split, point)
-    gap = max(gain - resolution, -_WORSE * (gain + resolution), 0.0) / split.scale(point)
+    gap = max(gain - resolution, -_WORSE * (gain + resolution), 0.0) / scale
     gap = gap if math.isfinite(gain) else math.inf
     return Stationarity(GAP_WEIGHT * gap, multipliers, gap=gap)
 
@@ -143,19 +151,19 @@ def _of_coefficients(split: Split, point: Point) -> Stationarity:
 
 
 def _by_tight_solve(split: Split, point: Point) -> Stationarity:
+    """Minimise the loss, or Newton's model of it, within the constraints as they are stated."""
     block, theta, scale = split.coefficients, point.theta, split.scale(point)
-    solver = tight_solver()
     assert block is not None and theta is not None
-    expansion = block.expand(point.W, theta) if block.has_small_models else None
-    if expansion is not None and expansion.model.holds(scale):
-        least = minimise_model(block, expansion, scale, solver.minimise, direct=False)
-        step = float(np.linalg.norm(least.metric.image(least.theta - theta)))
-        length = max(step - least.metric.resolution, 0.0) / math.sqrt(2 * scale)
-        gain = split.objective(point) - split.objective(split.with_theta(point, least.theta))
-        beyond_rounding = (gain - split.noise(replace(point, model=least.metric))) / scale
-        return Stationarity(max(length, GAP_WEIGHT * beyond_rounding), least.multipliers)
-    problem = BetaProblem(split, point.W)
+    model = block.expand(point.W, theta).model if block.has_small_models else None
+    model = model if model is not None and model.holds(scale) else None
+    problem = BetaProblem(split, point.W, model)
     problem.load(point.W, scale)
-    solver.solve(problem)
+    tight_solver().solve(problem)
     found = problem.answer()
-    return _by_gap(split, point, split.with_theta(point, found.x), found.multipliers)
+    best = split.with_theta(point, found.x)
+    if model is None:
+        return _by_gap(split, point, best, found.multipliers, scale)
+    step = float(np.linalg.norm(model.image(found.x - theta)))
+    length = max(step - model.resolution, 0.0) / math.sqrt(2 * scale)
+    gain = split.objective(point) - split.objective(best) - _resolution(split, point)
+    return Stationarity(max(length, GAP_WEIGHT * gain / scale), found.multipliers)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,58 +13,103 @@ from sklearn.utils import check_random_state
 from ..autodiff import flatten
 from ..errors import SolverFailure
 from ..solvers import Solvers
-from ..steps import NEARLY_FEASIBLE, Point, Split, WholeProblem, WholeSolver, unused_name
+from ..steps import (
+    FEASIBILITY,
+    NEARLY_FEASIBLE,
+    Point,
+    Split,
+    WholeProblem,
+    WholeSolver,
+    unused_name,
+)
 from ..terms import LinearTerm
 from ._anderson import Anderson
 from ._contradiction import refuse_contradictions
 from ._history import History
 from ._loop import INFEASIBLE_ANSWER, PlainRounds, Rounds, descend
 from ._monitor import CONVERGED, STALLED, Descent
-from ._optimality import judge, with_coefficients
 from ._projection import project
 from ._settings import Settings
+from ._stationarity import Stationarity
+from ._verdict import Stage, Verdict
 
 #: A lone β-step that stops short of ``tol`` is resumed, up to this many times in all.
 _BETA_STEPS = 12
 #: An objective's scale is far off if its optimum's is below this fraction of it.
 _FAR_OFF = 1e-2
+#: A step whose scales were far off is taken again with those at its answer, up to this often.
+_RESCALINGS = 2
 
 
 @dataclass(frozen=True)
 class Run:
     descent: Descent
+    verdict: Verdict
     history: pd.DataFrame
 
 
-def joint(
-    split: Split, solvers: Solvers, settings: Settings, history: History, start: Point
-) -> list[Run]:
+@dataclass(frozen=True)
+class Job:
+    """What every run needs. ``certify`` takes the variables' values, and a first stage if any."""
+
+    split: Split
+    solvers: Solvers
+    settings: Settings
+    history: History
+    certify: Callable[..., Verdict]
+
+    def verdict(self, point: Point, stage: Stage | None = None) -> Verdict:
+        values = {variable.id: value for variable, value in zip(*self.split.inputs(point))}
+        return self.certify(values, stage=stage)
+
+    def run(self, descent: Descent, verdict: Verdict) -> Run:
+        return Run(descent, verdict, self.history.take(self.split, verdict.state))
+
+
+def joint(job: Job, start: Point) -> list[Run]:
     """Alternate from feasible weights, and again from as many random ones as there are restarts."""
-    runs = [_run(split, solvers, settings, history, start)]
-    random = check_random_state(settings.random_state)
-    for _ in range(settings.n_restarts):
+    split, runs = job.split, [_run(job, start)]
+    random = check_random_state(job.settings.random_state)
+    for _ in range(job.settings.n_restarts):
         # The feasible weights that are best for a random loss lie all over the boundary.
         size = split.scale(runs[0].descent.point) / split.total
         tilted = Point(start.W, loss=LinearTerm(random.exponential(size, split.n)))
         try:
-            moved = PlainRounds(split, solvers, 1.0).weight_step(tilted)
+            moved = PlainRounds(split, job.solvers, 1.0).weight_step(tilted)
         except SolverFailure:
             moved = start
-        runs.append(_run(split, solvers, settings, history, replace(moved, theta=None, loss=None)))
+        runs.append(_run(job, replace(moved, theta=None, loss=None)))
     return runs
 
 
-def _run(split: Split, solvers: Solvers, settings: Settings, history: History, start: Point) -> Run:
-    def watch(point: Point, residual: float) -> None:
-        history.record(split, point, residual)
+def _run(job: Job, start: Point) -> Run:
+    (plain, point), settings = _first_beta_step(job, start), job.settings
+    verdicts: list[Verdict] = []
 
-    plain = PlainRounds(split, solvers)
-    point = plain.beta_step(start)
+    def watch(point: Point, residual: float) -> None:
+        job.history.record(plain.split, point, residual)
+
+    def judge(point: Point) -> Stationarity:
+        verdicts[:] = [job.verdict(point)]
+        return verdicts[0].state
+
     rounds: Rounds = Anderson(plain, point) if settings.accelerate else plain
-    if solvers.whole is not None:
-        rounds = _WholeRounds(split, solvers.whole, point)
-    descent = descend(rounds, point, settings.tol, settings.max_iter - 1, watch, final=True)
-    return Run(descent, history.take(split, descent.state))
+    if job.solvers.whole is not None:
+        rounds = _WholeRounds(plain.split, job.solvers.whole, point)
+    descent = descend(rounds, point, settings.tol, settings.max_iter - 1, watch, judge)
+    return job.run(descent, verdicts[0])
+
+
+def _first_beta_step(job: Job, start: Point) -> tuple[PlainRounds, Point]:
+    """Far from the origin, the step is taken again with the scales at its answer."""
+    plain = PlainRounds(job.split, job.solvers)
+    point, block = plain.beta_step(start), job.split.coefficients
+    for _ in range(_RESCALINGS if block and block.needs_scales else 0):
+        if not (near := job.split.around(point)).scales.is_far:
+            break
+        plain = PlainRounds(near, job.solvers)
+        point = plain.beta_step(point)
+    return plain, point
 
 
 class _WholeRounds(Rounds):
@@ -87,7 +133,7 @@ def as_one(split: Split, solvers: Solvers) -> Point:
     values = [(sample[0], flatten(sample[1:])) for sample in split.scales.samples]
     points = [split.with_theta(Point(W), theta) if theta.size else Point(W) for W, theta in values]
     scale = float(np.median([split.scale(point) for point in points]))
-    for _ in range(2):
+    for _ in range(1 + _RESCALINGS):
         problem = WholeProblem(split, scale)
         try:
             solvers.weights.solve(problem)
@@ -95,46 +141,43 @@ def as_one(split: Split, solvers: Solvers) -> Point:
             refuse_contradictions(split, split.constraints)
             raise
         point = problem.answer()
-        if split.scale(point) > _FAR_OFF * scale or split.is_perfect(point):
+        near = split.around(point)
+        was_right = near.convex_scale(point) > _FAR_OFF * scale
+        if was_right and near.scales.is_far == split.scales.is_far:
             break
-        scale = max(split.scale(point), _FAR_OFF**2 * scale)
+        split, scale = near, near.convex_scale(point)
     return point
 
 
-def convex(split: Split, solvers: Solvers, settings: Settings, history: History) -> list[Run]:
+def convex(job: Job) -> list[Run]:
     """Solve both blocks together, which leaves nothing to alternate."""
-    point = as_one(split, solvers)
-    state = judge(split, point, settings.tol)
-    history.record(split, point, state.residual)
-    reason = CONVERGED if state.residual <= settings.tol else STALLED
-    return [Run(Descent(point, state, reason, 1), history.take(split, state))]
+    point = as_one(job.split, job.solvers)
+    verdict = job.verdict(point)
+    job.history.record(job.split, point, verdict.state.residual)
+    return [job.run(Descent(point, verdict.state, STALLED, 1), verdict)]
 
 
-def fixed_weights(
-    split: Split, solvers: Solvers, settings: Settings, history: History, first: Descent
-) -> list[Run]:
+def fixed_weights(job: Job, first: Descent, stage: Stage) -> list[Run]:
     """Keep the weights of the first stage, and take one β-step."""
-    point, state, reason = first.point, first.state, first.reason
-    for _ in range(_BETA_STEPS if split.coefficients else 0):
-        point = PlainRounds(split, solvers).beta_step(point)
-        state = with_coefficients(first.state, split.stated(), point)
-        if state.residual <= max(settings.tol, first.state.residual):
+    plain, point = _first_beta_step(job, first.point)
+    verdict = job.verdict(point, stage)
+    for _ in range(_BETA_STEPS - 1 if job.split.coefficients else 0):
+        if verdict.state.residual <= max(job.settings.tol, 2 * first.state.residual):
             break
-    if state.residual <= settings.tol:
-        reason = CONVERGED
-    elif reason == CONVERGED:
-        reason = STALLED
-    history.record(split, point, state.residual)
-    descent = replace(first, point=point, state=state, reason=reason)
-    return [Run(descent, history.take(split, state))]
+        point = plain.beta_step(point)
+        verdict = job.verdict(point, stage)
+    job.history.record(job.split, point, verdict.state.residual)
+    reason = STALLED if first.reason == CONVERGED else first.reason
+    return [job.run(replace(first, point=point, state=verdict.state, reason=reason), verdict)]
 
 
-def best_of(split: Split, runs: list[Run], tol: float) -> Run:
-    """The lowest run. Every run's point is feasible. A certified one wins a tie."""
-    lowest = min(runs, key=lambda run: run.descent.state.objective)
+def best_of(split: Split, runs: list[Run]) -> Run:
+    """The lowest run that is feasible. A certified one wins a tie."""
+    feasible = [x for x in runs if x.verdict.certificate.max_violation <= FEASIBILITY] or runs
+    lowest = min(feasible, key=lambda run: run.descent.state.objective)
     tie = lowest.descent.state.objective + split.noise(lowest.descent.point)
-    tied = [run for run in runs if run.descent.state.objective <= tie]
-    return min([lowest, *tied], key=lambda run: not run.descent.state.residual <= tol)
+    tied = [run for run in feasible if run.descent.state.objective <= tie]
+    return min([lowest, *tied], key=lambda run: not run.verdict.certificate.converged)
 
 
 def restart_table(split: Split, runs: list[Run], best: Run) -> pd.DataFrame:

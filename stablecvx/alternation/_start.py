@@ -10,7 +10,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 import cvxpy as cp
@@ -21,14 +21,16 @@ from ..common import Progress
 from ..errors import InfeasibleBoundsError, SolverFailure
 from ..solvers import Solvers
 from ..steps import Limit, Point, Split, unused_name
-from ..terms import Affine, AffineNorm, Dispersion
+from ..terms import Affine, AffineNorm, ConvexTerm, Dispersion, SquaredNorm
 from ._anderson import Anderson
 from ._certificate import check
 from ._contradiction import refuse_contradictions
 from ._loop import PlainRounds, Watcher, descend
 from ._monitor import Descent
+from ._optimality import examine
 from ._projection import is_feasible
 from ._settings import Settings
+from ._verdict import Stage
 
 #: The points of a descent, each with its residual.
 Path = list[tuple[Point, float]]
@@ -54,8 +56,6 @@ _OUT_OF_REACH = 0.1
 _LARGE_RESIDUAL = 0.1
 #: A start is refined to this fraction of ``tol`` before it is taken to be infeasible or unique.
 _FINER = 0.1
-#: A multiplier of the least dispersed weights below this, relatively, is a solver's zero.
-_BINDS = 1e-6
 #: With more rows than this, the weights that led to the start take too much memory to keep.
 _MANY_ROWS = 200_000
 
@@ -143,9 +143,19 @@ class StartSearch:
 
     def least_of(self, own: Limit, start: Point, aim: Aim) -> Descent:
         """Minimise a term that the program bounds, within the other constraints on W."""
-        held = [x for x in self.split.limits if x is not own]
+        held = [replace(x, penalty=0.0) for x in self.split.limits if x is not own]
         split = self.split.weights_only([*held, replace(own, bound=math.inf, penalty=1.0)])
-        return self._descend(split, Point(start.W), aim.tol, aim.max_iter, None, True)
+        judge = partial(examine, split, tol=aim.tol)
+        return self._descend(split, Point(start.W), aim.tol, aim.max_iter, None, judge)
+
+    def stage(self, own: Limit | None = None, only: bool = False) -> Stage:
+        """What the first stage has minimised: the limit ``own``, or else the dispersion."""
+        term = (own or self._distance or self.dispersion).term
+        name = (own or self.split.dispersion or self.dispersion).name
+        if isinstance(term, ConvexTerm):
+            return Stage(term.expression, name, only)
+        assert isinstance(term, SquaredNorm)
+        return Stage(cp.sum_squares(term.inner), name, only)
 
     def _split(self, held: list[Limit], cap: float, penalty: float) -> Split:
         """The convex constraints and ``held``, with a cap and a penalty on the dispersion."""
@@ -264,7 +274,7 @@ class StartSearch:
             path.append((point, residual))
             return bool(stop(point, residual))
 
-        found = self._descend(split, start, _IMBALANCE_TOL, rounds + 1 - len(path), watch, False)
+        found = self._descend(split, start, _IMBALANCE_TOL, rounds + 1 - len(path), watch)
         return found.point, found.failure
 
     @cached_property
@@ -317,7 +327,8 @@ class StartSearch:
 
         split = self._split(self._within(bounds), math.inf, 1.0)
         final = not (aim.rough or (enough and start))
-        found = self._descend(split, point, aim.tol, aim.max_iter, watch, final)
+        judge = partial(examine, split, tol=aim.tol) if final else None
+        found = self._descend(split, point, aim.tol, aim.max_iter, watch, judge)
         memory.found[key] = found, None if early else aim
         return found
 
@@ -380,20 +391,7 @@ class StartSearch:
         precise = replace(aim, rough=False, cap=math.inf)
         exact = self.least_dispersion(self.bounds, precise, start=Point(first.point.W))
         assert isinstance(exact, Descent)
-        if self.cap > self.dispersion_of(exact.point) * (1 + _EQUAL):
-            return exact, False
-        # The first slack in any bound that holds these weights would gain at an infinite rate.
-        least = _BINDS * self.dispersion.bound
-        multipliers: dict[str, Any] = {self.dispersion.name: math.inf}
-        for name, value in exact.state.multipliers.items():
-            binds = np.abs(value) * self._size_of(name, exact.point) > least
-            multipliers[name] = np.where(binds, math.inf, 0.0)[()]
-        return replace(exact, state=replace(exact.state, multipliers=multipliers)), True
-
-    def _size_of(self, name: str, point: Point) -> float:
-        if (limit := self.split.limit(name)) is not None:
-            return limit.size(point) or limit.natural_size
-        return float(np.max(self.split.gauge(name, point).size))
+        return exact, self.cap <= self.dispersion_of(exact.point) * (1 + _EQUAL)
 
     def refuse_contradictions(self, aim: Aim) -> None:
         """Raise if a miss is due to the convex constraints or the solver, and not to the search."""

@@ -16,6 +16,7 @@ from ..common import Array
 from ..steps import (
     NEAR_LINEAR,
     Conditions,
+    Limit,
     Multipliers,
     Point,
     Split,
@@ -40,6 +41,9 @@ _SLACK_WEIGHT = 100.0
 GAP_WEIGHT = 1000.0
 #: The curvature makes a difference if it brings the residual below this fraction.
 _SHARP = 0.5
+#: The least and the greatest change in a weight's logarithm that are tried. After this many
+#: bisections between them, the change is overestimated by at most 15%.
+_LEAST_GROWTH, _MOST_GROWTH, _BISECTIONS = 1e-13, 64.0, 8
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,10 @@ class Stationarity:
     gap: float | None = None
     sharp: bool = False
     slack: bool = False  # whether the residual is the charge for a bound that is not quite reached
-    objective: float = math.nan  # by the program's own expressions; set by `judge`
+    duality_gap: float = math.inf  # of a convex problem: how far above a lower bound it is
+    objective: float = math.nan  # set by `examine`, like all that follow
+    second_order: bool = False  # whether the curvature is known not to be negative
+    lower: Point | None = None  # a lower point along negative curvature
     globally: bool = False  # whether no other point at all is better
     as_stated: bool = False  # whether every multiplier is the constraint's own dual value
 
@@ -109,13 +116,72 @@ def _fitted(
     )
     del normals
     multipliers = conditions.named(found)
-    state = _length_of_step(split, point, multipliers, gradient, *room, tol if refine else math.inf)
+    weights = _weights_of(split, multipliers)
+    rooms = _narrowed(split, point, weights, gradient, *room)
+    state = _length_of_step(split, point, weights, gradient, *rooms, tol if refine else math.inf)
     # A multiplier on a slack constraint is charged with what it would gain, and is reported as 0.
     gain = float((found * signed) @ np.abs(conditions.values))
     idle = signed & (slack > ACTIVE) & (np.arange(len(slack)) < conditions.first_linear)
     state.multipliers.update(conditions.named(found * ~idle) if idle.any() else multipliers)
     state.multipliers.update(box_multipliers(split, W, gradient))
+    if split.convex and split.coefficients is None:
+        state = replace(state, duality_gap=gain + _most_gain(split, gradient, *rooms))
     return state, _SLACK_WEIGHT * gain / scale
+
+
+def _weights_of(split: Split, multipliers: Multipliers) -> dict[Limit, float]:
+    """Each limit's multiplier, or 0 if it has one for each entry."""
+    found = {limit: multipliers.get(limit.name, 0.0) for limit in split.limits}
+    return {limit: value if isinstance(value, float) else 0.0 for limit, value in found.items()}
+
+
+def _narrowed(
+    split: Split,
+    point: Point,
+    on_bounds: dict[Limit, float],
+    gradient: Array,
+    below: Array,
+    above: Array | None,
+) -> tuple[Array, Array | None]:
+    """Each weight's room, cut to where the separable terms make the Lagrangian rise again.
+
+    That place is found by bisection, on a logarithmic scale, since under an entropy a weight may
+    be tiny and its gradient steep. Squares alone need none, unless a lower bound is wanted.
+    """
+    parts = [(x.term, on_bounds[x] + x.penalty) for x in split.limits if x.term.separable]
+    parts = [(term, weight) for term, weight in parts if weight > 0 and term.smooth]
+    if not any(split.convex or isinstance(term, ConvexTerm) for term, _ in parts):
+        return below, above
+
+    def slopes(W: Array) -> Any:
+        return sum(weight * term.gradient(term.moments(W)) for term, weight in parts)
+
+    W, downhill = ConvexTerm.inside(point.W), -np.sign(gradient)
+    rest = gradient - slopes(W)
+
+    def has_turned(growth: Any) -> Array:
+        return downhill * (rest + slopes(W * np.exp(downhill * growth))) >= 0
+
+    short, long = np.full(split.n, _LEAST_GROWTH), np.full(split.n, _MOST_GROWTH)
+    with np.errstate(all="ignore"):
+        turns = has_turned(long)
+        for _ in range(_BISECTIONS):
+            middle = np.sqrt(short * long)
+            turned = has_turned(middle)
+            short, long = np.where(turned, short, middle), np.where(turned, middle, long)
+            turns |= turned
+    furthest = np.where(turns, W / split.unit * np.abs(np.expm1(downhill * long)), math.inf)
+    return np.minimum(below, furthest), np.minimum(math.inf if above is None else above, furthest)
+
+
+def _most_gain(split: Split, gradient: Array, below: Array, above: Array | None) -> float:
+    """The most that a convex Lagrangian can fall, since it lies above its tangent."""
+    rooms = np.where(gradient > 0, below, math.inf if above is None else above)
+    slopes, endless = np.abs(gradient), np.isinf(rooms)
+    gain = split.unit * float(slopes[~endless] @ rooms[~endless])
+    steepest = float(slopes[endless].max(initial=0.0))
+    # The weights that have no cap can together rise by no more than the total.
+    return gain + (steepest and steepest * (split.total if split.fixed_total else math.inf))
 
 
 def room_below(split: Split, W: Array) -> Array:
@@ -132,32 +198,22 @@ def room_below(split: Split, W: Array) -> Array:
 def _length_of_step(
     split: Split,
     point: Point,
-    multipliers: Multipliers,
+    on_bounds: dict[Limit, float],
     gradient: Array,
     below: Array,
     above: Array | None,
     tol: float,
 ) -> Stationarity:
     """The root mean square of the projected step, over all copies of the rows."""
-    counts, mean_loss = split.counts, split.scale(point) / split.total
-    on_bounds = {x: multipliers.get(x.name, 0.0) for x in split.limits}
-    on_bounds = {x: value if isinstance(value, float) else 0.0 for x, value in on_bounds.items()}
+    counts = split.counts
+    # Far out on an unbounded objective, the scale is large only because the weights are.
+    mean_loss = split.scale(point) / max(split.total, float(point.W.sum()))
     zero: Any = np.float64(0)
-    squares = from_bounds = entropies = zero  # each is a curvature in every weight
+    squares = from_bounds = zero  # each is a curvature in every weight
     for limit in filter(lambda limit: limit.term.convex, split.limits):
-        term, weight = limit.term, on_bounds[limit] + limit.penalty
-        if weight and term.divergence and term.divergence.entropic:
-            entropies += weight * term.divergence.weights
-        elif weight:
-            squares += weight * split.unit * term.curvature
-            from_bounds += on_bounds[limit] * split.unit * term.curvature
-    if entropies.any():
-        # Under an entropy alone, a weight would be multiplied by exp(-gradient / its multiplier).
-        with np.errstate(all="ignore"):
-            growth = np.abs(np.expm1(-gradient / entropies))
-            furthest = ConvexTerm.inside(point.W) / split.unit * growth
-        below = np.fmin(below, furthest)
-        above = np.fmin(math.inf if above is None else above, furthest)
+        if weight := on_bounds[limit] + limit.penalty:
+            squares += weight * split.unit * limit.term.curvature
+            from_bounds += on_bounds[limit] * split.unit * limit.term.curvature
 
     def length(curvature: Any) -> float:
         move = np.minimum(below, gradient / curvature)

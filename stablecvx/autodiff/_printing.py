@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -79,7 +80,7 @@ def _own_name(node: Node, texts: list[str]) -> str:
     return _LONG_LIST.sub(r"\1, ...", " ".join(shell.name().split()))
 
 
-def _index(key: object) -> str:
+def _index(key: Any) -> str:
     if isinstance(key, tuple):
         return ", ".join(map(_index, key))
     if isinstance(key, slice):

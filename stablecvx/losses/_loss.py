@@ -13,7 +13,6 @@ from cvxpy.atoms.affine.sum import Sum
 from scipy import sparse
 
 from ..autodiff import (
-    DIFFERENCE,
     Node,
     Tape,
     Values,
@@ -26,6 +25,7 @@ from ..autodiff import (
     is_matrix_product,
     is_square,
     largest,
+    second_derivative,
     summands,
     swap,
     unflatten,
@@ -139,7 +139,7 @@ class Loss:
     @cached_property
     def quadratic(self) -> bool:
         """Whether that expansion is exact."""
-        return all(map(is_square, self._curved)) and self._hessian is not None
+        return all(map(is_square, self._curved)) and self.hessian is not None
 
     @cached_property
     def flat(self) -> Node | None:
@@ -186,7 +186,7 @@ class Loss:
         return first_kink(self.expression, [self.W]) is None
 
     @cached_property
-    def _hessian(self) -> Hessian | None:
+    def hessian(self) -> Hessian | None:
         """None unless each curved atom acts directly on a predictor, and has a rule."""
         direct = all(self._is_predictor(node.args[0]) for node in self._curved)
         if not (direct and all(map(Hessian.has_rule, self._curved))):
@@ -206,15 +206,15 @@ class Loss:
         return values, cotangents, gradient
 
     def expand(
-        self, W: Array, theta: Array, sizes: Callable[[], Array], damping: float = 0.0
+        self, W: Array, theta: Array, moves: Callable[[], tuple[Array, float]], damping: float = 0.0
     ) -> Expansion:
-        """The gradient and the Hessian in θ, whose entries have these typical ``sizes``.
+        """The gradient and the Hessian in θ. ``damping`` adds curvature where a loss is flat.
 
-        ``damping`` adds curvature where a loss is flat.
+        If there is no rule for the Hessian, it is differenced along a fraction of some ``moves``.
         """
         values, cotangents, gradient = self._backward(W, theta)
-        if (hessian := self._hessian) is None:
-            root = self._differenced(W, theta, gradient, sizes())
+        if (hessian := self.hessian) is None:
+            root = self._differenced(W, theta, *moves(), damping)
             return Expansion(theta, self.free, gradient, root=root)
         parts: list[HessianPart] = []
         for node in self._curved:
@@ -223,16 +223,28 @@ class Loss:
             parts += hessian.parts(node, argument, cotangents[at], damping, W)
         return Expansion(theta, self.free, gradient, parts, hessian.means)
 
-    def _differenced(self, W: Array, theta: Array, gradient: Array, sizes: Array) -> Array:
+    def _differenced(
+        self, W: Array, theta: Array, moves: Array, fraction: float, damping: float
+    ) -> Array:
         """A square root of the Hessian, from finite differences of the gradient."""
-        # Each step lies midway, in digits, between the unknown's size and its rounding error.
-        steps = DIFFERENCE * np.sqrt(sizes * (np.abs(theta) + sizes))
-        changes = [self._backward(W, theta + step)[2] - gradient for step in np.diag(steps)]
-        hessian = np.nan_to_num(np.array(changes) / steps[:, None])
+        outer, (values, cotangents, gradient) = self._outer, self._backward(W, theta)
+        hubers = [x for x in self._curved if damping and isinstance(x, cp.HuberAtom)]
+        arguments = [outer.arguments[outer.position(x)][0] for x in hubers]
+        changes, slopes = [], []
+        for move in moves:
+            moved, _, found = self._backward(W, theta + fraction * move)
+            changes.append(moves @ (found - gradient) / fraction)
+            slopes.append(flatten((moved[at] - values[at]) / fraction for at in arguments))
+        added = flatten(
+            cotangents[outer.position(x)]
+            * (second_derivative(x, values[at], damping) - second_derivative(x, values[at]))
+            for x, at in zip(hubers, arguments)
+        )
+        hessian = np.nan_to_num(np.array(changes) + (slopes * added) @ np.transpose(slopes))
         scale = np.sqrt(np.maximum(hessian.diagonal(), 0)) + EPS * (hessian.diagonal() <= 0)
-        values, vectors = np.linalg.eigh((hessian + hessian.T) / 2 / np.outer(scale, scale))
-        kept = values > DIFFERENCE * values[-1]
-        return np.sqrt(values[kept, None]) * vectors.T[kept] * scale
+        sizes, vectors = np.linalg.eigh((hessian + hessian.T) / 2 / np.outer(scale, scale))
+        kept = sizes > fraction * sizes[-1]
+        return np.linalg.solve(moves, scale[:, None] * vectors[:, kept] * np.sqrt(sizes[kept])).T
 
 
 def _row_losses(node: Node, W: cp.Variable) -> Node | None:

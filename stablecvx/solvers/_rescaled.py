@@ -92,7 +92,7 @@ class Restated:
         self._rates = {name: rate / factor for name, (_, rate) in pairs.items()}
         objective = factor * scales.restated(step.objective.expr, self._new)
         self.problem = StepProblem(objective, {name: pair[0] for name, pair in pairs.items()})
-        self.problem.kind = step.kind
+        self.problem.kind, self.problem.magnitude = step.kind, step.magnitude
 
     @staticmethod
     def factor_for(step: StepProblem) -> float:

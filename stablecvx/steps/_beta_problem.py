@@ -8,7 +8,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..autodiff import add_up, flatten, summands, variable_ids
+from ..autodiff import Node, flatten
 from ..common import Array, dense
 from ..losses import Model
 from ._problem import Cone, Scaling, StepProblem, read_dual
@@ -23,19 +23,22 @@ _NULL_CURVATURE = 1e-9
 
 
 class BetaProblem(StepProblem):
-    """The program's own objective and constraints, with parameters in place of the weights."""
+    """The program's own objective and constraints, with parameters in place of the weights.
+
+    Given Newton's ``model`` of the loss, it minimises that in place of the loss.
+    """
 
     kind = "beta step"
     magnitude = _MAGNITUDE
 
-    def __init__(self, split: Split, W: Array) -> None:
+    def __init__(self, split: Split, W: Array, model: Model | None = None) -> None:
         if split.coefficients is None:
             raise ValueError(
                 "The problem has no variables but the weights, so it has no beta step."
             )
         self.split, self.block, block = split, split.coefficients, split.coefficients
         loss, beta = block.loss, block.variables[-1]
-        objective, self._fixed = loss.with_weights_fixed()
+        objective, self._fixed = (_stated(model, block), []) if model else loss.with_weights_fixed()
         self._penalties = []
         for ball, name, norm in ((block.l1, "l1", cp.norm1), (block.l2, "l2", cp.sum_squares)):
             if ball.penalty:
@@ -51,7 +54,8 @@ class BetaProblem(StepProblem):
             cones[l2.name] = Cone(cp.vec(beta, order="F"), radius, rate=l2.rate / radius.value / 2)
         parameters = [*(parameter for parameter, _ in self._fixed), *self._penalties]
         scaling = Scaling([(parameter, 1.0) for parameter in parameters])
-        super().__init__(objective, bounds, cones, {None: scaling} if loss.rows is not None else {})
+        scalings: Any = {None: scaling} if loss.rows is not None and model is None else None
+        super().__init__(objective, bounds, cones, scalings)
         self.load(W, split.total)
 
     def load(self, W: Array, scale: float) -> None:
@@ -71,6 +75,15 @@ class BetaProblem(StepProblem):
         return StepSolution(flatten(values).astype(float), duals)
 
 
+def _stated(model: Model, block: Coefficients) -> Node:
+    """The change in the loss that a model foretells, in the program's own variables."""
+    move = cp.hstack([cp.vec(x, order="F") for x in block.variables]) - model.theta
+    rows = np.vstack([model.root, math.sqrt(_NULL_CURVATURE) * model.null])
+    rows = np.vstack([model.head, np.pad(rows, [(0, 0), (block.free, 0)])])
+    target = np.r_[model.head_target, model.target, np.zeros(len(model.null))]
+    return cp.sum_squares(rows @ move) / 2 + (target @ rows) @ move
+
+
 class WholeProblem(StepProblem):
     """A problem that is convex in all its variables together. ``scale`` is its objective's size."""
 
@@ -78,11 +91,8 @@ class WholeProblem(StepProblem):
     magnitude = _MAGNITUDE
 
     def __init__(self, split: Split, scale: float) -> None:
-        assert split.problem is not None
-        self.split, self.scale, self.loaded, goal = split, scale, [], split.problem.objective
-        pieces = summands(goal.expr, -1.0 if isinstance(goal, cp.Maximize) else 1.0)
-        objective = add_up([piece for piece in pieces if variable_ids(piece[1])])
-        super().__init__(objective, split.constraints)
+        self.split, self.scale, self.loaded = split, scale, []
+        super().__init__(split.scales.objective, split.constraints)
 
     def answer(self) -> Point:
         """With the dual value of each constraint, as the program states it."""
@@ -110,7 +120,7 @@ class ModelProblem(StepProblem):
         flattest = np.linalg.svd(model.root, compute_uv=False).min(initial=model.scale.min())
         typical = min(math.sqrt(scale) / flattest, self._reach(scale))
         common = max(typical, float(np.abs(model.centre).max()))
-        self._unit: Any = block.scales.sizes[-size:] if block.others else common
+        self._unit: Any = block.scales.of_theta()[-size:] if block.others else common
         self._z, self._b = z, b = cp.Variable(size, name="z"), cp.Variable(size, name="b")
         self._change, self._centre = cp.Parameter((size, size)), cp.Parameter(size)
         self._curvature, self._slope = cp.Parameter(size, nonneg=True), cp.Parameter(size)

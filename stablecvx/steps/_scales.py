@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.constraints import Equality, Inequality
 
 from ..autodiff import Node, Tape, flatten, substitute, unflatten, variable_ids, walk
-from ..common import Array
+from ..common import EPS, Array
 from ..losses import STRUCTURES
+from ._forms import SELF_SCALED, Form, Resolution, is_curved, typical
+from ._frame import Frame
 from ._gauge import Gauge, Sample
 
 _SAMPLES = 6
-#: These atoms have a scale of their own, which is 1.
-_SELF_SCALED = cp.exp, cp.logistic, cp.log_sum_exp
+#: A form takes its size from the centre if it is below this fraction of its size at 0.
+_FAR_SMALLER = 0.1
+#: That size is at least this many times its rounding error.
+_ABOVE_ROUNDING = 1e6
+#: The flat directions are found from about this many of a form's rows.
+_SOME_ROWS = 2000
 #: Multiplying these atoms' arguments by a positive number multiplies their values by the same.
 _HOMOGENEOUS = cp.abs, cp.maximum, cp.minimum, cp.max, cp.min, cp.norm1, cp.norm_inf, cp.Pnorm
 #: Up to this many unknowns, each is tried on its own against the bounds.
@@ -39,70 +47,177 @@ def draws(sizes: Array, positive: bool = False) -> list[Array]:
 
 
 class Scales:
-    """For W and then the other variables. Nothing is worked out until it is asked for."""
+    """For W and then the other variables. Nothing is worked out until it is asked for.
+
+    Without a ``centre``, the sizes are those of moves from 0. With one, they are those of moves
+    from that point, which do not depend on where the data have their origin.
+    """
 
     def __init__(
         self,
         variables: Sequence[Node],
         uniform: Callable[[], Array],
-        loss: Node,
+        objective: Node,
         constraints: Sequence[Node],
+        centre: Sample | None = None,
     ) -> None:
-        self.variables, self.uniform = variables, uniform
-        self._loss, self._constraints = loss, constraints
+        self.variables, self.uniform, self.objective = variables, uniform, objective
+        self._constraints, self._centre = constraints, centre
         self._gauges: dict[int, Gauge] = {}
 
+    def around(self, centre: Sample) -> Scales:
+        return Scales(self.variables, self.uniform, self.objective, self._constraints, centre)
+
+    @property
+    def is_far(self) -> bool:
+        """Whether the sizes at the centre are unlike those at 0, so that a solver needs these."""
+        return self._frame.flat is not None or self._levels[1]
+
     @cached_property
-    def sizes(self) -> Array:
+    def resolution(self) -> Resolution:
+        return Resolution(self.objective, self.variables, self.uniform())
+
+    @cached_property
+    def _theta(self) -> Array:
+        """The centre, in the variables after W. A variable with a structure stays at 0."""
+        values = self._centre or [np.zeros(x.shape) for x in self.variables]
+        return flatten(x * (not _structure(v)) for x, v in zip(values[1:], self.variables[1:]))
+
+    @cached_property
+    def _levels(self) -> tuple[Array, bool, list[tuple[Form, float]]]:
         """The size at which each unknown matters as much as the numbers that it is added to.
 
         In ``y - X @ beta``, that is the size of y over that of a column. Unknowns that only a
         constraint ties to those follow them, as residuals do. A bound on an unknown caps its size.
+        This also says whether a form is far smaller at the centre, and gives the forms' sizes.
         """
         variables, n = self.variables, self.variables[0].size
-        sizes = np.r_[self.uniform(), np.zeros(sum(x.size for x in variables[1:]))]
-        for form, self_scaled in self._forms():
+        sizes, is_far, levels = np.zeros(len(self._theta)), False, []
+        for form, is_constraint in self._forms():
             if sizes.all():
                 break
-            tape = Tape(form, variables)
-            values = tape.forward(self._samples(sizes)[0])
-            level = 1.0 if self_scaled else _size(values[tape.root])
-            if form.size > _MANY_ROWS and len(sizes) <= n + _FEW_UNKNOWNS and form.is_affine():
-                counts, squares = _columns_in_turn(tape, variables)
+            level = 1.0 if form.self_scaled else _size(form.at(self._samples(Frame(sizes), 0)[0]))
+            sample = self._samples(Frame(sizes), self._theta)[0]
+            if self._centre is not None and form.node.size > 1 and not form.self_scaled:
+                near = _level_near(form, [self._centre[0], *sample[1:]], is_constraint)
+                if near < _FAR_SMALLER * level:
+                    level, is_far = near, True
+            if (
+                form.node.size > _MANY_ROWS
+                and len(sizes) <= _FEW_UNKNOWNS
+                and form.node.is_affine()
+            ):
+                columns = (_column(form, variables, j) for j in range(len(sizes)))
+                counts, squares = np.transpose([(np.count_nonzero(x), x @ x) for x in columns])
             else:
-                slopes = tape.jacobian(values)
+                slopes = form.tape.jacobian(form.tape.forward(sample))[:, n:]
                 counts, squares = (slopes != 0).sum(axis=0), (slopes**2).sum(axis=0)
             with np.errstate(all="ignore"):
                 found = level * np.sqrt(counts / squares)
             sizes = np.where(sizes > 0, sizes, np.nan_to_num(found, posinf=0.0))
-        if len(sizes) <= n + _FEW_UNKNOWNS:
-            sizes[n:] = _capped(sizes[n:], variables[1:], self._constraints)
-        return np.where(sizes > 0, sizes, 1.0)
+            levels.append((form, level))
+        if len(sizes) <= _FEW_UNKNOWNS:
+            sizes = _capped(sizes, self._breaks_bound)
+        return np.where(sizes > 0, sizes, 1.0), is_far, levels
+
+    @cached_property
+    def _frame(self) -> Frame:
+        sizes, _, levels = self._levels
+        forms = [(x, size) for x, size in levels if size and x.node.size > 1 and x.node.is_affine()]
+        if self._centre is None or not forms:
+            return Frame(sizes)
+        # A variable with an entry for each row, as in an epigraph, has no column of data.
+        rows, rest = max(form.node.size for form, _ in forms), self.variables[1:]
+        on_data = [x.size != rows and x.size <= _FEW_UNKNOWNS and not _structure(x) for x in rest]
+        columns = np.flatnonzero(np.repeat(on_data, [x.size for x in rest])).tolist()
+        if not columns:
+            return Frame(sizes)
+        blocks = []
+        for form, level in forms:
+            some = slice(None, None, form.node.size // _SOME_ROWS + 1)
+            block = np.transpose([_column(form, self.variables, j)[some] for j in columns])
+            blocks.append(block * sizes[columns] / (level * math.sqrt(len(block))))
+        usual = self._largest_change(Frame(sizes))
+
+        def too_far(move: Array) -> bool:
+            rise = min(self._change(self._theta + sign * move) for sign in (1, -1))
+            return rise > 100 * usual or self._breaks_bound(move)
+
+        return Frame.of(sizes, columns, np.vstack(blocks), too_far)
+
+    def _change(self, theta: Array) -> float:
+        """In the objective, from the centre to other coefficients, at uniform weights."""
+        W, rest = self.uniform(), self.variables[1:]
+        after, before = (self._tape.value([W, *unflatten(x, rest)]) for x in (theta, self._theta))
+        return float(np.nan_to_num(after - before, nan=np.inf, posinf=np.inf).item())
+
+    def _largest_change(self, frame: Frame) -> float:
+        changes = [abs(self._change(self._theta + move)) for move in draws(frame.sizes)]
+        return max(filter(math.isfinite, changes), default=0.0)
+
+    @cached_property
+    def _tape(self) -> Tape:
+        return Tape(self.objective, self.variables)
+
+    @cached_property
+    def variation(self) -> float:
+        """How much the objective differs between typical points; infinite if that is unknown."""
+        values = [self._tape.value(sample).item() for sample in self.samples]
+        return typical(np.diff(list(filter(math.isfinite, values)))) or math.inf
+
+    @cached_property
+    def _bounds(self) -> list[Gauge]:
+        """The inequalities on the variables after W that are slack at 0."""
+        rest = self.variables[1:]
+        ids, zeros = {x.id for x in rest}, [np.zeros(x.shape) for x in rest]
+        own = [x for x in self._constraints if set() < variable_ids(x) <= ids]
+        gauges = [Gauge(x, rest) for x in own if isinstance(x, Inequality)]
+        return [gauge for gauge in gauges if gauge.excess(zeros) < 0]
+
+    def _breaks_bound(self, move: Array) -> bool:
+        """Whether a tenth of a move from 0 breaks a bound, in one direction and in the other."""
+        sides = (unflatten(sign * move / 10, self.variables[1:]) for sign in (1, -1))
+        return all(any(gauge.excess(side) > 0 for gauge in self._bounds) for side in sides)
 
     def of_theta(self) -> Array:
-        return self.sizes[self.variables[0].size :]
+        """The size of each unknown after W."""
+        return self._frame.as_far_as(self._theta).extents
 
-    def _forms(self) -> list[tuple[Node, bool]]:
-        """The affine arguments of atoms that are not affine, and then the constraints, twice."""
-        nodes = [x for root in (self._loss, *self._constraints) for x in walk(root) if x.args]
-        atoms = [x for x in nodes if isinstance(x, cp.Expression) and not x.is_atom_affine()]
-        forms = [
-            (arg, isinstance(x, _SELF_SCALED)) for x in atoms for arg in x.args if arg.is_affine()
-        ]
-        forms += [
-            (x.expr, False) for x in self._constraints if isinstance(x, Inequality | Equality)
+    def differences(self) -> tuple[Array, float]:
+        """For finite differences: a move of order 1 in each direction, and the fraction to take.
+
+        That fraction lies midway, in digits, between 1 and the rounding error of such a move.
+        """
+        sizes = self._frame.sizes
+        rounding = EPS * (1 + float(np.max(np.abs(self._theta) / sizes)))
+        return sizes * self._frame.stretched(np.eye(len(sizes))), math.sqrt(rounding)
+
+    def _forms(self) -> list[tuple[Form, bool]]:
+        """The affine arguments of curved atoms, then the constraints, twice; and which is which."""
+        roots = self.objective, *self._constraints
+        atoms = [node for root in roots for node in walk(root) if is_curved(node)]
+        found = [(arg, atom) for atom in atoms for arg in atom.args if arg.is_affine()]
+        found += [
+            (x.expr, x) for x in self._constraints if isinstance(x, Inequality | Equality)
         ] * 2
-        return [form for form in forms if variable_ids(form[0]) - {self.variables[0].id}]
+        return [
+            (
+                Form(node, self.variables, self.uniform(), isinstance(owner, SELF_SCALED)),
+                isinstance(owner, cp.Constraint),
+            )
+            for node, owner in found
+            if variable_ids(node) - {self.variables[0].id}
+        ]
 
-    def _samples(self, sizes: Array) -> list[Sample]:
-        n = self.variables[0].size
-        pairs = zip(draws(sizes[:n], positive=True), draws(sizes[n:]))
-        return [[W, *unflatten(theta, self.variables[1:])] for W, theta in pairs]
+    def _samples(self, frame: Frame, centre: Any) -> list[Sample]:
+        moves = [frame.sizes * frame.stretched(x) for x in draws(np.ones(len(frame.sizes)))]
+        pairs = zip(draws(self.uniform(), positive=True), moves)
+        return [[W, *unflatten(centre + move, self.variables[1:])] for W, move in pairs]
 
     @cached_property
     def samples(self) -> list[Sample]:
         """Typical points. They need not be feasible."""
-        return self._samples(self.sizes)
+        return self._samples(self._frame.as_far_as(self._theta), self._theta)
 
     def gauge(self, constraint: Node) -> Gauge:
         if id(constraint) not in self._gauges:
@@ -114,14 +229,23 @@ class Scales:
         return max((self.gauge(each).excess(values) for each in constraints), default=-np.inf)
 
     def stand_ins(self) -> list[Node]:
-        """For each variable, its size times a new variable."""
-        found = []
-        for variable, size in zip(self.variables, unflatten(self.sizes, self.variables)):
-            given = {name: value for name in STRUCTURES if (value := variable.attributes[name])}
-            positive = variable is self.variables[0] or variable.is_nonneg()
-            signs = {"nonneg": positive, "nonpos": variable.is_nonpos() and not positive}
-            new = cp.Variable(variable.shape, **(given or signs))
-            found.append(_size(size) * new if given else cp.multiply(size, new))
+        """For each variable, an affine function of new variables that are of order 1."""
+        found = [cp.multiply(self.uniform(), cp.Variable(self.variables[0].shape, nonneg=True))]
+        frame, start = self._frame, 0
+        if not len(frame.sizes):
+            return found
+        move = frame.stretched(cp.Variable(len(frame.sizes)))
+        for variable in self.variables[1:]:
+            own = slice(start, start := start + variable.size)
+            if structure := _structure(variable):
+                found.append(_size(frame.sizes[own]) * cp.Variable(variable.shape, **structure))
+                continue
+            entries = self._theta[own] + cp.multiply(frame.sizes[own], move[own])
+            new = cp.reshape(entries, variable.shape, order="F")
+            # The DCP rules need to know the sign. The variable's domain is among the constraints.
+            if variable.is_nonneg() or variable.is_nonpos():
+                new = nonneg_wrap(new) if variable.is_nonneg() else nonpos_wrap(new)
+            found.append(new)
         return found
 
     def restated(self, root: Node, new: Sequence[Node]) -> Node:
@@ -158,33 +282,33 @@ class Scales:
         return values == 0 if isinstance(constraint, Equality) else values <= 0, rate
 
 
-def _columns_in_turn(tape: Tape, variables: Sequence[Node]) -> tuple[Array, Array]:
-    """How many slopes an affine function has in each unknown after W, and their sum of squares."""
-    W, count = np.zeros(variables[0].size), sum(x.size for x in variables[1:])
-
-    def at(theta: Array) -> Array:
-        return flatten([tape.value([W, *unflatten(theta, variables[1:])])])
-
-    at_zero, found = at(np.zeros(count)), np.zeros((2, len(W) + count))
-    for j, direction in enumerate(np.eye(count), len(W)):
-        slopes = (at(_FAR * direction) - at_zero) / _FAR
-        found[:, j] = np.count_nonzero(slopes), slopes @ slopes
-    return found[0], found[1]
+def _structure(variable: Node) -> dict[str, Any]:
+    return {name: value for name in STRUCTURES if (value := variable.attributes[name])}
 
 
-def _capped(sizes: Array, variables: Sequence[Node], constraints: Sequence[Node]) -> Array:
-    """Lower each size until, in one direction or the other, a tenth of it breaks no bound."""
-    ids, zeros = {variable.id for variable in variables}, unflatten(0 * sizes, variables)
-    own = [x for x in constraints if isinstance(x, Inequality) and set() < variable_ids(x) <= ids]
-    gauges = [gauge for gauge in (Gauge(x, variables) for x in own) if gauge.excess(zeros) < 0]
+def _level_near(form: Form, sample: Sample, is_constraint: bool) -> float:
+    """The size of a form near a point. It is large enough for rounding error not to matter."""
+    if not form.node.is_affine():
+        return _size(form.at(sample)) or math.inf
+    # A constraint may hold with equality there, which says nothing of its size.
+    level = max(form.level(sample), form.spread * is_constraint)
+    return max(level, _ABOVE_ROUNDING * typical(form.rounding(sample)))
 
-    def breaks(theta: Array) -> bool:
-        return any(gauge.excess(unflatten(theta, variables)) > 0 for gauge in gauges)
 
+def _column(form: Form, variables: Sequence[Node], j: int) -> Array:
+    """An affine form's slopes in one of the unknowns after W."""
+    W, theta = np.zeros(variables[0].size), np.zeros(sum(x.size for x in variables[1:]))
+    at_zero = form.at([W, *unflatten(theta, variables[1:])]).copy()
+    theta[j] = _FAR
+    return (form.at([W, *unflatten(theta, variables[1:])]) - at_zero) / _FAR
+
+
+def _capped(sizes: Array, breaks_bound: Callable[[Array], bool]) -> Array:
+    """Lower each size until it breaks no bound. An unknown without one starts from a large size."""
     capped = sizes.copy()
-    for j, direction in enumerate(np.eye(len(sizes)) if gauges else []):
+    for j, direction in enumerate(np.eye(len(sizes))):
         size = sizes[j] or 10.0**_DECADES
-        while breaks(size / 10 * direction) and breaks(-size / 10 * direction):
+        while breaks_bound(size * direction):
             capped[j] = size = size / 10
     return capped
 

@@ -25,6 +25,7 @@ from ..terms import (
     SquaredNorm,
     Term,
 )
+from ._forms import SOLVER_ERROR
 from ._gauge import Gauge
 from ._scales import Scales
 
@@ -33,10 +34,14 @@ Multipliers = dict[str, Any]
 
 #: A prediction's rounding error is taken to be at most this many times its resolution.
 _ROUNDINGS = 8
-#: Changing a loss's coefficients by this fraction is within a solver's error: first for a smooth
+#: A residual of this fraction of the data's spread is within a solver's error: first for a smooth
 #: loss, which gets Newton's method, and then for any other.
-_RESOLUTION = {True: 1e-12, False: 1e-8}
-#: A loss that keeps falling as θ grows has vanished at this fraction of its value at 0.
+_RESOLUTION = {True: 1e-12, False: SOLVER_ERROR}
+#: A weight or a loss below this fraction of the usual one may be a solver's 0.
+_TINY = 1e-8
+#: A convex objective counts as no smaller than the effect of this fraction of the data's spread.
+_NOTICEABLE = 1e-2
+#: A loss that keeps falling as θ grows has vanished at this fraction of its value at rest.
 _VANISHED = 100 * EPS
 #: The objective's scale is at least this fraction of its value, or rounding error would set it.
 _LEAST_VARIATION = 1e-7
@@ -140,11 +145,16 @@ class Coefficients:
         return curved and not (self.others and self.size > most)
 
     @property
+    def needs_scales(self) -> bool:
+        """Whether the β-step depends on the sizes of the unknowns."""
+        return bool(self.others) or not self.has_small_models or self.loss.hessian is None
+
+    @property
     def pinned(self) -> bool:
         return self.l1.bound == 0 or self.l2.bound == 0
 
     def expand(self, W: Array, theta: Array, damping: float = 0.0) -> Expansion:
-        return self.loss.expand(W, theta, self.scales.of_theta, damping)
+        return self.loss.expand(W, theta, self.scales.differences, damping)
 
     def excess(self, theta: Any) -> float:
         """The largest violation of the constraints other than the balls."""
@@ -152,24 +162,26 @@ class Coefficients:
         return self.scales.excess(self.others.values(), values)
 
     def floor(self, point: Point, objective: float) -> float:
-        """A loss below this is 0, as far as the coefficients can be resolved.
+        """A loss below this is 0, beside the spread of the data and their rounding error.
 
-        So is one that keeps falling as they grow, once it is only rounding error beside its value
-        at 0. This takes a few evaluations, so it is 0 unless the objective is that small.
+        So is one that keeps falling as θ grows, once it is only rounding error beside its value
+        at rest. This takes a few evaluations, so it is 0 unless the objective is tiny.
         """
-        if not self.nonnegative or objective > _RESOLUTION[False] * self._null_loss:
+        if not self.nonnegative or objective > _TINY * self._null_loss:
             return 0.0
         assert point.theta is not None and point.loss is not None
-        signs, value = np.resize([1.0, -1.0, -1.0], self.size), point.loss.value(point.W)
-        sizes = np.abs(point.theta) + (0 if self.loss.smooth else self.scales.of_theta())
-        errors = _RESOLUTION[self.loss.smooth] * signs * sizes
-        moved = self.loss.at(point.theta + errors).value(point.W)
-        floor = abs(moved - value) + self.penalty(errors)
-        receding = self.loss.at(2 * point.theta).value(point.W) <= value
+        values, resolution = (
+            [point.W, *unflatten(point.theta, self.variables)],
+            self.scales.resolution,
+        )
+        floor = resolution.of_spread(values, _RESOLUTION[self.loss.smooth])
         if isinstance(point.loss, LinearTerm):  # a solver's zeros are only tiny
-            zeros = point.W < _RESOLUTION[False] * self.scales.uniform()
-            floor += 2 * float(point.loss.losses[zeros] @ point.W[zeros])
-        return max(floor, receding * _VANISHED * self._null_loss)
+            zeros = point.W < _TINY * self.scales.uniform()
+            on_zeros = 2 * float(point.loss.losses[zeros] @ point.W[zeros])
+            floor += on_zeros and min(on_zeros, _TINY * resolution.of_spread(values, 1.0))
+        if self.loss.at(2 * point.theta).value(point.W) <= point.loss.value(point.W):
+            return max(floor, _VANISHED * resolution.at_rest(values))
+        return floor
 
     @cached_property
     def _null_loss(self) -> float:
@@ -285,6 +297,13 @@ class Split:
         """The same split, with each term computed from the program's expression alone."""
         return replace(self, limits=tuple(replace(x, term=x.term.stated) for x in self.limits))
 
+    def around(self, point: Point) -> Split:
+        """The same split, with its scales taken at a point."""
+        if self.coefficients is None:
+            return self
+        scales = self.scales.around(self.inputs(point)[1])
+        return replace(self, scales=scales, coefficients=replace(self.coefficients, scales=scales))
+
     def reset(self) -> None:
         """Make the terms forget earlier steps, so that the next does not depend on those."""
         for _, term in self.balances:
@@ -344,6 +363,11 @@ class Split:
         """The size of the numbers that the objective adds up."""
         return (point.sizes.get(self) or self._measure(point))[2]
 
+    def convex_scale(self, point: Point) -> float:
+        """What a convex problem's gap is relative to. An optimum of 0 does not make it vanish."""
+        least = self.scales.resolution.of_spread(self.inputs(point)[1], _NOTICEABLE)
+        return min(self.scale(point), self.scales.variation) + least
+
     def _measure(self, point: Point) -> tuple[float, ...]:
         block, W, loss = self.coefficients, point.W, point.loss
         # Each part has its value, its scale and its magnitude.
@@ -363,7 +387,8 @@ class Split:
         if block is not None and point.theta is not None:
             parts.append((block.penalty(point.theta),) * 3)
         objective, scale, magnitude = (float(sum(each)) for each in zip(*parts))
-        floor = block.floor(point, magnitude) if block and loss and point.theta is not None else 0.0
+        has_loss = magnitude and loss is not None and point.theta is not None
+        floor = block.floor(point, magnitude) if block and has_loss else 0.0
         if block is not None and scale < _LEVEL * magnitude:
             scale = max(scale, _LEVEL * min(magnitude, block.variation))
         sizes = [max(scale, floor, _LEAST_VARIATION * magnitude), max(magnitude, floor)]

@@ -84,6 +84,10 @@ class AffineNorm(SquaredNorm):
     def jacobian(self, moments: Array, entries: Array) -> Array:
         return self.affine.rows(entries)
 
+    @property
+    def separable(self) -> bool:
+        return self.affine.entrywise
+
     @cached_property
     def curvature(self) -> Array | float:
         # One row spreads its curvature over all the weights, which leaves none to speak of.

@@ -46,6 +46,11 @@ class Term(ABC):
         return None
 
     @property
+    def separable(self) -> bool:
+        """Whether its tree shows it to be a sum of one function of each weight."""
+        return False
+
+    @property
     def curvature(self) -> Array | float:
         """The second derivative in each weight alone, as far as it is known and constant."""
         return self.divergence.weights if self.divergence and not self.divergence.entropic else 0.0

@@ -59,7 +59,6 @@ class ConvexTerm(Term):
 
     @cached_property
     def separable(self) -> bool:
-        """Whether the tree shows it to be a sum of one function of each weight."""
         return _is_separable(self.expression, self._tape.inputs[0])
 
     @cached_property
@@ -88,6 +87,8 @@ def _is_entrywise(node: Node, W: Node) -> bool:
 
 class Dispersion(SquaredNorm):
     """``factor * Σ W² / mass``, which is a multiple of the sum of squares over all copies."""
+
+    separable = True
 
     def __init__(self, W: cp.Variable, factor: float, unit: float, counts: Counts) -> None:
         self.W, self.factor, self.counts = W, factor, counts
