@@ -37,8 +37,8 @@ from ._verdict import Stage, Verdict
 _BETA_STEPS = 12
 #: An objective's scale is far off if its optimum's is below this fraction of it.
 _FAR_OFF = 1e-2
-#: A step whose scales were far off is taken again with those at its answer, up to this often.
-_RESCALINGS = 2
+#: A convex problem whose scales were far off is solved again, up to this many times in all.
+_CONVEX_SOLVES = 3
 
 
 @dataclass(frozen=True)
@@ -102,11 +102,11 @@ def _run(job: Job, start: Point) -> Run:
 
 def _first_beta_step(job: Job, start: Point) -> tuple[PlainRounds, Point]:
     """Far from the origin, the step is taken again with the scales at its answer."""
-    plain = PlainRounds(job.split, job.solvers)
-    point, block = plain.beta_step(start), job.split.coefficients
-    for _ in range(_RESCALINGS if block and block.needs_scales else 0):
-        if not (near := job.split.around(point)).scales.is_far:
-            break
+    block = job.split.coefficients
+    needs_scales = block is not None and block.needs_scales
+    plain = PlainRounds(job.split.around_data(start.W) if needs_scales else job.split, job.solvers)
+    point = plain.beta_step(start)
+    if needs_scales and (near := job.split.around(point)).scales.is_far:
         plain = PlainRounds(near, job.solvers)
         point = plain.beta_step(point)
     return plain, point
@@ -130,10 +130,11 @@ class _WholeRounds(Rounds):
 
 def as_one(split: Split, solvers: Solvers) -> Point:
     """The solver's answer to a convex problem. It is solved again if its scale was far off."""
+    split = split.around_data(split.uniform().W)
     values = [(sample[0], flatten(sample[1:])) for sample in split.scales.samples]
     points = [split.with_theta(Point(W), theta) if theta.size else Point(W) for W, theta in values]
     scale = float(np.median([split.scale(point) for point in points]))
-    for _ in range(1 + _RESCALINGS):
+    for _ in range(_CONVEX_SOLVES):
         problem = WholeProblem(split, scale)
         try:
             solvers.weights.solve(problem)

@@ -44,6 +44,9 @@ _ROUGHEST = 1e-6
 _SHARPER = 100
 #: An unknown that only one row's loss holds, as in an epigraph, needs this much weight on that row.
 _LEAST_WEIGHT = 1e-6
+#: An objective that is nearly 0 may be magnified beyond what a solver can take. A step that fails
+#: is tried again with these fractions of that factor.
+_MAGNIFICATIONS = 1.0, 1e-4, 1e-8
 #: A checked answer's relative duality gap is below this. A sound solve leaves far less.
 _CHECKED = 1e-6
 
@@ -120,15 +123,20 @@ class ConicSolver(StepSolver):
         assert block is not None
         scale, W = split.scale(point), point.W
         if point.loss is None:
-            theta = np.zeros(block.size) if point.theta is None else point.theta
+            theta = split.scales.theta if point.theta is None else point.theta
             scale = split.magnitude(split.with_theta(point, theta))
         if block.size > split.n:
             W = np.maximum(W, split.counts.uniform(_LEAST_WEIGHT * split.unit))
         problem = self._problem((BetaProblem, block), partial(BetaProblem, split, W), W, scale)
         self._solve(problem, accuracy)
         found = problem.answer()
-        theta = np.r_[found.x[: block.free], onto_balls(block, found.x[block.free :])]
-        moved = split.with_theta(point, theta)
+        beta = found.x[block.free :]
+        moved = split.with_theta(point, np.r_[found.x[: block.free], onto_balls(block, beta)])
+        # Where the columns are far from the origin, even that tiny change moves every prediction.
+        unmoved = split.with_theta(point, found.x)
+        is_costly = split.objective(moved) - split.objective(unmoved) > accuracy * scale
+        if is_costly and block.beyond_balls(beta) <= NEARLY_FEASIBLE:
+            moved = unmoved
         was_feasible = point.loss is not None and block.excess(point.theta) <= NEARLY_FEASIBLE
         if was_feasible and not split.objective(moved) <= split.objective(point):
             moved = point  # the solver's error exceeds what was left to gain
@@ -170,17 +178,31 @@ class ConicSolver(StepSolver):
         self.succeeded = True
 
     def _solve_equilibrated(self, problem: StepProblem, accuracy: float) -> None:
-        kind: Any = None
         if self.automatic and not isinstance(problem, ModelProblem):
-            kind, factor = Restated, Restated.factor_for(problem)
-        elif self._profile.rescale and isinstance(problem, WeightProblem):
-            kind, factor = Rescaled if problem.split.unit != 1 else None, 1.0
-        if kind is None:
+            for fraction in _MAGNIFICATIONS[:-1]:
+                try:
+                    return self._solve_restated(problem, accuracy, fraction)
+                except SolverFailure as failure:
+                    if failure.status == cp.INFEASIBLE and isinstance(problem, WeightProblem):
+                        raise  # the search for a start often tries steps that are infeasible
+                self.work.retries += 1
+            return self._solve_restated(problem, accuracy, _MAGNIFICATIONS[-1])
+        if (
+            not (self._profile.rescale and isinstance(problem, WeightProblem))
+            or problem.split.unit == 1
+        ):
             return self._run(problem, accuracy)
-        if (problem, factor) not in self._rescaled:
-            self._rescaled[problem, factor] = kind(problem)
-        self._run(self._rescaled[problem, factor].begin(), accuracy)
-        self._rescaled[problem, factor].finish()
+        if problem not in self._rescaled:
+            self._rescaled[problem] = Rescaled(problem)
+        self._run(self._rescaled[problem].begin(), accuracy)
+        self._rescaled[problem].finish()
+
+    def _solve_restated(self, problem: StepProblem, accuracy: float, fraction: float) -> None:
+        key = problem, Restated.factor_for(problem), fraction
+        if key not in self._rescaled:
+            self._rescaled[key] = Restated(problem, fraction)
+        self._run(self._rescaled[key].begin(), accuracy)
+        self._rescaled[key].finish()
 
     def _run(self, problem: StepProblem, accuracy: float) -> None:
         options = _merged({"warm_start": True, **self._profile.options(accuracy)}, self.options)

@@ -79,11 +79,12 @@ class Rescaled:
 class Restated:
     """Any step, with each variable, each atom's argument and each constraint of order 1.
 
-    ``"auto"`` and the certificate use this, so that their results do not depend on the units.
+    ``"auto"`` and the certificate use this, so that their results do not depend on the units. The
+    objective is a ``fraction`` of the size that suits a solver.
     """
 
-    def __init__(self, step: StepProblem) -> None:
-        self._step, scales, factor = step, step.split.scales, self.factor_for(step)
+    def __init__(self, step: StepProblem, fraction: float = 1.0) -> None:
+        self._step, scales, factor = step, step.split.scales, fraction * self.factor_for(step)
         self._new = scales.stand_ins()
         pairs = {name: scales.restated_constraint(x, self._new) for name, x in step.named.items()}
         for name, cone in step.cones.items() if isinstance(step, BetaProblem) else ():
@@ -92,7 +93,7 @@ class Restated:
         self._rates = {name: rate / factor for name, (_, rate) in pairs.items()}
         objective = factor * scales.restated(step.objective.expr, self._new)
         self.problem = StepProblem(objective, {name: pair[0] for name, pair in pairs.items()})
-        self.problem.kind, self.problem.magnitude = step.kind, step.magnitude
+        self.problem.kind, self.problem.magnitude = step.kind, fraction * step.magnitude
 
     @staticmethod
     def factor_for(step: StepProblem) -> float:

@@ -12,7 +12,7 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
-from ..autodiff import Node, Tape, add_up, flatten, largest, summands, variable_ids, walk
+from ..autodiff import Node, Tape, add_up, flatten, largest, summands, unflatten, variable_ids, walk
 from ..common import EPS, Array
 from ._gauge import Sample
 
@@ -48,14 +48,14 @@ class Form:
 
     @cached_property
     def spread(self) -> float:
-        """How much the data in it differ, from one set of weights to another or from row to row."""
+        """How much the data in it differ, between sets of weights or rows; 0 if it has no data."""
         if self.self_scaled:
             return 1.0
         uniform, data = self._uniform, self.at([self._uniform, *self._zeros])
         random = uniform * np.random.default_rng(0).exponential(size=len(uniform))
         random *= uniform.sum() / random.sum()
         with_weights = typical(self.at([random, *self._zeros]) - data)
-        return with_weights or typical(data - np.median(data)) or min(typical(data), 1.0) or 1.0
+        return with_weights or typical(data - np.median(data)) or min(typical(data), 1.0)
 
     def level(self, values: Sample) -> float:
         """The size of its entries at a point."""
@@ -72,40 +72,66 @@ class Form:
 
 
 class Resolution:
-    """How much of an objective is only the effect of small errors in its forms."""
+    """How much of an objective is only the effect of small errors in its forms.
 
-    def __init__(self, objective: Node, variables: Sequence[Node], uniform: Array) -> None:
-        curved = add_up([piece for piece in summands(objective) if not piece[1].is_affine()])
-        found = {
-            id(node): (node, isinstance(atom, SELF_SCALED))
-            for atom in filter(is_curved, walk(curved))
-            for argument in atom.args
-            for node in largest(argument, lambda x: bool(variable_ids(x)) and x.is_affine())
-        }
-        # An error in a bare variable would also reach each product that has it as a factor. So it
-        # counts only if it is all that holds the variable.
-        for variable in variables:
-            if len(variables) > 1 and (variable is variables[0] or _is_in(variable, found)):
-                found.pop(id(variable), None)
+    A form without data is measured at the coefficients' typical ``sizes``.
+    """
+
+    def __init__(
+        self, objective: Node, variables: Sequence[Node], uniform: Array, sizes: Callable[[], Array]
+    ) -> None:
+        W, self._uniform, self._sizes, self._variables = variables[0], uniform, sizes, variables
+        # A cost that is linear in the weights is left out. It has no error but rounding.
+        pieces = [
+            (f, x)
+            for f, x in summands(objective)
+            if not (x.is_affine() and W.id in variable_ids(x))
+        ]
+        found = {id(node): (node, False) for _, node in pieces if _is_form(node)}
+        for atom in filter(is_curved, walk(root := add_up(pieces))):
+            for node in (node for argument in atom.args for node in largest(argument, _is_form)):
+                found[id(node)] = node, isinstance(atom, SELF_SCALED)
+        if len(variables) > 1:  # an error in W would also reach each row's loss
+            found.pop(id(W), None)
+        #: The variables that a penalty holds directly, besides the forms that they are part of.
+        self._penalised = {id(variable) for variable in variables[1:] if _is_in(variable, found)}
         self._forms = [Form(node, variables, uniform, flag) for node, flag in found.values()]
-        self._tape = Tape(curved, [*variables, *(form.node for form in self._forms)])
+        self._tape = Tape(root, [*variables, *(form.node for form in self._forms)])
 
-    def of_spread(self, values: Sample, fraction: float) -> float:
-        """The effect of rounding, and of an error of this fraction of each form's spread."""
-        return self._effect(values, lambda form: fraction * form.spread)
+    def of_spread(self, values: Sample, fraction: float, penalties: bool = False) -> float:
+        """The effect of rounding, and of an error of this fraction of each form's spread.
+
+        The effect through ``penalties`` on the coefficients is left out unless it is asked for. A
+        heavy one would excuse any error in the loss.
+        """
+        return self._effect(values, lambda form: fraction * self._spread(form), penalties)
 
     def of_solver(self, values: Sample) -> float:
         """The effect of rounding, and of a solver's error once the forms are of order 1."""
-        return self._effect(values, lambda x: SOLVER_ERROR * min(x.spread, 10 * x.level(values)))
+
+        def size(form: Form) -> float:
+            return min(form.spread, 10 * form.level(values)) or self._spread(form)
+
+        return self._effect(values, lambda form: SOLVER_ERROR * size(form))
+
+    def _spread(self, form: Form) -> float:
+        if form.spread:
+            return form.spread
+        theta = self._sizes() * np.random.default_rng(0).uniform(0.5, 1.5, len(self._sizes()))
+        return typical(form.at([self._uniform, *unflatten(theta, self._variables[1:])]))
 
     def at_rest(self, values: Sample) -> float:
         """The objective's curved part with every form at 0."""
         return self._value(values, [np.zeros(form.node.size) for form in self._forms])
 
-    def _effect(self, values: Sample, error: Callable[[Form], float]) -> float:
+    def _effect(
+        self, values: Sample, error: Callable[[Form], float], penalties: bool = False
+    ) -> float:
         exact = [form.at(values) for form in self._forms]
         moved = [
             entries + np.copysign(error(form) + form.rounding(values), entries)
+            if penalties or id(form.node) not in self._penalised
+            else entries
             for form, entries in zip(self._forms, exact)
         ]
         effect = abs(self._value(values, moved) - self._value(values, exact))
@@ -114,6 +140,10 @@ class Resolution:
     def _value(self, values: Sample, forms: list[Array]) -> float:
         shaped = [x.reshape(form.node.shape, order="F") for x, form in zip(forms, self._forms)]
         return self._tape.value([*values, *shaped]).item()
+
+
+def _is_form(node: Node) -> bool:
+    return bool(variable_ids(node)) and node.is_affine()
 
 
 def _is_in(variable: Node, forms: dict[int, tuple[Node, bool]]) -> bool:

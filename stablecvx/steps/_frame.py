@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,20 +13,22 @@ from ..common import Array
 
 #: A direction is *flat* if it moves the forms by less than the first fraction of what one unknown
 #: does. Below the second it does not move them at all, but for rounding error.
-_FLAT, _NULL = 1e-2, 1e-13
+_FLAT, NULL = 1e-2, 1e-13
 
 
 @dataclass(frozen=True)
 class Frame:
-    """A move of order 1 is multiplied by ``sizes``, after it is stretched along flat directions.
+    """A move of order 1 is stretched along the flat directions, and then multiplied by ``sizes``.
 
-    A column far from the origin makes one such direction with the intercept. A solver would not
-    notice what can be gained along it.
+    A column far from the origin makes such a direction with the intercept, and so do columns that
+    are nearly equal. A solver would not notice what can be gained along it.
     """
 
     sizes: Array
     flat: Any = None  # a sparse matrix with orthonormal rows
     stretches: Any = None
+    #: The part of the stretches that only makes up for the columns' distance from the origin.
+    for_origin: Any = None
 
     @classmethod
     def of(
@@ -34,15 +36,18 @@ class Frame:
     ) -> Frame:
         """``slopes`` are those of the forms in some ``columns``, and are of order 1."""
         _, singular, vectors = np.linalg.svd(slopes, full_matrices=False)
-        is_flat = (singular > _NULL) & (singular < _FLAT)
+        is_flat = (singular > NULL) & (singular < _FLAT)
         flat = np.zeros((np.count_nonzero(is_flat), len(sizes)))
         flat[:, columns], stretches = vectors[is_flat], 1 / singular[is_flat]
         for at, direction in enumerate(flat * sizes):
             while stretches[at] > 1 and too_far(stretches[at] * direction):
                 stretches[at] = max(stretches[at] / 10, 1.0)
-        return (
-            cls(sizes, sparse.csr_array(flat), stretches) if np.any(stretches > 1) else cls(sizes)
-        )
+        if not np.any(stretches > 1):
+            return cls(sizes)
+        # The rows' signs may differ, as they do in a classifier's margins.
+        spreads = np.linalg.norm(np.abs(slopes) - np.abs(slopes).mean(axis=0), axis=0)
+        alone = np.maximum(np.linalg.norm(vectors[is_flat] * spreads, axis=1), NULL)
+        return cls(sizes, sparse.csr_array(flat), stretches, np.clip(1 / alone, 1.0, stretches))
 
     def stretched(self, move: Any) -> Any:
         """For a vector of numbers, or a CVXPY expression."""
@@ -50,12 +55,10 @@ class Frame:
             return move
         return move + (self.flat.T @ sparse.diags_array(self.stretches - 1)) @ (self.flat @ move)
 
-    def as_far_as(self, theta: Array) -> Frame:
-        """The same, stretched no further than θ itself lies along each direction."""
-        if self.flat is None:
-            return self
-        reach = np.abs(self.flat @ (theta / self.sizes))
-        return replace(self, stretches=np.clip(reach, 1.0, self.stretches))
+    @property
+    def typical(self) -> Frame:
+        """For typical points. These do not go far merely because two columns are nearly equal."""
+        return Frame(self.sizes, self.flat, self.for_origin, self.for_origin)
 
     @property
     def extents(self) -> Array:

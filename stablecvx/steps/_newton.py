@@ -147,7 +147,7 @@ def onto_balls(block: Coefficients, beta: Array) -> Array:
     """Remove a solver's last error: a β outside a ball, or barely inside, goes onto it."""
     if block.pinned:
         return np.zeros(len(beta))
-    reach = max(np.abs(beta).sum() / block.l1.bound, math.sqrt(beta @ beta / block.l2.bound))
+    reach = 1 + block.beyond_balls(beta)
     return beta / reach if reach > 1 - _ON_BALL * (not block.others) else beta
 
 

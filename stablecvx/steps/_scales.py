@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,7 @@ from ..autodiff import Node, Tape, flatten, substitute, unflatten, variable_ids,
 from ..common import EPS, Array
 from ..losses import STRUCTURES
 from ._forms import SELF_SCALED, Form, Resolution, is_curved, typical
-from ._frame import Frame
+from ._frame import NULL, Frame
 from ._gauge import Gauge, Sample
 
 _SAMPLES = 6
@@ -71,14 +71,14 @@ class Scales:
     @property
     def is_far(self) -> bool:
         """Whether the sizes at the centre are unlike those at 0, so that a solver needs these."""
-        return self._frame.flat is not None or self._levels[1]
+        return self._levels[1]
 
     @cached_property
     def resolution(self) -> Resolution:
-        return Resolution(self.objective, self.variables, self.uniform())
+        return Resolution(self.objective, self.variables, self.uniform(), self.of_theta)
 
     @cached_property
-    def _theta(self) -> Array:
+    def theta(self) -> Array:
         """The centre, in the variables after W. A variable with a structure stays at 0."""
         values = self._centre or [np.zeros(x.shape) for x in self.variables]
         return flatten(x * (not _structure(v)) for x, v in zip(values[1:], self.variables[1:]))
@@ -92,12 +92,13 @@ class Scales:
         This also says whether a form is far smaller at the centre, and gives the forms' sizes.
         """
         variables, n = self.variables, self.variables[0].size
-        sizes, is_far, levels = np.zeros(len(self._theta)), False, []
+        sizes, is_far, levels = np.zeros(len(self.theta)), False, []
+        on_data = np.zeros(len(sizes), dtype=bool)
         for form, is_constraint in self._forms():
             if sizes.all():
                 break
             level = 1.0 if form.self_scaled else _size(form.at(self._samples(Frame(sizes), 0)[0]))
-            sample = self._samples(Frame(sizes), self._theta)[0]
+            sample = self._samples(Frame(sizes), self.theta)[0]
             if self._centre is not None and form.node.size > 1 and not form.self_scaled:
                 near = _level_near(form, [self._centre[0], *sample[1:]], is_constraint)
                 if near < _FAR_SMALLER * level:
@@ -116,43 +117,59 @@ class Scales:
                 found = level * np.sqrt(counts / squares)
             sizes = np.where(sizes > 0, sizes, np.nan_to_num(found, posinf=0.0))
             levels.append((form, level))
+            on_data |= (counts > 0) & (form.node.size > 1 and form.spread > 0)
         if len(sizes) <= _FEW_UNKNOWNS:
             sizes = _capped(sizes, self._breaks_bound)
-        return np.where(sizes > 0, sizes, 1.0), is_far, levels
+        # An unknown that no data hold may have gone far out, where a move of its usual size is lost.
+        sizes = np.maximum(np.where(sizes > 0, sizes, 1.0), np.abs(self.theta) * ~on_data)
+        return sizes, is_far, levels
+
+    @cached_property
+    def _design(self) -> tuple[list[int], Array, Array]:
+        """Some unknowns; some rows of the forms in those, all of order 1; and the rows' values."""
+        (sizes, _, levels), rest = self._levels, self.variables[1:]
+        forms = [(x, size) for x, size in levels if size and x.node.size > 1 and x.node.is_affine()]
+        # A variable with an entry for each row, as in an epigraph, has no column of data.
+        rows = max((form.node.size for form, _ in forms), default=0)
+        on_data = [x.size != rows and x.size <= _FEW_UNKNOWNS and not _structure(x) for x in rest]
+        columns = np.flatnonzero(np.repeat(on_data, np.array([x.size for x in rest], int))).tolist()
+        centre = [self.uniform(), *unflatten(self.theta, rest)]
+        blocks = [np.empty((0, len(columns) + 1))]
+        for form, level in forms if columns else []:
+            some = slice(None, None, form.node.size // _SOME_ROWS + 1)
+            slopes = [sizes[j] * _column(form, self.variables, j)[some] for j in columns]
+            block = np.column_stack([*slopes, form.at(centre)[some]])
+            blocks.append(block / (level * math.sqrt(len(block))))
+        stacked = np.vstack(blocks)
+        return columns, stacked[:, :-1], stacked[:, -1]
+
+    def rough_fit(self) -> Array:
+        """The coefficients that make the forms least, whatever the constraints and the loss."""
+        (columns, slopes, values), theta = self._design, self.theta.copy()
+        theta[columns] -= self._levels[0][columns] * np.linalg.lstsq(slopes, values, NULL)[0]
+        return theta
 
     @cached_property
     def _frame(self) -> Frame:
-        sizes, _, levels = self._levels
-        forms = [(x, size) for x, size in levels if size and x.node.size > 1 and x.node.is_affine()]
-        if self._centre is None or not forms:
+        sizes, (columns, slopes, _) = self._levels[0], self._design
+        if not slopes.size:
             return Frame(sizes)
-        # A variable with an entry for each row, as in an epigraph, has no column of data.
-        rows, rest = max(form.node.size for form, _ in forms), self.variables[1:]
-        on_data = [x.size != rows and x.size <= _FEW_UNKNOWNS and not _structure(x) for x in rest]
-        columns = np.flatnonzero(np.repeat(on_data, [x.size for x in rest])).tolist()
-        if not columns:
-            return Frame(sizes)
-        blocks = []
-        for form, level in forms:
-            some = slice(None, None, form.node.size // _SOME_ROWS + 1)
-            block = np.transpose([_column(form, self.variables, j)[some] for j in columns])
-            blocks.append(block * sizes[columns] / (level * math.sqrt(len(block))))
         usual = self._largest_change(Frame(sizes))
 
         def too_far(move: Array) -> bool:
-            rise = min(self._change(self._theta + sign * move) for sign in (1, -1))
+            rise = min(self._change(self.theta + sign * move) for sign in (1, -1))
             return rise > 100 * usual or self._breaks_bound(move)
 
-        return Frame.of(sizes, columns, np.vstack(blocks), too_far)
+        return Frame.of(sizes, columns, slopes, too_far)
 
     def _change(self, theta: Array) -> float:
         """In the objective, from the centre to other coefficients, at uniform weights."""
         W, rest = self.uniform(), self.variables[1:]
-        after, before = (self._tape.value([W, *unflatten(x, rest)]) for x in (theta, self._theta))
+        after, before = (self._tape.value([W, *unflatten(x, rest)]) for x in (theta, self.theta))
         return float(np.nan_to_num(after - before, nan=np.inf, posinf=np.inf).item())
 
     def _largest_change(self, frame: Frame) -> float:
-        changes = [abs(self._change(self._theta + move)) for move in draws(frame.sizes)]
+        changes = [abs(self._change(self.theta + move)) for move in draws(frame.sizes)]
         return max(filter(math.isfinite, changes), default=0.0)
 
     @cached_property
@@ -181,7 +198,7 @@ class Scales:
 
     def of_theta(self) -> Array:
         """The size of each unknown after W."""
-        return self._frame.as_far_as(self._theta).extents
+        return self._frame.typical.extents
 
     def differences(self) -> tuple[Array, float]:
         """For finite differences: a move of order 1 in each direction, and the fraction to take.
@@ -189,25 +206,22 @@ class Scales:
         That fraction lies midway, in digits, between 1 and the rounding error of such a move.
         """
         sizes = self._frame.sizes
-        rounding = EPS * (1 + float(np.max(np.abs(self._theta) / sizes)))
+        rounding = EPS * (1 + float(np.max(np.abs(self.theta) / sizes)))
         return sizes * self._frame.stretched(np.eye(len(sizes))), math.sqrt(rounding)
 
-    def _forms(self) -> list[tuple[Form, bool]]:
-        """The affine arguments of curved atoms, then the constraints, twice; and which is which."""
+    def _forms(self) -> Iterator[tuple[Form, bool]]:
+        """The affine arguments of curved atoms, then the constraints, twice.
+
+        With each comes whether it is part of a constraint.
+        """
         roots = self.objective, *self._constraints
-        atoms = [node for root in roots for node in walk(root) if is_curved(node)]
-        found = [(arg, atom) for atom in atoms for arg in atom.args if arg.is_affine()]
-        found += [
-            (x.expr, x) for x in self._constraints if isinstance(x, Inequality | Equality)
-        ] * 2
-        return [
-            (
-                Form(node, self.variables, self.uniform(), isinstance(owner, SELF_SCALED)),
-                isinstance(owner, cp.Constraint),
-            )
-            for node, owner in found
-            if variable_ids(node) - {self.variables[0].id}
-        ]
+        atoms = [(atom, root) for root in roots for atom in walk(root) if is_curved(atom)]
+        found = [(arg, atom, root) for atom, root in atoms for arg in atom.args if arg.is_affine()]
+        sided = [x for x in self._constraints if isinstance(x, Inequality | Equality)]
+        for node, atom, root in found + 2 * [(x.expr, None, x) for x in sided]:
+            if variable_ids(node) - {self.variables[0].id}:
+                form = Form(node, self.variables, self.uniform(), isinstance(atom, SELF_SCALED))
+                yield form, root is not self.objective
 
     def _samples(self, frame: Frame, centre: Any) -> list[Sample]:
         moves = [frame.sizes * frame.stretched(x) for x in draws(np.ones(len(frame.sizes)))]
@@ -217,7 +231,7 @@ class Scales:
     @cached_property
     def samples(self) -> list[Sample]:
         """Typical points. They need not be feasible."""
-        return self._samples(self._frame.as_far_as(self._theta), self._theta)
+        return self._samples(self._frame.typical, self.theta)
 
     def gauge(self, constraint: Node) -> Gauge:
         if id(constraint) not in self._gauges:
@@ -240,7 +254,7 @@ class Scales:
             if structure := _structure(variable):
                 found.append(_size(frame.sizes[own]) * cp.Variable(variable.shape, **structure))
                 continue
-            entries = self._theta[own] + cp.multiply(frame.sizes[own], move[own])
+            entries = self.theta[own] + cp.multiply(frame.sizes[own], move[own])
             new = cp.reshape(entries, variable.shape, order="F")
             # The DCP rules need to know the sign. The variable's domain is among the constraints.
             if variable.is_nonneg() or variable.is_nonpos():
@@ -290,6 +304,8 @@ def _level_near(form: Form, sample: Sample, is_constraint: bool) -> float:
     """The size of a form near a point. It is large enough for rounding error not to matter."""
     if not form.node.is_affine():
         return _size(form.at(sample)) or math.inf
+    if not form.spread:
+        return math.inf
     # A constraint may hold with equality there, which says nothing of its size.
     level = max(form.level(sample), form.spread * is_constraint)
     return max(level, _ABOVE_ROUNDING * typical(form.rounding(sample)))

@@ -161,6 +161,12 @@ class Coefficients:
         values: Any = [None, *unflatten(theta, self.variables)] if self.others else []
         return self.scales.excess(self.others.values(), values)
 
+    def beyond_balls(self, beta: Array) -> float:
+        """How far β is outside the two balls, relatively. It is negative inside them."""
+        if self.pinned:
+            return math.inf if beta.any() else 0.0
+        return max(np.abs(beta).sum() / self.l1.bound, math.sqrt(beta @ beta / self.l2.bound)) - 1
+
     def floor(self, point: Point, objective: float) -> float:
         """A loss below this is 0, beside the spread of the data and their rounding error.
 
@@ -174,7 +180,7 @@ class Coefficients:
             [point.W, *unflatten(point.theta, self.variables)],
             self.scales.resolution,
         )
-        floor = resolution.of_spread(values, _RESOLUTION[self.loss.smooth])
+        floor = resolution.of_spread(values, _RESOLUTION[self.loss.smooth], penalties=True)
         if isinstance(point.loss, LinearTerm):  # a solver's zeros are only tiny
             zeros = point.W < _TINY * self.scales.uniform()
             on_zeros = 2 * float(point.loss.losses[zeros] @ point.W[zeros])
@@ -304,6 +310,13 @@ class Split:
         scales = self.scales.around(self.inputs(point)[1])
         return replace(self, scales=scales, coefficients=replace(self.coefficients, scales=scales))
 
+    def around_data(self, W: Array) -> Split:
+        """The same split, with its scales taken near the data if those are far from the origin."""
+        if self.coefficients is None:
+            return self
+        near = self.around(Point(W, self.scales.rough_fit()))
+        return near if near.scales.is_far else self
+
     def reset(self) -> None:
         """Make the terms forget earlier steps, so that the next does not depend on those."""
         for _, term in self.balances:
@@ -420,8 +433,9 @@ class Split:
         block, objective = self.coefficients, self.objective(point)
         if block is None or not block.nonnegative or point.loss is None:
             return False
-        only_norms = all(isinstance(x.term, SquaredNorm) for x in self.limits if x.penalty)
-        return only_norms and 0 <= objective <= block.floor(point, objective)
+        penalised = (x.term for x in self.limits if x.penalty)
+        nonnegative = all(x.expression.is_nonneg() for x in penalised if isinstance(x, ConvexTerm))
+        return nonnegative and 0 <= objective <= block.floor(point, objective)
 
     def noise(self, point: Point) -> float:
         """The rounding error in the objective. Large coefficients that cancel increase it."""
