@@ -84,7 +84,7 @@ def test_no_package_imports_anothers_private_names():
 
 
 def test_no_package_uses_anothers_private_attributes():
-    """This covers CVXPY's and scikit-learn's too, but for the methods that each CVXPY atom defines."""
+    """This covers CVXPY's and scikit-learn's too, but for two methods of a CVXPY atom."""
     defined = {"stablecvx.autodiff": {"_domain", "_grad"}}
     for module in MODULES.values():
         defined.setdefault(module.package, set()).update(module.defines())

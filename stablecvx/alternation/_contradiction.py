@@ -43,7 +43,8 @@ def _scaled(split: Split, name: str, new: list[Any]) -> Scaled:
     if limit is not None and isinstance(term := limit.term, SquaredNorm):
         length = cp.norm(cp.vec(swap(term.inner, [split.W], new), order="F") / term.natural_size)
         return length - limit.bound**0.5 / term.natural_size
-    constraint = split.scales.restated_constraint(split.constraints[name], new)[0]
+    rows = (each.constraint for each in split.linear if each.name == name)
+    constraint = split.scales.restated_constraint(next(rows, split.constraints[name]), new)[0]
     if not isinstance(constraint, Inequality | Equality):
         return constraint
     return cp.abs(constraint.expr) if isinstance(constraint, Equality) else constraint.expr

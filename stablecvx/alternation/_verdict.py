@@ -18,7 +18,17 @@ from cvxpy.constraints import Inequality
 
 from ..autodiff import Node, Tape, flatten, variable_ids
 from ..common import Array
-from ..steps import FEASIBILITY, Limit, Multipliers, Point, Reader, Split, fold, name_constraints
+from ..steps import (
+    FEASIBILITY,
+    Limit,
+    Multipliers,
+    Point,
+    Reader,
+    Split,
+    fold,
+    name_constraints,
+    slope_in_total,
+)
 from ._certificate import Certificate, ConstraintCheck, check
 from ._optimality import examine, with_coefficients
 from ._stationarity import Stationarity
@@ -73,6 +83,8 @@ def certify(
     else:
         state = _in_stages(reader.plain, constraints, stage, split, point, tol)
     duals = _duals(split, state)
+    if split.pinned and stage is None and not state.as_stated:
+        _restore_total(split, point, state, duals)
     checks, violation = _checks(split, point, terms or {})
     as_fitted = {} if stage or state.as_stated else duals
     if math.isnan(state.residual) or not _is_well_read(problem, split, point, as_fitted):
@@ -188,6 +200,20 @@ def _duals(split: Split, state: Stationarity) -> Multipliers:
             value = fold(value, constraint)
         found[name] = float(value) if isinstance(value, np.generic) else value
     return found
+
+
+def _restore_total(split: Split, point: Point, state: Stationarity, duals: Multipliers) -> None:
+    """The dual value of the total also answers for the terms in which it was read as a number."""
+    rows, slope = {each.name for each in split.linear}, 0.0
+    for name, written, plain in split.pinned:
+        found = (
+            1.0 if name is None else (state.multipliers if name in rows else duals).get(name, 0.0)
+        )
+        if np.any(found):
+            slope += slope_in_total(written, plain, found, split.W, point.W)
+    for total in (each for each in split.linear if each.equality and each.affine.is_total):
+        duals[total.name] -= slope / total.affine.matrix[0, 0]
+        return
 
 
 def _dual_of(limit: Limit, constraint: Any, multipliers: Any) -> Any:

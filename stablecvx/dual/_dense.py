@@ -57,16 +57,7 @@ class DenseHessian(Preconditioner):
         hessian = step.jacobian @ (step.jacobian @ self._outer).T
         hessian -= self._along_bounds(dual, point, gradient)
         hessian /= point.mu
-        # The size of an entry before cancellation tells what is only rounding error.
-        size = step.squared_lengths / point.mu
-        diagonal = _DATA_SHIFT * size
-        for each in dual.sets:
-            own, vectors, middle = each.curvature(point.y[each.rows])
-            diagonal[each.rows] += own * (1 + _SET_SHIFT)
-            if vectors is not None:
-                hessian[each.rows, each.rows] += vectors.T @ middle @ vectors
-        hessian.flat[:: len(size) + 1] += diagonal
-        return cholesky(hessian.copy, np.abs(hessian.diagonal()) + _LEAST_SHIFTED * size)
+        return factorised(hessian, dual, point, np.arange(len(hessian)))
 
     def _update(self, slopes: Array) -> None:
         if self._slopes.size:
@@ -103,3 +94,19 @@ class DenseHessian(Preconditioner):
         moves = normals * self._slopes
         rows = np.array([step.jacobian @ step.moments.of(move) for move in moves])
         return rows.T @ np.linalg.lstsq(moves @ normals.T / step.n, rows)[0]
+
+
+def factorised(hessian: Array, dual: DualFunction, point: DualPoint, rows: Array) -> Solve:
+    """Add the sets' curvature to the data's part of the Hessian in some rows, and factorise it."""
+    # The size of an entry before cancellation tells what is only rounding error.
+    size = dual.step.squared_lengths / point.mu
+    diagonal = _DATA_SHIFT * size
+    for each in dual.sets:
+        own, vectors, middle = each.curvature(point.y[each.rows])
+        diagonal[each.rows] += own * (1 + _SET_SHIFT)
+        if vectors is not None:
+            place = slice(*np.searchsorted(rows, [each.rows.start, each.rows.stop]))
+            vectors = vectors[:, rows[place] - each.rows.start]
+            hessian[place, place] += vectors.T @ middle @ vectors
+    hessian.flat[:: len(rows) + 1] += diagonal[rows]
+    return cholesky(hessian.copy, np.abs(hessian.diagonal()) + _LEAST_SHIFTED * size[rows])

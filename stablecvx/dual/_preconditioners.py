@@ -6,6 +6,7 @@ import math
 
 from ..common import Array
 from ..moments import FEW_MOMENTS
+from ._active_rows import ActiveRowsHessian
 from ._dense import DenseHessian
 from ._diagonal import DiagonalHessian
 from ._dual_function import DualFunction, DualPoint
@@ -40,10 +41,13 @@ class Preconditioners:
         small = size <= ALWAYS_DENSE and (n <= 10_000 or size <= FEW_MOMENTS)
         # L-BFGS copes badly with the many kinks of a bound on each residual.
         kinked = any(isinstance(x, NormBall) and x.order != 2 for x in step.sets)
+        if kinked and not small:
+            self._queue = [(ActiveRowsHessian(step.moments, 0), math.inf)]
+            return
         until_dense = dense_cost if size <= _MOST_DENSE else math.inf
-        if size > _EASILY_DENSE and form is not None and step.rule.plain and not kinked:
+        if size > _EASILY_DENSE and form is not None and step.rule.plain:
             self._queue = [(DiagonalHessian(), _ON_DIAGONAL), (HeavyRowsHessian(), until_dense)]
-        elif size > _MOST_DENSE or not (small or kinked or form is None):
+        elif size > _MOST_DENSE or not (small or form is None):
             self._queue = [(DiagonalHessian(), until_dense)]
         life = 0 if size <= FEW_MOMENTS or kinked else max(factor_cost // 2, 2)
         self._queue.append((DenseHessian(step.moments, life), math.inf))

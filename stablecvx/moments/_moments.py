@@ -137,6 +137,23 @@ class GramMoments(Moments):
         lifted = np.concatenate([z[j] * f[k], z[: self.f_at - self.z_at], f])
         return lifted[max(first - self.m, 0) :]
 
+    def pull_back_all(self, multipliers: Matrix) -> Array:
+        if not sparse.issparse(multipliers):
+            return super().pull_back_all(multipliers)
+        # Only the pairs that have a multiplier are formed.
+        multipliers = sparse.csr_array(multipliers)
+        used = np.unique(multipliers.indices[multipliers.indices < self.m])
+        multipliers = multipliers[:, np.r_[used, self.m : self.size]]
+        j, k = (index[used] for index in self.indices)
+
+        def block(rows: slice) -> Array:
+            f = self.products.f.block(rows)
+            z = f if self.symmetric else self.products.z.block(rows)
+            return multipliers @ np.concatenate([z[j] * f[k], z[: self.f_at - self.z_at], f])
+
+        size = max(BLOCK_ENTRIES // multipliers.shape[1], 100)
+        return np.hstack([block(slice(start, start + size)) for start in range(0, self.n, size)])
+
     def take(self, rows: Array) -> GramMoments:
         f = self.products.f.take(rows)
         z = f if self.symmetric else self.products.z.take(rows)
@@ -167,6 +184,11 @@ class Stacked(Moments):
         places = zip(self.parts, self.slices)
         lifted = [part.lift(rows, max(first - at.start, 0)) for part, at in places]
         return np.concatenate(lifted) if len(lifted) > 1 else lifted[0]
+
+    def pull_back_all(self, multipliers: Matrix) -> Array:
+        places = zip(self.parts, self.slices)
+        first, *rest = (part.pull_back_all(multipliers[:, at]) for part, at in places)
+        return sum(rest, first)
 
     def take(self, rows: Array) -> Stacked:
         return Stacked([part.take(rows) for part in self.parts])

@@ -22,5 +22,6 @@ from ._scales import draws
 from ._spellings import fold
 from ._split import Coefficients, Limit, LinearConstraint, Multipliers, Point, Split, unused_name
 from ._step_duals import record_link_duals, record_weights
+from ._total import slope_in_total
 from ._weight_problem import WeightProblem, standard_basis, states_factors
 from ._weight_step import StepSolution, WeightStep

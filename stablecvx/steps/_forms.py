@@ -106,6 +106,10 @@ class Resolution:
         """
         return self._effect(values, lambda form: fraction * self._spread(form), penalties)
 
+    def across_flats(self, values: Sample) -> float:
+        """A millionth of the effect of a long move. A short one has none where a hinge is flat."""
+        return 1e-6 * self.of_spread(values, 10.0)
+
     def of_solver(self, values: Sample) -> float:
         """The effect of rounding, and of a solver's error once the forms are of order 1."""
 

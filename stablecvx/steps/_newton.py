@@ -59,8 +59,9 @@ def newton(
     # A θ just outside the constraints may be lower than any inside, so it is not to be kept.
     cold = point.theta is None or block.excess(point.theta) > NEARLY_FEASIBLE
     if point.theta is None or point.loss is None:
-        start = np.zeros(block.size) if point.theta is None else point.theta
-        point = split.with_theta(point, start)
+        # Under general constraints the first step is taken whole, so any start will do.
+        start = block.scales.theta if block.others else np.zeros(block.size)
+        point = split.with_theta(point, start if point.theta is None else point.theta)
     damping = 1.0 if cold else 0.0
     for _ in range(_MOST_MODELS):
         assert point.theta is not None

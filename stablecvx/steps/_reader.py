@@ -11,6 +11,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -51,6 +52,7 @@ from ._outside import advice, check_atoms, check_numbers, check_variables, coupl
 from ._scales import Scales
 from ._spellings import entries_of, is_smooth, with_two_sides
 from ._split import Limit, LinearConstraint, Split, box_of, unused_name
+from ._total import pinned
 
 #: Without a constraint on their total, equal weights are tried at these levels.
 _LEVELS = 2.0 ** np.arange(-40, 41)
@@ -100,6 +102,7 @@ class Reader:
         self._coefficients = CoefficientReader(W, self._passes)
         self._terms: dict[object, tuple[Pieces, Term, bool]] = {}
         self._affine: dict[int, tuple[Node, Affine]] = {}
+        self._pins: dict[object, tuple[Node, Node]] = {}
         self._domains: dict[int, tuple[Node, list[Node]]] = {}
 
     @cached_property
@@ -121,13 +124,19 @@ class Reader:
         constraints = self._with_domains(constraints, goal, variables)
         convex = type(objective)(goal).is_dcp() and all(x.is_dcp() for x in constraints.values())
         others, on_theta, coupled = self._sort(constraints, convex)
+        scalars = {name: x for name, x in others.items() if _is_one_sum(x)}
+        sums = [found for pair in scalars.items() if (found := self._linear(*pair))]
+        unit, self.has_read = self._read_total(sums, others), True
+        written, others = others, {name: self._pinned(each) for name, each in others.items()}
         linear = [found for pair in others.items() if (found := self._linear(*pair))]
         if not (W.is_nonneg() or np.min(box_of(linear, W.size, -np.inf)[0]) >= 0):
             raise ValueError(
                 f"The weights {quote(W)} may be negative. Declare them with nonneg=True, or add "
                 "the constraint that they are at least 0."
             )
-        unit, self.has_read = self._read_total(linear, others), True
+        changed: list[Any] = [
+            (name, written[name], x) for name, x in others.items() if x is not written[name]
+        ]
         for each in linear:
             del others[each.name]
         limits = [limit for pair in others.items() if (limit := self._limit(*pair))]
@@ -138,8 +147,11 @@ class Reader:
         pieces = summands(goal, sign)
         constant = sum(f * node.value.item() for f, node in pieces if not variable_ids(node))
         on_weights = [(f, node) for f, node in pieces if f and variable_ids(node) == {W.id}]
-        for index, group in enumerate(_penalty_groups(on_weights)):
+        plain = [(factor, self._pinned(node)) for factor, node in on_weights]
+        for index, group in enumerate(_penalty_groups(plain)):
             limits.append(self._penalty(unused_name(f"penalty{index}", constraints), group))
+        for (factor, old), (_, new) in zip(on_weights, plain):
+            changed += [(None, factor * old, factor * new)] if old is not new else []
         rest, free = intercept_first(variables, W, pieces, [*on_theta.values(), *coupled.values()])
         uniform, block = partial(self._counts.uniform, unit), None
         varying = add_up([piece for piece in pieces if variable_ids(piece[1])])
@@ -150,7 +162,8 @@ class Reader:
             block = self._coefficients.read(scales, free, in_loss, on_theta, sign, box)
         held = tuple(limit for limit in limits if limit.bounded or limit.penalty)
         parts = held, tuple(linear), others, block, constraints, constant
-        return Split(W, unit, self._counts, scales, *parts, self._fixed_total, coupled, convex)
+        facts = self._fixed_total, coupled, convex, tuple(changed)
+        return Split(W, unit, self._counts, scales, *parts, *facts)
 
     def _with_domains(
         self, constraints: dict[str, Node], goal: Node, variables: Sequence[cp.Variable]
@@ -188,6 +201,15 @@ class Reader:
                 part = culprit(constraint)
                 raise ValueError(f"{quote(part)} is not convex by the DCP rules.{advice(part)}")
         return blocks
+
+    def _pinned(self, node: Node) -> Node:
+        if not self._fixed_total:
+            return node
+        key = type(node), *map(id, node.args if isinstance(node, cp.Constraint) else [node])
+        if key not in self._pins:
+            self._pins[key] = node, pinned(node, self.W, self.W.size * (self._unit or 1.0))
+        first, found = self._pins[key]
+        return node if found is first else found
 
     def _as_affine(self, expression: Node) -> Affine:
         if id(expression) not in self._affine:
@@ -306,6 +328,10 @@ class Reader:
             return None
         sizes = self._counts.times(vector.args[0].value ** 2)
         return float(sizes[0]) if np.ptp(sizes) <= SUM_ERROR * sizes[0] else None
+
+
+def _is_one_sum(constraint: Node) -> bool:
+    return constraint.size == 1 and all(side.is_affine() for side in constraint.args)
 
 
 def _domains_in(side: Node, W: cp.Variable) -> list[Node]:

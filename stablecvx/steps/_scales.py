@@ -120,7 +120,7 @@ class Scales:
             on_data |= (counts > 0) & (form.node.size > 1 and form.spread > 0)
         if len(sizes) <= _FEW_UNKNOWNS:
             sizes = _capped(sizes, self._breaks_bound)
-        # An unknown that no data hold may have gone far out, where a move of its usual size is lost.
+        # An unknown that no data hold may be far out, where a move of its usual size is lost.
         sizes = np.maximum(np.where(sizes > 0, sizes, 1.0), np.abs(self.theta) * ~on_data)
         return sizes, is_far, levels
 

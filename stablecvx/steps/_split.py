@@ -34,8 +34,8 @@ Multipliers = dict[str, Any]
 
 #: A prediction's rounding error is taken to be at most this many times its resolution.
 _ROUNDINGS = 8
-#: A residual of this fraction of the data's spread is within a solver's error: first for a smooth
-#: loss, which gets Newton's method, and then for any other.
+#: A residual of this fraction of the data's spread is within a solver's error: first for a weighted
+#: sum of smooth losses, which gets Newton's method, and then for a loss that needs a conic solver.
 _RESOLUTION = {True: 1e-12, False: SOLVER_ERROR}
 #: A weight or a loss below this fraction of the usual one may be a solver's 0.
 _TINY = 1e-8
@@ -173,14 +173,17 @@ class Coefficients:
         So is one that keeps falling as θ grows, once it is only rounding error beside its value
         at rest. This takes a few evaluations, so it is 0 unless the objective is tiny.
         """
-        if not self.nonnegative or objective > _TINY * self._null_loss:
+        if not self.nonnegative or objective > _TINY * (self._null_loss or math.inf):
             return 0.0
         assert point.theta is not None and point.loss is not None
         values, resolution = (
             [point.W, *unflatten(point.theta, self.variables)],
             self.scales.resolution,
         )
-        floor = resolution.of_spread(values, _RESOLUTION[self.loss.smooth], penalties=True)
+        is_exact = self.loss.smooth and self.loss.linear
+        floor = resolution.of_spread(values, _RESOLUTION[is_exact], penalties=True)
+        if not is_exact:
+            floor += _TINY * resolution.across_flats(values)
         if isinstance(point.loss, LinearTerm):  # a solver's zeros are only tiny
             zeros = point.W < _TINY * self.scales.uniform()
             on_zeros = 2 * float(point.loss.losses[zeros] @ point.W[zeros])
@@ -278,6 +281,9 @@ class Split:
     fixed_total: bool = False
     coupled: Mapping[str, cp.Constraint] = field(default_factory=dict)
     convex: bool = False
+    #: The terms that have a number in place of the total: the name, as written, and as read. A
+    #: penalty has no name.
+    pinned: tuple[tuple[str | None, Node, Node], ...] = ()
     problem: cp.Problem | None = None
     program: Any = None
 
@@ -378,7 +384,8 @@ class Split:
 
     def convex_scale(self, point: Point) -> float:
         """What a convex problem's gap is relative to. An optimum of 0 does not make it vanish."""
-        least = self.scales.resolution.of_spread(self.inputs(point)[1], _NOTICEABLE)
+        resolution, values = self.scales.resolution, self.inputs(point)[1]
+        least = resolution.of_spread(values, _NOTICEABLE) + resolution.across_flats(values)
         return min(self.scale(point), self.scales.variation) + least
 
     def _measure(self, point: Point) -> tuple[float, ...]:

@@ -10,9 +10,23 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.binary_operators import DivExpression
+from cvxpy.atoms.affine.hstack import Hstack
+from cvxpy.atoms.affine.vstack import Vstack
 from scipy import sparse
 
-from ..autodiff import DIFFERENCE, Node, affine_matrix, flatten, swap
+from ..autodiff import (
+    DIFFERENCE,
+    Node,
+    Tape,
+    affine_matrix,
+    flatten,
+    largest,
+    swap,
+    unflatten,
+    variable_ids,
+)
 from ..common import Array, Matrix, dense
 from ..moments import (
     FEW_MOMENTS,
@@ -86,8 +100,25 @@ class GeneralBalance(Balance):
         return self.moment_map.pull_back(slopes / (self.unit * self.counts.n))
 
     def in_moments(self, moments: Array) -> Any:
-        values = self.stated.forward(self._sources(moments))
-        return self._reduction @ self.stated.tape.jacobian(values, self._seeds)
+        jacobian, curved = self._linear_parts
+        sources = unflatten(self._sources(moments), self.stated.sources)
+        for matrix, tape in curved:
+            jacobian = jacobian + matrix @ tape.jacobian(tape.forward(sources), self._seeds)
+        return jacobian
+
+    @cached_property
+    def _linear_parts(self) -> tuple[Any, list[tuple[Any, Tape]]]:
+        """The residual is affine in the moments and in its outermost nonlinear atoms.
+
+        This gives the constant matrix for the moments, and one for each atom with that atom's tape.
+        """
+        sources, expression = self.stated.sources, self.stated.expression
+        atoms = largest(expression, _is_nonlinear)
+        matrix = self._reduction @ affine_matrix(expression, *sources, *atoms)
+        ends = accumulate((atom.size for atom in atoms), initial=len(self._at_zero))
+        blocks = [matrix[:, start:end] for start, end in pairwise(ends)]
+        tapes = [Tape(atom, sources) for atom in atoms]
+        return matrix[:, : len(self._at_zero)] @ self._change, list(zip(blocks, tapes))
 
     def _curvatures(self, moments: Array, along: Array) -> Array:
         """For each moment, about the length of its row in the Hessian of ``along @ residual``.
@@ -147,6 +178,16 @@ class GeneralBalance(Balance):
             for source, seed, (start, end) in zip(stated.sources, self._seeds, pairwise(ends))
         ]
         return stated.reduction @ cp.vec(swap(stated.expression, stated.sources, parts), order="F")
+
+
+def _is_nonlinear(node: Node) -> bool:
+    varying = [bool(variable_ids(arg)) for arg in node.args]
+    if isinstance(node, DivExpression):
+        return varying[1]
+    if isinstance(node, AddExpression | Hstack | Vstack):
+        return False
+    # CVXPY counts products among the affine atoms, so two varying arguments are taken for one.
+    return sum(varying) > 1 or (any(varying) and not node.is_atom_affine())
 
 
 def _standardise(stated: StatedNorm, passes: Passes) -> tuple[Moments, list[Any]]:
