@@ -11,6 +11,7 @@ import time
 import warnings
 from pathlib import Path
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 from sklearn.preprocessing import scale
@@ -30,6 +31,8 @@ ROWS = [
     *((name, (100_000, 10), 10) for name in ("cap", "entropy", "huber")),
     *([("cap and entropy", HOUSES, 10)] if DATA else []),
     *((name, (100_000, 10), 2) for name in ("ATT", "ATE")),
+    *((name, (2000, 10), 4) for name in by_hand.RELATIVE),
+    *(("many pairs", (2000, p), 10) for p in (50, 100)),
 ]
 MOST_GIGABYTES = 1.0
 
@@ -49,17 +52,26 @@ def contest(name, X, y):
     def fitted(model, *data):
         return lambda: (model.fit(*data).certificate_, model.solver_)
 
+    def solved(problem, W):
+        def fit():
+            result = alternate(problem, W)
+            return result.certificate, result.solver
+
+        return fit
+
     if name in ("ATT", "ATE"):  # their yardstick is the overlap estimand
         X = np.column_stack([X[:, -1] > 0, X[:, :-1]])
         return [fitted(ConfounderBalancer(0, estimand=x), X) for x in ("overlap", name)]
-    problem, W = by_hand.build(name, X, y)
-
-    def solved():
-        result = alternate(problem, W)
-        return result.certificate, result.solver
-
+    if name in by_hand.RELATIVE:  # their yardstick is the plain program
+        return solved(*by_hand.build("readme", X, y)), solved(*by_hand.build(name, X, y))
+    if name == "many pairs":  # theirs bounds the sum of squares by what each pair's bound leaves
+        problem, W = by_hand.build("each pair", X, y)
+        alternate(problem, W)
+        together = by_hand.usual_balance(X, W)
+        rules = [together <= together.value, *problem.constraints[1:]]
+        return solved(cp.Problem(problem.objective, rules), W), solved(problem, W)
     bounds = {"lambda3": by_hand.DISPERSION, "imbalance_fraction": by_hand.share_for(X)}
-    return fitted(DWR(**bounds, fit_intercept=False), X, y), solved
+    return fitted(DWR(**bounds, fit_intercept=False), X, y), solved(*by_hand.build(name, X, y))
 
 
 def measure(name, size):

@@ -1,4 +1,4 @@
-"""Twelve programs as people write them. Each is DWR, but for the change that its name gives."""
+"""Programs as people write them. Each is DWR, but for the change that its name gives."""
 
 import cvxpy as cp
 import numpy as np
@@ -62,6 +62,13 @@ BALANCES = {
     "fourier": random_features,
 }
 NAMES = ("readme", *BALANCES, "cap", "entropy", "huber", "poisson", "softmax")
+#: Bounds that are relative to the mean weight. The first two take the place of the usual one.
+RELATIVE = {
+    "variance": lambda W: cp.var(W) <= DISPERSION - 1,
+    "deviation": lambda W: cp.std(W) <= (DISPERSION - 1) ** 0.5,
+    "relative cap": lambda W: W <= 3 * cp.sum(W) / W.size,
+    "relative floor": lambda W: cp.min(W) >= 0.1 * cp.mean(W),
+}
 
 
 def losses_of(name, X, y):
@@ -91,9 +98,11 @@ def build(name, X, y):
     W.value = None
     if "entropy" in name:
         constraints.append(-cp.sum(cp.entr(W)) / n <= 0.5)
-    else:
+    elif name not in ("variance", "deviation"):
         constraints.append(cp.sum_squares(W) / n <= DISPERSION)
-    if "cap" in name:
+    if name in RELATIVE:
+        constraints.append(RELATIVE[name](W))
+    elif "cap" in name:
         constraints.append(W <= 2.5)
     losses, on_beta = losses_of(name, X, y)
     return cp.Problem(cp.Minimize(W @ losses), constraints + on_beta), W

@@ -74,6 +74,9 @@ class MatrixMoments(Moments):
     def lift(self, rows: slice | Array, first: int = 0) -> Array:
         return dense(self._matrix[:, rows])[first:].copy()
 
+    def pull_back_all(self, multipliers: Matrix) -> Array:
+        return dense(multipliers @ self._matrix)
+
     def take(self, rows: Array) -> Moments:
         return MatrixMoments(self._matrix[:, rows])
 
