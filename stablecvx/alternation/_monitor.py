@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ..errors import SolverFailure
-from ..steps import Point, Split
+from ..steps import GAP_WEIGHT, Point, Split
 from ._curvature import leave_saddle
-from ._stationarity import GAP_WEIGHT, Stationarity, has_kink, stationarity
+from ._stationarity import Stationarity, has_kink, stationarity
 
 CONVERGED = "the KKT residual is within tol"
 MAX_ITER = "max_iter was reached"

@@ -11,11 +11,19 @@ from ..common import SAME_FORMULA
 from ..errors import SolverFailure
 from ..moments import Passes
 from ..solvers import tight_solver
-from ..steps import BetaProblem, Multipliers, Point, Split, WeightStep, WholeProblem
+from ..steps import (
+    GAP_WEIGHT,
+    BetaProblem,
+    Multipliers,
+    Point,
+    Split,
+    WeightStep,
+    WholeProblem,
+    within_balls,
+)
 from ..terms import ConvexTerm, GeneralBalance, StatedNorm
-from ._coefficient_check import within_balls
 from ._curvature import leave_saddle
-from ._stationarity import ACTIVE, GAP_WEIGHT, Stationarity, has_kink, stationarity
+from ._stationarity import ACTIVE, Stationarity, has_kink, stationarity
 
 #: A tight solve that ends above the point that it checks is evidence only of its own error. It
 #: counts for this fraction of the difference.

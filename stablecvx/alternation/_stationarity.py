@@ -36,9 +36,6 @@ _AT_FLOOR = 1e-3
 _FEW_NORMALS = 3
 #: The relative gain from using up a slack counts as this many times its size in the residual.
 _SLACK_WEIGHT = 100.0
-#: A relative gain in the objective counts as this many times its size in the residual. So at the
-#: default tolerance it must be below 1e-8, which a tight solve can still resolve.
-GAP_WEIGHT = 1000.0
 #: The curvature makes a difference if it brings the residual below this fraction.
 _SHARP = 0.5
 #: The least and the greatest change in a weight's logarithm that are tried. After this many

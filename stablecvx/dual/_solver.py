@@ -6,11 +6,13 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import cvxpy as cp
 from cvxpy.problems.problem import SolverStats
 
 from ..autodiff import quote
 from ..common import EPS, check_count
 from ..steps import (
+    STEP_TOL,
     BetaProblem,
     Point,
     Split,
@@ -112,8 +114,12 @@ class DualSolver(StepSolver):
         assert isinstance(problem, WeightProblem)
         problem.split.reset()
         found = self.weights(problem.step)
-        problem.lower_bound = found.lower_bound
-        record_weights(problem, found.x, SolverStats(self.name, num_iters=self.work.iterations))
+        statistics = SolverStats(self.name, num_iters=self.work.iterations)
+        # DUAL works on closed forms, so only the step's own expressions can confirm its answer.
+        if record_weights(problem, found.x, statistics) <= max(STEP_TOL, self.accuracy**0.5):
+            problem.lower_bound = found.lower_bound
+        else:
+            problem.record(cp.OPTIMAL_INACCURATE, {}, statistics)
 
 
 def _has_small_group(step: WeightStep) -> bool:

@@ -61,7 +61,8 @@ def solve_step(
 
     QP solvers, which ``problem.solve`` would refuse, work here. The variables, the status, the
     value, ``solver_stats`` and every dual value are written to the problem. The status is
-    ``"optimal"`` only if the solver says so and the step's constraints hold. A step that is not
+    ``"optimal"`` only if the solver says so and the step's constraints hold; under DUAL, its
+    optimality conditions must hold too. A step that is not
     solved raises `SolverFailure`. ``problem.solve(method="DUAL")`` is short for this function with
     its default solver.
 

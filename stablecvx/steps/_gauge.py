@@ -20,6 +20,11 @@ from ..common import SAME_FORMULA, Array
 FEASIBILITY = 1e-6
 #: A solver's answer may be this far outside a constraint that nothing can project it onto.
 NEARLY_FEASIBLE = FEASIBILITY / 10
+#: A relative gain in the objective counts as this many times its size in the residual. So at the
+#: default tolerance it must be below 1e-8, which a tight solve can still resolve.
+GAP_WEIGHT = 1000.0
+#: A step that our own methods solve is called optimal if its relative residual is below this.
+STEP_TOL = 1e-5
 #: A tiny constant makes a constraint's unit no smaller than this fraction of its spread.
 _LEAST_UNIT = 1e-3
 

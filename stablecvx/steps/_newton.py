@@ -13,7 +13,8 @@ from cvxpy.problems.problem import SolverStats
 
 from ..common import SUM_ERROR, Array
 from ..losses import Expansion, Metric, Model, solve_within_balls, step_on_sphere
-from ._gauge import NEARLY_FEASIBLE
+from ._coefficient_check import within_balls
+from ._gauge import NEARLY_FEASIBLE, STEP_TOL
 from ._protocol import Solver
 from ._split import Coefficients, Multipliers, Point, Split
 from ._weight_step import StepSolution
@@ -172,10 +173,16 @@ def refuse_separable(split: Split, point: Point) -> None:
 
 
 def record_newton(problem: Any, solver: Solver, point: Point) -> None:
-    """Write the answer of Newton's method to the stated β-step that it solves."""
+    """Write the answer of Newton's method to the stated β-step that it solves.
+
+    Within the two balls, the status rests on a check of the KKT conditions.
+    """
     refuse_separable(problem.split, point)
     for variable, value in zip(*(part[1:] for part in problem.split.inputs(point))):
         variable.save_value(value)
     duals = {name: point.multipliers.get(name, 0.0) for name in problem.named}
-    status = cp.OPTIMAL if solver.claimed else cp.OPTIMAL_INACCURATE
+    split = problem.split.around(point)
+    is_best = bool(split.coefficients.others) or split.is_perfect(point)
+    is_best = is_best or within_balls(split, point)[0] <= max(STEP_TOL, solver.accuracy**0.5)
+    status = cp.OPTIMAL if solver.claimed and is_best else cp.OPTIMAL_INACCURATE
     problem.record(status, duals, SolverStats(solver.name, num_iters=solver.work.iterations))

@@ -92,13 +92,14 @@ class Reader:
         unit: float | None = None,
         counts: Array | None = None,
         shortcuts: bool = True,
+        passes: Passes | None = None,
     ) -> None:
         if not isinstance(W, cp.Variable) or W.ndim != 1 or W.size < 2:
             found = quote(W) + f" of shape {W.shape}" if isinstance(W, cp.Expression) else repr(W)
             raise ValueError(f"The weights must be a CVXPY Variable of shape (n,); got {found}.")
         self.W, self._unit, self._counts = W, unit, Counts(W.size, counts)
         self.shortcuts, self._given_unit = shortcuts, unit
-        self.has_read, self._fixed_total, self._passes = False, False, Passes()
+        self.has_read, self._fixed_total, self._passes = False, False, passes or Passes()
         self._coefficients = CoefficientReader(W, self._passes)
         self._terms: dict[object, tuple[Pieces, Term, bool]] = {}
         self._affine: dict[int, tuple[Node, Affine]] = {}
@@ -107,10 +108,10 @@ class Reader:
 
     @cached_property
     def plain(self) -> Reader:
-        """A reader that takes no shortcuts, and shares nothing that this one has derived."""
+        """A reader that takes no shortcuts. It shares only the standardised copies of the data."""
         if not self.shortcuts:
             return self
-        return Reader(self.W, self._given_unit, self._counts.values, shortcuts=False)
+        return Reader(self.W, self._given_unit, self._counts.values, False, self._passes)
 
     def read(
         self, objective: cp.Minimize | cp.Maximize, constraints: Mapping[str, cp.Constraint]

@@ -23,8 +23,11 @@ _ACTIVE = 1e-6
 
 def record_weights(
     problem: WeightProblem, W: Array, statistics: SolverStats, status: str = cp.OPTIMAL
-) -> None:
-    """Write W to the problem as its solution, with a dual value for every constraint."""
+) -> float:
+    """Write W to the problem as its solution, with a dual value for every constraint.
+
+    Returns the relative error in the KKT conditions, by the problem's own expressions.
+    """
     step, split, variable = problem.step, problem.split, problem.split.W
     variable.value = W
     links = _links(problem)
@@ -64,6 +67,10 @@ def record_weights(
         duals[name] = np.bincount(held, np.maximum(reduced[held], 0), len(W))
     problem.record(status, duals, statistics)
     record_link_duals(problem)
+    # The error is relative to how much the parts of the Lagrangian's gradient vary over the rows.
+    size = step.scale / split.total + np.std(gradient) + np.abs(found) @ np.std(stacked, axis=1)
+    move = np.clip(reduced / size, -np.inf if room[1] is None else -room[1], below)
+    return float(np.sqrt(np.mean(move**2)))
 
 
 def record_link_duals(problem: WeightProblem) -> None:

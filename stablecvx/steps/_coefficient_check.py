@@ -16,8 +16,8 @@ from scipy.optimize import nnls
 
 from ..common import SUM_ERROR, Array, dense
 from ..losses import Ball, Expansion
-from ..steps import FEASIBILITY, Coefficients, Multipliers, Point, Split
-from ._stationarity import GAP_WEIGHT
+from ._gauge import FEASIBILITY, GAP_WEIGHT
+from ._split import Coefficients, Multipliers, Point, Split
 
 #: Relative to a column's length, this is the curvature's root where the data give none.
 _NULL_WEIGHT = 1e-6
