@@ -61,7 +61,7 @@ def project(
         distances = conditions.values[held]
         error = float((np.abs(distances) / conditions.resolution[held]).max(initial=0.0))
         if error <= target or (error <= most and error > worst / 2):
-            return point if _meets_the_rest(split, point) else None
+            return split.on_total(point) if _meets_the_rest(split, point) else None
         if not error < 2 * worst:
             return None
         if len(normals) != len(distances) or error > _CONVERGING * worst:

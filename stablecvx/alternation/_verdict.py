@@ -20,10 +20,12 @@ from ..autodiff import Node, Tape, flatten, variable_ids
 from ..common import Array
 from ..steps import (
     FEASIBILITY,
+    Gauge,
     Limit,
     Multipliers,
     Point,
     Reader,
+    Resolution,
     Split,
     fold,
     name_constraints,
@@ -83,7 +85,7 @@ def certify(
     else:
         state = _in_stages(reader.plain, constraints, stage, split, point, tol)
     duals = _duals(split, state)
-    if split.pinned and stage is None and not state.as_stated:
+    if split.uncentred or (split.pinned and stage is None and not state.as_stated):
         _restore_total(split, point, state, duals)
     checks, violation = _checks(split, point, terms or {})
     as_fitted = {} if stage or state.as_stated else duals
@@ -147,6 +149,8 @@ def _checks(
             checks[name] = ConstraintCheck(value, math.inf, math.inf - value)
             continue
         gauge, limit = split.gauge(name, point), split.limit(name)
+        if split.uncentred:
+            gauge = Gauge(split.uncentred[name], variables, gauge.size)
         checks[name], violation = check(gauge, gauge.sides(values))
         if limit and limit.equality and limit.to_dual is None:
             violation = math.sqrt(point.value(limit.term)) / limit.natural_size
@@ -161,7 +165,11 @@ def _is_well_read(problem: cp.Problem, split: Split, point: Point, duals: Multip
     sign = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
     objective = sign * Tape(problem.objective.expr, variables).value(values).item()
     error = abs(objective - split.objective(point) - split.constant)
-    if not error <= FEASIBILITY * (split.magnitude(point) + abs(split.constant)):
+    allowed = FEASIBILITY * (split.magnitude(point) + abs(split.constant))
+    if split.uncentred:
+        written = Resolution(problem.objective.expr, variables, point.W, split.scales.of_theta)
+        allowed += 10 * written.of_spread(values, 0.0)
+    if not error <= allowed:
         return False
     unused = 0.0
     for name, dual in duals.items():
@@ -204,7 +212,8 @@ def _duals(split: Split, state: Stationarity) -> Multipliers:
 
 def _restore_total(split: Split, point: Point, state: Stationarity, duals: Multipliers) -> None:
     """The dual value of the total also answers for the terms in which it was read as a number."""
-    rows, slope = {each.name for each in split.linear}, 0.0
+    rows = {each.name for each in split.linear}
+    slope = math.nan if split.uncentred else 0.0  # that would be rounding error times the origin
     for name, written, plain in split.pinned:
         found = (
             1.0 if name is None else (state.multipliers if name in rows else duals).get(name, 0.0)

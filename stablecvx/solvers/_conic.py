@@ -274,6 +274,8 @@ class CheckingSolver(ConicSolver):
         gradient = data["c"] + (0.0 if data.get("P") is None else data["P"] @ x)
         sizes = np.maximum(np.abs(x), 1.0)
         gap = abs(gradient @ x + data["b"] @ y) + np.abs(gradient + data["A"].T @ y) @ sizes
+        # The bound is for the solver's form of the objective, which must agree with the real one.
+        gap += max(problem.objective.value - problem.solution.opt_val, 0.0)
         if not gap <= _CHECKED * min(1 + np.abs(gradient) @ sizes, 10 * problem.magnitude):
             raise SolverFailure(self.name, problem.kind, "its duality gap is not closed")
 

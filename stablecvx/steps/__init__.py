@@ -6,6 +6,7 @@ Nothing here knows about DWR or CRLR. These names are for the other packages, no
 from ._beta_problem import BetaProblem, ModelProblem, WholeProblem
 from ._coefficient_check import within_balls
 from ._conditions import Conditions
+from ._forms import Resolution
 from ._gauge import FEASIBILITY, GAP_WEIGHT, NEARLY_FEASIBLE, STEP_TOL, Gauge
 from ._multipliers import NEAR_LINEAR, box_multipliers, fit_multipliers, solve_normal_equations
 from ._newton import (

@@ -97,7 +97,7 @@ class WholeProblem(StepProblem):
     def answer(self) -> Point:
         """With the dual value of each constraint, as the program states it."""
         split, duals = self.split, {name: read_dual(each) for name, each in self.named.items()}
-        point = Point(np.clip(split.W.value, *split.box), multipliers=duals)
+        point = split.on_total(Point(np.clip(split.W.value, *split.box), multipliers=duals))
         if split.coefficients is None:
             return point
         theta = flatten(dense(variable.value) for variable in split.coefficients.variables)

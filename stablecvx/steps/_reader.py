@@ -8,9 +8,10 @@ convex as a whole may be anything.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from operator import is_not
 from typing import Any
 
 import cvxpy as cp
@@ -52,7 +53,7 @@ from ._outside import advice, check_atoms, check_numbers, check_variables, coupl
 from ._scales import Scales
 from ._spellings import entries_of, is_smooth, with_two_sides
 from ._split import Limit, LinearConstraint, Split, box_of, unused_name
-from ._total import pinned
+from ._total import centred, pinned
 
 #: Without a constraint on their total, equal weights are tried at these levels.
 _LEVELS = 2.0 ** np.arange(-40, 41)
@@ -103,7 +104,7 @@ class Reader:
         self._coefficients = CoefficientReader(W, self._passes)
         self._terms: dict[object, tuple[Pieces, Term, bool]] = {}
         self._affine: dict[int, tuple[Node, Affine]] = {}
-        self._pins: dict[object, tuple[Node, Node]] = {}
+        self._rewritten: dict[object, tuple[Node, Node]] = {}
         self._domains: dict[int, tuple[Node, list[Node]]] = {}
 
     @cached_property
@@ -124,34 +125,32 @@ class Reader:
         constraints = {name: with_two_sides(_frozen(each)) for name, each in constraints.items()}
         constraints = self._with_domains(constraints, goal, variables)
         convex = type(objective)(goal).is_dcp() and all(x.is_dcp() for x in constraints.values())
-        others, on_theta, coupled = self._sort(constraints, convex)
-        scalars = {name: x for name, x in others.items() if _is_one_sum(x)}
-        sums = [found for pair in scalars.items() if (found := self._linear(*pair))]
-        unit, self.has_read = self._read_total(sums, others), True
-        written, others = others, {name: self._pinned(each) for name, each in others.items()}
+        sign = -1.0 if isinstance(objective, cp.Maximize) else 1.0
+        on_weights, pieces = self._sort(constraints, convex)[0], summands(goal, sign)
+        sums = [self._linear(name, x) for name, x in on_weights.items() if _is_one_sum(x)]
+        unit, self.has_read = self._read_total(list(filter(None, sums)), on_weights), True
+        written, (constraints, pieces, is_centred) = constraints, self._centred(constraints, pieces)
+        stated, on_theta, coupled = self._sort(constraints, convex)
+        others = {name: self._with_total(pinned, each) for name, each in stated.items()}
         linear = [found for pair in others.items() if (found := self._linear(*pair))]
         if not (W.is_nonneg() or np.min(box_of(linear, W.size, -np.inf)[0]) >= 0):
             raise ValueError(
                 f"The weights {quote(W)} may be negative. Declare them with nonneg=True, or add "
                 "the constraint that they are at least 0."
             )
-        changed: list[Any] = [
-            (name, written[name], x) for name, x in others.items() if x is not written[name]
-        ]
+        changed: list[Any] = [(k, stated[k], x) for k, x in others.items() if x is not stated[k]]
         for each in linear:
             del others[each.name]
         limits = [limit for pair in others.items() if (limit := self._limit(*pair))]
         for limit in limits:
             del others[limit.name]
 
-        sign = -1.0 if isinstance(objective, cp.Maximize) else 1.0
-        pieces = summands(goal, sign)
         constant = sum(f * node.value.item() for f, node in pieces if not variable_ids(node))
-        on_weights = [(f, node) for f, node in pieces if f and variable_ids(node) == {W.id}]
-        plain = [(factor, self._pinned(node)) for factor, node in on_weights]
+        penalties = [(f, node) for f, node in pieces if f and variable_ids(node) == {W.id}]
+        plain = [(factor, self._with_total(pinned, node)) for factor, node in penalties]
         for index, group in enumerate(_penalty_groups(plain)):
             limits.append(self._penalty(unused_name(f"penalty{index}", constraints), group))
-        for (factor, old), (_, new) in zip(on_weights, plain):
+        for (factor, old), (_, new) in zip(penalties, plain):
             changed += [(None, factor * old, factor * new)] if old is not new else []
         rest, free = intercept_first(variables, W, pieces, [*on_theta.values(), *coupled.values()])
         uniform, block = partial(self._counts.uniform, unit), None
@@ -162,9 +161,16 @@ class Reader:
             box = box_of(linear, W.size)
             block = self._coefficients.read(scales, free, in_loss, on_theta, sign, box)
         held = tuple(limit for limit in limits if limit.bounded or limit.penalty)
-        parts = held, tuple(linear), others, block, constraints, constant
-        facts = self._fixed_total, coupled, convex, tuple(changed)
-        return Split(W, unit, self._counts, scales, *parts, *facts)
+        return Split(
+            *(W, unit, self._counts, scales, held, tuple(linear), others, block),
+            constraints=constraints,
+            constant=constant,
+            fixed_total=self._fixed_total,
+            coupled=coupled,
+            convex=convex,
+            pinned=tuple(changed),
+            uncentred=written if is_centred else None,
+        )
 
     def _with_domains(
         self, constraints: dict[str, Node], goal: Node, variables: Sequence[cp.Variable]
@@ -203,13 +209,28 @@ class Reader:
                 raise ValueError(f"{quote(part)} is not convex by the DCP rules.{advice(part)}")
         return blocks
 
-    def _pinned(self, node: Node) -> Node:
-        if not self._fixed_total:
+    def _centred(
+        self, constraints: dict[str, Node], pieces: Pieces
+    ) -> tuple[dict[str, Node], Pieces, bool]:
+        """Both with their weighted sums centred, and whether that has changed any."""
+        before = [*constraints.values(), *(node for _, node in pieces)]
+        after = [self._with_total(centred, node) for node in before]
+        parts = zip((factor for factor, _ in pieces), after[len(constraints) :])
+        pieces = [piece for factor, node in parts for piece in summands(node, factor)]
+        return dict(zip(constraints, after)), pieces, any(map(is_not, before, after))
+
+    def _with_total(self, rewrite: Callable[[Node, cp.Variable, float], Node], node: Node) -> Node:
+        """A constraint or a part of the objective, rewritten for a fixed total if there is one."""
+        if not (self._fixed_total and self.W.id in variable_ids(node)):
             return node
-        key = type(node), *map(id, node.args if isinstance(node, cp.Constraint) else [node])
-        if key not in self._pins:
-            self._pins[key] = node, pinned(node, self.W, self.W.size * (self._unit or 1.0))
-        first, found = self._pins[key]
+        key = (
+            rewrite,
+            type(node),
+            *map(id, node.args if isinstance(node, cp.Constraint) else [node]),
+        )
+        if key not in self._rewritten:
+            self._rewritten[key] = node, rewrite(node, self.W, self.W.size * (self._unit or 1.0))
+        first, found = self._rewritten[key]
         return node if found is first else found
 
     def _as_affine(self, expression: Node) -> Affine:

@@ -284,6 +284,8 @@ class Split:
     #: The terms that have a number in place of the total: the name, as written, and as read. A
     #: penalty has no name.
     pinned: tuple[tuple[str | None, Node, Node], ...] = ()
+    #: The constraints as they were written, if weighted sums have been centred anywhere.
+    uncentred: Mapping[str, cp.Constraint] | None = None
     problem: cp.Problem | None = None
     program: Any = None
 
@@ -308,6 +310,12 @@ class Split:
     def stated(self) -> Split:
         """The same split, with each term computed from the program's expression alone."""
         return replace(self, limits=tuple(replace(x, term=x.term.stated) for x in self.limits))
+
+    def on_total(self, point: Point) -> Point:
+        """Where sums were centred, the written ones magnify the least error in the total."""
+        if self.uncentred is None:
+            return point
+        return point.at(point.W * (self.total / point.W.sum()))
 
     def around(self, point: Point) -> Split:
         """The same split, with its scales taken at a point."""

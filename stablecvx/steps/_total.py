@@ -1,7 +1,8 @@
 """Where a constraint fixes the weights' total, that total is a constant in every other term.
 
 ``W - mean(W)`` has a dense matrix, and ``W - 1`` a diagonal one. So a variance, or a cap that is
-relative to the mean weight, costs no more than a sum of squares or a plain cap.
+relative to the mean weight, costs no more than a sum of squares or a plain cap. And a weighted sum
+of numbers that are far from the origin, such as times, is one of their deviations plus a constant.
 """
 
 from __future__ import annotations
@@ -10,12 +11,37 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
-from ..autodiff import Node, Tape, substitute, variable_ids
+from ..autodiff import Node, Tape, constant_value, is_matrix_product, substitute, variable_ids
 from ..common import Array
 from ..terms import Affine, ConvexTerm
 from ._norms import as_norm, is_scalar_bound, left_side
 from ._spellings import entries_of, is_smooth
+
+#: Numbers are far from the origin if their mean is more than this many times their deviation.
+_FAR = 1e4
+
+
+def centred(root: Node, W: cp.Variable, total: float) -> Node:
+    """A convex term with the same value, in which no weighted sum cancels against a constant."""
+
+    def replacement(node: Node) -> Node | None:
+        if not (is_matrix_product(node) and any(arg is W for arg in node.args)):
+            return None
+        other = node.args[node.args[0] is W]
+        if (
+            variable_ids(other)
+            or other.ndim > 2
+            or sparse.issparse(values := constant_value(other))
+        ):
+            return None
+        rows = np.asarray(values.T if node.args[0] is W else values)
+        means, deviations = rows.mean(axis=-1), rows.std(axis=-1)
+        means = means * ((np.abs(means) > _FAR * deviations) & (deviations > 0))
+        return (rows - means[..., None]) @ W + means * total if means.any() else None
+
+    return substitute(root, replacement) if root.is_dcp() else root
 
 
 def pinned(root: Node, W: cp.Variable, total: float) -> Node:

@@ -228,3 +228,21 @@ def test_a_descent_that_the_proximal_term_holds_back_still_arrives(monkeypatch):
         "stablecvx.alternation._runs.PlainRounds", partial(PlainRounds, proximal=1e6)
     )
     assert DWR(max_iter=100).fit(X, y).objective_ == pytest.approx(expected, rel=1e-5)
+
+
+def test_solve_takes_a_solver_and_its_keywords_as_cvxpy_does():
+    W, costs = cp.Variable(20, nonneg=True), np.arange(20.0)
+    problem = cp.Problem(cp.Minimize(costs @ W), [cp.sum(W) == 20, cp.sum_squares(W) <= 30])
+    expected = problem.solve(solver="CLARABEL")
+    for arguments, keywords, name in [
+        (["CLARABEL"], {}, "CLARABEL"),
+        ([], {"solver": "SCS", "eps": 1e-8}, "SCS"),
+        ([], {"solver": None, "ignore_dpp": True}, "DUAL"),
+    ]:
+        found = problem.solve(*arguments, method="ALTERNATE", weights=W, **keywords)
+        assert found == pytest.approx(expected, rel=1e-6)
+        assert (problem.status, problem.solver_stats.solver_name) == (cp.OPTIMAL, name)
+    with pytest.raises(ValueError, match="n_restart"):
+        problem.solve("CLARABEL", method="ALTERNATE", weights=W, n_restart=2)
+    with pytest.raises(ValueError, match="gp=True"):
+        problem.solve(method="ALTERNATE", weights=W, gp=True)

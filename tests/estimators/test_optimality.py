@@ -18,6 +18,7 @@ from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
+import stablecvx
 from stablecvx import CRLR, DWR, PenalizedCRLR, PenalizedDWR, datasets
 
 two_solvers = pytest.mark.parametrize("solver", ["DUAL", "CLARABEL"])
@@ -202,6 +203,20 @@ def test_restarts_are_seeded_and_keep_the_best():
     assert len(first.restarts_) == 7
     assert first.objective_ == first.restarts_["objective"].min()
     assert first.restarts_["gap"].max() > 0.01
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_restarts_return_the_lowest_point_even_if_it_is_not_certified():
+    data = stablecvx.datasets.make_selection_bias(300, 6, random_state=7)
+    X = data.X * [1, 10, 100, 1, 1, 1] + 5
+    options = {"lambda2": 0.1, "lambda3": 4.0, "max_iter": 20, "standardize": True}
+    model = DWR(**options, n_restarts=10, random_state=0).fit(X, data.y)
+    table = model.restarts_
+    best = table.loc[table["objective"].idxmin()]
+    assert (table["kkt_residual"] <= 1e-5).any() and not model.certificate_.converged
+    assert model.objective_ == best["objective"]
+    assert best["coef"] == pytest.approx(model.coef_)
+    assert best["intercept"] == pytest.approx(model.intercept_)
 
 
 def test_the_start_of_a_thin_feasible_set_is_not_mistaken_for_its_solution():
