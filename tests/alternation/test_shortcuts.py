@@ -51,7 +51,7 @@ PROGRAMS = {
     "covariances": lambda: fit(lambda W, beta: [imbalance(W) <= 0.05]),
     "pairs": lambda: fit(lambda W, beta: [cp.abs(covariances(W)[0, 1:]) <= [0.05, 0.1]]),
     "groups": lambda: fit(lambda W, beta: [group_gaps(W) <= 0.02]),
-    "hinge": lambda: fit(penalty=lambda W: 300 * cp.sum_squares(falls(W))),
+    "hinge": lambda: fit(penalty=lambda W: 3000 * cp.sum_squares(falls(W))),
     "huber": lambda: fit(lambda W, beta: [cp.sum(cp.huber(W - 1, 2)) <= 3 * n], spread=False),
     "entropy": lambda: fit(lambda W, beta: [-cp.sum(cp.entr(W)) <= 0.3 * n], spread=False),
     "variance": lambda: fit(lambda W, beta: [cp.var(W) <= 0.5], spread=False),
@@ -200,10 +200,10 @@ def test_only_a_tree_without_pieces_is_analytic():
 
 
 def test_a_penalty_that_is_zero_at_random_weights_still_counts():
-    bounded = fit(lambda W, beta: [cp.diag(covariances(W)) >= FLOOR])
+    ignoring = fit()
+    with_penalty = ignoring.objective + 3000 * np.sum(falls(ignoring._split.W).value ** 2)
     penalised = PROGRAMS["hinge"]()
-    assert penalised.certificate.converged
-    assert 1.01 * fit().objective < penalised.objective < bounded.objective
+    assert penalised.certificate.converged and penalised.objective < 0.95 * with_penalty
 
 
 def test_a_bound_that_is_zero_at_random_weights_still_counts():

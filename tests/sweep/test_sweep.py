@@ -2,10 +2,11 @@
 
 import copy
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
-from sweep import meanings, spellings, twice
+from sweep import composed, judge, meanings, spellings, twice
 from sweep.checks import beta_gain, row_losses, violations, weight_gain
 from sweep.programs import draw
 from sweep.trial import trial
@@ -79,3 +80,40 @@ def test_the_checks_of_a_cvxpy_problem_notice_a_wrong_point(seed):
     w, b = spelt.answer()
     assert meaning.violation(w, b) < twice.FEASIBILITY < meaning.violation(2 * w, b)
     assert meaning.gain(w, b, "wb", 0.02) > 100 * twice.OPTIMALITY
+
+
+COMPOSED = {
+    "a Huber loss far from the origin, with no rule for its Hessian": [65, 102, 124],
+    "a bound that has no slope or curvature at uniform weights": [57, 58, 113],
+    "columns far from the origin, under a bound on the coefficients": [198, 192, 225, 443],
+    "an optimum of 0 inside a band": [175, 297, 378],
+    "a match that can be exact": [977, 414],
+    "a variable that grows for ever": [99, 562],
+}
+
+
+@pytest.mark.parametrize(
+    "seed", [seed for first, *rest in COMPOSED.values() for seed in (first, *slow(rest))]
+)
+def test_a_composed_problem_is_certified_just_if_it_has_a_solution(seed):
+    found = judge.trial(seed)
+    assert (found["certified"], found["faults"]) == (found["solvable"], [])
+
+
+@pytest.mark.parametrize("seed", [57, 198])
+def test_the_judge_notices_a_wrong_point(seed):
+    recipe = composed.draw(seed)
+    variables = recipe.variables()
+    objective, rules = recipe.parts(*variables)
+    with pytest.warns(ConvergenceWarning):
+        stablecvx.alternate(cp.Problem(cp.Minimize(objective), rules), variables[0], max_iter=1)
+    W, slopes, intercept = (variable.value for variable in variables[:3])
+
+    def faults(W, intercept, scope="local"):
+        return " ".join(judge.faults_of(recipe, [W, slopes, intercept, 0.0], scope, np.nan)[0])
+
+    assert "the weights gain" in faults(W, intercept)
+    assert "coefficients" not in faults(W, intercept) and "both" not in faults(W, intercept)
+    assert "the coefficients gain" in faults(W, intercept + 0.5)
+    assert "both blocks gain" in faults(W, intercept, "global")
+    assert "violated" in faults(1.001 * W, intercept)
