@@ -44,7 +44,7 @@ def open_table(arguments: Arguments, notes: list[str], model: TableReader | None
         na, keep_na = [*given.na, *model.format.na], [*table.format.keep_na, *model.format.keep_na]
         table = replace(table, format=replace(table.format, na=na, keep_na=keep_na))
     notes += table.notes
-    return table
+    return replace(table, notes=notes)  # reading a column may add a note
 
 
 def training(arguments: Arguments, notes: list[str]) -> Training:

@@ -16,6 +16,7 @@ import pandas as pd
 from charset_normalizer import from_bytes
 
 from ._frames import cells_of
+from ._numbers import is_number
 from ._table import MISSING
 
 MOST_BYTES = 1_000_000_000
@@ -220,5 +221,6 @@ def _fitness(lines: list[str], delimiter: str) -> tuple[bool, float, float]:
     if width < 2:
         return False, 0.0, 0.0
     cells = [cell for row in rows if len(row) == width for cell in row if cell]
-    numeric = sum(bool(_DIGITS.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
+    numbers = [cell for cell in cells if _DIGITS.fullmatch(cell) or is_number(cell)]
+    numeric = len(numbers) / max(len(cells), 1)
     return count > len(rows) / 2, round(numeric * count / len(rows), 2), count / len(rows)

@@ -208,14 +208,29 @@ class Table:
             )
         values = _parsed(codes, uniques, decimal)
         if (stray := np.flatnonzero(np.isnan(values) & (codes >= 0))).size:
+            cell = uniques[codes[stray[0]]]
             more = f" (and {len(stray) - 1} more)" if len(stray) > 1 else ""
+            remedy = "Write 0 if it stands for zero" if _numbers.is_dash(cell) else "Correct it"
             raise ValueError(
                 f"Column {name!r} is numeric, but {self.where(stray[0])} has "
-                f"{str(uniques[codes[stray[0]]])[:60]!r}{more}, which is not a finite number. "
-                f"Correct it, mark it as missing with {option('na')}, or use "
-                f"{option('categorical')}."
+                f"{str(cell)[:60]!r}{more}, which is not a finite number. {remedy}, mark it as "
+                f"missing with {option('na')}, or use {option('categorical')}."
+            )
+        if len(currencies := _numbers.currencies(uniques)) > 1:
+            raise ValueError(
+                f"Column {name!r} has amounts in {' and in '.join(currencies)}. Convert them to "
+                "one currency, with one sign."
+            )
+        if _numbers.dash_is_zero(uniques):
+            self._note(
+                f"Column {name!r} is in an accounting format, so its dashes were read as 0. If "
+                f"they are gaps, mark them with {option('na')}."
             )
         return pd.Series(values, self.cells.index, name=name)
+
+    def _note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
     def is_numeric(self, name: str) -> bool:
         codes, uniques = self._distinct(name)
@@ -284,4 +299,6 @@ def _is_flag(uniques: list[Any]) -> bool:
 def _parsed(codes: Array, uniques: list[Any], decimal: str | None) -> Array:
     if _is_flag(uniques):
         uniques = [_numbers.FLAGS.get(str(cell).casefold(), cell) for cell in uniques]
+    if _numbers.dash_is_zero(uniques):
+        uniques = [0 if _numbers.is_dash(cell) else cell for cell in uniques]
     return np.array([*(_numbers.parse(cell, decimal or ".") for cell in uniques), np.nan])[codes]

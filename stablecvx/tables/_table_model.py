@@ -214,13 +214,14 @@ class TableModel:
         return labels.where(positions < 0, self._labels[positions])
 
     def _encode(self, frame: pd.DataFrame) -> Array:
-        features = self._features(table_of(frame, self._format))
+        table = table_of(frame, self._format)
+        features = self._features(table)
         if self._missing != "impute" and (gaps := list(features.columns[features.isna().any()])):
             raise ValueError(
                 f"Column {gaps[0]!r} has missing values, and this model does not impute."
             )
         X, notes = self._encoder.transform(features)
-        for note in notes:
+        for note in (*table.notes, *notes):
             warnings.warn(note, stacklevel=3)
         return X.to_numpy()
 

@@ -1,0 +1,98 @@
+"""Amounts and short rows, as spreadsheets save them."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from tables import fit, houses
+
+from stablecvx import TableModel
+from stablecvx.tables import Format, read_tables
+
+TABLE = houses()
+AMOUNTS = (TABLE["price"] - 280_000).round(2).mask(TABLE.index % 9 == 5, 0.0)
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def saved_and_read(text, **options):
+        Path("t.csv").write_text(text, "utf-8")
+        return read_tables(["t.csv"], Format(**options))
+
+    return saved_and_read
+
+
+def shown(positive, negative, zero, marks=",."):
+    """The amounts under a spreadsheet's format of three sections."""
+    digits = (f"{abs(value):,.2f}".translate(dict(zip(b",.", marks))) for value in AMOUNTS)
+    sections = (zero if v == 0 else positive if v > 0 else negative for v in AMOUNTS)
+    return [section.format(text) for section, text in zip(sections, digits)]
+
+
+FORMATS = {
+    "Excel, US": shown(" ${} ", " $({})", " $-   "),
+    "Sheets": shown(" $ {} ", " $ ({})", " $ -   "),
+    "sign in the brackets": shown("${} ", "(${})", "$0.00 "),
+    "Excel, UK": shown(" £{} ", "-£{} ", " £-   "),
+    "Excel, Germany": shown(" {} € ", "-{} € ", " -   € ", ".,"),
+    "Excel, France": shown(" {}\xa0€ ", "-  {}\xa0€ ", " -\xa0€ ", "\u202f,"),
+    "Excel, Netherlands": shown(" € {} ", " € {}-", " € -   ", ".,"),
+    "Excel, Switzerland": shown(" CHF {} ", " CHF -{} ", " CHF -   ", "’."),
+    "Excel, Brazil": shown(" R$ {} ", "-R$ {} ", " R$ -   ", ".,"),
+    "Excel, Denmark": shown(" {} kr. ", " -{} kr. ", " - kr. ", ".,"),
+    "sign after the brackets": shown("{} €", "({}) €", "– €", ".,"),
+    "sign before the last bracket": shown("{} ₹", "({} ₹)", "— ₹"),
+    "no sign": shown(" {} ", " ({})", " -   "),
+}
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("name", FORMATS)
+def test_accounting_formats(read, name, delimiter):
+    table = pd.DataFrame({"cost": FORMATS[name], "gain": FORMATS[name][::-1]})
+    found = read(table.to_csv(index=False, sep=delimiter))
+    assert found.column("cost").tolist() == AMOUNTS.tolist()
+    assert found.column("gain").tolist() == AMOUNTS.tolist()[::-1]
+
+
+def test_a_bare_dash_is_zero_with_a_note_and_a_gap_on_request(command):
+    TABLE.assign(price=AMOUNTS).to_csv("clean.csv", index=False)
+    TABLE.assign(price=FORMATS["no sign"]).to_csv("t.csv", index=False)
+    found = fit(command, "t.csv")
+    assert found["coefficients"] == fit(command, "clean.csv")["coefficients"]
+    assert ["dashes were read as 0" in note for note in found["notes"]] == [True]
+    assert fit(command, "t.csv", "--na=-", "--missing", "drop")["n_rows"] == np.sum(AMOUNTS != 0)
+
+
+def test_a_frame_of_amounts_is_read_in_training_and_in_prediction():
+    plain, text = TABLE.assign(age=AMOUNTS), TABLE.assign(age=FORMATS["no sign"])
+    with pytest.warns(UserWarning, match="dashes were read as 0"):
+        model = TableModel.fit(text, "area")
+    with pytest.warns(UserWarning, match="dashes were read as 0"):
+        assert model.predict(text) == pytest.approx(TableModel.fit(plain, "area").predict(plain))
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (shown("{}", "-{}", "-"), "row 7 of t.csv has '-'.*Write 0 if it stands for zero"),
+        (["0.00", *shown("{}", "({})", "-")[1:]], "row 7 of t.csv has '-'"),
+        (shown("${}", "-€{}", "$-"), r"amounts in \$ and in €"),
+        (["$(-5.00)", *FORMATS["Sheets"][1:]], "row 2 of t.csv"),
+        (["$(5.00", *FORMATS["Sheets"][1:]], "row 2 of t.csv"),
+        (["5$5", *FORMATS["Sheets"][1:]], "row 2 of t.csv"),
+    ],
+    ids=range(6),
+)
+def test_a_doubtful_amount_is_named(read, cells, message):
+    with pytest.raises(ValueError, match=message):
+        read(TABLE.assign(price=cells).to_csv(index=False)).column("price")
+
+
+@pytest.mark.parametrize("labels", [["$", "$$"], ["AB 12", "AB 13"], ["(a)", "-"], ["EURO1", "kr"]])
+def test_labels_that_resemble_amounts_stay_text(read, labels):
+    found = read(TABLE.assign(town=labels * 40).to_csv(index=False))
+    assert found.column("town").tolist() == labels * 40
