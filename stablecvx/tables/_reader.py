@@ -1,21 +1,18 @@
-"""Find the table in a file: its title, its header and its rows."""
+"""Read files as one table with named columns."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..common import Location
-from . import _cells, _numbers
-from ._cells import Record
-from ._footer import first_note
+from . import _cells
 from ._frames import cells_of
-from ._table import MISSING, Format, Table, name_key
+from ._layout import has_header, rectangle
+from ._table import Format, Table, name_key
 from ._totals import without_totals
 
 #: The kinds of file that each flag can apply to.
@@ -74,8 +71,8 @@ def _read(path: Path, data: bytes, kind: str, given: Format) -> Table:
         else:
             text = _cells.decode(path, data, given.encoding)
             records, delimiter = _cells.read_text(path, text, given.delimiter, skip)
-        records = _rectangle(path, records, given, notes)
-        headed = _has_header(path, records, given) if given.header is None else given.header
+        records = rectangle(path, records, given, notes)
+        headed = has_header(path, records, given) if given.header is None else given.header
         names = [" ".join(str(cell).split()) if headed else "" for cell in records[0][1]]
         rows = [row for row, _ in records[headed:]]
         frame = pd.DataFrame([cells for _, cells in records[headed:]], dtype=object)
@@ -99,79 +96,3 @@ def _read(path: Path, data: bytes, kind: str, given: Format) -> Table:
     frame = frame.iloc[:, used].set_axis(names, axis=1)
     frame.index = pd.MultiIndex.from_product([[path.name], rows], names=["file", "row"])
     return without_totals(Table(frame, given, notes, headed or bool(given.names), delimiter == ","))
-
-
-def _filled(cells: list[Any]) -> int:
-    return len(cells) - cells.count("")
-
-
-def _rectangle(path: Path, records: list[Record], given: Format, notes: list[str]) -> list[Record]:
-    """The rows of the table proper, without its title, its notes or its empty rows."""
-    filled = [record for record in records if _filled(record[1])]
-    if not filled:
-        raise ValueError(f"{path} is empty.")
-    if (end := first_note(filled)) < len(filled):
-        last = f" to row {filled[-1][0]}" * (end < len(filled) - 1)
-        notes.append(
-            f"Row {filled[end][0]}{last} of {path} was left out, as a note below the table."
-        )
-        filled = filled[:end]
-    width = Counter(len(cells) for _, cells in reversed(filled)).most_common(1)[0][0]
-    typical = float(np.median([_filled(cells) for _, cells in filled[-500:]]))
-    start = 0
-    while given.skip_rows is None and start < len(filled) - 1:
-        row, cells = filled[start]
-        sparse = _filled(cells) <= typical / 2 and not all(
-            map(_numbers.is_number, filter(None, cells))
-        )
-        if not (sparse or len(cells) < typical or _filled(cells[width:])):
-            break
-        if sum(map(_numbers.is_number, cells)) > _filled(cells) / 2 and _filled(cells) > 1:
-            break  # a row of data, which the check below reports
-        notes.append(f"Row {row} of {path} was skipped as a title.")
-        start += 1
-    filled = filled[start:]
-    needed = (
-        max(
-            max((j for j, c in enumerate(cells) if c != ""), default=0) for _, cells in filled[:500]
-        )
-        + 1
-    )
-    for row, cells in filled:
-        if len(cells) < min(needed, width) or _filled(cells[width:]):
-            raise ValueError(
-                f"Row {row} of {path} has {len(cells)} cell(s) where the others have {width}. "
-                "Correct it, or give --delimiter or --skip-rows."
-            )
-    if empty := sum(
-        filled[0][0] < row < filled[-1][0] and not _filled(cells) for row, cells in records
-    ):
-        notes.append(f"{path} has {empty} empty row(s), which are not data.")
-    return [
-        (row, cells if len(cells) == width else (cells + [""] * width)[:width])
-        for row, cells in filled
-    ]
-
-
-def _has_header(path: Path, records: list[Record], given: Format) -> bool:
-    """A header has words above columns of numbers, or words that the columns never repeat."""
-    (row, first), body = records[0], [cells for _, cells in records[1:201]]
-    marks = {*MISSING, *(mark.casefold() for mark in given.na)}
-    words = numbers = repeats = 0
-    for j, cell in enumerate(first):
-        below = [cells[j] for cells in body if str(cells[j]).casefold() not in marks]
-        if str(cell).casefold() in marks:
-            continue
-        if 2 * sum(map(_numbers.is_number, below)) > len(below):
-            numbers, words = (
-                numbers + _numbers.is_number(cell),
-                words + (not _numbers.is_number(cell)),
-            )
-        else:
-            repeats += cell in below
-    if words and words <= numbers:
-        raise ValueError(
-            f"Row {row} of {path} has both words and numbers above numeric columns. Say "
-            "whether it is the header with --header or --no-header."
-        )
-    return bool(words) or not (numbers or repeats)
