@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import statistics
 from typing import Any
 
 from . import _numbers
@@ -26,13 +27,17 @@ def first_note(filled: list[Record]) -> int:
     ]
     if len(body) < 2:
         return len(filled)
-    columns = list(zip(*(cells for cells in body if len(cells) == len(body[-1]))))
+    width = statistics.mode(map(len, reversed(body)))
+    # The header may name last columns that only a few rows reach.
+    longest = max(len(cells) for _, cells in filled[: len(filled) // 2])
+    columns = list(zip(*(cells for cells in body if len(cells) == width)))
     numeric = [2 * sum(map(_numbers.is_number, column)) > len(column) for column in columns]
     start = len(filled)
     for at in range(len(filled) - 1, max(len(filled) - _LONGEST, len(body)) - 1, -1):
         row, cells = filled[at]
         place, first = next((j, cell) for j, cell in enumerate(cells) if cell != "")
-        if not isinstance(first, str) or _numbers.is_number(first) or _is_data(cells, numeric):
+        is_data = width <= len(cells) <= max(longest, width) and _is_data(cells[:width], numeric)
+        if not isinstance(first, str) or _numbers.is_number(first) or is_data:
             break
         is_alone = sum(cell != "" for cell in cells) == 1
         out_of_place = len(cells) < len(numeric) or (place < len(numeric) and numeric[place])
@@ -44,9 +49,7 @@ def first_note(filled: list[Record]) -> int:
 
 
 def _is_data(cells: list[Any], numeric: list[bool]) -> bool:
-    """Whether it is as wide as the table, and has numbers in half of the numeric columns."""
-    if len(cells) != len(numeric):
-        return False
+    """Whether it has numbers in half of the numeric columns."""
     if not any(numeric):
         return 2 * sum(cell != "" for cell in cells) > len(cells)
     numbers = [_numbers.is_number(cell) for cell, wanted in zip(cells, numeric) if wanted]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,21 @@ from ._cells import Record
 from ._footer import first_note
 from ._table import MISSING, Format
 
+_SAMPLE = 500  # rows
+
 
 def _filled(cells: list[Any]) -> int:
     return len(cells) - cells.count("")
+
+
+def _extent(cells: list[Any]) -> int:
+    """The number of cells, up to the last that is filled."""
+    return next((j for j in range(len(cells), 0, -1) if cells[j - 1] != ""), 0)
+
+
+def _with_width(record: Record, width: int) -> Record:
+    row, cells = record
+    return record if len(cells) == width else (row, (cells + [""] * width)[:width])
 
 
 def rectangle(path: Path, records: list[Record], given: Format, notes: list[str]) -> list[Record]:
@@ -30,45 +43,80 @@ def rectangle(path: Path, records: list[Record], given: Format, notes: list[str]
         )
         filled = filled[:end]
     width = Counter(len(cells) for _, cells in reversed(filled)).most_common(1)[0][0]
-    typical = float(np.median([_filled(cells) for _, cells in filled[-500:]]))
-    start = 0
-    while given.skip_rows is None and start < len(filled) - 1:
-        row, cells = filled[start]
-        sparse = _filled(cells) <= typical / 2 and not all(
-            map(_numbers.is_number, filter(None, cells))
-        )
-        if not (sparse or len(cells) < typical or _filled(cells[width:])):
+    start = _first_below_titles(filled, width) if given.skip_rows is None else 0
+    # A header that is longer than most rows has been passed over as a title.
+    for at in reversed(range(start or 1)):
+        if _is_long_header(filled[at : at + _SAMPLE], width, given):
+            start, width = at, _extent(filled[at][1])
             break
-        if sum(map(_numbers.is_number, cells)) > _filled(cells) / 2 and _filled(cells) > 1:
-            break  # a row of data, which the check below reports
-        notes.append(f"Row {row} of {path} was skipped as a title.")
-        start += 1
+    notes += [f"Row {row} of {path} was skipped as a title." for row, _ in filled[:start]]
     filled = filled[start:]
-    needed = (
-        max(
-            max((j for j, c in enumerate(cells) if c != ""), default=0) for _, cells in filled[:500]
-        )
-        + 1
-    )
-    for row, cells in filled:
-        if len(cells) < min(needed, width) or _filled(cells[width:]):
-            raise ValueError(
-                f"Row {row} of {path} has {len(cells)} cell(s) where the others have {width}. "
-                "Correct it, or give --delimiter or --skip-rows."
-            )
+    _check_lengths(path, filled, width, notes)
     if empty := sum(
         filled[0][0] < row < filled[-1][0] and not _filled(cells) for row, cells in records
     ):
         notes.append(f"{path} has {empty} empty row(s), which are not data.")
-    return [
-        (row, cells if len(cells) == width else (cells + [""] * width)[:width])
-        for row, cells in filled
-    ]
+    return [_with_width(record, width) for record in filled]
+
+
+def _first_below_titles(filled: list[Record], width: int) -> int:
+    """A title has far fewer cells than the rows, or more, and they are not mostly numbers."""
+    typical = float(np.median([_filled(cells) for _, cells in filled[-_SAMPLE:]]))
+    for start, (_, cells) in enumerate(filled[:-1]):
+        count, numbers = _filled(cells), sum(map(_numbers.is_number, cells))
+        is_sparse = count <= typical / 2 and numbers < count
+        is_misshapen = len(cells) < typical or _extent(cells) > width
+        is_data = numbers > count / 2 and count > 1
+        if is_data or not (is_sparse or is_misshapen):
+            return start
+    return len(filled) - 1
+
+
+def _is_long_header(filled: list[Record], width: int, given: Format) -> bool:
+    """Whether the first row names more columns than most rows have, as they end in empty cells.
+
+    A title with commas is long too, but the rows below that have a header of their own.
+    """
+    if given.header is False or _extent(filled[0][1]) <= width or len(filled) < 2:
+        return False
+    cut = [_with_width(record, width) for record in filled]
+    if given.skip_rows is None and _starts_with_header(cut[1:], given) is not False:
+        return False
+    is_stated = given.skip_rows is not None and given.header is True
+    return is_stated or _starts_with_header(cut, given) is not False
+
+
+def _check_lengths(path: Path, filled: list[Record], width: int, notes: list[str]) -> None:
+    """A row may stop short only of last columns that most rows leave empty."""
+    usual = statistics.median_high(_extent(cells) for _, cells in filled[-_SAMPLE:])
+    for row, cells in filled:
+        if len(cells) < min(usual, width) or _filled(cells[width:]):
+            raise ValueError(
+                f"Row {row} of {path} has {len(cells)} cell(s) where the others have {width}. "
+                "Correct it, or give --delimiter or --skip-rows."
+            )
+    if short := sum(len(cells) < _extent(filled[0][1]) for _, cells in filled):
+        notes.append(
+            f"{path} has {short:,} row(s) with fewer cells than row {filled[0][0]}; their last "
+            "columns were taken to be empty."
+        )
 
 
 def has_header(path: Path, records: list[Record], given: Format) -> bool:
-    """A header has words above columns of numbers, or words that the columns never repeat."""
-    (row, first), body = records[0], [cells for _, cells in records[1:201]]
+    if (found := _starts_with_header(records, given)) is None:
+        raise ValueError(
+            f"Row {records[0][0]} of {path} has both words and numbers above numeric columns. Say "
+            "whether it is the header with --header or --no-header."
+        )
+    return found
+
+
+def _starts_with_header(records: list[Record], given: Format) -> bool | None:
+    """A header has words above columns of numbers, or words that the columns never repeat.
+
+    None means that the first row could be either a header or data.
+    """
+    first, body = records[0][1], [cells for _, cells in records[1:201]]
     marks = {*MISSING, *(mark.casefold() for mark in given.na)}
     words = numbers = repeats = 0
     for j, cell in enumerate(first):
@@ -83,8 +131,5 @@ def has_header(path: Path, records: list[Record], given: Format) -> bool:
         else:
             repeats += cell in below
     if words and words <= numbers:
-        raise ValueError(
-            f"Row {row} of {path} has both words and numbers above numeric columns. Say "
-            "whether it is the header with --header or --no-header."
-        )
+        return None
     return bool(words) or not (numbers or repeats)

@@ -96,3 +96,50 @@ def test_a_doubtful_amount_is_named(read, cells, message):
 def test_labels_that_resemble_amounts_stay_text(read, labels):
     found = read(TABLE.assign(town=labels * 40).to_csv(index=False))
     assert found.column("town").tolist() == labels * 40
+
+
+def with_remarks(remarks, **options):
+    """A table with two more columns, and its text with each row's last empty cells left off."""
+    table = TABLE[["town", "area", "age", "price"]].assign(remark="", checked="")
+    for row, (remark, checked) in remarks.items():
+        table.loc[row, ["remark", "checked"]] = remark, checked
+    lines = table.to_csv(index=False, **options).splitlines()
+    return table, [line.rstrip(",;\t") for line in lines]
+
+
+REMARKS = {
+    "none": {},
+    "first and last": {0: ("new roof", "no"), 79: ("sold twice", "yes")},
+    "many": {row: ("", "yes") if row % 2 else ("damp", "") for row in range(20, 80) if row % 5 < 3},
+}
+ABOVE = [[], ["House prices"], ["Prices, areas, ages, towns, and more, in spring, by us", ""]]
+
+
+@pytest.mark.parametrize("dialect", [{}, {"sep": ";", "decimal": ","}, {"sep": "\t"}], ids=str)
+@pytest.mark.parametrize("above", ABOVE, ids=len)
+@pytest.mark.parametrize("remarks", REMARKS)
+def test_a_header_keeps_its_place_above_short_rows(read, remarks, above, dialect):
+    table, lines = with_remarks(REMARKS[remarks], **dialect)
+    lines = [*above, *lines[:70], "", *lines[70:], "Source: a survey"]
+    for options in {}, {"header": True}, {"skip_rows": len(above)}:
+        found = read("\n".join(lines), **options)
+        assert list(found.cells) == list(table)
+        assert found.column("price").tolist() == table["price"].tolist()
+        assert found.cells["checked"].tolist() == table["checked"].tolist()
+        assert "last columns were taken to be empty" in " ".join(found.notes)
+
+
+def test_a_long_title_is_not_a_header(read):
+    title = "Prices,areas,ages,towns,and more\n"
+    assert list(read(title + TABLE.to_csv(index=False)).cells) == list(TABLE)
+    years = TABLE.set_axis([2019, 2020, "town", "price"], axis=1)
+    assert read(title + years.to_csv(index=False), header=True).cells.shape == TABLE.shape
+    bare = read(title + TABLE.to_csv(index=False, header=False), header=False)
+    assert bare.cells.shape == TABLE.shape
+
+
+@pytest.mark.parametrize(("row", "count"), [("Köln,1,2", 3), ("Köln,1,2,3,a,b,c", 7)])
+def test_a_row_that_lacks_a_usual_cell_or_passes_the_header_is_named(read, row, count):
+    lines = with_remarks({})[1]
+    with pytest.raises(ValueError, match=f"Row 11 of t.csv has {count} cell"):
+        read("\n".join([*lines[:10], row, *lines[10:]]))
