@@ -180,7 +180,7 @@ def _selection_page(model: Any, X: Any, y: Any, test: Any, title: str, notes: Se
         _comparison(page, {name: evaluate(each, *test) for name, each in models.items()})
     page.heading("The features")
     page.text(
-        "A feature is dropped if its tie to the target clearly falls once the rows are balanced, "
+        "A feature is a suspect if its tie to the target clearly falls once the rows are balanced, "
         "and its coefficient then is a small part of its plain correlation with the target. These "
         "figures are on standardised columns."
     )
@@ -188,6 +188,12 @@ def _selection_page(model: Any, X: Any, y: Any, test: Any, title: str, notes: Se
     _plots.plot_selection(selector, next(axes))
     page.picture(png(figure), "Each feature's tie to the target, before and after balancing")
     page.table(ties.rename_axis(None))
+    page.text(
+        "Correlated causes can be suspects too. So a suspect is dropped only if its dependence on "
+        "the other features, which is an R², largely vanishes once the target is known, and if "
+        "balancing clearly lowers the coefficients of such features."
+    )
+    page.table(selector.evidence_.rename_axis(None))
     if hasattr(model, "coef_"):
         page.heading("Coefficients")
         page.text("These are in the units of the columns that the model was given.")

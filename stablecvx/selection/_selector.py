@@ -14,12 +14,13 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import Array, check_sample_weight, quietly, warn
+from ..common import Array, check_mask, check_sample_weight, quietly, warn
 from ..diagnostics import dependence
 from ..errors import StableCVXError, WeightWarning
 from ..estimators import DWR, checked, classes_of, feature_names
 from ..weighting import GlobalBalancer, fit_weighter
-from ._ties import Measure, Ties, coefficients, correlations, ties, z_scores
+from ._dependence import explained_by_others, given_targets
+from ._ties import Measure, Ties, coefficient_falls, coefficients, correlations, ties, z_scores
 
 
 class _Rule(NamedTuple):
@@ -39,6 +40,9 @@ _RULES = {
 }
 #: A weaker tie than this does little harm if it is spurious, so it is not worth a wrong drop.
 _WEAK = 0.1
+#: Once y is known, a spurious feature keeps less than this share of what the others keep of their
+#: dependence on one another.
+_DEPENDENCE_LEFT = 0.5
 #: Integers with more distinct values than this are taken as amounts, and not as classes.
 _MOST_CLASSES = 10
 
@@ -47,12 +51,21 @@ class StableSelector(SelectorMixin, BaseEstimator):
     """Balance the rows, and drop each feature whose tie to y then largely vanishes.
 
     A tie is a standardised least-squares coefficient for a regression, and a correlation with the
-    label for classes. A feature is dropped only if all of these hold.
+    label for classes. A feature is a suspect if the first three of these hold, and is dropped
+    only if all five do.
 
     1. Its tie after balancing is below ``threshold`` times its tie before, with ``confidence``.
     2. Its coefficient after balancing is under a quarter of its plain correlation with y, or under
        half for classes. So the other features account for most of that correlation.
     3. Its tie before balancing is at least 0.1.
+    4. Its dependence on the other features comes through y. With y known, it keeps less than half
+       of that dependence, and less than half of the share that the features which are not suspects
+       keep of theirs.
+    5. Its least-squares coefficient falls under balancing, and the sum of those of all such
+       features falls with ``confidence``.
+
+    Correlated causes can be suspects, since they borrow most of their ties from one another. The
+    last two conditions keep them.
 
     Any unweighted model can follow it in a pipeline. The idea is that of Xu, Zhang, Shen, Zhang
     and Cui (ICML 2022), and the rule is our own. If the rows cannot be balanced, or every feature
@@ -70,7 +83,7 @@ class StableSelector(SelectorMixin, BaseEstimator):
     threshold : float
         The share of its tie that a feature must keep, between 0 and 1.
     confidence : float
-        The one-sided level of the evidence that it keeps less, from 0.5 up to 1.
+        The one-sided level of the evidence for a fall, from 0.5 up to 1.
     balance_mask : boolean array of shape (p, p), optional
         For the default weighter, as in `DWR`.
 
@@ -81,6 +94,9 @@ class StableSelector(SelectorMixin, BaseEstimator):
         the share that is ``retained``, its plain ``correlation`` with y, its ``coefficient`` after
         balancing, and whether it is ``kept``. With three or more classes, each figure is a root
         mean square over them.
+    evidence_ : DataFrame
+        For each feature: whether it is a ``suspect``, its R² on the other features as
+        ``dependence`` and ``dependence_given_y``, and its ``coefficient_fall`` under balancing.
     task_ : str
         ``"regression"`` or ``"classification"``.
     weighter_ : estimator or None
@@ -119,8 +135,8 @@ class StableSelector(SelectorMixin, BaseEstimator):
         self.task_ = _task_of(labels[counts > 0]) if self.task == "auto" else self.task
         targets = _targets(labels, self.task_, given)
         reason = self._balance(X, labels, given, rows, counts)
-        self.ties_ = self._table(z_scores(rows, counts), z_scores(targets, counts), counts)
-        if reason is None and not self.ties_["kept"].any():
+        self._judge(z_scores(rows, counts), z_scores(targets, counts), counts)
+        if reason is None and self.evidence_["suspect"].all():
             reason = "no feature's tie to y survives balancing"
         self.warnings_ = [f"Every feature is kept, because {reason}."] if reason else []
         for note in self.warnings_:
@@ -179,13 +195,41 @@ class StableSelector(SelectorMixin, BaseEstimator):
                 )
         return None
 
-    def _table(self, X: Array, targets: Array, counts: Array) -> pd.DataFrame:
+    def _judge(self, X: Array, targets: Array, counts: Array) -> None:
+        """Set ``ties_`` and ``evidence_``, from standardised features and targets."""
+        weights = [*np.broadcast_to(self.weights_, targets.T.shape)]
+        self.ties_, suspect = self._ties(X, targets, counts, weights)
+        mask = check_mask(getattr(self.weighter_, "balance_mask", None), X.shape[1])
+        plain = explained_by_others(X, counts, mask)
+        given_y = explained_by_others(given_targets(X, targets, counts), counts, mask)
+        # The features whose ties survive show how much dependence a cause keeps in this table.
+        survives = ~suspect & (self.ties_["before"].abs().to_numpy() >= _WEAK)
+        sizes = np.abs(ties(coefficients, X, targets, [counts] * len(weights)).values)
+        usual = _share_left(plain, given_y, importance=sizes * survives)
+        through_y = suspect & (given_y < _DEPENDENCE_LEFT * usual * plain)
+        # One feature's fall is seldom clear, so it is their sum that is tested.
+        fall = coefficient_falls(X, targets, counts, weights)
+        total = Ties(fall.values @ through_y[:, None], fall.influence @ through_y[:, None])
+        dropped = through_y & (fall.values > 0) & self._clearly_positive(total, counts)
+        self.ties_["kept"] = ~dropped
+        evidence = {
+            "suspect": suspect,
+            "dependence": plain,
+            "dependence_given_y": given_y,
+            "coefficient_fall": fall.values,
+        }
+        self.evidence_ = pd.DataFrame(evidence, self.ties_.index)
+
+    def _ties(
+        self, X: Array, targets: Array, counts: Array, weights: list[Array]
+    ) -> tuple[pd.DataFrame, Array]:
+        """The table of ties, and which features are suspects."""
         measure, share, _ = _RULES[self.task_]
-        plain, weights = (np.broadcast_to(W, targets.T.shape) for W in (counts, self.weights_))
-        before, after = (ties(measure, X, targets, [*W]) for W in (plain, weights))
-        correlation = ties(correlations, X, targets, [*plain]).values
-        coefficient = ties(coefficients, X, targets, [*weights]).values
-        vanishes = self._clearly_smaller(after.sizes(), before.sizes(), counts)
+        plain = [counts] * len(weights)
+        before, after = (ties(measure, X, targets, each) for each in (plain, weights))
+        correlation = ties(correlations, X, targets, plain).values
+        coefficient = ties(coefficients, X, targets, weights).values
+        vanishes = self._clearly_positive(self._shortfall(after.sizes(), before.sizes()), counts)
         accounted_for = np.abs(coefficient) < share * np.abs(correlation)
         columns = {
             "before": before.values,
@@ -194,18 +238,23 @@ class StableSelector(SelectorMixin, BaseEstimator):
             "retained": after.values / np.where(before.values == 0, np.nan, before.values),
             "correlation": correlation,
             "coefficient": coefficient,
-            "kept": ~(vanishes & accounted_for & (np.abs(before.values) >= _WEAK)),
         }
-        return pd.DataFrame(columns, pd.Index(feature_names(self), name="feature"))
+        table = pd.DataFrame(columns, pd.Index(feature_names(self), name="feature"))
+        return table, vanishes & accounted_for & (np.abs(before.values) >= _WEAK)
 
-    def _clearly_smaller(self, after: Ties, before: Ties, counts: Array) -> Array:
+    def _shortfall(self, after: Ties, before: Ties) -> Ties:
         """The two figures come from the same rows, so it is their difference that is tested."""
-        shortfall = self.threshold * before.values - after.values
-        error = _std_error(self.threshold * before.influence - after.influence, counts)
+        return Ties(
+            self.threshold * before.values - after.values,
+            self.threshold * before.influence - after.influence,
+        )
+
+    def _clearly_positive(self, figures: Ties, counts: Array) -> Array:
+        error = _std_error(figures.influence, counts)
         # With few effective rows the standard error is uncertain, and too small.
         rows = _effective_rows(self.weights_, counts)
-        freedom = max(rows - len(shortfall) - 1, 1.0)
-        return shortfall > t.ppf(self.confidence, freedom) * np.sqrt(rows / freedom) * error
+        freedom = max(rows - self.n_features_in_ - 1, 1.0)
+        return figures.values > t.ppf(self.confidence, freedom) * np.sqrt(rows / freedom) * error
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self, "ties_")
@@ -257,6 +306,12 @@ def _targets(y: Array, task: str, counts: Array | None) -> Array:
     codes = pd.factorize(y, sort=True)[0]
     classes = classes_of(codes, counts)
     return 1.0 * (codes[:, None] == classes[len(classes) == 2 :])
+
+
+def _share_left(plain: Array, given_y: Array, importance: Array) -> float:
+    """The share of their dependence that features keep given y, up to 1; 0 if none has any."""
+    total = importance @ plain
+    return min(importance @ given_y / total, 1.0) if total > 0 else 0.0
 
 
 def _effective_rows(weights: Array, counts: Array) -> float:

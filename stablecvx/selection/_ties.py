@@ -57,6 +57,23 @@ def ties(measure: Measure, X: Array, targets: Array, weights: Sequence[Array]) -
     return Ties(size, influence / np.where(size > 0, size, np.inf))
 
 
+def coefficient_falls(X: Array, targets: Array, counts: Array, weights: Sequence[Array]) -> Ties:
+    """How far the weights move each least-squares coefficient towards 0, or beyond it.
+
+    With several targets a feature has a vector of coefficients, and the move is measured along it.
+    """
+    before = [coefficients(X, y, counts / counts.sum()) for y in targets.T]
+    after = [coefficients(X, y, W / W.sum()) for y, W in zip(targets.T, weights)]
+    vectors = np.array([one.values for one in before])
+    lengths = np.linalg.norm(vectors, axis=0)
+    directions = vectors / np.where(lengths > 0, lengths, np.inf)
+    values, influence = np.zeros(X.shape[1]), np.zeros(X.shape)
+    for direction, plain, weighted in zip(directions, before, after):
+        values += direction * (plain.values - weighted.values)
+        influence += direction * (plain.influence - weighted.influence)
+    return Ties(values, influence)
+
+
 def z_scores(X: Array, W: Array) -> Array:
     """The columns, standardised under the weights. One that they leave constant is exactly 0."""
     W, centred = W / W.sum(), X - X[W.argmax()]

@@ -11,7 +11,8 @@ from sklearn.preprocessing import scale
 import stablecvx
 from stablecvx import CRLR, SRDO, Decorrelator, StableSelector, WeightWarning, datasets
 from stablecvx.reporting import plot_selection
-from stablecvx.selection._ties import coefficients, correlations, ties
+from stablecvx.selection._dependence import explained_by_others
+from stablecvx.selection._ties import coefficient_falls, coefficients, correlations, ties
 
 DATA = datasets.make_selection_bias(1000, 6, random_state=0)
 BITS = datasets.make_logistic_selection_bias(2000, 17, protocol="published", random_state=0)
@@ -60,6 +61,81 @@ def test_correlated_causes_in_a_true_linear_model_are_all_kept(seed):
     data = datasets.make_collinear(500, 6, 0.7, random_state=seed)
     y = data.X @ data.beta + np.random.default_rng(seed).normal(size=500)
     assert StableSelector().fit(data.X, y).get_support().all()
+
+
+def correlated_causes(seed, kind, correlation, classes, spurious=0):
+    """Eight causes, and then signs that agree with the second class four times in five."""
+    random = np.random.default_rng(seed)
+    lags = np.abs(np.subtract.outer(range(8), range(8)))
+    covariance = correlation ** (lags if kind == "chained" else np.sign(lags))
+    X = random.multivariate_normal(np.zeros(8), covariance, 1500, method="cholesky")
+    X = np.sign(X) if kind == "binary" else X
+    slopes = np.array([np.zeros(8), np.linspace(1.2, 0.5, 8), np.resize([0.9, 0.7, -1], 8)])
+    y = np.argmax(X @ slopes[:classes].T + random.gumbel(size=(1500, classes)), axis=1)
+    agrees = random.random((1500, spurious)) < 0.8
+    return np.c_[X, agrees == (y == 1)[:, None]], y
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    ("kind", "correlation"), [("normal", 0.5), ("binary", 0.5), ("binary", 0.8), ("chained", 0.8)]
+)
+def test_correlated_causes_of_a_class_are_kept_although_they_are_suspects(
+    kind, correlation, classes
+):
+    found = [
+        StableSelector().fit(*correlated_causes(seed, kind, correlation, classes))
+        for seed in range(3)
+    ]
+    assert any(selector.evidence_["suspect"].any() for selector in found)
+    assert all(selector.get_support().all() for selector in found)
+
+
+def test_features_with_no_tie_do_not_vouch_for_dropping_every_cause():
+    X, y = correlated_causes(0, "binary", 0.8, 2)
+    noise = np.random.default_rng(1).integers(0, 2, (len(y), 3))
+    assert StableSelector().fit(np.c_[X, noise], y).get_support().all()
+
+
+def test_spurious_features_are_told_from_the_correlated_causes_beside_them():
+    selector = StableSelector().fit(*correlated_causes(0, "normal", 0.3, 3, spurious=3))
+    assert selector.evidence_["suspect"][:8].any()
+    assert selector.get_support().tolist() == [True] * 8 + [False] * 3
+
+
+def r_squared(X, j, others, weights=None):
+    return (
+        LinearRegression().fit(X[:, others], X[:, j], weights).score(X[:, others], X[:, j], weights)
+    )
+
+
+def test_the_evidence_is_that_of_plain_regressions(fitted):
+    residuals = DATA.X - LinearRegression().fit(DATA.y[:, None], DATA.X).predict(DATA.y[:, None])
+    for column, X in ("dependence", DATA.X), ("dependence_given_y", residuals):
+        expected = [r_squared(X, j, np.arange(6) != j) for j in range(6)]
+        assert fitted.evidence_[column].to_numpy() == pytest.approx(expected, abs=1e-5)
+    before, after = fitted.ties_["before"], fitted.ties_["after"]
+    expected = np.sign(before) * (before - after)
+    assert fitted.evidence_["coefficient_fall"].to_numpy() == pytest.approx(expected.to_numpy())
+
+
+def test_a_categorys_own_indicators_do_not_count_as_dependence():
+    random = np.random.default_rng(0)
+    level, counts = random.integers(0, 3, 200), random.integers(1, 4, 200)
+    X = np.c_[np.eye(3)[level], level[:, None] + random.normal(size=(200, 2))]
+    X -= np.average(X, 0, counts)
+    X /= np.sqrt(np.average(X**2, 0, counts))
+    mask = stablecvx.one_hot_mask([*"aaabc"])
+    expected = [r_squared(X, j, mask[j], counts) for j in range(5)]
+    assert explained_by_others(X, counts, mask) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_rows_influence_on_a_fall_is_the_derivative_in_its_count():
+    random = np.random.default_rng(0)
+    X, y, W = random.normal(size=(30, 3)), random.normal(size=(30, 1)), random.random(30)
+    moved = [1 + step * (np.arange(30) == 4) for step in (1e-6, -1e-6, 0)]
+    up, down, found = (coefficient_falls(X, y, counts, [W * counts]) for counts in moved)
+    assert found.influence[4] == pytest.approx((up.values - down.values) / 2e-6, abs=1e-8)
 
 
 def test_units_change_nothing(fitted):

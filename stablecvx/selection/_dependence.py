@@ -1,0 +1,33 @@
+"""How much each feature depends on the others, and how much of that is left once y is known."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..common import Array
+from ._ties import z_scores
+
+#: This is added to the correlation matrix's diagonal, so that collinear columns can be inverted.
+_RIDGE = 1e-6
+
+
+def explained_by_others(X: Array, counts: Array, mask: Array) -> Array:
+    """The R² of each standardised column on the columns that ``mask`` pairs it with."""
+    correlation = X.T @ (counts[:, None] * X) / counts.sum()
+    precision = np.linalg.inv(correlation + _RIDGE * np.eye(len(correlation)))
+    unexplained = np.empty(len(correlation))
+    # A block of the precision matrix is the inverse of those columns' covariance given the rest.
+    blocks, block_of = np.unique(~mask, axis=0, return_inverse=True)
+    for index, block in enumerate(blocks):
+        variances = np.linalg.inv(precision[np.ix_(block, block)]).diagonal()
+        members = block_of == index
+        unexplained[members] = variances[members[block]]
+    return np.maximum(correlation.diagonal() - unexplained, 0.0)
+
+
+def given_targets(X: Array, targets: Array, counts: Array) -> Array:
+    """The residuals of X's least-squares fit on the targets. All three are standardised."""
+    root = np.sqrt(counts)[:, None]
+    # The indicators of several classes are collinear, and the cut-off removes that direction.
+    slopes = np.linalg.lstsq(root * targets, root * X, rcond=1e-10)[0]
+    return z_scores(X - targets @ slopes, counts)
