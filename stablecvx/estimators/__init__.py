@@ -15,9 +15,10 @@ from ._core import (
 )
 from ._crlr import CRLR
 from ._dwr import DWR
+from ._inputs import checked
 from ._linear import SharedFits, claimed, classes_of
 from ._penalized import PenalizedCRLR, PenalizedDWR
-from ._posed import Posed, checked
+from ._posed import Posed
 from ._rows import Rows
 from ._safeguards import probabilities
 from ._solve import Solution, Start, solve, workspace_for

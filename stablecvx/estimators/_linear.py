@@ -18,7 +18,8 @@ from ..programs import CRLRProgram, DWRProgram, Program
 from . import _warnings
 from ._automatic import Rule
 from ._core import Arguments, ProgramEstimator, feature_names
-from ._posed import Posed, checked
+from ._inputs import checked
+from ._posed import Posed
 from ._safeguards import Safeguarded, keep_class_means, probabilities
 from ._solve import Solution, Start, solve
 from ._summary import Summary
