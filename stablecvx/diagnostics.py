@@ -10,15 +10,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, check_consistent_length
 
-from .common import Array, check_mask
+from .common import Array, as_vector, check_mask, numeric_table
 from .metrics import effective_sample_size
 
 __all__ = ["Collinearity", "collinearity", "correlations", "dependence", "worst_pairs"]
 
 
 def _covariance(X: ArrayLike, weights: ArrayLike | None) -> Array:
-    rows = check_array(X, dtype=np.float64)
-    w = np.ones(len(rows)) if weights is None else np.asarray(weights, dtype=float)
+    rows = check_array(numeric_table(X), dtype=np.float64)
+    w = np.ones(len(rows)) if weights is None else np.asarray(as_vector(weights), dtype=float)
     check_consistent_length(rows, w)
     effective_sample_size(w)  # refuses anything that is not a set of weights
     return np.atleast_2d(np.cov(rows - rows[w.argmax()], rowvar=False, aweights=w, ddof=0))
@@ -34,6 +34,7 @@ def correlations(X: ArrayLike, weights: ArrayLike | None = None) -> pd.DataFrame
     weights
         A weight for each row.
     """
+    X = numeric_table(X)
     covariance = _covariance(X, weights)
     spread = np.sqrt(covariance.diagonal())
     spread[spread == 0] = np.nan

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .common import check_sample_weight
+from .common import as_vector, check_sample_weight
 
 __all__ = ["average_error", "effective_sample_size", "stability_error"]
 
@@ -46,7 +46,7 @@ def effective_sample_size(weights: ArrayLike, sample_weight: ArrayLike | None = 
 
     With ``sample_weight``, each weight is shared by that many copies of its row.
     """
-    w = np.asarray(weights, dtype=float)
+    w = np.asarray(as_vector(weights), dtype=float)
     if w.ndim != 1 or not np.isfinite(w).all() or np.any(w < 0) or not w.any():
         raise ValueError("weights must be a vector of finite, non-negative numbers, not all zero.")
     counts = check_sample_weight(sample_weight, len(w))

@@ -7,11 +7,12 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.linear_model import LinearRegression
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ..common import Array, check_count, check_nonnegative
+from ..estimators import RegressorMixin, checked, training_data
 from ._rmsprop import directions, squared_weights
 
 _TOTAL, _DISPERSION, _RATE = 5e-4, 5e-5, 0.005
@@ -32,7 +33,7 @@ class AuthorsDWR(RegressorMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to the features X and the target y."""
-        rows, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        rows, target, _ = training_data(self, X, y, accept_sparse=False, y_numeric=True)
         check_count("steps", self.steps, 1)
         gradient = partial(weight_gradient, rows, check_nonnegative("balance", self.balance))
         self.weights_ = squared_weights(gradient, len(rows), _RATE, self.steps)
@@ -43,7 +44,7 @@ class AuthorsDWR(RegressorMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> Array:
         """The prediction for each row of X."""
         check_is_fitted(self, "coef_")
-        return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_ + self.intercept_
+        return checked(self, X, accept_sparse=False) @ self.coef_ + self.intercept_
 
 
 def weight_gradient(X: Array, balance: float, W: Array) -> Array:

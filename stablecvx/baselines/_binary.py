@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from ..common import Array
-from ..estimators import classes_of, probabilities
+from ..estimators import ClassifierMixin, checked, classes_of, probabilities, training_data
 
 
 class BinaryClassifier(ClassifierMixin, BaseEstimator):
@@ -24,7 +23,7 @@ class BinaryClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to the features X and the labels y, of two classes."""
-        rows, labels = validate_data(self, X, y, dtype=np.float64)
+        rows, labels, _ = training_data(self, X, y, accept_sparse=False)
         classes = classes_of(labels)
         target = 1.0 * (labels == classes[-1])
         if len(classes) > 2:
@@ -38,7 +37,7 @@ class BinaryClassifier(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: ArrayLike) -> Array:
         """The log odds for each row of X."""
         check_is_fitted(self, "classes_")
-        return self._log_odds(validate_data(self, X, dtype=np.float64, reset=False))
+        return self._log_odds(checked(self, X, accept_sparse=False))
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Each row of X's probability of each class."""

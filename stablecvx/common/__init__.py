@@ -19,8 +19,17 @@ from ._checks import (
     check_nonnegative,
     check_sample_weight,
 )
+from ._columns import (
+    MOST_CLASSES,
+    as_numbers,
+    holds_classes,
+    kind_of,
+    plain_column,
+    refuse_times_and_lists,
+)
+from ._data import check_target, group_codes, numeric_table, refuse_gaps
 from ._files import Location, check_writable, to_csv, to_plain, write_atomically
-from ._frames import as_pandas, refuse_gaps
+from ._frames import as_plain, as_vector, collected, for_any_model, take_rows
 from ._limits import (
     BLOCK_ENTRIES,
     EPS,

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ._arrays import Array, Matrix
+from ._data import numeric_table
+from ._frames import as_vector
 
 
 def check_count(name: str, value: object, least: int) -> None:
@@ -25,7 +27,7 @@ def check_nonnegative(name: str, value: object, also: str = "") -> float:
 
 
 def check_finite(name: str, values: ArrayLike, ndim: int) -> Array:
-    array = np.asarray(values, dtype=float)
+    array = np.asarray(as_vector(values) if ndim == 1 else numeric_table(values), dtype=float)
     if array.ndim != ndim or not array.size:
         raise ValueError(f"{name} must be a non-empty {ndim}-D array; got shape {array.shape}.")
     if not np.isfinite(array).all():
@@ -54,10 +56,12 @@ def check_sample_weight(sample_weight: Any, n: int) -> Array | None:
     """How often each of n rows counts; None if each counts once."""
     if sample_weight is None:
         return None
-    counts = np.array(sample_weight, dtype=float)
+    counts = np.array(as_vector(sample_weight), dtype=float)
     counts = np.full(n, counts) if counts.ndim == 0 else counts
     if counts.shape != (n,):
         raise ValueError(f"sample_weight must have shape ({n},); got {counts.shape}.")
+    if gaps := np.count_nonzero(np.isnan(counts)):
+        raise ValueError(f"sample_weight must be finite, and it is missing in {gaps:,} row(s).")
     if not (np.isfinite(counts).all() and counts.min() >= 0):
         raise ValueError("sample_weight must be finite and not negative.")
     if not counts.any():

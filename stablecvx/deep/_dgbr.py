@@ -8,14 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from ..common import Array, check_count, check_nonnegative, check_sample_weight
+from ..common import Array, check_count, check_nonnegative
 from ..errors import InfeasibleBoundsError
 from ..estimators import (
     Arguments,
+    ClassifierMixin,
     ProgramEstimator,
     Rows,
     about_classes,
@@ -26,6 +26,7 @@ from ..estimators import (
     feature_names,
     keep_arguments,
     probabilities,
+    training_data,
 )
 from ..programs import DGBRProgram, Network, check_binary, thresholds
 from ..solvers import SolverLike
@@ -120,9 +121,10 @@ class DGBR(ClassifierMixin, ProgramEstimator):
 
         ``sample_weight`` says how many times each row counts, as in `CRLR.fit`.
         """
-        given, labels = checked(self, X, y, accept_sparse=False)
-        self.sample_weight_ = check_sample_weight(sample_weight, len(labels))
-        if len(classes := classes_of(labels, self.sample_weight_)) > 2:
+        given, labels, self.sample_weight_ = training_data(
+            self, X, y, sample_weight, accept_sparse=False
+        )
+        if len(classes := classes_of(labels)) > 2:
             raise ValueError(
                 f"Only binary classification is supported, and y has {len(classes)} classes. "
                 "Wrap DGBR in scikit-learn's OneVsRestClassifier."
@@ -184,7 +186,7 @@ class DGBR(ClassifierMixin, ProgramEstimator):
     def decision_function(self, X: ArrayLike) -> Array:
         """The log odds of ``classes_[1]``, for each row of X."""
         check_is_fitted(self, "beta_")
-        rows = _binary(validate_data(self, X, dtype=np.float64, reset=False), self.thresholds_)
+        rows = _binary(checked(self, X, accept_sparse=False), self.thresholds_)
         network: Network = self.network_
         return network.codes(rows) @ self.beta_ + self.intercept_
 

@@ -15,8 +15,9 @@ from ._core import (
 )
 from ._crlr import CRLR
 from ._dwr import DWR
-from ._inputs import checked
+from ._inputs import checked, training_data
 from ._linear import SharedFits, claimed, classes_of
+from ._mixins import ClassifierMixin, RegressorMixin
 from ._penalized import PenalizedCRLR, PenalizedDWR
 from ._posed import Posed
 from ._rows import Rows

@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.validation import check_consistent_length, has_fit_parameter
 
-from ..common import Array, as_pandas, check_count, quietly
+from ..common import Array, as_vector, check_count, for_any_model, group_codes, quietly
 from ..errors import StableCVXError, WeightWarning
 from ._pipelines import last_step, linear_part
 
@@ -61,9 +61,9 @@ def bootstrap(
     check_count("n_resamples", n_resamples, 2)
     if not 0 < level < 1:
         raise ValueError(f"level must be in the range (0, 1); got {level!r}.")
-    check_consistent_length(X, y, groups)
-    y, groups = as_pandas(y), as_pandas(groups)
-    codes = None if groups is None else pd.factorize(pd.Series(groups), sort=True)[0]
+    X, y = for_any_model(X), as_vector(y)
+    codes = None if groups is None else group_codes(groups)[0]
+    check_consistent_length(X, y, codes)
     if codes is not None and (codes.min() < 0 or codes.max() < 1):
         raise ValueError("groups must name at least two groups, and one for every row.")
     estimate = _coefficients(estimator, X, y, codes)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_consistent_length
 
-from ..common import Array, as_pandas, number
+from ..common import Array, as_vector, collected, group_codes, number
 from ..metrics import average_error, stability_error
 
 
@@ -85,8 +85,8 @@ def evaluate(model: Any, X: ArrayLike, y: ArrayLike, environments: ArrayLike) ->
     environments : array of shape (n,)
         Names each row's environment.
     """
-    check_consistent_length(X, y, environments)
-    codes, labels = pd.factorize(pd.Series(as_pandas(environments)), sort=True)
+    X, y, (codes, labels) = collected(X), as_vector(y), group_codes(environments)
+    check_consistent_length(X, y, codes)
     if (codes < 0).any():
         raise ValueError(f"environments has {(codes < 0).sum()} missing label(s).")
     errors, records = row_errors(model, X, y), []
@@ -99,7 +99,7 @@ def evaluate(model: Any, X: ArrayLike, y: ArrayLike, environments: ArrayLike) ->
             both = 0 < part["positive"].mean() < 1
             record["auc"] = roc_auc_score(part["positive"], part["score"]) if both else np.nan
         records.append(record)
-    table = pd.DataFrame(records, pd.Index(list(labels), name="environment"))
+    table = pd.DataFrame(records, pd.Index(labels, name="environment"))
     rmse = table["rmse"]
     stability = stability_error(rmse) if len(rmse) > 1 else np.nan
     return Evaluation(table, average_error(rmse), stability, float(rmse.max()))

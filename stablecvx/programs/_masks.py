@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..common import Array, as_pandas, dense_columns
+from ..common import Array, as_plain, dense_columns, numeric_table
 
 
 def one_hot_mask(X: Any) -> Array:
@@ -30,7 +30,7 @@ def one_hot_mask(X: Any) -> Array:
     ndarray of shape (p, p)
         True for each pair of columns that come from different variables.
     """
-    X = as_pandas(X)
+    X = as_plain(X)
     if np.ndim(X) not in (1, 2):
         raise ValueError("X must be a table of encoded rows, or a label for each column.")
     source = pd.factorize(pd.Series(X))[0] if np.ndim(X) == 1 else _variables(X)
@@ -38,7 +38,7 @@ def one_hot_mask(X: Any) -> Array:
 
 
 def _variables(X: Any) -> Array:
-    rows = X if sparse.issparse(X) else np.asarray(X, dtype=float)
+    rows = X if sparse.issparse(X) else np.asarray(numeric_table(X), dtype=float)
     names = list(getattr(X, "columns", []))
     first, taken, source = 0, None, []
     for j, column in enumerate(dense_columns(rows, range(rows.shape[1]))):

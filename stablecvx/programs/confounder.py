@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..common import (
     Array,
+    as_vector,
     check_matrix,
     check_nonnegative,
     check_sample_weight,
@@ -79,7 +80,7 @@ class ConfounderProgram:
         sample_weight: ArrayLike | None = None,
     ) -> None:
         check_estimand(estimand)
-        rows, marks = near_origin(check_matrix(X))[0], np.asarray(treated)
+        rows, marks = near_origin(check_matrix(X))[0], np.asarray(as_vector(treated))
         n = rows.shape[0]
         if marks.shape != (n,) or set(np.unique(marks).tolist()) != {0, 1}:
             raise ValueError(f"treated must mark some of the {n} rows, but not all, as True.")

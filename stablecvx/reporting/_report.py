@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import Location, as_pandas, dense, write_atomically
+from ..common import Location, as_plain, as_vector, dense, for_any_model, write_atomically
 from ..diagnostics import dependence
 from ..errors import StableCVXError
 from ..estimators import CRLR, DWR, coefficient_table, like, was_standardized
@@ -69,7 +69,8 @@ def report(
 
 
 def render(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[str] = ()) -> str:
-    X, test = as_pandas(X), test and tuple(map(as_pandas, test))
+    X, y = for_any_model(X), as_vector(y)
+    test = test and (for_any_model(test[0]), *test[1:])
     if _selects(model):
         return _selection_page(model, X, y, test, title, notes)
     names = names_at_last_step(model, X)
@@ -77,6 +78,7 @@ def render(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[st
         check_is_fitted(model)
         test = test and (dense(through_steps(model, test[0])), *test[1:])
         model, X = last_step(model), dense(through_steps(model, X))
+    X = as_plain(X)
     if not isinstance(model, DWR | CRLR | DWRCV | CRLRCV | Reweighted):
         advice = " Use its to_constrained() form." * hasattr(model, "to_constrained")
         raise ValueError(

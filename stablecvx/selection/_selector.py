@@ -14,10 +14,22 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import Array, check_mask, check_sample_weight, quietly, warn
+from ..common import (
+    Array,
+    as_numbers,
+    as_plain,
+    as_vector,
+    check_mask,
+    group_codes,
+    holds_classes,
+    kind_of,
+    plain_column,
+    quietly,
+    warn,
+)
 from ..diagnostics import dependence
 from ..errors import StableCVXError, WeightWarning
-from ..estimators import DWR, checked, classes_of, feature_names
+from ..estimators import DWR, classes_of, feature_names, training_data
 from ..weighting import GlobalBalancer, fit_weighter
 from ._dependence import explained_by_others, given_targets
 from ._ties import Measure, Ties, coefficient_falls, coefficients, correlations, ties, z_scores
@@ -44,7 +56,7 @@ _WEAK = 0.1
 #: dependence on one another.
 _DEPENDENCE_LEFT = 0.5
 #: Integers with more distinct values than this are taken as amounts, and not as classes.
-_MOST_CLASSES = 10
+_MOST_INTEGER_CLASSES = 10
 
 
 class StableSelector(SelectorMixin, BaseEstimator):
@@ -78,8 +90,8 @@ class StableSelector(SelectorMixin, BaseEstimator):
         regression, and `GlobalBalancer` with ``imbalance_fraction=1e-4`` for classes, both on
         standardised columns.
     task : {"auto", "regression", "classification"}
-        ``"auto"`` takes y for classes if it is text, has two values, or is of an integer type with
-        at most ten values.
+        ``"auto"`` takes y for classes if it is text or a category, has two values, or is of an
+        integer type with at most ten values.
     threshold : float
         The share of its tie that a feature must keep, between 0 and 1.
     confidence : float
@@ -129,11 +141,15 @@ class StableSelector(SelectorMixin, BaseEstimator):
         ``sample_weight`` says how many times each row counts, as in `DWR.fit`.
         """
         self._check_arguments()
-        rows, labels = checked(self, X, y, accept_sparse=False, ensure_min_samples=2)
-        given = check_sample_weight(sample_weight, len(labels))
+        X, y = as_plain(X), as_vector(y)
+        rows, labels, given = training_data(
+            self, X, y, sample_weight, accept_sparse=False, ensure_min_samples=2
+        )
         counts = np.ones(len(labels)) if given is None else given
-        self.task_ = _task_of(labels[counts > 0]) if self.task == "auto" else self.task
-        targets = _targets(labels, self.task_, given)
+        is_category = isinstance(y, pd.Series) and kind_of(y) == "category"
+        target = plain_column(pd.Series(labels, dtype="category" if is_category else None))
+        self.task_ = _task_of(target) if self.task == "auto" else self.task
+        targets = _targets(target, self.task_)
         reason = self._balance(X, labels, given, rows, counts)
         self._judge(z_scores(rows, counts), z_scores(targets, counts), counts)
         if reason is None and self.evidence_["suspect"].all():
@@ -143,6 +159,10 @@ class StableSelector(SelectorMixin, BaseEstimator):
             self.ties_["kept"] = True
             warn(note, WeightWarning, stacklevel=2)
         return self
+
+    def transform(self, X: ArrayLike) -> Any:
+        """The columns of X that are kept."""
+        return super().transform(as_plain(X))
 
     def _check_arguments(self) -> None:
         if self.task not in ("auto", *_RULES):
@@ -172,7 +192,7 @@ class StableSelector(SelectorMixin, BaseEstimator):
     ) -> str | None:
         """Set the weights. Returns the reason, if they cannot tell the features apart."""
         self.weighter_, self.weights_ = None, counts
-        varying = np.count_nonzero(np.ptp(rows[counts > 0], axis=0))
+        varying = np.count_nonzero(np.ptp(rows, axis=0))
         if varying < 2:
             return "fewer than two of them vary, which leaves nothing to balance"
         if counts.sum() <= varying + 1:
@@ -290,21 +310,20 @@ class Selected(Pipeline):
         return self[0].warnings_
 
 
-def _task_of(y: Array) -> str:
-    values = pd.Series(y).infer_objects()
-    most = {"f": 2, "i": _MOST_CLASSES, "u": _MOST_CLASSES}.get(values.dtype.kind, np.inf)
-    return "classification" if values.nunique() <= most else "regression"
+def _task_of(y: pd.Series) -> str:
+    is_few_integers = y.dtype.kind in "iu" and y.nunique() <= _MOST_INTEGER_CLASSES
+    return "classification" if holds_classes(y) or is_few_integers else "regression"
 
 
-def _targets(y: Array, task: str, counts: Array | None) -> Array:
+def _targets(y: pd.Series, task: str) -> Array:
     """y as columns of numbers: itself, the second of two classes, or each of several."""
     if task == "regression":
-        numbers = pd.to_numeric(y, errors="coerce").astype(float)
-        if not np.isfinite(numbers).all():
+        numbers = as_numbers(y)
+        if numbers is None or not np.isfinite(numbers).all():
             raise ValueError("For a regression y must hold finite numbers, and it does not.")
-        return numbers[:, None]
-    codes = pd.factorize(y, sort=True)[0]
-    classes = classes_of(codes, counts)
+        return numbers.to_numpy(float)[:, None]
+    codes = group_codes(y)[0]
+    classes = classes_of(codes)
     return 1.0 * (codes[:, None] == classes[len(classes) == 2 :])
 
 

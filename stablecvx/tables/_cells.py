@@ -15,6 +15,7 @@ from typing import Any
 import pandas as pd
 from charset_normalizer import from_bytes
 
+from ..common import as_plain
 from ._frames import cells_of
 from ._numbers import is_number
 from ._table import MISSING
@@ -87,10 +88,9 @@ def read_parquet(path: Path) -> pd.DataFrame:
     try:
         with parquet.ParquetFile(path) as file:
             check_size(path, file.metadata.num_rows * file.metadata.num_columns)
-            frame = file.read().to_pandas()
+            return as_plain(file.read())
     except (ArrowException, OSError) as error:
         raise ValueError(f"{path} is a damaged Parquet file: {error}") from None
-    return frame.reset_index(drop=not any(frame.index.names))
 
 
 def read_workbook(path: Path, data: bytes, sheet: str | None) -> list[Record]:

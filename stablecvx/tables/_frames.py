@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
-from ..common import as_pandas
+from ..common import as_plain
 from ._table import Format, Table
 
 
@@ -17,8 +17,13 @@ def cells_of(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns).set_axis([str(name).strip() for name in frame.columns], axis=1)
 
 
+def categories_of(frame: pd.DataFrame) -> list[str]:
+    """The names, as in `cells_of`, of the columns whose type says that they are categories."""
+    return [str(name).strip() for name, dtype in frame.dtypes.items() if dtype == "category"]
+
+
 def table_of(frame: pd.DataFrame, given: Format) -> Table:
-    if not isinstance(frame := as_pandas(frame), pd.DataFrame):
+    if not isinstance(frame := as_plain(frame), pd.DataFrame):
         raise ValueError(f"Expected a DataFrame; got a {type(frame).__name__}.")
     cells = cells_of(frame)
     if cells.columns.has_duplicates:
@@ -26,4 +31,4 @@ def table_of(frame: pd.DataFrame, given: Format) -> Table:
             f"The frame has two columns called {cells.columns[cells.columns.duplicated()][0]!r}."
         )
     cells.index = pd.MultiIndex.from_product([["the frame"], range(len(frame))])
-    return Table(cells, given)
+    return Table(cells, given, categories=categories_of(frame))

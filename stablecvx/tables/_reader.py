@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from ..common import Location
 from . import _cells
-from ._frames import cells_of
+from ._frames import categories_of, cells_of
 from ._layout import has_header, rectangle
 from ._table import Format, Table, name_key
 from ._totals import without_totals
@@ -43,7 +44,8 @@ def read_tables(paths: Sequence[Location], given: Format) -> Table:
     if "file" not in cells:
         cells["file"] = cells.index.get_level_values("file")
     notes = [note for table in tables for note in table.notes]
-    return Table(cells, given, notes, first.headed, all(t.comma_separated for t in tables))
+    table = Table(cells, given, notes, first.headed, all(t.comma_separated for t in tables))
+    return replace(table, categories=first.categories, indexes=first.indexes)
 
 
 def _check_flags(kinds: Mapping[Path, str], given: Format) -> None:
@@ -61,8 +63,13 @@ def _check_flags(kinds: Mapping[Path, str], given: Format) -> None:
 def _read(path: Path, data: bytes, kind: str, given: Format) -> Table:
     delimiter, headed = None, True
     notes: list[str] = []
+    categories: list[str] = []
+    indexes: list[str] = []
     if kind == "Parquet":
-        frame = cells_of(_cells.read_parquet(path))
+        typed = _cells.read_parquet(path)
+        # A command has no other way to reach an index, so one that has a name becomes a column.
+        indexes = [name for name in typed.index.names if name is not None and name not in typed]
+        frame, categories = cells_of(typed.reset_index(indexes)), categories_of(typed)
         names, rows = list(frame.columns), list(range(1, len(frame) + 1))
     else:
         skip = given.skip_rows or 0
@@ -95,4 +102,5 @@ def _read(path: Path, data: bytes, kind: str, given: Format) -> Table:
         raise ValueError(f"{path} has two columns called {twice[0]!r}; rename them with --names.")
     frame = frame.iloc[:, used].set_axis(names, axis=1)
     frame.index = pd.MultiIndex.from_product([[path.name], rows], names=["file", "row"])
-    return without_totals(Table(frame, given, notes, headed or bool(given.names), delimiter == ","))
+    table = Table(frame, given, notes, headed or bool(given.names), delimiter == ",")
+    return without_totals(replace(table, categories=categories, indexes=indexes))

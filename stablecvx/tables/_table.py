@@ -81,6 +81,8 @@ class Table:
     headed: bool = True
     comma_separated: bool = False
     decimal_elsewhere: str | None = None  # the mark in the table that this is a part of
+    categories: Sequence[str] = ()  # the columns that were stored with the type of a category
+    indexes: Sequence[str] = ()  # the columns of a file that pandas wrote from its index
     _coded: dict[str, tuple[Any, list[Any]]] = field(default_factory=dict, init=False, repr=False)
 
     def find(self, name: str) -> str:
@@ -132,6 +134,10 @@ class Table:
         cells = self.cells[name]
         first = cells.iloc[cells.notna().to_numpy().argmax()] if len(cells) else None
         return isinstance(first, list | dict | set | np.ndarray)
+
+    def is_coded_category(self, name: str) -> bool:
+        """Whether it is a category by its type, although its levels look like numbers."""
+        return name in self.categories and self.is_numeric(name)
 
     def keeps_na(self, name: str) -> bool:
         return name_key(name) in map(name_key, self.format.keep_na)
@@ -255,6 +261,8 @@ class Table:
 
     def unsuitable(self, name: str) -> str | None:
         """Why a column should not be a feature unless it is asked for."""
+        if name in self.indexes:
+            return "a stored index"
         if self.is_nested(name):
             return "holds lists or records"
         codes, uniques = self._distinct(name)

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from pandas.api.types import is_numeric_dtype
 from scipy.special import softmax
 
-from ..common import Array, as_pandas, to_plain
+from ..common import Array, as_plain, as_vector, to_plain
 from ..estimators import probabilities
 from ._encoding import Column, Encoder
 from ._fitting import Fitted
@@ -132,20 +131,13 @@ class TableModel:
             True unless it is given.
         """
         given = Format(decimal=".", na=_texts(na), keep_na=_texts(keep_na), keep_totals=keep_totals)
-        whole = table_of(frame := as_pandas(frame), given)
+        whole = table_of(frame := as_plain(frame), given)
         whole.check_marks()
-        typed = [
-            str(name).strip()
-            for name, values in frame.items()
-            if values.dtype == "category" and is_numeric_dtype(values.cat.categories)
-        ]
-        if str(target) in typed and threshold is None:
-            method = method or "crlr"
         recipe = Recipe(
             str(target),
             _texts(features),
             _texts(exclude),
-            [*_texts(categorical), *(name for name in typed if name != str(target))],
+            _texts(categorical),
             threshold,
             method,
             missing,
@@ -196,7 +188,9 @@ class TableModel:
 
     def target_values(self, y: ArrayLike) -> Array:
         """The target column y as the model states it: numbers, or its ``classes_``."""
-        table = table_of(pd.DataFrame({self.target: np.asarray(y)}), self._format)
+        table = table_of(
+            pd.DataFrame({self.target: np.asarray(as_vector(y), dtype=object)}), self._format
+        )
         truth = self._truth(table, self.target, [])
         own = dict(zip(self.classes, self.classes_)) if self.classes else {}
         return (truth.map(lambda label: own.get(label, label)) if own else truth).to_numpy()

@@ -8,12 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..common import Array, option
+from ..common import MOST_CLASSES, Array, holds_classes, option
 from ._encoding import Encoder, Spelling
 from ._rows import environments, usable_rows
 from ._table import Table, listed
-
-_MOST_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -99,9 +97,9 @@ def prepare(table: Table, recipe: Recipe, notes: list[str]) -> Training:
             raise ValueError(
                 f"The target has only one class, {classes[0]!r}, in the training rows."
             )
-        if len(classes) > _MOST_CLASSES:
+        if len(classes) > MOST_CLASSES:
             raise ValueError(
-                f"The target has {len(classes)} classes, and the limit is {_MOST_CLASSES}."
+                f"The target has {len(classes)} classes, and the limit is {MOST_CLASSES}."
             )
         if table.is_numeric(target) and not table.is_flag(target):
             classes.sort(key=float)
@@ -123,13 +121,15 @@ def _target(table: Table, name: str, recipe: Recipe) -> tuple[pd.Series, bool]:
     elif recipe.method == "crlr" or recipe.threshold is not None or not table.is_numeric(name):
         return table.labels(name, recipe.threshold), True
     values = table.numbers(name)
-    if recipe.method != "dwr" and values.nunique() <= 2:
+    typed = values.astype("category") if name in table.categories else values
+    if recipe.method != "dwr" and holds_classes(typed):
         return table.labels(name, None), True
     return values, False
 
 
 def _features(table: Table, target: str, recipe: Recipe, notes: list[str]) -> pd.DataFrame:
     asked, categorical = (table.find_all(names) for names in (recipe.features, recipe.categorical))
+    categorical += [name for name in table.categories if table.is_coded_category(name)]
     if target in asked:
         raise ValueError(f"The target {target!r} cannot also be a feature.")
     excluded = {target, *table.find_all(recipe.exclude)}

@@ -7,10 +7,9 @@ from math import inf
 from typing import Any
 
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from ..common import Array
-from ..estimators import CRLR, DWR, ProgramMaker, keep_arguments
+from ..estimators import CRLR, DWR, ClassifierMixin, ProgramMaker, RegressorMixin, keep_arguments
 from ..solvers import SolverLike
 from ..weighting import Decorrelator, GlobalBalancer
 from ._search import Search

@@ -16,8 +16,25 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
-from ..common import Array, Matrix, check_count, check_sample_weight, quietly, showing_progress
-from ..estimators import Arguments, CarriesSolvers, Posed, Summary, checked, classes_of, is_auto
+from ..common import (
+    Array,
+    Matrix,
+    as_plain,
+    as_vector,
+    check_count,
+    group_codes,
+    quietly,
+    showing_progress,
+)
+from ..estimators import (
+    Arguments,
+    CarriesSolvers,
+    Posed,
+    Summary,
+    classes_of,
+    is_auto,
+    training_data,
+)
 from ..programs import CRLRProgram
 from ._choice import COMBINATIONS, Gains
 from ._resampling import noisy_features, resampled
@@ -94,15 +111,22 @@ class Search(CarriesSolvers):
             How many times each row counts, in splits, fits and errors.
         """
         numeric = not is_classifier(self)
-        rows, target = checked(self, X, y, y_numeric=numeric, ensure_min_samples=4)
-        given = check_sample_weight(sample_weight, len(target))
+        X, y = as_plain(X), as_vector(y)
+        rows, target, given = training_data(
+            self, X, y, sample_weight, y_numeric=numeric, ensure_min_samples=4
+        )
         counts = np.ones(len(target)) if given is None else given
+        environments = None if groups is None else group_codes(groups)[0]
+        check_consistent_length(target, environments)
+        if not (present := counts > 0).all():  # absent rows take no part in the search
+            rows, target, counts = rows[present], target[present], counts[present]
+            environments = None if environments is None else environments[present]
         if not numeric:
-            self.classes_ = classes_of(target, given)
+            self.classes_ = classes_of(target)
         candidates, scorer = self._candidates(), self._scorer()
         # The columns are scaled alike in every split, and for the unweighted model too.
         codes = target.astype(float) if numeric else np.zeros(len(target))
-        posed = Posed(Arguments.of(self._base()), rows, codes, given)
+        posed = Posed(Arguments.of(self._base()), rows, codes, None if given is None else counts)
         scaling, standardize = posed.scaling, posed.arguments.given["standardize"]
         del posed
         if self.validation == "resampled":
@@ -110,7 +134,7 @@ class Search(CarriesSolvers):
                 raise ValueError("validation='resampled' makes its own sets, and takes no groups.")
             splits, sets = self._resample(rows, target, counts)
         else:
-            splits, sets = self._hold_out(rows, target, counts, groups), None
+            splits, sets = self._hold_out(rows, target, counts, environments), None
 
         def build(split: Fold) -> list[Any]:
             share = split.train_counts.sum() / counts.sum()
@@ -199,11 +223,10 @@ class Search(CarriesSolvers):
         searched = {name: value for name, value in searched.items() if not math.isnan(value)}
         return model.set_params(scheme=candidate.scheme, **searched)
 
-    def _hold_out(self, X: Matrix, y: Array, counts: Array, groups: ArrayLike | None) -> list[Fold]:
+    def _hold_out(self, X: Matrix, y: Array, counts: Array, groups: Array | None) -> list[Fold]:
         if groups is None:
             splits = shifted(X, counts, self.n_splits, check_random_state(self.random_state))
         else:
-            check_consistent_length(X, groups)
             splits = by_group(groups, counts)
         if is_classifier(self):  # a model cannot be scored on a class that it never saw
             return [
@@ -213,10 +236,9 @@ class Search(CarriesSolvers):
 
     def _resample(self, X: Matrix, y: Array, counts: Array) -> tuple[list[Fold], list[Array]]:
         """Folds, which give each row an error, and the validation sets."""
-        used = np.flatnonzero(counts)
         given, random, target = self.get_params(), check_random_state(self.random_state), y
         if is_classifier(self):
-            if len(self.classes_) > 2 or min(np.sum(y[used] == c) for c in self.classes_) < _FOLDS:
+            if len(self.classes_) > 2 or min(np.sum(y == c) for c in self.classes_) < _FOLDS:
                 raise ValueError(
                     f"validation='resampled' needs two classes, each with at least {_FOLDS} rows."
                 )
@@ -227,8 +249,8 @@ class Search(CarriesSolvers):
             balancer.set_params(**{name: given[name] for name in shared}).fit(X, None, counts)
         self.noisy_features_ = noisy = noisy_features(X, target, counts, balancer.weights_)
         kind = StratifiedKFold if is_classifier(self) else KFold
-        folds = kind(_FOLDS, shuffle=True, random_state=random).split(used, y[used])
-        held = (np.bincount(used[test], counts[used[test]], len(y)) for _, test in folds)
+        folds = kind(_FOLDS, shuffle=True, random_state=random).split(X, y)
+        held = (np.bincount(test, counts[test], len(y)) for _, test in folds)
         splits = [Fold.holding_out(each, counts) for each in held]
         return splits, resampled(X, target, counts, noisy, self.n_splits, random)
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.model_selection import LeaveOneGroupOut
 
@@ -30,12 +28,11 @@ class Fold(NamedTuple):
         return cls(train, (counts - held)[train], test, held[test])
 
 
-def by_group(groups: ArrayLike, counts: Array) -> list[Fold]:
-    codes = pd.factorize(pd.Series(groups), sort=True)[0]
-    if (codes < 0).any() or len(np.unique(codes[counts > 0])) < 2:
+def by_group(codes: Array, counts: Array) -> list[Fold]:
+    """``codes`` numbers each row's environment, and is -1 for a gap."""
+    if (codes < 0).any() or len(np.unique(codes)) < 2:
         raise ValueError("groups must name at least two environments, and one for every row.")
-    used = np.flatnonzero(counts)
-    folds = ((used[a], used[b]) for a, b in LeaveOneGroupOut().split(used, groups=codes[used]))
+    folds = LeaveOneGroupOut().split(codes, groups=codes)
     return [Fold(train, counts[train], test, counts[test]) for train, test in folds]
 
 

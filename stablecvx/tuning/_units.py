@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_array
 
-from ..common import check_matrix, check_sample_weight
+from ..common import check_matrix, check_sample_weight, numeric_table
 from ..estimators import Arguments, Posed, ProgramEstimator, uniform_imbalance
 from ..programs import Program
 from ..terms import Dispersion
@@ -31,7 +31,7 @@ def program_of(
     if not isinstance(estimator, ProgramEstimator) or "mu1" in estimator.get_params():
         raise ValueError("Expected a DWR, CRLR, Decorrelator or GlobalBalancer.")
     arguments = Arguments.of(clone(estimator).set_params(**given) if given else estimator)
-    rows = check_matrix(check_array(X, accept_sparse="csr", dtype=np.float64))
+    rows = check_matrix(check_array(numeric_table(X), accept_sparse="csr", dtype=np.float64))
     counts = check_sample_weight(getattr(estimator, "sample_weight_", None), rows.shape[0])
     posed = Posed(arguments, rows, np.zeros(rows.shape[0]), counts)
     bounds = arguments.bounds()[0]

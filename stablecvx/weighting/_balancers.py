@@ -7,10 +7,8 @@ from dataclasses import replace
 from math import inf
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import check_sample_weight
 from ..errors import InfeasibleBoundsError
 from ..estimators import (
     Arguments,
@@ -20,10 +18,10 @@ from ..estimators import (
     ProgramMaker,
     Solution,
     announce,
-    checked,
     feature_names,
     keep_arguments,
     solve,
+    training_data,
 )
 from ..programs import CRLRProgram, DWRProgram, Program, UserConstraints
 from ..solvers import SolverLike
@@ -37,11 +35,12 @@ class _Balancer(ProgramEstimator):
 
         ``sample_weight`` says how many times each row counts, as in `stablecvx.DWR.fit`.
         """
-        given = checked(self, X, ensure_min_samples=2)
-        self.sample_weight_ = check_sample_weight(sample_weight, given.shape[0])
+        given, blank, self.sample_weight_ = training_data(
+            self, X, sample_weight=sample_weight, ensure_min_samples=2
+        )
         arguments = Arguments.of(self)
         bounds, automatic = arguments.bounds()
-        posed = Posed(arguments, given, np.zeros(given.shape[0]), self.sample_weight_)
+        posed = Posed(arguments, given, blank, self.sample_weight_)
         arguments, data = posed.arguments, posed.data
         program = arguments.program(data, posed.rows.y, bounds)
         added = program.extra_constraints.values()

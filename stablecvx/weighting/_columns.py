@@ -8,11 +8,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
-from ..common import Array, Matrix, as_pandas, check_matrix, refuse_gaps
+from ..common import (
+    Array,
+    Matrix,
+    as_numbers,
+    as_plain,
+    as_vector,
+    check_matrix,
+    kind_of,
+    plain_column,
+    refuse_gaps,
+    refuse_times_and_lists,
+)
 
 
 def column_positions(labels: Sequence[Any], columns: Iterable[Any], argument: str) -> list[int]:
@@ -32,21 +42,17 @@ def column_positions(labels: Sequence[Any], columns: Iterable[Any], argument: st
 
 def table_of(X: Any) -> Any:
     """A pandas frame if X has labels or text, and otherwise X itself."""
-    X = as_pandas(X)
+    X = as_plain(X)
     if isinstance(X, pd.DataFrame) or sparse.issparse(X):
         return X
     rows = np.asarray(X)
     if rows.dtype.kind not in "OU" or rows.ndim != 2:
         return rows
     # An array has one type for all its cells, so those that can be numbers are.
-    columns = {f"x{j}": pd.Series(column, dtype=object) for j, column in enumerate(rows.T)}
+    columns = {
+        f"x{j}": plain_column(pd.Series(column, dtype=object)) for j, column in enumerate(rows.T)
+    }
     return pd.DataFrame({k: x if (y := as_numbers(x)) is None else y for k, x in columns.items()})
-
-
-def as_numbers(values: pd.Series) -> pd.Series | None:
-    """None unless each cell is a number, digits as text, or missing."""
-    found = pd.to_numeric(values.astype(object), errors="coerce")
-    return None if (found.isna() & values.notna()).any() else found
 
 
 def by_levels(table: Any) -> tuple[Matrix, list[Any], Array]:
@@ -68,12 +74,11 @@ def by_levels(table: Any) -> tuple[Matrix, list[Any], Array]:
 
 def _indicators(values: pd.Series, name: Any) -> pd.DataFrame:
     """A numeric column as it is. Two levels need one indicator, and more get one each."""
-    plain = values.infer_objects()
-    if values.dtype.kind in "mM":
-        raise ValueError(f"Column {name!r} holds dates or times. Turn them into numbers.")
-    if is_numeric_dtype(plain) or values.isna().any():  # a gap is refused later, by its name
-        numeric = plain if is_numeric_dtype(plain) else np.where(values.isna(), np.nan, 0.0)
-        return pd.DataFrame({name: numeric})
+    refuse_times_and_lists(values, f"Column {name!r}")
+    if kind_of(values) in ("number", "flag"):
+        return pd.DataFrame({name: values.astype(float)})
+    if values.isna().any():  # a gap is refused later, by its name
+        return pd.DataFrame({name: np.where(values.isna(), np.nan, 0.0)})
     levels = pd.get_dummies(values.astype("category").cat.remove_unused_categories())
     if levels.shape[1] > max(len(values) / 2, 2):
         raise ValueError(
@@ -85,17 +90,16 @@ def _indicators(values: pd.Series, name: Any) -> pd.DataFrame:
 
 
 def aligned(values: Any, index: pd.Index | None, name: str) -> Any:
-    """A pandas column in the order of the rows that have this index. Others go by position."""
-    if index is None or not isinstance(values, pd.Series | pd.DataFrame):
-        return values
-    if values.index.equals(index):
-        return values
+    """A plain column. One from pandas is put in the order of this index; others go by position."""
+    is_labelled = isinstance(values, pd.Series | pd.DataFrame)
+    if index is None or not is_labelled or values.index.equals(index):
+        return as_vector(values)
     if not (values.index.is_unique and index.isin(values.index).all()):
         raise ValueError(
             f"The index of {name} does not match that of X's rows. If they are in the same order, "
             f"pass {name}.to_numpy()."
         )
-    return values.loc[index]
+    return as_vector(values.loc[index])
 
 
 def index_of(X: Any) -> pd.Index | None:

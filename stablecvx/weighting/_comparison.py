@@ -12,7 +12,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import nnls
 
-from ..common import Array, Matrix, dense, dense_columns, is_constant, location_and_scale
+from ..common import (
+    Array,
+    Matrix,
+    check_target,
+    dense,
+    dense_columns,
+    is_constant,
+    location_and_scale,
+)
 from ..metrics import effective_sample_size
 
 GROUPS = ("treated", "control")
@@ -25,15 +33,18 @@ _OUT_OF_REACH = 1e-6
 _MOST_LEVERAGE = 0.99
 
 
-def check_outcome(y: ArrayLike, n: int) -> Array:
-    values = np.asarray(y)
+def check_outcome(y: ArrayLike, present: Array) -> Array:
+    """The outcomes of the rows that are ``present``, from a plain column of all the rows."""
+    values, n = np.asarray(y, dtype=object if isinstance(y, list) else None), len(present)
     if values.shape not in ((n,), (n, 1)):
         raise ValueError(f"y must have one outcome for each of {n} rows; got shape {values.shape}.")
+    values = values[present]
     if gaps := int(pd.isna(values).sum()):
         raise ValueError(
             f"y is missing in {gaps:,} row(s). The weights balance all the rows, so drop those "
             "rows and fit again."
         )
+    check_target(values, numeric=True)
     if not np.isfinite(outcome := values.astype(float).ravel()).all():
         raise ValueError("y must be finite.")
     return outcome
@@ -67,7 +78,7 @@ class Groups:
 
     @property
     def _members(self) -> tuple[Array, Array]:
-        return self.treated & (self.counts > 0), ~self.treated & (self.counts > 0)
+        return self.treated, ~self.treated
 
     @property
     def _target(self) -> Array:
@@ -77,7 +88,7 @@ class Groups:
 
     @property
     def _draws(self) -> Array:
-        return self.counts if self.copies else 1.0 * (self.counts > 0)
+        return self.counts if self.copies else np.ones(len(self.counts))
 
     def _columns(self) -> Iterator[tuple[str, Array]]:
         return zip(self.names, dense_columns(self.X, range(len(self.names))))
@@ -160,7 +171,7 @@ class Groups:
             design = np.hstack([flags, Z * flags[:, :1], Z * flags[:, 1:]])
         inverse = np.linalg.pinv(design.T @ (design * precision[:, None]), 1e-12, hermitian=True)
         fitted = inverse @ (design.T @ (precision * y))
-        each_copy = np.divide(1.0, self._draws, np.zeros(len(y)), where=counts > 0)
+        each_copy = 1 / self._draws
         leverage = precision * each_copy * np.sum(design @ inverse * design, axis=1)
         residuals = (y - design @ fitted) / (1 - np.minimum(leverage, _MOST_LEVERAGE))
         influence = np.where(self.treated, shares, -shares) * residuals

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import norm
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..common import Array, as_pandas, check_sample_weight, dense_columns
+from ..common import Array, as_plain, check_sample_weight, dense_columns, take_rows
 from ..estimators import (
     Arguments,
     Posed,
@@ -74,7 +74,7 @@ class ConfounderBalancer(ProgramEstimator):
     weights_ : ndarray of shape (n,)
         They sum to 1, and each group keeps its share of the rows.
     treated_ : ndarray of shape (n,)
-        Marks the treated rows.
+        Marks the treated rows. A row whose ``sample_weight`` is 0 is in neither group.
     groups_ : DataFrame
         Each group's number of ``rows`` and effective sample size, ``ess``.
     balance_ : DataFrame
@@ -118,31 +118,29 @@ class ConfounderBalancer(ProgramEstimator):
         """Learn ``weights_``. X holds the treatment and its confounders, and y is ignored.
 
         A column of text or of categories is balanced level by level. ``sample_weight`` gives each
-        row's weight in the population, as ``weight_type`` says.
+        row's weight in the population, as ``weight_type`` says. A row of weight 0 is absent.
         """
         check_estimand(self.estimand)
         if self.weight_type not in ("sampling", "counts"):
             raise ValueError(
                 f"weight_type must be 'sampling' or 'counts'; got {self.weight_type!r}."
             )
-        self._index, table = index_of(X), table_of(X)
+        self._index, X = index_of(X), as_plain(X)
+        table, counts = self._present_rows(X, sample_weight)
         table, j, treated, notes = coded_treatment(
             table, self.treatment, self.threshold, self.treated
         )
         given, names, source = by_levels(table)
-        own_names = isinstance(as_pandas(X), pd.DataFrame) and all(
-            isinstance(x, str) for x in table
-        )
+        own_names = isinstance(X, pd.DataFrame) and all(isinstance(x, str) for x in table)
         validate_data(
             self, table if own_names else np.empty((0, source[-1] + 1)), skip_check_array=True
         )
-        counts = self._counts(sample_weight, given.shape[0])
         cuts = self.binarize if np.ndim(self.binarize) == 0 else _spread(self.binarize, source)
         at, threshold = int(np.searchsorted(source, j)), self.threshold
         if threshold is None and treated is None and not isinstance(cuts, str):
             threshold = thresholds(given, cuts)[at]
         found = split(next(dense_columns(given, [at])), counts, names[at], threshold, treated)
-        self.treated_, others = found.rows, np.flatnonzero(source != j)
+        self.treated_, others = self._for_all_rows(found.rows), np.flatnonzero(source != j)
         groups = Groups(
             given[:, others],
             [names[k] for k in others],
@@ -160,22 +158,32 @@ class ConfounderBalancer(ProgramEstimator):
         problem = EffectWeights(arguments, posed, at, groups, names[at])
         with posed.suggesting():
             solution = problem.solve()
-        self.weights_ = posed.rows.spread(solution.W)
+        weights = posed.rows.spread(solution.W)
+        self.weights_ = self._for_all_rows(weights)
         self.solver_, self.n_iter_ = solution.solver, solution.rounds
         self.bounds_, self.duals_ = solution.bounds | posed.scaling, solution.duals
         self.certificate_, self.uniform_imbalance_ = solution.certificate, problem.uniform_imbalance
-        self.groups_, self.balance_ = groups.sizes(self.weights_), groups.balance(self.weights_)
+        self.groups_, self.balance_ = groups.sizes(weights), groups.balance(weights)
         self._groups = groups
         announce(self, [solution], [*notes, *found.notes, *self._notes(names[at])])
         return self
 
-    def _counts(self, sample_weight: Any, n: int) -> Array:
-        """Sampling weights are brought to a mean of 1."""
+    def _present_rows(self, X: Any, sample_weight: Any) -> tuple[Any, Array]:
+        """The table without the rows of weight 0, and how much each of the others counts."""
+        n = (X if hasattr(X, "shape") else np.asarray(X)).shape[0]
         given = aligned(sample_weight, self._index, "sample_weight")
-        self.sample_weight_ = counts = check_sample_weight(given, n)
-        if counts is None:
-            return np.ones(n)
-        return counts if self.weight_type == "counts" else counts / counts[counts > 0].mean()
+        self.sample_weight_ = check_sample_weight(given, n)
+        counts = np.ones(n) if self.sample_weight_ is None else self.sample_weight_
+        self._present = counts > 0
+        if not self._present.all():
+            X, counts = take_rows(X, np.flatnonzero(counts)), counts[self._present]
+        return table_of(X), counts if self.weight_type == "counts" else counts / counts.mean()
+
+    def _for_all_rows(self, values: Array) -> Array:
+        """Values for the rows that are present, with 0 or False for the others."""
+        found = np.zeros(len(self._present), values.dtype)
+        found[self._present] = values
+        return found
 
     def _notes(self, treatment: Any) -> list[str]:
         notes = [
@@ -201,11 +209,12 @@ class ConfounderBalancer(ProgramEstimator):
 
         If X was a pandas frame and y is a series, they are matched by their index.
         """
-        return weighted_difference(self._outcome(y), self.weights_, self.treated_)
+        outcome = self._outcome(y)
+        return weighted_difference(outcome, self.weights_[self._present], self._groups.treated)
 
     def _outcome(self, y: ArrayLike) -> Array:
         check_is_fitted(self, "weights_")
-        return check_outcome(aligned(y, self._index, "y"), len(self.weights_))
+        return check_outcome(aligned(y, self._index, "y"), self._present)
 
     def effect_interval(self, y: ArrayLike, level: float = 0.95) -> tuple[float, float]:
         """A confidence interval for `effect` on the outcome y, with coverage ``level``.
@@ -216,7 +225,8 @@ class ConfounderBalancer(ProgramEstimator):
         if not 0 < level < 1:
             raise ValueError(f"level must be in the range (0, 1); got {level!r}.")
         effect, outcome = self.effect(y), self._outcome(y)
-        error = self._groups.standard_error(outcome, self.weights_, self.bounds_["lambda1"] == 0)
+        weights, is_exact = self.weights_[self._present], self.bounds_["lambda1"] == 0
+        error = self._groups.standard_error(outcome, weights, is_exact)
         half = float(norm.ppf((1 + level) / 2)) * error
         return effect - half, effect + half
 

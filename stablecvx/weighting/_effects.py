@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, check_consistent_length
 
-from ..common import Array, as_pandas, check_mask, dense, warn
+from ..common import Array, as_plain, check_mask, dense, numeric_table, warn
 from ..errors import InfeasibleBoundsError, WeightWarning
 from ..metrics import effective_sample_size
 from ..programs import thresholds
@@ -24,7 +24,7 @@ def pattern_weights(X: ArrayLike) -> Array:
 
     This is Proposition 3.3 of Kuang et al. (2018). It needs every one of the 2ᵖ patterns to occur.
     """
-    rows = check_array(X, dtype=np.float64)
+    rows = check_array(numeric_table(X), dtype=np.float64)
     low, high = rows.min(axis=0), rows.max(axis=0)
     if others := np.flatnonzero(~((rows == low) | (rows == high)).all(axis=0)).tolist():
         raise ValueError(f"pattern_weights needs binary features; column {others[0]} is not.")
@@ -69,10 +69,10 @@ def causal_contributions(
     balance_mask : boolean array of shape (p, p), optional
         Row j marks the features to balance for feature j; see `stablecvx.one_hot_mask`.
     """
-    labelled, index = isinstance(as_pandas(X), pd.DataFrame), index_of(X)
+    index, X = index_of(X), as_plain(X)
     rows, names, source = by_levels(table_of(X))
     rows = dense(rows)
-    target, p = check_outcome(aligned(y, index, "y"), len(rows)), rows.shape[1]
+    target, p = check_outcome(aligned(y, index, "y"), np.ones(len(rows), bool)), rows.shape[1]
     cuts, mask = thresholds(rows, "auto"), check_mask(balance_mask, source[-1] + 1)
     mask = mask[np.ix_(source, source)] & (source[:, None] != source)
     treated, how = cuts < rows, weights if isinstance(weights, str) else None
@@ -101,4 +101,4 @@ def causal_contributions(
                 warn(f"The effect of {names[j]!r} is NaN. {reason}", WeightWarning, 2)
                 continue
         effects[j] = weighted_difference(target, shared, treated[:, j])
-    return pd.Series(effects, names if labelled else None, name="effect")
+    return pd.Series(effects, names if isinstance(X, pd.DataFrame) else None, name="effect")

@@ -8,15 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
+from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from ..common import Array
+from ..common import Array, as_vector, check_sample_weight, for_any_model, take_rows
 
 
 def _inner_has(method: str) -> Callable[[Any], bool]:
@@ -51,6 +52,17 @@ def fit_weighter(weighter: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Any
     weights = np.asarray(fitted.weights_, dtype=float)
     mean = np.mean(np.asarray(given.get("sample_weight", 1.0), dtype=float))
     return fitted, weights / weights.mean(axis=-1, keepdims=True) * mean
+
+
+def _without_absent_rows(
+    X: Any, y: Any, params: dict[str, Any], counts: Array
+) -> tuple[Any, Any, dict[str, Any]]:
+    """Other estimators would still count those rows' labels among their classes, or their gaps."""
+    rows = np.flatnonzero(counts)
+    for_each_row = [name for name, value in params.items() if np.shape(value)[:1] == counts.shape]
+    taken = {name: take_rows(as_vector(params[name]), rows) for name in for_each_row}
+    X = X.tocsr() if sparse.issparse(X) else X
+    return _safe_indexing(X, rows), take_rows(y, rows), params | taken
 
 
 class Reweighted(MetaEstimatorMixin, BaseEstimator):
@@ -100,9 +112,14 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
         argument = _weight_argument(self.estimator)
         if _routing():
             params = process_routing(self, "fit", **params).estimator.fit
+        X, y, sample_weight = for_any_model(X), as_vector(y), as_vector(sample_weight)
         self.weighter_, self.weights_ = fit_weighter(self.weighter, X, y, sample_weight)
+        params = {**params, argument: self.weights_}
+        counts = check_sample_weight(sample_weight, self.weights_.shape[-1])
+        if counts is not None and not counts.all():
+            X, y, params = _without_absent_rows(X, y, params, counts)
         self.estimator_ = clone(self.estimator)
-        self.estimator_.fit(X, y, **params, **{argument: self.weights_})
+        self.estimator_.fit(X, y, **params)
         for name in ("classes_", "coef_", "intercept_", "n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
             if hasattr(self.estimator_, name):
@@ -115,21 +132,22 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> Array:
         """The prediction for each row of X."""
-        return self._fitted().predict(X)
+        return self._fitted().predict(for_any_model(X))
 
     @available_if(_inner_has("predict_proba"))
     def predict_proba(self, X: ArrayLike) -> Array:
         """Each row of X's probability of each class."""
-        return self._fitted().predict_proba(X)
+        return self._fitted().predict_proba(for_any_model(X))
 
     @available_if(_inner_has("decision_function"))
     def decision_function(self, X: ArrayLike) -> Array:
         """The estimator's decision function for each row of X."""
-        return self._fitted().decision_function(X)
+        return self._fitted().decision_function(for_any_model(X))
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The estimator's own score on X and y, with each row counted ``sample_weight`` times."""
         inner = self._fitted()
+        X, y, sample_weight = for_any_model(X), as_vector(y), as_vector(sample_weight)
         if sample_weight is None:
             return inner.score(X, y)
         if hasattr(inner, "scorer_") and not _routing():  # a search, whose score takes no weights

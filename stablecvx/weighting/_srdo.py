@@ -14,17 +14,15 @@ from sklearn.model_selection import KFold, check_cv
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import ClassifierTags, check_random_state, column_or_1d
+from sklearn.utils import ClassifierTags, check_random_state
 from sklearn.utils.validation import (
-    check_consistent_length,
     check_is_fitted,
     has_fit_parameter,
-    validate_data,
 )
 
-from ..common import Array, check_count, check_sample_weight, warn
+from ..common import Array, as_plain, check_count, warn
 from ..errors import WeightWarning
-from ..estimators import Rows, about_weights, checked
+from ..estimators import Rows, about_weights, checked, training_data
 from ._columns import column_positions
 from ._quadratic import quadratic_classifier
 
@@ -107,15 +105,12 @@ class SRDO(BaseEstimator):
         of all of a row's copies together. Small whole numbers really repeat the rows. Any others
         weight the draws and the classifier, which must then take ``sample_weight``.
         """
-        given = checked(self, X, ensure_min_samples=2, accept_sparse=False)
-        self.sample_weight_ = check_sample_weight(sample_weight, len(given))
-        labelled = y is not None and self.task == "classification"
-        labels, codes = (
-            np.unique(column_or_1d(y), return_inverse=True)
-            if labelled
-            else (None, np.zeros(len(given)))
+        X, labelled = as_plain(X), y is not None and self.task == "classification"
+        options = {"ensure_min_samples": 2, "accept_sparse": False} | ({"y": y} if labelled else {})
+        given, target, self.sample_weight_ = training_data(
+            self, X, sample_weight=sample_weight, **options
         )
-        check_consistent_length(given, codes)
+        labels, codes = np.unique(target, return_inverse=True) if labelled else (None, target)
         # Given folds number the user's rows. Otherwise the draws must not depend on their order.
         folds = (
             None
@@ -179,7 +174,7 @@ class SRDO(BaseEstimator):
     def predict_weights(self, X: ArrayLike) -> Array:
         """Weights for the new rows X, on the scale of ``weights_``."""
         check_is_fitted(self, "classifiers_")
-        rows = validate_data(self, X, dtype=np.float64, reset=False)
+        rows = checked(self, X, accept_sparse=False)
         odds = np.mean([_odds(classifier, rows) for classifier in self.classifiers_], axis=0)
         odds *= self._for_labels(rows)
         return np.clip(odds / self._first_scale, *self._limits()) * (odds > 0) / self._second_scale

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_array
 
-from ..common import Array, is_constant
+from ..common import Array, as_numbers, is_constant
 from ..programs import thresholds
-from ._columns import as_numbers, column_positions
+from ._columns import column_positions
 
 #: Of two labels, one of these is taken for the control group without a warning.
 _CONTROLS = {
@@ -77,10 +77,9 @@ def code_labels(values: pd.Series, name: str, treated: Any) -> tuple[Array, list
 
 
 def split(column: Array, counts: Array, name: str, threshold: Any, treated: Any) -> Treatment:
-    """The groups of a numeric column. Rows with a count of 0 do not affect the cut."""
-    seen = column[counts > 0]
+    """The groups of a numeric column."""
     notes: list[str] = []
-    low, high = seen.min(), seen.max()
+    low, high = column.min(), column.max()
     if is_constant(low, high):
         raise ValueError(f"The treatment {name!r} is constant: it has one group.")
     if threshold is not None:
@@ -90,9 +89,9 @@ def split(column: Array, counts: Array, name: str, threshold: Any, treated: Any)
                 f"{high:g}; got {threshold!r}."
             )
         return Treatment(column > threshold, float(threshold), notes)
-    cut, distinct = float(thresholds(seen[:, None], "auto", counts[counts > 0])[0]), np.unique(seen)
+    cut, distinct = float(thresholds(column[:, None], "auto", counts)[0]), np.unique(column)
     if treated is not None:
-        code_labels(pd.Series(seen), name, treated)
+        code_labels(pd.Series(column), name, treated)
         return Treatment(column == treated, cut, notes)
     if len(distinct) > 2:
         notes.append(
