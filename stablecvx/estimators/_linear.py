@@ -9,16 +9,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import Array, Matrix, Progress, check_sample_weight, showing_progress
+from ..common import Array, Matrix, Progress, showing_progress
 from ..programs import CRLRProgram, DWRProgram, Program
 from . import _warnings
 from ._automatic import Rule
 from ._core import Arguments, ProgramEstimator, feature_names
-from ._inputs import checked
+from ._inputs import checked, training_data
+from ._mixins import ClassifierMixin, RegressorMixin
 from ._posed import Posed
 from ._safeguards import Safeguarded, keep_class_means, probabilities
 from ._solve import Solution, Start, solve
@@ -139,7 +139,7 @@ class LinearModel(ProgramEstimator):
 
     def _linear(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "coef_")
-        return checked(self, X, reset=False) @ self.coef_.T + self.intercept_
+        return checked(self, X) @ self.coef_.T + self.intercept_
 
     def summary(self) -> Summary:
         """Coefficients, bounds with duals, effective sample size and imbalance, as text or HTML."""
@@ -171,12 +171,10 @@ class Regressor(RegressorMixin, LinearModel):
     paper_program = DWRProgram
 
     def _targets(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Array, Array | None]:
-        rows, target = checked(self, X, y, y_numeric=True, ensure_min_samples=2)
-        return (
-            rows,
-            target.astype(float, copy=False),
-            check_sample_weight(sample_weight, len(target)),
+        rows, target, counts = training_data(
+            self, X, y, sample_weight, y_numeric=True, ensure_min_samples=2
         )
+        return rows, target.astype(float, copy=False), counts
 
     def predict(self, X: ArrayLike) -> Array:
         """The prediction for each row of X."""
@@ -187,9 +185,8 @@ class Classifier(ClassifierMixin, LinearModel):
     paper_program = CRLRProgram
 
     def _targets(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Array, Array | None]:
-        rows, labels = checked(self, X, y)
-        counts = check_sample_weight(sample_weight, len(labels))
-        self.classes_ = classes_of(labels, counts)
+        rows, labels, counts = training_data(self, X, y, sample_weight)
+        self.classes_ = classes_of(labels)
         return rows, np.searchsorted(self.classes_, labels).astype(np.int32), counts
 
     def decision_function(self, X: ArrayLike) -> Array:
@@ -212,10 +209,10 @@ def claimed(model: LinearModel) -> bool:
     return model._claimed
 
 
-def classes_of(labels: Array, sample_weight: Array | None = None) -> Array:
-    """The labels of the rows that count, of which there must be two or more."""
+def classes_of(labels: Array) -> Array:
+    """The distinct labels, of which there must be two or more."""
     check_classification_targets(labels)
-    classes = np.unique(labels if sample_weight is None else labels[sample_weight > 0])
+    classes = np.unique(labels)
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; at least two are needed.")
     return classes
