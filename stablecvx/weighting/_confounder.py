@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import norm
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..common import Array, as_plain, check_sample_weight, dense_columns, take_rows
+from ..common import Array, as_plain, check_sample_weight, take_rows
 from ..estimators import (
     Arguments,
     Posed,
@@ -27,7 +27,7 @@ from ..solvers import SolverLike
 from ._columns import aligned, by_levels, index_of, table_of
 from ._comparison import Groups, check_outcome, largest_differences, weighted_difference
 from ._effect_weights import EffectWeights
-from ._treatment import coded_treatment, split
+from ._treatment import coded_treatment, split, treatment_column
 
 #: A group has collapsed if its effective sample size is below this fraction of its rows.
 _COLLAPSED = 0.1
@@ -74,7 +74,7 @@ class ConfounderBalancer(ProgramEstimator):
     weights_ : ndarray of shape (n,)
         They sum to 1, and each group keeps its share of the rows.
     treated_ : ndarray of shape (n,)
-        Marks the treated rows. A row whose ``sample_weight`` is 0 is in neither group.
+        Marks the treated rows.
     groups_ : DataFrame
         Each group's number of ``rows`` and effective sample size, ``ess``.
     balance_ : DataFrame
@@ -125,12 +125,15 @@ class ConfounderBalancer(ProgramEstimator):
             raise ValueError(
                 f"weight_type must be 'sampling' or 'counts'; got {self.weight_type!r}."
             )
-        self._index, X = index_of(X), as_plain(X)
-        table, counts = self._present_rows(X, sample_weight)
+        self._index, table = index_of(X), table_of(X := as_plain(X))
+        counts = self._counts(sample_weight, table.shape[0] if table.ndim else 0)
+        self._present = present = counts > 0
         table, j, treated, notes = coded_treatment(
-            table, self.treatment, self.threshold, self.treated
+            table, self.treatment, self.threshold, self.treated, present
         )
-        given, names, source = by_levels(table)
+        given, names, source = by_levels(
+            table if present.all() else take_rows(table, np.flatnonzero(present))
+        )
         own_names = isinstance(X, pd.DataFrame) and all(isinstance(x, str) for x in table)
         validate_data(
             self, table if own_names else np.empty((0, source[-1] + 1)), skip_check_array=True
@@ -139,19 +142,20 @@ class ConfounderBalancer(ProgramEstimator):
         at, threshold = int(np.searchsorted(source, j)), self.threshold
         if threshold is None and treated is None and not isinstance(cuts, str):
             threshold = thresholds(given, cuts)[at]
-        found = split(next(dense_columns(given, [at])), counts, names[at], threshold, treated)
-        self.treated_, others = self._for_all_rows(found.rows), np.flatnonzero(source != j)
+        found = split(treatment_column(table, j), counts, names[at], threshold, treated)
+        self.treated_, others = found.rows, np.flatnonzero(source != j)
+        counts = counts[present]
         groups = Groups(
             given[:, others],
             [names[k] for k in others],
-            found.rows,
+            found.rows[present],
             counts,
             self.estimand,
             copies=self.weight_type == "counts",
         )
         arguments = Arguments.of(self)
         arguments = replace(arguments, given={**arguments.given, "binarize": cuts})
-        posed = Posed(arguments, given, found.rows.astype(float), counts)
+        posed = Posed(arguments, given, groups.treated.astype(float), counts)
         by_level = thresholds(posed.rows.X, cuts, posed.rows.counts)
         self.thresholds_ = np.where(np.bincount(source) == 1, np.bincount(source, by_level), np.nan)
         self.thresholds_[j] = found.cut
@@ -159,7 +163,8 @@ class ConfounderBalancer(ProgramEstimator):
         with posed.suggesting():
             solution = problem.solve()
         weights = posed.rows.spread(solution.W)
-        self.weights_ = self._for_all_rows(weights)
+        self.weights_ = np.zeros(len(present))
+        self.weights_[present] = weights
         self.solver_, self.n_iter_ = solution.solver, solution.rounds
         self.bounds_, self.duals_ = solution.bounds | posed.scaling, solution.duals
         self.certificate_, self.uniform_imbalance_ = solution.certificate, problem.uniform_imbalance
@@ -168,22 +173,13 @@ class ConfounderBalancer(ProgramEstimator):
         announce(self, [solution], [*notes, *found.notes, *self._notes(names[at])])
         return self
 
-    def _present_rows(self, X: Any, sample_weight: Any) -> tuple[Any, Array]:
-        """The table without the rows of weight 0, and how much each of the others counts."""
-        n = (X if hasattr(X, "shape") else np.asarray(X)).shape[0]
+    def _counts(self, sample_weight: Any, n: int) -> Array:
+        """Sampling weights are brought to a mean of 1."""
         given = aligned(sample_weight, self._index, "sample_weight")
-        self.sample_weight_ = check_sample_weight(given, n)
-        counts = np.ones(n) if self.sample_weight_ is None else self.sample_weight_
-        self._present = counts > 0
-        if not self._present.all():
-            X, counts = take_rows(X, np.flatnonzero(counts)), counts[self._present]
-        return table_of(X), counts if self.weight_type == "counts" else counts / counts.mean()
-
-    def _for_all_rows(self, values: Array) -> Array:
-        """Values for the rows that are present, with 0 or False for the others."""
-        found = np.zeros(len(self._present), values.dtype)
-        found[self._present] = values
-        return found
+        self.sample_weight_ = counts = check_sample_weight(given, n)
+        if counts is None:
+            return np.ones(n)
+        return counts if self.weight_type == "counts" else counts / counts[counts > 0].mean()
 
     def _notes(self, treatment: Any) -> list[str]:
         notes = [

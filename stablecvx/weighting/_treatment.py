@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_array
 
-from ..common import Array, as_numbers, is_constant
+from ..common import Array, as_numbers, dense_columns, is_constant
 from ..programs import thresholds
 from ._columns import column_positions
 
@@ -32,9 +32,12 @@ class Treatment:
 
 
 def coded_treatment(
-    table: Any, treatment: Any, threshold: Any, treated: Any
+    table: Any, treatment: Any, threshold: Any, treated: Any, present: Array
 ) -> tuple[Any, int, Any, list[str]]:
-    """The table with its treatment as numbers; its position; what marks the treated; warnings."""
+    """The table with its treatment as numbers; its position; what marks the treated; warnings.
+
+    Only the rows that are ``present`` say what the treatment's values are.
+    """
     if threshold is not None and treated is not None:
         raise ValueError("Give threshold or treated, and not both.")
     if not isinstance(table, pd.DataFrame):
@@ -42,19 +45,29 @@ def coded_treatment(
         return table, column_positions(range(p), [treatment], "treatment")[0], treated, []
     (j,) = column_positions(table.columns, [treatment], "treatment")
     values, name, notes = table.iloc[:, j], table.columns[j], list[str]()
-    codes = as_numbers(values)
-    is_own_label = isinstance(treated, str) and (values == treated).any()
-    if codes is None or codes.isna().any() or is_own_label:
-        if threshold is not None and values.notna().all():
+    seen = values[present]
+    is_own_label = isinstance(treated, str) and (seen == treated).any()
+    if as_numbers(seen) is None or seen.isna().any() or is_own_label:
+        if threshold is not None and seen.notna().all():
             raise ValueError(f"The treatment {name!r} is text; use treated=, not threshold=.")
-        (codes, notes), treated = code_labels(values, name, treated), None
+        label, notes = treated_label(seen, name, treated)
+        codes, treated = (values == label).astype(float), None
+    else:
+        codes = pd.to_numeric(values.astype(object), errors="coerce")
     table = table.copy()
     table.isetitem(j, codes)
     return table, j, treated, notes
 
 
-def code_labels(values: pd.Series, name: str, treated: Any) -> tuple[Array, list[str]]:
-    """A column of two labels as 1 for the treated and 0 for the controls, with any warning."""
+def treatment_column(table: Any, j: int) -> Array:
+    """The treatment of every row, from a table in which it is coded."""
+    if isinstance(table, pd.DataFrame):
+        return table.iloc[:, j].to_numpy(float)
+    return next(dense_columns(table, [j])).astype(float)
+
+
+def treated_label(values: pd.Series, name: str, treated: Any) -> tuple[Any, list[str]]:
+    """Which of a column's two labels marks the treated, with any warning."""
     if values.isna().any():
         raise ValueError(f"The treatment {name!r} is missing in {values.isna().sum():,} row(s).")
     labels = values.astype("category").cat.remove_unused_categories().cat.categories.tolist()
@@ -73,13 +86,14 @@ def code_labels(values: pd.Series, name: str, treated: Any) -> tuple[Array, list
         treated = others[0] if len(others) == 1 else labels[1]
     if treated not in labels:
         raise ValueError(f"treated={treated!r} is not one of the values of {name!r}, {labels}.")
-    return (values == treated).to_numpy(float), notes
+    return treated, notes
 
 
 def split(column: Array, counts: Array, name: str, threshold: Any, treated: Any) -> Treatment:
-    """The groups of a numeric column."""
+    """The groups of a numeric column. Rows with a count of 0 do not affect the cut."""
+    seen = column[counts > 0]
     notes: list[str] = []
-    low, high = column.min(), column.max()
+    low, high = seen.min(), seen.max()
     if is_constant(low, high):
         raise ValueError(f"The treatment {name!r} is constant: it has one group.")
     if threshold is not None:
@@ -89,9 +103,9 @@ def split(column: Array, counts: Array, name: str, threshold: Any, treated: Any)
                 f"{high:g}; got {threshold!r}."
             )
         return Treatment(column > threshold, float(threshold), notes)
-    cut, distinct = float(thresholds(column[:, None], "auto", counts)[0]), np.unique(column)
+    cut, distinct = float(thresholds(seen[:, None], "auto", counts[counts > 0])[0]), np.unique(seen)
     if treated is not None:
-        code_labels(pd.Series(column), name, treated)
+        treated_label(pd.Series(seen), name, treated)
         return Treatment(column == treated, cut, notes)
     if len(distinct) > 2:
         notes.append(

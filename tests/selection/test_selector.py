@@ -97,8 +97,9 @@ def test_features_with_no_tie_do_not_vouch_for_dropping_every_cause():
     assert StableSelector().fit(np.c_[X, noise], y).get_support().all()
 
 
-def test_spurious_features_are_told_from_the_correlated_causes_beside_them():
-    selector = StableSelector().fit(*correlated_causes(0, "normal", 0.3, 3, spurious=3))
+@pytest.mark.parametrize("seed", range(3))
+def test_spurious_features_are_told_from_the_correlated_causes_beside_them(seed):
+    selector = StableSelector().fit(*correlated_causes(seed, "normal", 0.5, 3, spurious=3))
     assert selector.evidence_["suspect"][:8].any()
     assert selector.get_support().tolist() == [True] * 8 + [False] * 3
 
