@@ -74,7 +74,7 @@ def settings(**grid):
 
 SHARED = {"target": TARGETS, "features": FEATURES, "term": TERMS, "correlation": CORRELATIONS}
 CLEAN = settings(**SHARED, coefficients=COEFFICIENTS, n=SIZES)
-MIXED = settings(**SHARED, coefficients=["two sizes"], n=[2000], agreement=AGREEMENTS)
+MIXED = settings(**SHARED, coefficients=COEFFICIENTS, n=[2000], agreement=AGREEMENTS)
 
 
 def clean_run(seed, setting):

@@ -31,7 +31,7 @@ from ..diagnostics import dependence
 from ..errors import StableCVXError, WeightWarning
 from ..estimators import DWR, classes_of, feature_names, training_data
 from ..weighting import GlobalBalancer, fit_weighter
-from ._dependence import explained_by_others, given_targets
+from ._dependence import comes_through_y, explained_by_others, given_targets
 from ._ties import Measure, Ties, coefficient_falls, coefficients, correlations, ties, z_scores
 
 
@@ -52,9 +52,6 @@ _RULES = {
 }
 #: A weaker tie than this does little harm if it is spurious, so it is not worth a wrong drop.
 _WEAK = 0.1
-#: Once y is known, a spurious feature keeps less than this share of what the others keep of their
-#: dependence on one another.
-_DEPENDENCE_LEFT = 0.5
 #: Integers with more distinct values than this are taken as amounts, and not as classes.
 _MOST_INTEGER_CLASSES = 10
 
@@ -70,9 +67,9 @@ class StableSelector(SelectorMixin, BaseEstimator):
     2. Its coefficient after balancing is under a quarter of its plain correlation with y, or under
        half for classes. So the other features account for most of that correlation.
     3. Its tie before balancing is at least 0.1.
-    4. Its dependence on the other features comes through y. With y known, it keeps less than half
-       of that dependence, and less than half of the share that the features which are not suspects
-       keep of theirs.
+    4. Its dependence on the other features comes through y. With y known, the share of that
+       dependence which it keeps is less than half of the share that is usual in the table. It is
+       also nearer, as a ratio, to the least share of any suspect than to the usual one.
     5. Its least-squares coefficient falls under balancing, and the sum of those of all such
        features falls with ``confidence``.
 
@@ -81,7 +78,7 @@ class StableSelector(SelectorMixin, BaseEstimator):
 
     Any unweighted model can follow it in a pipeline. The idea is that of Xu, Zhang, Shen, Zhang
     and Cui (ICML 2022), and the rule is our own. If the rows cannot be balanced, or every feature
-    would be dropped, it keeps them all and warns of the reason.
+    is a suspect and none stands out, it keeps them all and warns of the reason.
 
     Parameters
     ----------
@@ -152,7 +149,7 @@ class StableSelector(SelectorMixin, BaseEstimator):
         targets = _targets(target, self.task_)
         reason = self._balance(X, labels, given, rows, counts)
         self._judge(z_scores(rows, counts), z_scores(targets, counts), counts)
-        if reason is None and self.evidence_["suspect"].all():
+        if reason is None and self.evidence_["suspect"].all() and self.ties_["kept"].all():
             reason = "no feature's tie to y survives balancing"
         self.warnings_ = [f"Every feature is kept, because {reason}."] if reason else []
         for note in self.warnings_:
@@ -222,11 +219,9 @@ class StableSelector(SelectorMixin, BaseEstimator):
         mask = check_mask(getattr(self.weighter_, "balance_mask", None), X.shape[1])
         plain = explained_by_others(X, counts, mask)
         given_y = explained_by_others(given_targets(X, targets, counts), counts, mask)
-        # The features whose ties survive show how much dependence a cause keeps in this table.
-        survives = ~suspect & (self.ties_["before"].abs().to_numpy() >= _WEAK)
+        is_tied = self.ties_["before"].abs().to_numpy() >= _WEAK
         sizes = np.abs(ties(coefficients, X, targets, [counts] * len(weights)).values)
-        usual = _share_left(plain, given_y, importance=sizes * survives)
-        through_y = suspect & (given_y < _DEPENDENCE_LEFT * usual * plain)
+        through_y = comes_through_y(plain, given_y, suspect, importance=sizes * is_tied)
         # One feature's fall is seldom clear, so it is their sum that is tested.
         fall = coefficient_falls(X, targets, counts, weights)
         total = Ties(fall.values @ through_y[:, None], fall.influence @ through_y[:, None])
@@ -325,12 +320,6 @@ def _targets(y: pd.Series, task: str) -> Array:
     codes = group_codes(y)[0]
     classes = classes_of(codes)
     return 1.0 * (codes[:, None] == classes[len(classes) == 2 :])
-
-
-def _share_left(plain: Array, given_y: Array, importance: Array) -> float:
-    """The share of their dependence that features keep given y, up to 1; 0 if none has any."""
-    total = importance @ plain
-    return min(importance @ given_y / total, 1.0) if total > 0 else 0.0
 
 
 def _effective_rows(weights: Array, counts: Array) -> float:

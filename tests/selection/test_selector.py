@@ -63,7 +63,7 @@ def test_correlated_causes_in_a_true_linear_model_are_all_kept(seed):
     assert StableSelector().fit(data.X, y).get_support().all()
 
 
-def correlated_causes(seed, kind, correlation, classes, spurious=0):
+def correlated_causes(seed, kind, correlation, classes, spurious=0, falling=False):
     """Eight causes, and then signs that agree with the second class four times in five."""
     random = np.random.default_rng(seed)
     lags = np.abs(np.subtract.outer(range(8), range(8)))
@@ -71,6 +71,8 @@ def correlated_causes(seed, kind, correlation, classes, spurious=0):
     X = random.multivariate_normal(np.zeros(8), covariance, 1500, method="cholesky")
     X = np.sign(X) if kind == "binary" else X
     slopes = np.array([np.zeros(8), np.linspace(1.2, 0.5, 8), np.resize([0.9, 0.7, -1], 8)])
+    if falling:
+        slopes[1:] = np.geomspace(1.5, 0.2, 8), np.geomspace(0.2, 1.5, 8) * np.resize([1, 1, -1], 8)
     y = np.argmax(X @ slopes[:classes].T + random.gumbel(size=(1500, classes)), axis=1)
     agrees = random.random((1500, spurious)) < 0.8
     return np.c_[X, agrees == (y == 1)[:, None]], y
@@ -101,6 +103,20 @@ def test_features_with_no_tie_do_not_vouch_for_dropping_every_cause():
 def test_spurious_features_are_told_from_the_correlated_causes_beside_them(seed):
     selector = StableSelector().fit(*correlated_causes(seed, "normal", 0.5, 3, spurious=3))
     assert selector.evidence_["suspect"][:8].any()
+    assert selector.get_support().tolist() == [True] * 8 + [False] * 3
+
+
+def test_spurious_features_are_dropped_although_every_cause_is_a_suspect_too():
+    selector = StableSelector().fit(*correlated_causes(2, "binary", 0.5, 2, spurious=3))
+    assert selector.evidence_["suspect"].all() and not selector.warnings_
+    assert selector.get_support().tolist() == [True] * 8 + [False] * 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_strongest_cause_is_not_dropped_along_with_spurious_features(seed):
+    X, y = correlated_causes(seed, "binary", 0.5, 3, spurious=3, falling=True)
+    selector = StableSelector().fit(X, y)
+    assert selector.evidence_["suspect"].iloc[0]
     assert selector.get_support().tolist() == [True] * 8 + [False] * 3
 
 
