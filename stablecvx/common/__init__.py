@@ -44,3 +44,4 @@ from ._numbers import magnitude, number
 from ._options import flag_or, naming_flags, option
 from ._progress import Progress, showing_progress
 from ._quiet import quietly, warn
+from ._signals import exiting_cleanly

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ._signals import exiting_cleanly
+
 Location = str | os.PathLike[str]
 
 
@@ -37,13 +39,14 @@ def _is_stream(path: Location) -> bool:
     return Path(path).exists() and not Path(path).is_file()
 
 
+@exiting_cleanly()
 def write_atomically(contents: Mapping[Any, str | bytes]) -> None:
     """Write every file beside its target first. If one cannot then be replaced, none stays so."""
     data = {path: x.encode("utf-8") if isinstance(x, str) else x for path, x in contents.items()}
     targets = {path: check_writable(path) for path in data}
     files = [path for path in data if not _is_stream(path)]
     new, old = ({x: targets[x].with_name(f".{uuid.uuid4().hex}.tmp") for x in files} for _ in "ab")
-    replaced = []
+    replacing = []
     try:
         for path in files:
             with open(new[path], "xb") as file:
@@ -55,12 +58,12 @@ def write_atomically(contents: Mapping[Any, str | bytes]) -> None:
                 if len(data) > 1:
                     shutil.copy2(targets[path], old[path])
         for path in files:
+            replacing += [path] * (len(data) > 1)  # noted first, as a signal can come at any point
             os.replace(new[path], targets[path])
-            replaced += [path] * (len(data) > 1)
         for path in data.keys() - files:
             Path(path).write_bytes(data[path])
     except BaseException as error:
-        for done in replaced:
+        for done in (each for each in replacing if not new[each].exists()):
             os.replace(old[done], targets[done]) if old[done].exists() else targets[done].unlink()
         if isinstance(error, OSError):  # its own message names the temporary file
             raise type(error)(f"Cannot write {path}: {error.strerror or error}.") from error

@@ -15,6 +15,7 @@ from typing import Any
 from joblib import cpu_count, effective_n_jobs
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
+from ...common import exiting_cleanly
 from ...errors import StableCVXError
 
 _CONNECT_SECONDS = 5
@@ -42,7 +43,7 @@ def executor(jobs: int, scheduler: str | None) -> Iterator[Callable[[Sequence[An
     elif (count := effective_n_jobs(jobs)) == 1:
         yield lambda calls: ((call, call()) for call in calls)
     else:
-        with warnings.catch_warnings():
+        with exiting_cleanly(), warnings.catch_warnings():  # or the workers would be left running
             # loky replaces a worker whose memory has grown, as JAX's does. No job is lost.
             warnings.filterwarnings("ignore", "A worker stopped while some jobs")
             yield partial(_in_processes, count)

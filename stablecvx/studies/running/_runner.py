@@ -66,6 +66,12 @@ def _alone_in(folder: Path, progress: bool) -> Iterator[None]:
         if progress:
             print(f"Waiting for another run in {folder} to end.", file=sys.stderr)
         held = lock.acquire()
+    except (OSError, NotImplementedError) as error:
+        raise ValueError(
+            f"Cannot lock the folder {folder}: {getattr(error, 'strerror', None) or error}. A file "
+            "lock keeps two runs from losing each other's results, and some network mounts have "
+            "none. Choose a folder that you can write to on a local disk, and copy it afterwards."
+        ) from error
     with held:
         yield
 
