@@ -10,14 +10,19 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, check_consistent_length
 
-from .common import Array, as_vector, check_mask, numeric_table
+from .common import Array, as_vector, check_mask, check_memory, numeric_table
 from .metrics import effective_sample_size
 
 __all__ = ["Collinearity", "collinearity", "correlations", "dependence", "worst_pairs"]
 
+_BYTES_PER_PAIR = 32  # a covariance, a correlation and two temporaries
+
 
 def _covariance(X: ArrayLike, weights: ArrayLike | None) -> Array:
     rows = check_array(numeric_table(X), dtype=np.float64)
+    p = rows.shape[1]
+    subject = f"X is too large: its {p:,} features have {p * p:,} covariances"
+    check_memory(_BYTES_PER_PAIR * p * p, subject, "Select fewer features.")
     w = np.ones(len(rows)) if weights is None else np.asarray(as_vector(weights), dtype=float)
     check_consistent_length(rows, w)
     effective_sample_size(w)  # refuses anything that is not a set of weights

@@ -12,7 +12,7 @@ from scipy.special import expit
 from sklearn.utils import check_random_state
 
 from ..common import Array, check_count, check_finite
-from ..programs import thresholds
+from ..programs import check_size, thresholds
 from ._binary import BinaryClassifier
 
 #: The rounds end once the objective moves by less than this.
@@ -53,6 +53,7 @@ class AuthorsCRLR(BinaryClassifier):
         self.random_state = random_state
 
     def _fit(self, X: Array, y: Array) -> None:
+        check_size(*X.shape)
         check_count("max_iter", self.max_iter, 1)
         mu = check_finite("multipliers", self.multipliers, 1)
         if len(mu) != 5 or mu.min() < 0:

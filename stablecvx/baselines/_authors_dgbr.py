@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 
 from ..common import Array, check_count
 from ..deep import compiled
-from ..programs import Network, check_binary
+from ..programs import Network, check_binary, check_size
 from ._binary import BinaryClassifier
 from ._rmsprop import directions, rmsprop_step, squared_weights
 
@@ -95,6 +95,7 @@ class AuthorsDGBR(_Deep):
 
     def _fit(self, X: Array, y: Array) -> None:
         check_binary(X, "Turn them into 0s and 1s first.")
+        check_size(*X.shape)
         (first, second, third), random = self.steps, check_random_state(self.random_state)
         self._train(X, y, np.ones(len(X)), _UNWEIGHTED, first, random)
         codes = np.ascontiguousarray(self.network_.masked_codes(X).mT, np.float32)

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..common import Array, check_count, check_nonnegative
 from ..estimators import RegressorMixin, checked, training_data
+from ..programs import check_size
 from ._rmsprop import directions, squared_weights
 
 _TOTAL, _DISPERSION, _RATE = 5e-4, 5e-5, 0.005
@@ -34,6 +35,7 @@ class AuthorsDWR(RegressorMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to the features X and the target y."""
         rows, target, _ = training_data(self, X, y, accept_sparse=False, y_numeric=True)
+        check_size(*rows.shape)
         check_count("steps", self.steps, 1)
         gradient = partial(weight_gradient, rows, check_nonnegative("balance", self.balance))
         self.weights_ = squared_weights(gradient, len(rows), _RATE, self.steps)

@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.utils import check_random_state
 
 from ..common import SUM_ERROR, Array, check_count
-from ..programs import check_binary
+from ..programs import check_binary, check_size
 from ._binary import LinearClassifier
 from ._rmsprop import directions, rmsprop_step
 
@@ -39,6 +39,7 @@ class AuthorsGBR(LinearClassifier):
 
     def _fit(self, X: Array, y: Array) -> None:
         check_binary(X, "Turn them into 0s and 1s first.")
+        check_size(*X.shape)
         check_count("steps", self.steps, 1)
         n, p = X.shape
         point = np.append(np.ones(n), check_random_state(self.random_state).normal(size=p + 1))

@@ -1,6 +1,7 @@
 """The papers' programs as CVXPY objects."""
 
 from ._binarize import check_binary, thresholds
+from ._data import check_size
 from ._masks import one_hot_mask
 from ._network import Network
 from ._program import OpenBound, Program, UserConstraints

@@ -30,6 +30,7 @@ from ..common import (
 from ..diagnostics import dependence
 from ..errors import StableCVXError, WeightWarning
 from ..estimators import DWR, classes_of, feature_names, training_data
+from ..programs import check_size
 from ..weighting import GlobalBalancer, fit_weighter
 from ._dependence import comes_through_y, explained_by_others, given_targets
 from ._ties import Measure, Ties, coefficient_falls, coefficients, correlations, ties, z_scores
@@ -142,6 +143,7 @@ class StableSelector(SelectorMixin, BaseEstimator):
         rows, labels, given = training_data(
             self, X, y, sample_weight, accept_sparse=False, ensure_min_samples=2
         )
+        check_size(*rows.shape)
         counts = np.ones(len(labels)) if given is None else given
         is_category = isinstance(y, pd.Series) and kind_of(y) == "category"
         target = plain_column(pd.Series(labels, dtype="category" if is_category else None))

@@ -35,7 +35,7 @@ from ..estimators import (
     is_auto,
     training_data,
 )
-from ..programs import CRLRProgram
+from ..programs import CRLRProgram, check_size
 from ._choice import COMBINATIONS, Gains
 from ._resampling import noisy_features, resampled
 from ._splits import Fold, by_group, shifted
@@ -115,6 +115,7 @@ class Search(CarriesSolvers):
         rows, target, given = training_data(
             self, X, y, sample_weight, y_numeric=numeric, ensure_min_samples=4
         )
+        check_size(*rows.shape)
         counts = np.ones(len(target)) if given is None else given
         environments = None if groups is None else group_codes(groups)[0]
         check_consistent_length(target, environments)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,15 @@ from ..common import (
     as_plain,
     as_vector,
     check_matrix,
+    check_memory,
     kind_of,
     plain_column,
     refuse_gaps,
     refuse_times_and_lists,
 )
+
+#: The measured peak of a fit and its interval, for each row of each level's indicator.
+_BYTES_PER_INDICATOR = 50
 
 
 def column_positions(labels: Sequence[Any], columns: Iterable[Any], argument: str) -> list[int]:
@@ -58,6 +63,7 @@ def table_of(X: Any) -> Any:
 def by_levels(table: Any) -> tuple[Matrix, list[Any], Array]:
     """The numbers, with an indicator for each level of a category; their names; their columns."""
     if isinstance(table, pd.DataFrame):
+        _check_levels(table)
         parts = [_indicators(values, name) for name, values in table.items()]
         names = [name for part in parts for name in part.columns]
         source = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
@@ -72,19 +78,30 @@ def by_levels(table: Any) -> tuple[Matrix, list[Any], Array]:
     return check_matrix(rows) if sparse.issparse(rows) else rows, names, source
 
 
+def _check_levels(table: pd.DataFrame) -> None:
+    """Count the levels before any indicator is made, since those could fill the memory."""
+    n, counted = len(table), []
+    for name, values in table.items():
+        refuse_times_and_lists(values, f"Column {name!r}")
+        if kind_of(values) in ("text", "category"):
+            counted.append((values.nunique(), name))
+    if not counted:
+        return
+    most, name = max(counted, key=itemgetter(0))
+    subject = f"Column {name!r} has {most:,} levels in {n:,} rows, which is too many to balance"
+    advice = "Leave it out, pool its levels, or make it numeric."
+    if most > max(n / 2, 2):
+        raise ValueError(f"{subject}. {advice}")
+    check_memory(_BYTES_PER_INDICATOR * n * sum(levels for levels, _ in counted), subject, advice)
+
+
 def _indicators(values: pd.Series, name: Any) -> pd.DataFrame:
     """A numeric column as it is. Two levels need one indicator, and more get one each."""
-    refuse_times_and_lists(values, f"Column {name!r}")
     if kind_of(values) in ("number", "flag"):
         return pd.DataFrame({name: values.astype(float)})
     if values.isna().any():  # a gap is refused later, by its name
         return pd.DataFrame({name: np.where(values.isna(), np.nan, 0.0)})
     levels = pd.get_dummies(values.astype("category").cat.remove_unused_categories())
-    if levels.shape[1] > max(len(values) / 2, 2):
-        raise ValueError(
-            f"Column {name!r} has {levels.shape[1]:,} levels in {len(values):,} rows, which is too "
-            "many to balance. Leave it out, pool its levels, or make it numeric."
-        )
     levels.columns = [f"{name}={level}" for level in levels.columns]
     return levels.iloc[:, int(levels.shape[1] == 2) :]
 

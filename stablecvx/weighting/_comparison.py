@@ -125,7 +125,7 @@ class Groups:
         Z = dense(self.X)
         Z = (Z - self._target @ Z) / location_and_scale(Z, self.counts)[1]
         treated, control = (np.vstack([Z[g].T, np.ones(g.sum())]) for g in self._members)
-        total = np.eye(len(treated))[-1]
+        total = np.append(np.zeros(Z.shape[1]), 1.0)
         if self.estimand == "overlap":
             firsts = np.repeat([1.0, 0.0], [treated.shape[1], control.shape[1]])
             systems = [(np.vstack([np.hstack([treated, -control]), firsts]), np.r_[0 * total, 1])]

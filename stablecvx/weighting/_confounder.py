@@ -10,10 +10,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.stats import norm
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..common import Array, as_plain, check_sample_weight, take_rows
+from ..common import Array, Matrix, as_plain, check_memory, check_sample_weight, take_rows
 from ..estimators import (
     Arguments,
     Posed,
@@ -33,6 +34,8 @@ from ._treatment import coded_treatment, split, treatment_column
 _COLLAPSED = 0.1
 #: A standardised difference above this is the usual sign that a confounder is not balanced.
 _UNBALANCED = 0.1
+#: The interval inverts a matrix that has a slope in each group for each column.
+_BYTES_PER_PAIR = 100
 
 
 class ConfounderBalancer(ProgramEstimator):
@@ -134,6 +137,7 @@ class ConfounderBalancer(ProgramEstimator):
         given, names, source = by_levels(
             table if present.all() else take_rows(table, np.flatnonzero(present))
         )
+        _check_width(given)
         own_names = isinstance(X, pd.DataFrame) and all(isinstance(x, str) for x in table)
         validate_data(
             self, table if own_names else np.empty((0, source[-1] + 1)), skip_check_array=True
@@ -225,6 +229,14 @@ class ConfounderBalancer(ProgramEstimator):
         error = self._groups.standard_error(outcome, weights, is_exact)
         half = float(norm.ppf((1 + level) / 2)) * error
         return effect - half, effect + half
+
+
+def _check_width(X: Matrix) -> None:
+    """For a dense X, the test of overlap and the interval hold square matrices of its columns."""
+    if not sparse.issparse(X):
+        n, p = X.shape
+        subject = f"X is too large: its {n:,} rows have {p - 1:,} confounders to balance"
+        check_memory(_BYTES_PER_PAIR * p * p, subject, "Select fewer, or pool rare categories.")
 
 
 def _spread(cuts: Any, source: Array) -> Array:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, check_consistent_length
 from ..common import Array, as_plain, check_mask, dense, numeric_table, warn
 from ..errors import InfeasibleBoundsError, WeightWarning
 from ..metrics import effective_sample_size
-from ..programs import thresholds
+from ..programs import check_size, thresholds
 from ._balancers import GlobalBalancer
 from ._columns import aligned, by_levels, index_of, table_of
 from ._comparison import check_outcome, weighted_difference
@@ -71,6 +71,7 @@ def causal_contributions(
     """
     index, X = index_of(X), as_plain(X)
     rows, names, source = by_levels(table_of(X))
+    check_size(*rows.shape)
     rows = dense(rows)
     target, p = check_outcome(aligned(y, index, "y"), np.ones(len(rows), bool)), rows.shape[1]
     cuts, mask = thresholds(rows, "auto"), check_mask(balance_mask, source[-1] + 1)
