@@ -27,6 +27,8 @@ MOST_CELLS = 50_000_000
 Record = tuple[int, list[Any]]
 
 _DELIMITERS = ("\t", ";", "|", ",", " ")
+#: A header is among this many first rows, below any title.
+_ROWS_TO_HEADER = 5
 _DIGITS = re.compile(r"[-+−]?[.,]?\d(?:[\d.,' \xa0\u202f]*\d)?(?:[eE][-+]?\d+)?")
 _FORMULA = re.compile(rb"<(\w+:)?f[ >]")
 #: At the library's own threshold, a column of prices in € looks too messy to be text.
@@ -158,7 +160,7 @@ def read_text(path: Path, text: str, delimiter: str | None, skip: int) -> tuple[
     delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter or "", delimiter)
     if delimiter is None:
         sample = list(islice((line for line in lines if line.strip(" \t\r\n,;")), 200))
-        delimiter = max(_DELIMITERS, key=lambda candidate: _fitness(sample, candidate))
+        delimiter = _delimiter_of(sample)
     if len(delimiter) != 1:
         raise ValueError(f"--delimiter must be one character, 'tab' or 'space'; got {delimiter!r}.")
     gaps = sum(len(line.split()) for line in lines) if delimiter == " " else text.count(delimiter)
@@ -211,8 +213,22 @@ def _swallows_rows(lines: list[str], cells: list[str], delimiter: str) -> bool:
     return sum(alike) > max(len(rows) / 2, 1)
 
 
+def _delimiter_of(lines: list[str]) -> str:
+    best = max(_DELIMITERS, key=lambda candidate: _fitness(lines, candidate))
+    # Splitting at spaces splits at tabs too, so spaces win if a title happens to fit the table.
+    # Tabs are right if they also split the header, and nothing else splits most rows.
+    rows = [line.strip().split("\t") for line in lines]
+    has_header = any(len(row) > 1 and all(row) for row in _possible_headers(rows))
+    by_tabs = sum(len(row) > 1 and row == line.split() for row, line in zip(rows, lines))
+    return "\t" if best == " " and has_header and by_tabs > len(lines) / 2 else best
+
+
+def _possible_headers(rows: list[list[str]]) -> Iterator[list[str]]:
+    return (row for row in rows[:_ROWS_TO_HEADER] if not any(map(_is_numeric, row)))
+
+
 def _fitness(lines: list[str], delimiter: str) -> tuple[bool, float, float]:
-    """Whether most rows have one width, then the share of cells that look like numbers."""
+    """Whether most rows fit one table, then the share of cells that look like numbers."""
     try:
         rows = [cells for _, cells in _split(lines, delimiter)]
     except csv.Error:
@@ -220,7 +236,14 @@ def _fitness(lines: list[str], delimiter: str) -> tuple[bool, float, float]:
     width, count = Counter(map(len, reversed(rows))).most_common(1)[0] if rows else (0, 0)
     if width < 2:
         return False, 0.0, 0.0
-    cells = [cell for row in rows if len(row) == width for cell in row if cell]
-    numbers = [cell for cell in cells if _DIGITS.fullmatch(cell) or is_number(cell)]
-    numeric = len(numbers) / max(len(cells), 1)
-    return count > len(rows) / 2, round(numeric * count / len(rows), 2), count / len(rows)
+    # Rows that leave off their last empty cells have any width up to that of the header.
+    header = max(map(len, _possible_headers(rows)), default=0)
+    fitting = [row for row in rows if len(row) == width or 2 <= len(row) <= header]
+    cells = [cell for row in fitting for cell in row if cell]
+    numeric = sum(map(_is_numeric, cells)) / max(len(cells), 1)
+    share = len(fitting) / len(rows)
+    return share > 0.5, round(numeric * share, 2), count / len(rows)
+
+
+def _is_numeric(cell: str) -> bool:
+    return bool(_DIGITS.fullmatch(cell)) or is_number(cell)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -88,7 +87,9 @@ def _is_long_header(filled: list[Record], width: int, given: Format) -> bool:
 
 def _check_lengths(path: Path, filled: list[Record], width: int, notes: list[str]) -> None:
     """A row may stop short only of last columns that most rows leave empty."""
-    usual = statistics.median_high(_extent(cells) for _, cells in filled[-_SAMPLE:])
+    sample = filled[1:][-_SAMPLE:]
+    fills = Counter(j for _, cells in sample for j, cell in enumerate(cells, 1) if cell != "")
+    usual = max((j for j, count in fills.items() if 2 * count >= len(sample)), default=0)
     for row, cells in filled:
         if len(cells) < min(usual, width) or _filled(cells[width:]):
             raise ValueError(

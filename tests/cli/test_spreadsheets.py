@@ -129,6 +129,27 @@ def test_a_header_keeps_its_place_above_short_rows(read, remarks, above, dialect
         assert "last columns were taken to be empty" in " ".join(found.notes)
 
 
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_rows_may_stop_at_any_of_several_columns_that_are_mostly_empty(read, delimiter):
+    table = TABLE[["area", "price"]].copy()
+    for k in range(4):
+        table[f"note {k}"] = np.where(TABLE.index % 5 == k, "see me", "")
+    lines = [
+        line.rstrip(delimiter) for line in table.to_csv(index=False, sep=delimiter).split("\n")
+    ]
+    found = read("\n".join(lines))
+    assert found.cells.to_dict("list") == table.astype(str).to_dict("list")
+
+
+@pytest.mark.parametrize("top", ["My survey\narea\tprice\tremarks", "area price", "area\t\tprice"])
+def test_two_columns_between_tabs_keep_their_names(read, top):
+    rows = TABLE[["area", "price"]].to_csv(index=False, header=False, sep="\t")
+    found = read(f"{top}\n{rows}")
+    assert [found.column(x).tolist() for x in ("area", "price")] == TABLE[
+        ["area", "price"]
+    ].T.values.tolist()
+
+
 def test_a_long_title_is_not_a_header(read):
     title = "Prices,areas,ages,towns,and more\n"
     assert list(read(title + TABLE.to_csv(index=False)).cells) == list(TABLE)
