@@ -22,7 +22,7 @@ def explained_by_others(X: Array, counts: Array, mask: Array) -> Array:
     blocks, block_of = np.unique(~mask, axis=0, return_inverse=True)
     for index, block in enumerate(blocks):
         variances = np.linalg.inv(precision[np.ix_(block, block)]).diagonal()
-        members = block_of == index
+        members = block_of.ravel() == index  # NumPy 2.0.0 gives it a second axis
         unexplained[members] = variances[members[block]]
     return np.maximum(correlation.diagonal() - unexplained, 0.0)
 
