@@ -32,7 +32,9 @@ def as_objects(table):
         name: pd.Series(table[name].to_pylist(), dtype=object) for name in table.column_names
     }
     categories = [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
-    return pd.DataFrame(columns).fillna(pd.NA).astype(dict.fromkeys(categories, "category"))
+    frame = pd.DataFrame(columns)
+    frame[frame.isna()] = pd.NA
+    return frame.astype(dict.fromkeys(categories, "category"))
 
 
 def as_nullable(table):

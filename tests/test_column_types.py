@@ -293,6 +293,16 @@ def test_dates_and_lists_are_neither_numbers_nor_levels(library, cells, dtype, c
             model.fit(table, Y)
 
 
+@pytest.mark.parametrize(
+    ("values", "cause"), [(WORDS, "text"), (pd.date_range("2020", periods=N), "dates or times")]
+)
+def test_a_target_or_a_weight_that_is_no_number_is_named(values, cause):
+    with pytest.raises(ValueError, match=f"^y .*holds {cause}"):
+        DWR().fit(X, values)
+    with pytest.raises(ValueError, match=f"^sample_weight .*holds {cause}"):
+        DWR().fit(X, Y, values)
+
+
 def test_a_category_is_one_whatever_its_levels_look_like():
     digits = PLAIN[["t", "size"]].assign(code=PLAIN["code"].astype(str).astype("category"))
     names = list(TableModel.fit(digits.assign(y=Y), "y").details["coefficients"])

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ._arrays import Array, Matrix
-from ._data import numeric_table
+from ._data import numeric_table, refuse_other_than_numbers
 from ._frames import as_vector
 
 
@@ -56,7 +56,9 @@ def check_sample_weight(sample_weight: Any, n: int) -> Array | None:
     """How often each of n rows counts; None if each counts once."""
     if sample_weight is None:
         return None
-    counts = np.array(as_vector(sample_weight), dtype=float)
+    given = as_vector(sample_weight)
+    refuse_other_than_numbers(given, "sample_weight")
+    counts = np.array(given, dtype=float)
     counts = np.full(n, counts) if counts.ndim == 0 else counts
     if counts.shape != (n,):
         raise ValueError(f"sample_weight must have shape ({n},); got {counts.shape}.")

@@ -56,6 +56,8 @@ def plain_column(values: pd.Series) -> pd.Series:
     if values.dtype.kind == "f":
         floats = values.to_numpy(values.dtype.numpy_dtype, na_value=np.nan)
         return pd.Series(floats, values.index, name=values.name)
+    if values.dtype.kind in "iub" and not values.hasnans:
+        return values.astype(values.dtype.numpy_dtype)
     cells = _plain_cells(values.to_numpy(object))
     return pd.Series(cells, values.index, cells.dtype, values.name)
 

@@ -35,9 +35,16 @@ def check_target(y: Any, numeric: bool) -> None:
     cells = np.asarray(y, dtype=object if isinstance(y, list) else None)
     if gaps := np.count_nonzero(pd.isna(cells)):
         raise ValueError(f"y is missing (NaN) in {gaps:,} row(s). Drop those rows.")
-    if numeric and cells.dtype.kind in "OUmM" and as_numbers(pd.Series(cells.ravel())) is None:
-        refuse_times_and_lists(pd.Series(cells.ravel()), "y")
-        raise ValueError("y must hold numbers here, and it holds text.")
+    if numeric:
+        refuse_other_than_numbers(cells, "y")
+
+
+def refuse_other_than_numbers(values: Any, name: str) -> None:
+    """For the plain form of a target or of weights."""
+    cells = np.asarray(values).ravel()
+    if cells.dtype.kind in "OUmM" and as_numbers(column := pd.Series(cells)) is None:
+        refuse_times_and_lists(column, name)
+        raise ValueError(f"{name} must hold numbers here, and it holds text.")
 
 
 def group_codes(groups: Any) -> tuple[Array, list[Any]]:

@@ -13,10 +13,12 @@ from narwhals.dependencies import get_pyarrow, is_pandas_dataframe, is_polars_da
 from scipy import sparse
 
 from ._arrays import Array
-from ._columns import category, is_plain, plain_column
+from ._columns import category, is_plain, kind_of, plain_column
 
 #: pandas stores an index that has no name under this one, which outlives Arrow's metadata.
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+#: The types, besides floats, that NumPy holds exactly if there is no gap.
+_NUMPY_HAS = nw.Boolean, nw.Int8, nw.Int16, nw.Int32, nw.Int64, nw.UInt8, nw.UInt16, nw.UInt32
 
 
 def as_plain(data: Any) -> Any:
@@ -45,12 +47,23 @@ def collected(data: Any) -> Any:
 
 
 def for_any_model(X: Any) -> Any:
-    """X for a model of the user's, whose steps may rely on pandas' or polars' own types."""
+    """X for a model of the user's, whose steps may rely on pandas' or polars' own types.
+
+    So such a frame only loses a stored index, and has floats for decimals.
+    """
     X = collected(X)
-    if is_pandas_dataframe(X) or is_polars_dataframe(X):
-        stored = _unnamed_indexes(X.columns)
-        return nw.from_native(X).drop(stored).to_native() if stored else X
-    return as_plain(X)
+    if not (is_pandas_dataframe(X) or is_polars_dataframe(X)):
+        return as_plain(X)
+    if stored := _unnamed_indexes(X.columns):
+        X = nw.from_native(X).drop(stored).to_native()
+    if is_polars_dataframe(X):
+        return X
+    objects = (j for j, dtype in enumerate(X.dtypes) if dtype.kind == "O")
+    for j in objects:
+        if kind_of(column := plain_column(X.iloc[:, j])) == "number":
+            X = X.copy(deep=False)
+            X.isetitem(j, pd.to_numeric(column))
+    return X
 
 
 def take_rows(data: Any, rows: Array) -> Any:
@@ -125,7 +138,7 @@ def _column(values: nw.Series[Any]) -> pd.Series:
     dtype = values.dtype
     if isinstance(dtype, nw.Enum | nw.Categorical):
         column = category(values.to_list(), getattr(dtype, "categories", None))
-    elif dtype.is_float() or (dtype in (nw.Int64, nw.Int32) and not values.null_count()):
+    elif dtype.is_float() or (dtype in _NUMPY_HAS and not values.null_count()):
         column = pd.Series(values.to_numpy())  # much quicker than going through Python objects
     else:
         column = pd.Series(values.to_list(), dtype=object)

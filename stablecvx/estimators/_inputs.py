@@ -45,8 +45,8 @@ def training_data(
     X, y, counts = as_plain(X), as_vector(y), None
     has_target = y is not None and y is not _NO_TARGET
     if sample_weight is not None:
-        n = (X if hasattr(X, "shape") else np.asarray(X)).shape[0]
-        counts = check_sample_weight(sample_weight, n)
+        shape = X.shape if hasattr(X, "shape") else np.atleast_1d(np.asarray(X)).shape
+        counts = check_sample_weight(sample_weight, shape[0])
     if counts is not None and not counts.all():
         source = np.where(counts > 0, np.arange(len(counts)), counts.argmax())
         if has_target:

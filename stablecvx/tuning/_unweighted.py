@@ -8,6 +8,7 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from ..common import as_vector, for_any_model
 from ..estimators import like
 from ..selection import StableSelector
 from ..weighting import Reweighted
@@ -24,6 +25,7 @@ def unweighted(model: Any) -> Any:
 
 def without_weights(model: Any, X: Any, y: Any) -> Any:
     """The same model fitted with uniform weights, or a pipeline without the selector."""
+    X, y = for_any_model(X), as_vector(y)
     if isinstance(model, Pipeline) and isinstance(model[-2], StableSelector):
         return clone(Pipeline([*model.steps[:-2], model.steps[-1]])).fit(X, y)
     if isinstance(model, Reweighted):
