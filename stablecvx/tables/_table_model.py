@@ -106,7 +106,7 @@ class TableModel:
         categorical : str or list of str
             Numeric columns to encode as categories.
         method : {"dwr", "crlr", "srdo", "select"}, optional
-            The default is CRLR for a target of text or of two values, and otherwise DWR.
+            The default is CRLR for a target of text, categories or two values, and else DWR.
             ``"select"`` is `StableSelector`, and then least squares or logistic regression.
         tune : bool
             Choose the bounds, or no weights, by validation.
