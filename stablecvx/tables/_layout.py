@@ -79,7 +79,10 @@ def _is_long_header(filled: list[Record], width: int, given: Format) -> bool:
     if given.header is False or _extent(filled[0][1]) <= width or len(filled) < 2:
         return False
     cut = [_with_width(record, width) for record in filled]
-    if given.skip_rows is None and _starts_with_header(cut[1:], given) is not False:
+    below = given.skip_rows is None and _starts_with_header(cut[1:], given)
+    # A second row of both words and numbers is no header if it names too few columns for the rest.
+    is_exceeded = any(_extent(cells) > width for _, cells in filled[1:])
+    if below or (below is None and not is_exceeded):
         return False
     is_stated = given.skip_rows is not None and given.header is True
     return is_stated or _starts_with_header(cut, given) is not False

@@ -150,6 +150,13 @@ def test_two_columns_between_tabs_keep_their_names(read, top):
     ].T.values.tolist()
 
 
+def test_a_bad_cell_in_the_first_short_row_is_named(read):
+    header, _, *lines = with_remarks(REMARKS["many"])[1]
+    found = read("\n".join([header, "Köln,about 90,2,3", *lines]))
+    with pytest.raises(ValueError, match="'area' is numeric, but row 2 of t.csv has 'about 90'"):
+        found.column("area")
+
+
 def test_a_long_title_is_not_a_header(read):
     title = "Prices,areas,ages,towns,and more\n"
     assert list(read(title + TABLE.to_csv(index=False)).cells) == list(TABLE)
