@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -107,8 +108,8 @@ def _first_beta_step(job: Job, start: Point) -> tuple[PlainRounds, Point]:
     plain = PlainRounds(job.split.around_data(start.W) if needs_scales else job.split, job.solvers)
     point = plain.beta_step(start)
     if needs_scales and (near := job.split.around(point)).scales.is_far:
-        plain = PlainRounds(near, job.solvers)
-        point = plain.beta_step(point)
+        with suppress(SolverFailure):  # there is a feasible point already, which must not be lost
+            return (closer := PlainRounds(near, job.solvers)), closer.beta_step(point)
     return plain, point
 
 
