@@ -11,7 +11,7 @@ from cvxpy.constraints import Equality, Inequality
 from ..autodiff import quote, swap, variable_ids
 from ..errors import InfeasibleBoundsError, SolverFailure
 from ..solvers import tight_solver
-from ..steps import FEASIBILITY, Split, StepProblem
+from ..steps import FEASIBILITY, Split, StepProblem, restated_constraint, stand_ins
 from ..terms import SquaredNorm
 
 #: A constraint as ``expression <= 0``, scaled to be of order 1; or a cone, which is kept as it is.
@@ -24,7 +24,7 @@ class ContradictionError(InfeasibleBoundsError):
 
 def refuse_contradictions(split: Split, names: Iterable[str]) -> None:
     """Raise if no point meets those of the named constraints that are convex."""
-    new = split.scales.stand_ins()
+    new = stand_ins(split.scales)
     scaled = {name: _scaled(split, name, new) for name in names if split.constraints[name].is_dcp()}
     if not _contradict(scaled):
         return
@@ -44,7 +44,7 @@ def _scaled(split: Split, name: str, new: list[Any]) -> Scaled:
         length = cp.norm(cp.vec(swap(term.inner, [split.W], new), order="F") / term.natural_size)
         return length - limit.bound**0.5 / term.natural_size
     rows = (each.constraint for each in split.linear if each.name == name)
-    constraint = split.scales.restated_constraint(next(rows, split.constraints[name]), new)[0]
+    constraint = restated_constraint(split.scales, next(rows, split.constraints[name]), new)[0]
     if not isinstance(constraint, Inequality | Equality):
         return constraint
     return cp.abs(constraint.expr) if isinstance(constraint, Equality) else constraint.expr

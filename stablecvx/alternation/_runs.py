@@ -107,7 +107,7 @@ def _first_beta_step(job: Job, start: Point) -> tuple[PlainRounds, Point]:
     needs_scales = block is not None and block.needs_scales
     plain = PlainRounds(job.split.around_data(start.W) if needs_scales else job.split, job.solvers)
     point = plain.beta_step(start)
-    if needs_scales and (near := job.split.around(point)).scales.is_far:
+    if needs_scales and (near := job.split.around(point)).scales.sizes.is_far:
         with suppress(SolverFailure):  # there is a feasible point already, which must not be lost
             return (closer := PlainRounds(near, job.solvers)), closer.beta_step(point)
     return plain, point
@@ -145,7 +145,7 @@ def as_one(split: Split, solvers: Solvers) -> Point:
         point = problem.answer()
         near = split.around(point)
         was_right = near.convex_scale(point) > _FAR_OFF * scale
-        if was_right and near.scales.is_far == split.scales.is_far:
+        if was_right and near.scales.sizes.is_far == split.scales.sizes.is_far:
             break
         split, scale = near, near.convex_scale(point)
     return point

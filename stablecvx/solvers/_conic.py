@@ -123,7 +123,7 @@ class ConicSolver(StepSolver):
         assert block is not None
         scale, W = split.scale(point), point.W
         if point.loss is None:
-            theta = split.scales.theta if point.theta is None else point.theta
+            theta = split.scales.sizes.theta if point.theta is None else point.theta
             scale = split.magnitude(split.with_theta(point, theta))
         if block.size > split.n:
             W = np.maximum(W, split.counts.uniform(_LEAST_WEIGHT * split.unit))

@@ -10,7 +10,15 @@ from cvxpy.atoms.affine.sum import Sum
 
 from ..autodiff import substitute, summands
 from ..common import dense
-from ..steps import BetaProblem, StepProblem, WeightProblem, read_dual
+from ..steps import (
+    BetaProblem,
+    StepProblem,
+    WeightProblem,
+    read_dual,
+    restated,
+    restated_constraint,
+    stand_ins,
+)
 
 
 class UnitWeights:
@@ -85,13 +93,13 @@ class Restated:
 
     def __init__(self, step: StepProblem, fraction: float = 1.0) -> None:
         self._step, scales, factor = step, step.split.scales, fraction * self.factor_for(step)
-        self._new = scales.stand_ins()
-        pairs = {name: scales.restated_constraint(x, self._new) for name, x in step.named.items()}
+        self._new = stand_ins(scales)
+        pairs = {name: restated_constraint(scales, x, self._new) for name, x in step.named.items()}
         for name, cone in step.cones.items() if isinstance(step, BetaProblem) else ():
-            length = scales.restated(cp.norm(cone.vector), self._new) / cone.radius.value
+            length = restated(scales, cp.norm(cone.vector), self._new) / cone.radius.value
             pairs[name] = length <= 1, cone.rate / cone.radius.value  # its square is harder
         self._rates = {name: rate / factor for name, (_, rate) in pairs.items()}
-        objective = factor * scales.restated(step.objective.expr, self._new)
+        objective = factor * restated(scales, step.objective.expr, self._new)
         self.problem = StepProblem(objective, {name: pair[0] for name, pair in pairs.items()})
         self.problem.kind, self.problem.magnitude = step.kind, fraction * step.magnitude
 

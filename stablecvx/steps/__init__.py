@@ -20,7 +20,7 @@ from ._newton import (
 from ._problem import Cone, StepProblem, read_dual, write_dual
 from ._protocol import WORK_COLUMNS, Solver, StepSolver, WholeSolver, Work
 from ._reader import Reader, name_constraints, read_problem
-from ._scales import draws
+from ._restating import restated, restated_constraint, stand_ins
 from ._spellings import fold
 from ._split import Coefficients, Limit, LinearConstraint, Multipliers, Point, Split, unused_name
 from ._step_duals import record_link_duals, record_weights

@@ -12,6 +12,7 @@ from ..autodiff import Node, flatten
 from ..common import Array, dense
 from ..losses import Model
 from ._problem import Cone, Scaling, StepProblem, read_dual
+from ._restating import restated_constraint
 from ._split import Coefficients, Point, Split, unused_name
 from ._weight_step import StepSolution
 
@@ -151,7 +152,7 @@ class ModelProblem(StepProblem):
         ]
         new = [*block.scales.variables[: 1 + block.free], *parts]
         for name, constraint in block.others.items():
-            bounds[name], self._rates[name] = block.scales.restated_constraint(constraint, new)
+            bounds[name], self._rates[name] = restated_constraint(block.scales, constraint, new)
         super().__init__(objective, bounds, cones)
         self.load(model, scale)
 

@@ -21,7 +21,7 @@ from ..errors import InfeasibleBoundsError
 from ..terms import Counts, Outer, StatedNorm
 from ._gauge import units_of
 from ._outside import advice, culprit
-from ._scales import draws
+from ._sizes import draws
 from ._spellings import entries_of, is_smooth, outer_and_inner
 from ._split import Limit
 

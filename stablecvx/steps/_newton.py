@@ -61,7 +61,7 @@ def newton(
     cold = point.theta is None or block.excess(point.theta) > NEARLY_FEASIBLE
     if point.theta is None or point.loss is None:
         # Under general constraints the first step is taken whole, so any start will do.
-        start = block.scales.theta if block.others else np.zeros(block.size)
+        start = block.scales.sizes.theta if block.others else np.zeros(block.size)
         point = split.with_theta(point, start if point.theta is None else point.theta)
     damping = 1.0 if cold else 0.0
     for _ in range(_MOST_MODELS):

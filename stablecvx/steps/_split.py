@@ -328,8 +328,8 @@ class Split:
         """The same split, with its scales taken near the data if those are far from the origin."""
         if self.coefficients is None:
             return self
-        near = self.around(Point(W, self.scales.rough_fit()))
-        return near if near.scales.is_far else self
+        near = self.around(Point(W, self.scales.sizes.rough_fit()))
+        return near if near.scales.sizes.is_far else self
 
     def reset(self) -> None:
         """Make the terms forget earlier steps, so that the next does not depend on those."""
