@@ -21,7 +21,7 @@ if TYPE_CHECKING:
         tuning,
         weighting,
     )
-    from .alternation import AlternationResult, Certificate, ConstraintCheck, alternate
+    from ._engine import AlternationResult, Certificate, ConstraintCheck, alternate
     from .deep import DGBR, DeepCertificate
     from .errors import InfeasibleBoundsError, SolverFailure, StableCVXError, WeightWarning
     from .estimators import CRLR, DWR, PenalizedCRLR, PenalizedDWR
@@ -80,7 +80,7 @@ __all__ = [
 
 #: Where the public classes and functions are. They are imported on first use, which takes seconds.
 _HOMES = (
-    *("errors", "programs", "alternation", "evaluation", "estimators", "weighting", "tuning"),
+    *("errors", "programs", "_engine", "evaluation", "estimators", "weighting", "tuning"),
     *("deep", "selection", "tables", "model_files", "reporting"),
 )
 
@@ -106,7 +106,7 @@ def _register_methods(cvxpy: Any) -> None:
         return __getattr__("solvers").solve_step(problem, **options).value
 
     def alternate(problem: Any, solver: Any = None, **keywords: Any) -> float:
-        return __getattr__("alternation").solve_as_method(problem, solver, **keywords)
+        return import_module("._engine", __name__).solve_as_method(problem, solver, **keywords)
 
     cvxpy.Problem.register_solve("DUAL", dual)
     cvxpy.Problem.register_solve("ALTERNATE", alternate)

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, check_consistent_length
 
-from .common import Array, as_vector, check_mask, check_memory, numeric_table
+from ._common import Array, as_vector, check_mask, check_memory, numeric_table
 from .metrics import effective_sample_size
 
 __all__ = ["Collinearity", "collinearity", "correlations", "dependence", "worst_pairs"]

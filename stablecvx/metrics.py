@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .common import as_vector, check_sample_weight
+from ._common import as_vector, check_sample_weight
 
 __all__ = ["average_error", "effective_sample_size", "stability_error"]
 

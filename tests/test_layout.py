@@ -8,21 +8,48 @@ import stablecvx
 PACKAGE = Path(stablecvx.__file__).parent
 # Each part may import only from those before it.
 LAYERS = [
-    *("about", "errors", "common", "autodiff", "moments", "terms", "losses", "steps", "programs"),
-    *("metrics", "diagnostics", "dual", "solvers", "alternation", "evaluation", "estimators"),
-    *(
-        "deep",
-        "datasets",
-        "weighting",
-        "selection",
-        "tuning",
-        "tables",
-        "model_files",
-        "reporting",
-        "baselines",
-    ),
-    *("studies", "cli"),
+    "about",
+    "errors",
+    "_common",
+    "boundary",
+    "autodiff",
+    "moments",
+    "terms",
+    "losses",
+    "form",
+    "kkt",
+    "steps",
+    "dual",
+    "_engine.solvers",
+    "certificate",
+    "alternation",
+    "_engine",
+    "programs",
+    "solvers",
+    "metrics",
+    "diagnostics",
+    "evaluation",
+    "estimators",
+    "deep",
+    "datasets",
+    "weighting",
+    "selection",
+    "tuning",
+    "tables",
+    "model_files",
+    "reporting",
+    "baselines",
+    "studies",
+    "cli",
 ]
+
+
+def part_of(name):
+    """The package or module that a dotted name is in. Each of the engine's packages counts."""
+    _, top, inner, *_ = *name.split("."), "", ""
+    if top != "_engine" or not (PACKAGE / top / (inner or "none")).is_dir():
+        return top
+    return "_engine.solvers" if inner == "solvers" else inner
 
 
 def is_private(name):
@@ -33,7 +60,7 @@ class Module:
     def __init__(self, file):
         parts = file.relative_to(PACKAGE.parent).with_suffix("").parts
         self.name = ".".join(parts).removesuffix(".__init__")
-        self.package, self.part = ".".join(parts[:-1]), parts[1]
+        self.package, self.part = ".".join(parts[:-1]), part_of(".".join(parts))
         self.nodes = list(ast.walk(ast.parse(file.read_text("utf-8"))))
 
     def imports(self):
@@ -61,7 +88,7 @@ def test_imports_flow_one_way():
     assert {module.part for module in MODULES.values()} == {*LAYERS, "__init__", "__main__"}
     for module in filter(lambda module: module.part in LAYERS, MODULES.values()):
         allowed = LAYERS[: LAYERS.index(module.part) + 1]
-        assert [x for x in module.imports() if x.split(".")[1] not in allowed] == [], module.name
+        assert [x for x in module.imports() if part_of(x) not in allowed] == [], module.name
 
 
 def test_no_modules_import_one_another_in_a_circle():
@@ -78,14 +105,14 @@ def test_no_package_imports_anothers_private_names():
         for module in MODULES.values()
         for name in module.imports()
         for depth, piece in enumerate(name.split("."))
-        if is_private(piece) and ".".join(name.split(".")[:depth]) != module.package
+        if depth > 1 and is_private(piece) and ".".join(name.split(".")[:depth]) != module.package
     ]
     assert found == []
 
 
 def test_no_package_uses_anothers_private_attributes():
     """This covers CVXPY's and scikit-learn's too, but for two methods of a CVXPY atom."""
-    defined = {"stablecvx.autodiff": {"_domain", "_grad"}}
+    defined = {"stablecvx._engine.autodiff": {"_domain", "_grad"}}
     for module in MODULES.values():
         defined.setdefault(module.package, set()).update(module.defines())
     found = [

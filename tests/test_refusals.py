@@ -22,7 +22,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="it needs flock and signal
 @pytest.fixture
 def peak_bytes(monkeypatch):
     """On a machine of 4 GB. Returns a function that gives the most memory used so far."""
-    monkeypatch.setattr("stablecvx.common._limits.memory_limit", lambda: 4e9)
+    monkeypatch.setattr("stablecvx._common._limits.memory_limit", lambda: 4e9)
     tracemalloc.start()
     yield lambda: tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

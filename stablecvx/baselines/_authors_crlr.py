@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.utils import check_random_state
 
-from ..common import Array, check_count, check_finite
+from .._common import Array, check_count, check_finite
 from ..programs import check_size, thresholds
 from ._binary import BinaryClassifier
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ..common import Array, check_count
+from .._common import Array, check_count
 from ..deep import compiled
 from ..programs import Network, check_binary, check_size
 from ._binary import BinaryClassifier

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.linear_model import LinearRegression
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import Array, check_count, check_nonnegative
+from .._common import Array, check_count, check_nonnegative
 from ..estimators import RegressorMixin, checked, training_data
 from ..programs import check_size
 from ._rmsprop import directions, squared_weights

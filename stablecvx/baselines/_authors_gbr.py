@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.utils import check_random_state
 
-from ..common import SUM_ERROR, Array, check_count
+from .._common import SUM_ERROR, Array, check_count
 from ..programs import check_binary, check_size
 from ._binary import LinearClassifier
 from ._rmsprop import directions, rmsprop_step

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import Array
+from .._common import Array
 from ..estimators import ClassifierMixin, checked, classes_of, probabilities, training_data
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from ..common import Array, l1_logistic
+from .._common import Array, l1_logistic
 from ..diagnostics import correlations
 from ..weighting import GlobalBalancer
 from ._binary import LinearClassifier

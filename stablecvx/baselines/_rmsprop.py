@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Array
+from .._common import Array
 
 #: The mean square of the gradient starts at 1, and keeps this share of itself at each step.
 _DECAY = 0.9

@@ -52,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Notes and warnings wait for success, so that a failure is one line.
     notes: list[str] = []
     # These are not imported before now, because they import NumPy and CVXPY, which is slow.
-    from ..common import naming_flags
+    from .._common import naming_flags
     from ..errors import StableCVXError
 
     try:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..common import number
-from ..solvers import name_of
+from .._common import number
+from .._engine import name_of
 from ..studies import compare, ranking_table
 from ..tables import listed
 from . import _shared

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from dataclasses import replace
 
-from ..common import number, showing_progress, write_atomically
+from .._common import number, showing_progress, write_atomically
 from ..estimators import coefficient_table
 from ..metrics import effective_sample_size
 from ..model_files import dumps

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ..common import write_atomically
+from .._common import write_atomically
 from ..tables import Encoded, usable_rows
 from . import _shared
 from ._shared import Arguments

@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..common import check_writable, to_csv, to_plain
+from .._common import check_writable, to_csv, to_plain
 from ..model_files import load
 from ..tables import Format, Recipe, Table, TableReader, Training, listed, prepare, read_tables
 

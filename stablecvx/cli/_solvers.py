@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-from ..solvers import Interface, Method, register_solver, registered
+from .._engine import Interface, Method, register_solver, registered
 from ._objects import constructed, imported
 
 

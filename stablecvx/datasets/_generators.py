@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import orth
 
-from ..common import Array, check_count
+from .._common import Array, check_count
 
 RandomState = int | np.random.Generator | None
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from ..common import Array, check_count
+from .._common import Array, check_count
 from ._generators import STRUCTURES, RandomState, Sample
 
 _LABEL_NOISE, _FEATURE_NOISE = 0.2, 2.0  # standard deviations

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
-from ..common import Location
+from .._common import Location
 
 _KING_COUNTY = (
     "bedrooms bathrooms sqft_living sqft_lot floors view condition grade sqft_basement lat "

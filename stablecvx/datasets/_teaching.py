@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ..common import check_count
+from .._common import check_count
 from ._generators import RandomState
 
 

@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..alternation import ConstraintCheck, Settings
-from ..common import Array, Progress
+from .._common import Array, Progress
+from .._engine import FEASIBILITY, ConstraintCheck, Settings
 from ..errors import InfeasibleBoundsError
 from ..estimators import Rule, Solution, Start, solve
 from ..programs import DGBRProgram, Network, OpenBound
-from ..steps import FEASIBILITY
 from ._certificate import DeepCertificate
 from ._training import TERMS, NetworkStep, Parameters
 

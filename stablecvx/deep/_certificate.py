@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..alternation import Certificate
-from ..common import magnitude
+from .._common import magnitude
+from .._engine import Certificate
 
 
 @dataclass(frozen=True)

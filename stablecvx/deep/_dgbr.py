@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import Array, check_count, check_nonnegative
+from .._common import Array, check_count, check_nonnegative
+from .._engine import SolverLike
 from ..errors import InfeasibleBoundsError
 from ..estimators import (
     Arguments,
@@ -29,7 +30,6 @@ from ..estimators import (
     training_data,
 )
 from ..programs import DGBRProgram, Network, check_binary, thresholds
-from ..solvers import SolverLike
 from ._alternation import DeepFit
 from ._jax import require_jax
 from ._training import Parameters, random_network

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize, nnls
 
-from ..common import Array
+from .._common import Array
 from ..programs import Network
 from ._jax import compiled
 

@@ -8,14 +8,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..alternation import FIRST_CEILING, Aim, Descent, StartSearch
-from ..common import SUM_ERROR, Array, option
+from .._common import SUM_ERROR, Array, option
+from .._engine import (
+    FIRST_CEILING,
+    Aim,
+    Balance,
+    Ball,
+    Descent,
+    Dispersion,
+    Point,
+    Solvers,
+    Split,
+    StartSearch,
+)
 from ..errors import InfeasibleBoundsError
-from ..losses import Ball
 from ..programs import Program
-from ..solvers import Solvers
-from ..steps import Point, Split
-from ..terms import Balance, Dispersion
 
 #: Automatic bounds leave each class at least this fraction of its share of the rows.
 CLASS_FLOOR = 0.25

@@ -12,8 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 
-from ..alternation import Settings
-from ..common import (
+from .._common import (
     Array,
     Matrix,
     check_nonnegative,
@@ -21,8 +20,8 @@ from ..common import (
     is_constant,
     location_and_scale,
 )
+from .._engine import Settings, register_solver, registered
 from ..programs import CRLRProgram, DWRProgram, OpenBound, Program, thresholds
-from ..solvers import register_solver, registered
 from ._automatic import Rule
 from ._rows import Treatment
 

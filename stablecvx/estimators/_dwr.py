@@ -8,8 +8,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from .._engine import SolverLike
 from ..programs import UserConstraints
-from ..solvers import SolverLike
 from ._core import ProgramMaker, keep_arguments
 from ._linear import Regressor
 

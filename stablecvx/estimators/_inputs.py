@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_consistent_length, validate_data
 
-from ..common import (
+from .._common import (
     Array,
     Matrix,
     as_plain,

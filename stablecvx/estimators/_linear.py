@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import Array, Matrix, Progress, showing_progress
+from .._common import Array, Matrix, Progress, showing_progress
 from ..programs import CRLRProgram, DWRProgram, Program
 from . import _warnings
 from ._automatic import Rule

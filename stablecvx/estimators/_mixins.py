@@ -5,7 +5,7 @@ from __future__ import annotations
 from numpy.typing import ArrayLike
 from sklearn import base
 
-from ..common import as_vector
+from .._common import as_vector
 
 
 class RegressorMixin(base.RegressorMixin):

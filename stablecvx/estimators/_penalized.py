@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import check_nonnegative
+from .._common import check_nonnegative
+from .._engine import SolverLike, takes_bounds
 from ..programs import UserConstraints
-from ..solvers import SolverLike, takes_bounds
 from ._core import Arguments, ProgramMaker, keep_arguments, was_standardized
 from ._crlr import CRLR
 from ._dwr import DWR

@@ -8,9 +8,8 @@ from typing import Any
 
 from scipy import sparse
 
-from ..alternation import Workspace
-from ..autodiff import variable_ids
-from ..common import Array, Matrix, option
+from .._common import Array, Matrix, option
+from .._engine import Workspace, variable_ids
 from ..errors import InfeasibleBoundsError
 from ..programs import DWRProgram, Program
 from ._core import Arguments, is_auto

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from typing import NoReturn
 
-from ..alternation import Aim, Descent, StartSearch
-from ..common import option
+from .._common import option
+from .._engine import Aim, Descent, Point, StartSearch
 from ..errors import InfeasibleBoundsError, SolverFailure
 from ..programs import DWRProgram, Program
-from ..steps import Point
 from ._automatic import SUGGESTED_RATIO, Rule, loosen
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from ..common import Array, Matrix, dense_blocks
+from .._common import Array, Matrix, dense_blocks
 
 #: Whether equal rows become one; each row stays, with its count; or each is really repeated.
 Treatment = Literal["merge", "keep", "repeat"]

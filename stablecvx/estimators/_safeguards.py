@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, log_expit, softmax
 
-from ..common import Array
+from .._common import Array
+from .._engine import Solvers
 from ..programs import CRLRProgram, DWRProgram, Program
-from ..solvers import Solvers
 from ._automatic import Rule
 from ._solve import Solution
 from ._warnings import RELATIVE_SHIFT, Baseline

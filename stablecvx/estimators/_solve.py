@@ -13,12 +13,19 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from ..alternation import Aim, AlternationResult, Certificate, Settings, Workspace, alternate
-from ..autodiff import variable_ids
-from ..common import Array, quietly, showing_progress
-from ..moments import row_threads
+from .._common import Array, quietly, showing_progress
+from .._engine import (
+    Aim,
+    AlternationResult,
+    Certificate,
+    Point,
+    Settings,
+    Workspace,
+    alternate,
+    row_threads,
+    variable_ids,
+)
 from ..programs import Program
-from ..steps import Point
 from ._automatic import (
     CLASS_FLOOR,
     Rule,

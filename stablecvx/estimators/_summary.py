@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common import number
+from .._common import number
 from ..metrics import effective_sample_size
 from ._core import feature_names, is_auto, was_standardized
 from ._warnings import NO_WEIGHT

@@ -11,22 +11,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from ..autodiff import Tape
-from ..common import (
-    Array,
-    Matrix,
-    column_ranges,
-    dense_blocks,
-    is_constant,
-    number,
-    option,
-    warn,
-)
+from .._common import Array, Matrix, column_ranges, dense_blocks, is_constant, number, option, warn
+from .._engine import Balance, ClosedForm, Model, Tape, triangular_factor
 from ..errors import WeightWarning
-from ..losses import Model, triangular_factor
 from ..metrics import effective_sample_size
 from ..programs import CRLRProgram, DWRProgram, Program
-from ..terms import Balance, ClosedForm
 from ._automatic import CLASS_FLOOR, kept_shares
 from ._core import was_standardized
 from ._solve import Solution

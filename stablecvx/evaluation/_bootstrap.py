@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.validation import check_consistent_length, has_fit_parameter
 
-from ..common import Array, as_vector, check_count, for_any_model, group_codes, quietly
+from .._common import Array, as_vector, check_count, for_any_model, group_codes, quietly
 from ..errors import StableCVXError, WeightWarning
 from ._pipelines import last_step, linear_part
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_consistent_length
 
-from ..common import Array, as_vector, collected, group_codes, number
+from .._common import Array, as_vector, collected, group_codes, number
 from ..metrics import average_error, stability_error
 
 

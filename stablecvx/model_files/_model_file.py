@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from .._common import Location, write_atomically
+from .._engine import Certificate, ConstraintCheck
 from ..about import __version__
-from ..alternation import Certificate, ConstraintCheck
-from ..common import Location, write_atomically
 from ..deep import DGBR, DeepCertificate
 from ..estimators import CRLR, DWR, PenalizedCRLR, PenalizedDWR
 from ..programs import Network

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..common import Array, Matrix, column_ranges, dense_columns, is_constant
+from .._common import Array, Matrix, column_ranges, dense_columns, is_constant
 
 #: A split at 0 must leave each group at least this fraction of the rows.
 _ALMOST_EMPTY = 0.05

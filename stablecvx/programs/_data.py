@@ -6,8 +6,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ..autodiff import Flags
-from ..common import SAMPLED_ROWS, Array, Matrix, check_memory, dense, dense_columns, is_constant
+from .._common import SAMPLED_ROWS, Array, Matrix, check_memory, dense, dense_columns, is_constant
+from .._engine import Flags
 
 #: A column whose mean is this many standard deviations from 0 loses four digits in a covariance.
 _FAR = 100.0

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..common import Array, as_plain, dense_columns, numeric_table
+from .._common import Array, as_plain, dense_columns, numeric_table
 
 
 def one_hot_mask(X: Any) -> Array:

@@ -14,8 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 
-from ..autodiff import flatten, variable_ids
-from ..common import (
+from .._common import (
     Array,
     check_finite,
     check_mask,
@@ -23,8 +22,7 @@ from ..common import (
     check_nonnegative,
     check_sample_weight,
 )
-from ..steps import BetaProblem, Point, Reader, Split, WeightProblem
-from ..terms import Term
+from .._engine import BetaProblem, Point, Reader, Split, Term, WeightProblem, flatten, variable_ids
 from ._data import check_size, constant, near_origin
 
 UserConstraints = Callable[[Any, Any], Sequence[cp.Constraint] | Mapping[str, cp.Constraint]]

@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import (
+from .._common import (
     Array,
     as_vector,
     check_matrix,

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ..common import Matrix, dense_columns
+from .._common import Matrix, dense_columns
 from ._binarize import smaller_groups, thresholds
 from ._data import constant
 from ._program import Program, UserConstraints

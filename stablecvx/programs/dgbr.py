@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import check_finite
+from .._common import check_finite
 from ._binarize import check_binary
 from ._data import constant
 from ._network import Network

@@ -12,7 +12,7 @@ from sklearn.linear_model import HuberRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ..common import quietly
+from .._common import quietly
 from ..errors import StableCVXError
 from ..estimators import like
 from ..weighting import Reweighted

@@ -10,7 +10,7 @@ from html import escape
 
 import pandas as pd
 
-from ..common import number
+from .._common import number
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;

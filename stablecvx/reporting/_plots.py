@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..common import number
+from .._common import number
 from ..diagnostics import correlations, worst_pairs
 from ..estimators import MEANINGS, ess_fraction
 from ..metrics import effective_sample_size

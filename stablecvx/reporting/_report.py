@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import Location, as_plain, as_vector, dense, for_any_model, write_atomically
+from .._common import Location, as_plain, as_vector, dense, for_any_model, write_atomically
 from ..diagnostics import dependence
 from ..errors import StableCVXError
 from ..estimators import CRLR, DWR, coefficient_table, like, was_standardized

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..common import Array
+from .._common import Array
 from ._ties import z_scores
 
 #: This is added to the correlation matrix's diagonal, so that collinear columns can be inverted.

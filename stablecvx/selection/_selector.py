@@ -14,7 +14,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import (
+from .._common import (
     Array,
     as_numbers,
     as_plain,

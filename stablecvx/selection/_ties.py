@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Array
+from .._common import Array
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,9 @@
-"""Ways to solve one convex step. Importing this registers ``problem.solve(method="DUAL")``."""
+"""Ways to solve one convex step, to add a solver of your own, and to export a step."""
 
+from .._engine import Answer, ConeProgram, Method, WholeProgram, available_solvers, register_solver
 from ._bridge import StepReport, solve_step
-from ._custom import Method, WholeProgram
 from ._export import export_qps, export_step
-from ._matrices import Answer, ConeProgram
-from ._registry import DEFAULT_ACCURACY, Solvers, tight_solver
-from ._routes import (
-    Interface,
-    SolverLike,
-    available_solvers,
-    is_known,
-    name_of,
-    register_solver,
-    registered,
-    route,
-    takes_bounds,
-    takes_steps,
-)
 
-# The other names above are for the rest of the package.
 __all__ = [
     "Answer",
     "ConeProgram",

@@ -10,11 +10,18 @@ from typing import Any
 import cvxpy as cp
 from cvxpy.problems.problem import SolverStats
 
+from .._engine import (
+    DEFAULT_ACCURACY,
+    FEASIBILITY,
+    BetaProblem,
+    SolverLike,
+    WeightProblem,
+    choose,
+    make,
+    row_threads,
+    split_options,
+)
 from ..errors import SolverFailure
-from ..moments import row_threads
-from ..steps import FEASIBILITY, BetaProblem, WeightProblem
-from ._registry import DEFAULT_ACCURACY, choose, make, split_options
-from ._routes import SolverLike
 
 
 @dataclass(frozen=True)

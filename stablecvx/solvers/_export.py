@@ -10,15 +10,25 @@ from typing import Any, TypeAlias
 import cvxpy as cp
 import numpy as np
 
+from .._common import Array, Location, flag_or, write_atomically
+from .._engine import (
+    DEFAULT_ACCURACY,
+    Answer,
+    BetaProblem,
+    ConeProgram,
+    MatrixInterface,
+    ModelProblem,
+    Point,
+    QPSolver,
+    StepProblem,
+    WeightProblem,
+    flatten,
+    raw_result,
+    read_problem,
+    route,
+)
 from ..about import __version__
-from ..autodiff import flatten
-from ..common import Array, Location, flag_or, write_atomically
-from ..steps import BetaProblem, ModelProblem, Point, StepProblem, WeightProblem, read_problem
 from . import _formats
-from ._matrices import Answer, ConeProgram, MatrixInterface, raw_result
-from ._qp import QPSolver
-from ._registry import DEFAULT_ACCURACY
-from ._routes import route
 
 _WRITERS: dict[str, Any] = {
     ".cbf": _formats.cbf,

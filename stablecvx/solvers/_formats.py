@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..common import Array
-from ._matrices import ConeProgram
+from .._common import Array
+from .._engine import ConeProgram
 
 #: Of the npz layout. CBF and MPS have their own standards.
 NPZ_VERSION = 1

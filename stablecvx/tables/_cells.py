@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 from charset_normalizer import from_bytes
 
-from ..common import as_plain
+from .._common import as_plain
 from ._frames import cells_of
 from ._numbers import is_number
 from ._table import MISSING

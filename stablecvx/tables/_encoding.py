@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from ..common import Array, option
+from .._common import Array, option
 from ..programs import one_hot_mask
 from ._numbers import FLAGS, whole
 from ._table import name_key

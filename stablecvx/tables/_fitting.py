@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from ..common import location_and_scale, option
+from .._common import location_and_scale, option
 from ..estimators import CRLR, DWR
 from ..evaluation import Evaluation, evaluate
 from ..metrics import effective_sample_size

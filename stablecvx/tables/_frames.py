@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
-from ..common import as_plain
+from .._common import as_plain
 from ._table import Format, Table
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..common import Location
+from .._common import Location
 from . import _cells
 from ._frames import categories_of, cells_of
 from ._layout import has_header, rectangle

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..common import Array, option
+from .._common import Array, option
 from ._encoding import Spelling
 from ._table import Table
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common import Array, option
+from .._common import Array, option
 from . import _numbers
 
 MISSING = ("", "?", "na", "n/a", "nan", "null", "#n/a")

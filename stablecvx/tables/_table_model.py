@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from ..common import Array, as_plain, as_vector, to_plain
+from .._common import Array, as_plain, as_vector, to_plain
 from ..estimators import probabilities
 from ._encoding import Column, Encoder
 from ._fitting import Fitted

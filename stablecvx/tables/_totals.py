@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from ..common import Array, option
+from .._common import Array, option
 from ._table import Table
 
 _TOTAL = r"(sub|grand)?tota(le?s?|al|ux)|sum(me|a)?|gesamt(summe|ergebnis)?|zwischensumme"

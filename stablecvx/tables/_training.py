@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..common import MOST_CLASSES, Array, holds_classes, option
+from .._common import MOST_CLASSES, Array, holds_classes, option
 from ._encoding import Encoder, Spelling
 from ._rows import environments, usable_rows
 from ._table import Table, listed

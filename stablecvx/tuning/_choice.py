@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Array
+from .._common import Array
 
 #: Ways to combine the RMSEs of the validation sets.
 COMBINATIONS: dict[str, Callable[[Array], Array]] = {

@@ -8,9 +8,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ..common import Array
+from .._common import Array
+from .._engine import SolverLike
 from ..estimators import CRLR, DWR, ClassifierMixin, ProgramMaker, RegressorMixin, keep_arguments
-from ..solvers import SolverLike
 from ..weighting import Decorrelator, GlobalBalancer
 from ._search import Search
 

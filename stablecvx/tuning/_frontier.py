@@ -6,9 +6,8 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ..alternation import Settings
+from .._engine import Settings, row_threads
 from ..estimators import uniform_imbalance, workspace_for
-from ..moments import row_threads
 from ..programs import Program
 
 #: An imbalance below this fraction of that at uniform weights is as good as 0.

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from ..common import quietly
+from .._common import quietly
 from ..errors import InfeasibleBoundsError, WeightWarning
 from ..estimators import Arguments, ess_fraction, feature_names, uniform_imbalance
 from ._frontier import least_imbalances

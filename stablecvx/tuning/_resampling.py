@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..common import Array, Matrix, dense_columns
+from .._common import Array, Matrix, dense_columns
 from ._splits import ranks
 
 #: A feature looks noisy if it loses at least this share of the largest loss of correlation.

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.model_selection import LeaveOneGroupOut
 
-from ..common import Array, Matrix, dense_columns
+from .._common import Array, Matrix, dense_columns
 
 _HELD_OUT = 0.25
 

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_array
 
-from ..common import check_matrix, check_sample_weight, numeric_table
+from .._common import check_matrix, check_sample_weight, numeric_table
+from .._engine import Dispersion
 from ..estimators import Arguments, Posed, ProgramEstimator, uniform_imbalance
 from ..programs import Program
-from ..terms import Dispersion
 
 
 def program_of(

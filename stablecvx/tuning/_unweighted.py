@@ -8,7 +8,7 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from ..common import as_vector, for_any_model
+from .._common import as_vector, for_any_model
 from ..estimators import like
 from ..selection import StableSelector
 from ..weighting import Reweighted

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from ..common import Array, Matrix, Progress, quietly
+from .._common import Array, Matrix, Progress, quietly
 from ..errors import StableCVXError
 from ..estimators import SharedFits
 from ..evaluation import row_errors

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
+from .._engine import SolverLike
 from ..errors import InfeasibleBoundsError
 from ..estimators import (
     Arguments,
@@ -24,7 +25,6 @@ from ..estimators import (
     training_data,
 )
 from ..programs import CRLRProgram, DWRProgram, Program, UserConstraints
-from ..solvers import SolverLike
 
 
 class _Balancer(ProgramEstimator):

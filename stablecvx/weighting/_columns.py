@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
-from ..common import (
+from .._common import (
     Array,
     Matrix,
     as_numbers,

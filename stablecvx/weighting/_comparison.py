@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import nnls
 
-from ..common import (
+from .._common import (
     Array,
     Matrix,
     check_target,

@@ -14,7 +14,8 @@ from scipy import sparse
 from scipy.stats import norm
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..common import Array, Matrix, as_plain, check_memory, check_sample_weight, take_rows
+from .._common import Array, Matrix, as_plain, check_memory, check_sample_weight, take_rows
+from .._engine import SolverLike
 from ..estimators import (
     Arguments,
     Posed,
@@ -24,7 +25,6 @@ from ..estimators import (
     was_standardized,
 )
 from ..programs import CRLRProgram, check_estimand, thresholds
-from ..solvers import SolverLike
 from ._columns import aligned, by_levels, index_of, table_of
 from ._comparison import Groups, check_outcome, largest_differences, weighted_difference
 from ._effect_weights import EffectWeights

@@ -11,12 +11,11 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ..alternation import FIRST_CEILING, AlternationResult, Certificate, Workspace, alternate
-from ..common import Array, quietly
+from .._common import Array, quietly
+from .._engine import FIRST_CEILING, AlternationResult, Certificate, Reader, Workspace, alternate
 from ..errors import InfeasibleBoundsError
 from ..estimators import Arguments, Posed
 from ..programs import ConfounderProgram
-from ..steps import Reader
 from ._comparison import LISTED, Groups, largest_differences
 
 #: A balance bound that cannot be met is loosened this far from the least towards no weighting.

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, check_consistent_length
 
-from ..common import Array, as_plain, check_mask, dense, numeric_table, warn
+from .._common import Array, as_plain, check_mask, dense, numeric_table, warn
 from ..errors import InfeasibleBoundsError, WeightWarning
 from ..metrics import effective_sample_size
 from ..programs import check_size, thresholds

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
-from ..common import Array, logistic_penalty
+from .._common import Array, logistic_penalty
 
 #: The weights may multiply the variance of least-squares coefficients by this share of the columns'
 #: mean variance inflation factor, within these limits. Collinearity magnifies the bias, so there

@@ -17,7 +17,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from ..common import Array, as_vector, check_sample_weight, for_any_model, take_rows
+from .._common import Array, as_vector, check_sample_weight, for_any_model, take_rows
 
 
 def _inner_has(method: str) -> Callable[[Any], bool]:

@@ -15,12 +15,9 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import ClassifierTags, check_random_state
-from sklearn.utils.validation import (
-    check_is_fitted,
-    has_fit_parameter,
-)
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from ..common import Array, as_plain, check_count, warn
+from .._common import Array, as_plain, check_count, warn
 from ..errors import WeightWarning
 from ..estimators import Rows, about_weights, checked, training_data
 from ._columns import column_positions

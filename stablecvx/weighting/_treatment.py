@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_array
 
-from ..common import Array, as_numbers, dense_columns, is_constant
+from .._common import Array, as_numbers, dense_columns, is_constant
 from ..programs import thresholds
 from ._columns import column_positions
 

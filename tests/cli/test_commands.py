@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from tables import assert_refused, fit, houses
+from house_table import assert_refused, fit, houses
 
 import stablecvx
 from stablecvx.cli import _fit

@@ -17,10 +17,10 @@ from sklearn import datasets
 from sklearn.exceptions import ConvergenceWarning
 
 from stablecvx import CRLR, DWR, ConfounderBalancer, SolverFailure, WeightWarning, one_hot_mask
+from stablecvx._engine.dual import DualSolver
+from stablecvx._engine.moments import Passes
+from stablecvx._engine.terms._recognition import _Probe
 from stablecvx.datasets import make_binary_selection_bias, make_selection_bias
-from stablecvx.dual import DualSolver
-from stablecvx.moments import Passes
-from stablecvx.terms._recognition import _Probe
 
 
 @pytest.mark.slow

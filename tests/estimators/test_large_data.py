@@ -17,9 +17,9 @@ from sklearn.preprocessing import scale
 
 import stablecvx
 from stablecvx import CRLR, CRLRCV, DWR, DWRCV
-from stablecvx.common import Progress, _progress, showing_progress
-from stablecvx.dual import DualSolver, _heavy_rows, _preconditioners
-from stablecvx.moments import _design
+from stablecvx._common import Progress, _progress, showing_progress
+from stablecvx._engine.dual import DualSolver, _heavy_rows, _preconditioners
+from stablecvx._engine.moments import _design
 from stablecvx.programs import CRLRProgram
 
 pytestmark = pytest.mark.filterwarnings("ignore::stablecvx.WeightWarning")

@@ -43,7 +43,7 @@ def test_a_step_needs_memory_in_proportion_to_its_size(arguments):
 
 
 def test_a_problem_too_large_for_its_solver_is_refused_with_its_size(monkeypatch):
-    monkeypatch.setattr("stablecvx.common._limits.memory_limit", lambda: 1e9)
+    monkeypatch.setattr("stablecvx._common._limits.memory_limit", lambda: 1e9)
     monkeypatch.delattr(cp.Problem, "solve")
     X, W = np.random.default_rng(0).normal(size=(20_000, 30)), cp.Variable(20_000, nonneg=True)
     constraints = [correlations(X, W) <= 0.01, cp.sum(W) == len(X), cp.norm1(W - 1) <= 5000]
@@ -55,7 +55,7 @@ def test_a_memory_error_becomes_a_refusal(monkeypatch):
     def fail(*arguments):
         raise MemoryError("Unable to allocate 37 GiB")
 
-    monkeypatch.setattr("stablecvx.dual.DualSolver.weights", fail)
+    monkeypatch.setattr("stablecvx._engine.dual.DualSolver.weights", fail)
     W = cp.Variable(9, nonneg=True)
     problem = cp.Problem(cp.Minimize(W @ np.arange(9)), [cp.sum(W) == 9, cp.sum_squares(W) <= 12])
     with pytest.raises(ValueError, match="9 weights, is too large for the memory.*37 GiB"):

@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from house_table import houses
 from oracles import uncentred
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import HuberRegressor, LinearRegression, Ridge
@@ -15,7 +16,6 @@ from sklearn.metrics import make_scorer, mean_absolute_error, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
-from tables import houses
 
 import stablecvx
 from stablecvx import CRLRCV, DWR, DWRCV, Reweighted, bootstrap, evaluate, one_hot_mask, report

@@ -5,7 +5,7 @@ from __future__ import annotations
 import cvxpy as cp
 import numpy as np
 
-from ...common import Array
+from ..._common import Array
 from ...datasets import make_selection_bias
 
 CHANGES = ("loop", "pairs", "cap", "entropy", "huber", "poisson")

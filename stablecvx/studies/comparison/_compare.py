@@ -8,10 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..._common import Location, check_count, to_csv
+from ..._engine import WORK_COLUMNS, available_solvers, takes_steps
 from ...about import KINDS, TEST_SETS
-from ...common import Location, check_count, to_csv
-from ...solvers import available_solvers, takes_steps
-from ...steps import WORK_COLUMNS
 from ..running import Cell, StudyResult, close_idle, publish, run_cells
 from ._entries import entries_of
 from ._instances import Instance, instances_of

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...solvers import Interface, Method, available_solvers, is_known, name_of, registered, route
+from ..._engine import Interface, Method, available_solvers, is_known, name_of, registered, route
 from ..running import fingerprint
 
 

@@ -19,10 +19,10 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_X_y
 
 from ... import datasets
+from ..._common import Array, Location, check_count
+from ..._engine import read_problem
 from ...about import KINDS, TEST_SETS
-from ...common import Array, Location, check_count
 from ...estimators import CRLR, DWR, Arguments, like
-from ...steps import read_problem
 from ._by_hand import CHANGES, SIZES, by_hand
 from ._own_problems import Alternation, digest_of, fresh_copy
 

@@ -10,9 +10,7 @@ import cvxpy as cp
 import joblib
 from sklearn.base import BaseEstimator
 
-from ...alternation import alternate
-from ...autodiff import walk
-from ...solvers import DEFAULT_ACCURACY, SolverLike
+from ..._engine import DEFAULT_ACCURACY, SolverLike, alternate, walk
 
 
 class Alternation(BaseEstimator):

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from ...common import magnitude
+from ..._common import magnitude
 from ...reporting import Document, Page, pdf, png
 from ._figures import LEAST_SIZES, convergence, profiles, scaling
 from ._ranking import INSTANCE, SHIFT, labelled

@@ -15,12 +15,12 @@ import numpy as np
 import psutil
 from sklearn.base import clone
 
-from ...common import Array
+from ..._common import Array
+from ..._engine import FEASIBILITY, Work, route, takes_bounds, takes_steps
 from ...datasets import make_selection_bias
 from ...estimators import DWR, PenalizedCRLR, PenalizedDWR, claimed
 from ...programs import DWRProgram
-from ...solvers import route, solve_step, takes_bounds, takes_steps
-from ...steps import FEASIBILITY, Work
+from ...solvers import solve_step
 from ..running import (
     UNTIMED,
     Deadline,

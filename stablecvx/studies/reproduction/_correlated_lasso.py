@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.model_selection import KFold
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ...common import Array, location_and_scale
+from ..._common import Array, location_and_scale
 
 
 class CorrelatedLassoCV(RegressorMixin, BaseEstimator):

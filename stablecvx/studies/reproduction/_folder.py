@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ...common import to_csv
+from ..._common import to_csv
 from ...reporting import Page
 
 

@@ -22,6 +22,7 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
 
+from ..._common import Array, l1_logistic, logistic_penalty
 from ...baselines import (
     DLR,
     AuthorsCRLR,
@@ -31,7 +32,6 @@ from ...baselines import (
     AuthorsLogistic,
     TwoStep,
 )
-from ...common import Array, l1_logistic, logistic_penalty
 from ...deep import DGBR
 from ...estimators import CRLR, DWR, like
 from ...selection import Selected, StableSelector

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.neural_network import MLPClassifier
 
-from ...common import Array
+from ..._common import Array
 from ...estimators import classes_of
 
 

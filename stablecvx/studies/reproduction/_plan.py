@@ -17,9 +17,9 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_consistent_length
 
+from ..._common import Location, check_count, option
 from ...about import STUDIES
 from ...baselines import AuthorsDGBR
-from ...common import Location, check_count, option
 from ...deep import DGBR, has_jax, require_jax
 from ...programs import check_binary
 from ..running import Cell, fingerprint

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import t
 
-from ...common import Array
+from ..._common import Array
 from ._methods import SELECT_LOGISTIC, SELECT_NETWORK, SELECT_OLS
 from ._study import SETTING, Outcome
 

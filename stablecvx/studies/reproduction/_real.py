@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.multiclass import OneVsRestClassifier
 
 from ... import datasets
-from ...common import Location, l1_logistic, location_and_scale
+from ..._common import Location, l1_logistic, location_and_scale
 from ...datasets import Environments
 from ...tables import Encoder
 from ._methods import SELECT_LOGISTIC, SELECT_OLS, named

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from ...common import Location, to_csv
+from ..._common import Location, to_csv
 from ..running import StudyResult, publish, run_cells
 from ._differences import differences
 from ._folder import with_other_studies

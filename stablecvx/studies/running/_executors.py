@@ -15,7 +15,7 @@ from typing import Any
 from joblib import cpu_count, effective_n_jobs
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
-from ...common import exiting_cleanly
+from ..._common import exiting_cleanly
 from ...errors import StableCVXError
 
 _CONNECT_SECONDS = 5

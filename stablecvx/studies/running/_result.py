@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ...common import Location, write_atomically
+from ..._common import Location, write_atomically
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ import pandas as pd
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
+from ..._common import Location
 from ...about import __version__
-from ...common import Location
 from ._executors import Lost, executor
 from ._store import Row, Store, read_results
 

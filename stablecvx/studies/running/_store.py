@@ -13,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from ...common import Location, to_csv, write_atomically
+from ..._common import Location, to_csv, write_atomically
 
 #: Version 2 adds columns to a comparison. A row of version 1 keeps its number, and has them empty.
 FORMAT_VERSION = 2

@@ -1,0 +1,44 @@
+"""The engine that solves every program. Nothing here is public; docs/architecture.md is its map."""
+
+from .alternation import (
+    FIRST_CEILING,
+    Aim,
+    AlternationResult,
+    Descent,
+    Settings,
+    StartSearch,
+    Workspace,
+    alternate,
+    solve_as_method,
+)
+from .autodiff import Flags, Tape, flatten, variable_ids, walk
+from .certificate import Certificate, ConstraintCheck
+from .form import FEASIBILITY, Point, Reader, Split, read_problem
+from .losses import Ball, Model, triangular_factor
+from .moments import row_threads
+from .solvers import (
+    DEFAULT_ACCURACY,
+    Answer,
+    ConeProgram,
+    Interface,
+    MatrixInterface,
+    Method,
+    QPSolver,
+    SolverLike,
+    Solvers,
+    WholeProgram,
+    available_solvers,
+    choose,
+    is_known,
+    make,
+    name_of,
+    raw_result,
+    register_solver,
+    registered,
+    route,
+    split_options,
+    takes_bounds,
+    takes_steps,
+)
+from .steps import WORK_COLUMNS, BetaProblem, ModelProblem, StepProblem, WeightProblem, Work
+from .terms import Balance, ClosedForm, Dispersion, Term

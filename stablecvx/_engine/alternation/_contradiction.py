@@ -1,0 +1,66 @@
+"""Find the convex constraints that contradict one another, so that an error can name them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import cvxpy as cp
+from cvxpy.constraints import Equality, Inequality
+
+from ...errors import InfeasibleBoundsError, SolverFailure
+from ..autodiff import quote, swap, variable_ids
+from ..form import FEASIBILITY, Split
+from ..solvers import tight_solver
+from ..steps import StepProblem, restated_constraint, stand_ins
+from ..terms import SquaredNorm
+
+#: A constraint as ``expression <= 0``, scaled to be of order 1; or a cone, which is kept as it is.
+Scaled = Any
+
+
+class ContradictionError(InfeasibleBoundsError):
+    """The infeasibility is proved, and is not only what a local search found."""
+
+
+def refuse_contradictions(split: Split, names: Iterable[str]) -> None:
+    """Raise if no point meets those of the named constraints that are convex."""
+    new = stand_ins(split.scales)
+    scaled = {name: _scaled(split, name, new) for name in names if split.constraints[name].is_dcp()}
+    if not _contradict(scaled):
+        return
+    for name in list(scaled):  # drop each constraint that the contradiction does not need
+        if _contradict(rest := {key: each for key, each in scaled.items() if key != name}):
+            scaled = rest
+    listed = " and ".join(f"{name} ({quote(split.constraints[name])})" for name in scaled)
+    on_weights = all(variable_ids(split.constraints[name]) == {split.W.id} for name in scaled)
+    what = "non-negative weights meet" if on_weights else "coefficients meet"
+    reason = "The constraints contradict one another" if len(scaled) > 1 else "It is infeasible"
+    raise ContradictionError(f"No {what} {listed}. {reason}.", {})
+
+
+def _scaled(split: Split, name: str, new: list[Any]) -> Scaled:
+    limit = split.limit(name)
+    if limit is not None and isinstance(term := limit.term, SquaredNorm):
+        length = cp.norm(cp.vec(swap(term.inner, [split.W], new), order="F") / term.natural_size)
+        return length - limit.bound**0.5 / term.natural_size
+    rows = (each.constraint for each in split.linear if each.name == name)
+    constraint = restated_constraint(split.scales, next(rows, split.constraints[name]), new)[0]
+    if not isinstance(constraint, Inequality | Equality):
+        return constraint
+    return cp.abs(constraint.expr) if isinstance(constraint, Equality) else constraint.expr
+
+
+def _contradict(scaled: Mapping[str, Scaled]) -> bool:
+    """Whether the least violation that any point has is more than a certificate allows.
+
+    That problem is always feasible, so the answer does not rest on a solver's word "infeasible".
+    """
+    violation = cp.Variable(nonneg=True)
+    cones = {name: each for name, each in scaled.items() if isinstance(each, cp.Constraint)}
+    relaxed = {name: each <= violation for name, each in scaled.items() if name not in cones}
+    try:
+        tight_solver().run(StepProblem(violation, relaxed | cones))
+    except SolverFailure as failure:
+        return bool(cones) and "infeasible" in failure.status
+    return bool(violation.value > FEASIBILITY)

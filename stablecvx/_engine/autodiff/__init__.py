@@ -1,0 +1,32 @@
+"""Values and derivatives of CVXPY expressions, computed from their own trees."""
+
+from ._analytic import generic_entries, is_analytic
+from ._flags import Flags
+from ._gram import GramProduct
+from ._printing import describe, quote
+from ._rules import (
+    DIFFERENCE,
+    along_axis,
+    broadcast_source,
+    constant_value,
+    domain_of,
+    first_kink,
+    is_matrix_product,
+    is_square,
+    second_derivative,
+)
+from ._tape import Tape, Values, affine_map, affine_matrix
+from ._trees import (
+    Node,
+    add_up,
+    fix,
+    flatten,
+    largest,
+    scalar_value,
+    substitute,
+    summands,
+    swap,
+    unflatten,
+    variable_ids,
+    walk,
+)

@@ -1,0 +1,88 @@
+"""How far a point is from meeting a constraint, by the constraint's own expressions.
+
+A violation is relative to how much the constraint varies over typical points. So it does not depend
+on the units, nor on the two sides at the answer, which may both be 0.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.constraints import Equality, Inequality
+
+from ..._common import SAME_FORMULA, Array
+from ..autodiff import Node, Tape, flatten
+
+#: The largest relative violation that a certified point may have.
+FEASIBILITY = 1e-6
+#: A solver's answer may be this far outside a constraint that nothing can project it onto.
+NEARLY_FEASIBLE = FEASIBILITY / 10
+#: A relative gain in the objective counts as this many times its size in the residual. So at the
+#: default tolerance it must be below 1e-8, which a tight solve can still resolve.
+GAP_WEIGHT = 1000.0
+#: A step that our own methods solve is called optimal if its relative residual is below this.
+STEP_TOL = 1e-5
+#: A tiny constant makes a constraint's unit no smaller than this fraction of its spread.
+_LEAST_UNIT = 1e-3
+
+#: A value for each of some variables.
+Sample = Sequence[Array]
+
+
+def units_of(level: Array, spread: Array) -> Array:
+    """Each entry's spread over some samples.
+
+    An entry that did not move, such as a hinge that was never reached, gets its distance from 0.
+    If that is 0 too, it gets the largest spread.
+    """
+    is_clear = np.abs(level) > SAME_FORMULA * spread.max()
+    fallback = np.where(is_clear, np.abs(level), spread.max() or 1.0)
+    return np.where(spread > 0, spread, fallback)
+
+
+class Gauge:
+    """``size`` is the unit of each entry's violation, as a number or a vector."""
+
+    def __init__(self, constraint: Node, variables: Sequence[Node], size: Any = 1.0) -> None:
+        self.constraint, self.size = constraint, size
+        self._has_sides = isinstance(constraint, Inequality | Equality)
+        self._tapes = [Tape(side, variables) for side in constraint.args]
+
+    @classmethod
+    def over(cls, constraint: Node, variables: Sequence[Node], samples: Sequence[Sample]) -> Gauge:
+        """The unit is the spread over the samples, or the constraint's own constant if smaller."""
+        gauge = cls(constraint, variables)
+        found = np.ma.masked_invalid([gauge._entries(gauge.sides(sample)) for sample in samples])
+        spread = found.std(axis=0).filled(0.0)
+        spread[spread <= SAME_FORMULA * np.abs(found).max(axis=0).filled(0.0)] = 0.0
+        gauge.size = units_of(found.mean(axis=0).filled(0.0), spread)
+        at_zero = np.abs(gauge._entries(gauge.sides([0 * x for x in samples[0]]))).max()
+        if not gauge._has_sides:
+            gauge.size = float(gauge.size.max())
+        elif at_zero > SAME_FORMULA * spread.max():
+            gauge.size = np.clip(at_zero, _LEAST_UNIT * gauge.size, gauge.size)
+        return gauge
+
+    def sides(self, values: Sample) -> list[Array]:
+        return [tape.value(values) for tape in self._tapes]
+
+    @np.errstate(invalid="ignore")
+    def _entries(self, sides: Sequence[Array]) -> Array:
+        return flatten([sides[0] - sides[1]] if self._has_sides else sides)
+
+    def excesses(self, sides: Sequence[Array]) -> Array:
+        """Each entry's violation. That of a slack entry is negative, and a cone's is a distance."""
+        if not self._has_sides:
+            return (
+                np.ravel(self.constraint.copy(list(map(cp.Constant, sides))).residual) / self.size
+            )
+        gaps = self._entries(sides) / self.size
+        return np.abs(gaps) if isinstance(self.constraint, Equality) else gaps
+
+    def excess(self, values: Sample) -> float:
+        """The largest violation; infinite where the constraint is not defined."""
+        worst = float(self.excesses(self.sides(values)).max())
+        return np.inf if np.isnan(worst) else worst

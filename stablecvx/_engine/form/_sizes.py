@@ -1,0 +1,250 @@
+"""The size at which each unknown matters, and the directions in which it takes more to matter."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from cvxpy.constraints import Equality, Inequality
+
+from ..._common import Array
+from ..autodiff import Node, Tape, flatten, unflatten, variable_ids, walk
+from ..losses import STRUCTURES
+from ._forms import SELF_SCALED, Form, is_curved, typical
+from ._frame import NULL, Frame
+from ._gauge import Gauge, Sample
+
+_SAMPLES = 6
+#: A form takes its size from the centre if it is below this fraction of its size at 0.
+_FAR_SMALLER = 0.1
+#: That size is at least this many times its rounding error.
+_ABOVE_ROUNDING = 1e6
+#: The flat directions are found from about this many of a form's rows.
+_SOME_ROWS = 2000
+#: Up to this many unknowns, each is tried on its own against the bounds.
+_FEW_UNKNOWNS = 200
+#: A sparse Jacobian takes many times the data's memory, so with more rows it is not formed.
+_MANY_ROWS = 10_000
+#: After a move of this size, an affine function's constant is lost in the rounding error.
+_FAR = 2.0**100
+#: An unknown that nothing else gives a size is tried from this size down, by factors of ten.
+_DECADES = 15
+#: A stretched move may change the objective by up to this many times what a plain one does.
+_MOST_CHANGE = 100.0
+
+
+def draws(sizes: Array, positive: bool = False) -> list[Array]:
+    """A few random vectors with entries of these sizes. They are the same at each call."""
+    random = np.random.default_rng(int(positive))
+    draw = random.standard_exponential if positive else random.standard_normal
+    return [sizes * draw(len(sizes)) for _ in range(_SAMPLES)]
+
+
+class _Levels(NamedTuple):
+    """Each unknown's size; whether a form is far smaller at the centre; and the forms' sizes."""
+
+    sizes: Array
+    is_far: bool
+    of_forms: list[tuple[Form, float]]
+
+
+class _Design(NamedTuple):
+    """Some rows of the forms, scaled to be of order 1: their slopes in some columns, and values."""
+
+    columns: list[int]
+    slopes: Array
+    values: Array
+
+
+class Sizes:
+    """Of the variables after W. Nothing is worked out until it is asked for.
+
+    Without a ``centre``, the sizes are those of moves from 0. With one, they are those of moves
+    from that point, which do not depend on where the data have their origin.
+    """
+
+    def __init__(
+        self,
+        variables: Sequence[Node],
+        uniform: Callable[[], Array],
+        objective: Node,
+        constraints: Sequence[Node],
+        centre: Sample | None = None,
+    ) -> None:
+        self.variables, self.uniform, self.objective = variables, uniform, objective
+        self._constraints, self._centre = constraints, centre
+
+    @property
+    def is_far(self) -> bool:
+        """Whether the sizes at the centre are unlike those at 0, so that a solver needs these."""
+        return self._levels.is_far
+
+    @cached_property
+    def theta(self) -> Array:
+        """The centre, in the variables after W. A variable with a structure stays at 0."""
+        values = self._centre or [np.zeros(x.shape) for x in self.variables]
+        return flatten(x * (not structure_of(v)) for x, v in zip(values[1:], self.variables[1:]))
+
+    @cached_property
+    def _levels(self) -> _Levels:
+        """The size at which each unknown matters as much as the numbers that it is added to.
+
+        In ``y - X @ beta``, that is the size of y over that of a column. Unknowns that only a
+        constraint ties to those follow them, as residuals do. A bound on an unknown caps its size.
+        """
+        variables, n = self.variables, self.variables[0].size
+        sizes, is_far, levels = np.zeros(len(self.theta)), False, []
+        on_data = np.zeros(len(sizes), dtype=bool)
+        for form, is_constraint in self._forms():
+            if sizes.all():
+                break
+            level = 1.0 if form.self_scaled else rms(form.at(self.samples(Frame(sizes), 0)[0]))
+            sample = self.samples(Frame(sizes), self.theta)[0]
+            if self._centre is not None and form.node.size > 1 and not form.self_scaled:
+                near = _level_near(form, [self._centre[0], *sample[1:]], is_constraint)
+                if near < _FAR_SMALLER * level:
+                    level, is_far = near, True
+            is_long = form.node.size > _MANY_ROWS and len(sizes) <= _FEW_UNKNOWNS
+            if is_long and form.node.is_affine():
+                columns = (_column(form, variables, j) for j in range(len(sizes)))
+                counts, squares = np.transpose([(np.count_nonzero(x), x @ x) for x in columns])
+            else:
+                slopes = form.tape.jacobian(form.tape.forward(sample))[:, n:]
+                counts, squares = (slopes != 0).sum(axis=0), (slopes**2).sum(axis=0)
+            with np.errstate(all="ignore"):
+                found = level * np.sqrt(counts / squares)
+            sizes = np.where(sizes > 0, sizes, np.nan_to_num(found, posinf=0.0))
+            levels.append((form, level))
+            on_data |= (counts > 0) & (form.node.size > 1 and form.spread > 0)
+        if len(sizes) <= _FEW_UNKNOWNS:
+            sizes = _capped(sizes, self._breaks_bound)
+        # An unknown that no data hold may be far out, where a move of its usual size is lost.
+        sizes = np.maximum(np.where(sizes > 0, sizes, 1.0), np.abs(self.theta) * ~on_data)
+        return _Levels(sizes, is_far, levels)
+
+    @cached_property
+    def _design(self) -> _Design:
+        (sizes, _, levels), rest = self._levels, self.variables[1:]
+        forms = [(x, size) for x, size in levels if size and x.node.size > 1 and x.node.is_affine()]
+        # A variable with an entry for each row, as in an epigraph, has no column of data.
+        rows = max((form.node.size for form, _ in forms), default=0)
+        on_data = [x.size != rows and x.size <= _FEW_UNKNOWNS and not structure_of(x) for x in rest]
+        columns = np.flatnonzero(np.repeat(on_data, np.array([x.size for x in rest], int))).tolist()
+        centre = [self.uniform(), *unflatten(self.theta, rest)]
+        blocks = [np.empty((0, len(columns) + 1))]
+        for form, level in forms if columns else []:
+            some = slice(None, None, form.node.size // _SOME_ROWS + 1)
+            slopes = [sizes[j] * _column(form, self.variables, j)[some] for j in columns]
+            block = np.column_stack([*slopes, form.at(centre)[some]])
+            blocks.append(block / (level * math.sqrt(len(block))))
+        stacked = np.vstack(blocks)
+        return _Design(columns, stacked[:, :-1], stacked[:, -1])
+
+    def rough_fit(self) -> Array:
+        """The coefficients that make the forms least, whatever the constraints and the loss."""
+        (columns, slopes, values), theta = self._design, self.theta.copy()
+        theta[columns] -= self._levels.sizes[columns] * np.linalg.lstsq(slopes, values, NULL)[0]
+        return theta
+
+    @cached_property
+    def frame(self) -> Frame:
+        sizes, (columns, slopes, _) = self._levels.sizes, self._design
+        if not slopes.size:
+            return Frame(sizes)
+        usual = self._largest_change(Frame(sizes))
+
+        def too_far(move: Array) -> bool:
+            rise = min(self._change(self.theta + sign * move) for sign in (1, -1))
+            return rise > _MOST_CHANGE * usual or self._breaks_bound(move)
+
+        return Frame.of(sizes, columns, slopes, too_far)
+
+    def _change(self, theta: Array) -> float:
+        """In the objective, from the centre to other coefficients, at uniform weights."""
+        W, rest = self.uniform(), self.variables[1:]
+        after, before = (self.tape.value([W, *unflatten(x, rest)]) for x in (theta, self.theta))
+        return float(np.nan_to_num(after - before, nan=np.inf, posinf=np.inf).item())
+
+    def _largest_change(self, frame: Frame) -> float:
+        changes = [abs(self._change(self.theta + move)) for move in draws(frame.sizes)]
+        return max(filter(math.isfinite, changes), default=0.0)
+
+    @cached_property
+    def tape(self) -> Tape:
+        return Tape(self.objective, self.variables)
+
+    @cached_property
+    def _bounds(self) -> list[Gauge]:
+        """The inequalities on the variables after W that are slack at 0."""
+        rest = self.variables[1:]
+        ids, zeros = {x.id for x in rest}, [np.zeros(x.shape) for x in rest]
+        own = [x for x in self._constraints if set() < variable_ids(x) <= ids]
+        gauges = [Gauge(x, rest) for x in own if isinstance(x, Inequality)]
+        return [gauge for gauge in gauges if gauge.excess(zeros) < 0]
+
+    def _breaks_bound(self, move: Array) -> bool:
+        """Whether a tenth of a move from 0 breaks a bound, in one direction and in the other."""
+        sides = (unflatten(sign * move / 10, self.variables[1:]) for sign in (1, -1))
+        return all(any(gauge.excess(side) > 0 for gauge in self._bounds) for side in sides)
+
+    def _forms(self) -> Iterator[tuple[Form, bool]]:
+        """The affine arguments of curved atoms, then the constraints, twice.
+
+        With each comes whether it is part of a constraint.
+        """
+        roots = self.objective, *self._constraints
+        atoms = [(atom, root) for root in roots for atom in walk(root) if is_curved(atom)]
+        found = [(arg, atom, root) for atom, root in atoms for arg in atom.args if arg.is_affine()]
+        sided = [x for x in self._constraints if isinstance(x, Inequality | Equality)]
+        for node, atom, root in found + 2 * [(x.expr, None, x) for x in sided]:
+            if variable_ids(node) - {self.variables[0].id}:
+                form = Form(node, self.variables, self.uniform(), isinstance(atom, SELF_SCALED))
+                yield form, root is not self.objective
+
+    def samples(self, frame: Frame, centre: Any) -> list[Sample]:
+        moves = [frame.sizes * frame.stretched(x) for x in draws(np.ones(len(frame.sizes)))]
+        pairs = zip(draws(self.uniform(), positive=True), moves)
+        return [[W, *unflatten(centre + move, self.variables[1:])] for W, move in pairs]
+
+
+def structure_of(variable: Node) -> dict[str, Any]:
+    return {name: value for name in STRUCTURES if (value := variable.attributes[name])}
+
+
+def _level_near(form: Form, sample: Sample, is_constraint: bool) -> float:
+    """The size of a form near a point. It is large enough for rounding error not to matter."""
+    if not form.node.is_affine():
+        return rms(form.at(sample)) or math.inf
+    if not form.spread:
+        return math.inf
+    # A constraint may hold with equality there, which says nothing of its size.
+    level = max(form.level(sample), form.spread * is_constraint)
+    return max(level, _ABOVE_ROUNDING * typical(form.rounding(sample)))
+
+
+def _column(form: Form, variables: Sequence[Node], j: int) -> Array:
+    """An affine form's slopes in one of the unknowns after W."""
+    W, theta = np.zeros(variables[0].size), np.zeros(sum(x.size for x in variables[1:]))
+    at_zero = form.at([W, *unflatten(theta, variables[1:])]).copy()
+    theta[j] = _FAR
+    return (form.at([W, *unflatten(theta, variables[1:])]) - at_zero) / _FAR
+
+
+def _capped(sizes: Array, breaks_bound: Callable[[Array], bool]) -> Array:
+    """Lower each size until it breaks no bound. An unknown without one starts from a large size."""
+    capped = sizes.copy()
+    for j, direction in enumerate(np.eye(len(sizes))):
+        size = sizes[j] or 10.0**_DECADES
+        while breaks_bound(size * direction):
+            capped[j] = size = size / 10
+    return capped
+
+
+def rms(values: Any) -> float:
+    """The root mean square of the entries that are finite."""
+    entries = flatten([values])
+    entries = entries[np.isfinite(entries)]
+    return float(np.sqrt(entries @ entries / max(len(entries), 1)))

@@ -1,0 +1,90 @@
+"""Where a constraint fixes the weights' total, that total is a constant in every other term.
+
+``W - mean(W)`` has a dense matrix, and ``W - 1`` a diagonal one. So a variance, or a cap that is
+relative to the mean weight, costs no more than a sum of squares or a plain cap. And a weighted sum
+of numbers that are far from the origin, such as times, is one of their deviations plus a constant.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from ..._common import Array
+from ..autodiff import Node, Tape, constant_value, is_matrix_product, substitute, variable_ids
+from ..terms import Affine, ConvexTerm
+from ._norms import as_norm, is_scalar_bound, left_side
+from ._spellings import entries_of, is_smooth
+
+#: Numbers are far from the origin if their mean is more than this many times their deviation.
+_FAR = 1e4
+
+
+def centred(root: Node, W: cp.Variable, total: float) -> Node:
+    """A convex term with the same value, in which no weighted sum cancels against a constant."""
+
+    def replacement(node: Node) -> Node | None:
+        if not (is_matrix_product(node) and any(arg is W for arg in node.args)):
+            return None
+        other = node.args[node.args[0] is W]
+        if (
+            variable_ids(other)
+            or other.ndim > 2
+            or sparse.issparse(values := constant_value(other))
+        ):
+            return None
+        rows = np.asarray(values.T if node.args[0] is W else values)
+        means, deviations = rows.mean(axis=-1), rows.std(axis=-1)
+        means = means * ((np.abs(means) > _FAR * deviations) & (deviations > 0))
+        return (rows - means[..., None]) @ W + means * total if means.any() else None
+
+    return substitute(root, replacement) if root.is_dcp() else root
+
+
+def pinned(root: Node, W: cp.Variable, total: float) -> Node:
+    """A constraint or a penalty with a number for the total, if that makes it plain and convex."""
+
+    def replacement(node: Node) -> Node | None:
+        is_sum = node is not root and node.size == 1 and variable_ids(node) and node.is_affine()
+        if not is_sum:
+            return None
+        if not (affine := Affine(node, W)).is_total:
+            return node
+        return cp.Constant(np.full(node.shape, affine.matrix[0, 0] * total + affine.offset[0]))
+
+    found = substitute(root, replacement)
+    return found if found is not root and variable_ids(found) and _is_plain(found) else root
+
+
+def _is_plain(node: Node) -> bool:
+    """A term with any other kink stays as it is. Its slope in the total would be ambiguous."""
+    if isinstance(node, cp.Expression):
+        return node.is_dcp() and is_smooth(node)
+    if not node.is_dcp():
+        return False
+    if entries_of(node, lambda part: part.is_affine()) is not None:
+        return node.size > 1 or not all(side.is_affine() for side in node.args)
+    if not is_scalar_bound(node):
+        return False
+    norm = as_norm(left_side(node)[0])
+    return is_smooth(node.expr) or (norm is not None and norm.order == 2)
+
+
+def slope_in_total(
+    written: Node, plain: Node, multipliers: Any, W: cp.Variable, at: Array
+) -> float:
+    """The part of a term's gradient, times its multipliers, that `pinned` has taken out.
+
+    It is the same in each weight, so the multiplier of the total makes up for it.
+    """
+    slopes = []
+    for node in (written, plain):
+        if isinstance(node, cp.Constraint):
+            entries = entries_of(node, is_smooth) if np.size(multipliers) > 1 else None
+            node = node.expr if entries is None else entries
+        tape = Tape(node, [W])
+        slopes.append(tape.gradient(tape.forward([ConvexTerm.inside(at)]), multipliers)[0].mean())
+    return float(slopes[0] - slopes[1])

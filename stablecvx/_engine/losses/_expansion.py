@@ -1,0 +1,83 @@
+"""A loss to second order. Its Hessian is a sum of weighted Gram matrices of the data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..._common import Array, Matrix
+from ..moments import Products
+from ._model import Model, triangular_factor
+
+
+@dataclass(frozen=True, eq=False)
+class HessianPart:
+    """``factor * Σ weights[i] * outer(g, g)``, with ``g = (1, *f) @ change`` as in `Predictor`.
+
+    ``centred`` is ``change`` for coordinates in which the intercept takes up the features' means.
+    """
+
+    products: Products
+    change: Matrix
+    centred: Matrix
+    weights: Array
+    factor: float
+    #: Whether the weights are the program's own, whose Gram matrix a weight step has just used.
+    reused: bool = False
+
+    @cached_property
+    def _order(self) -> Array:
+        return np.append(self.products.f.p, np.flatnonzero(self.products.f.varies))
+
+    @cached_property
+    def gram(self) -> Array:
+        products, order = self.products, self._order
+        gram = products.gram(self.weights) if self.reused else products.rough_gram(self.weights)
+        return gram.take(order, 0).take(order, 1) * (self.factor * products.f.n)
+
+    def rows(self, rows: Array) -> Array:
+        """Some rows of the matrix whose Gram matrix is `gram`."""
+        block = self.products.f.block(rows)[self._order]
+        return (block * np.sqrt(self.factor * self.weights[rows])).T
+
+    def root(self) -> Array:
+        """A few rows whose Gram matrix is this part, as accurate as the data allow."""
+
+        def blocks() -> Iterator[Array]:
+            design, rows = self.products.f, np.flatnonzero(self.weights)
+            size = max(design.block_rows, 4 * design.p)
+            return map(self.rows, np.split(rows, range(size, len(rows), size)))
+
+        return triangular_factor(self.gram, blocks) @ self.change
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """The first ``free`` entries of θ are intercepts. ``means`` is what they take up of the rest.
+
+    If there are no ``parts``, the Hessian is the Gram matrix of ``root``.
+    """
+
+    theta: Array
+    free: int
+    gradient: Array
+    parts: Sequence[HessianPart] = ()
+    means: Array | None = None
+    root: Array | None = None
+
+    @cached_property
+    def model(self) -> Model:
+        """The same, factored so that it shows which coefficients the data determine."""
+        size, sizes = len(self.theta), np.zeros(len(self.theta) - self.free)
+        roots = [part.root() for part in self.parts] + ([] if self.root is None else [self.root])
+        factor = roots[0] if len(roots) == 1 else np.vstack([np.empty((0, size)), *roots])
+        if len(factor) != size or np.tril(factor, -1).any():
+            padded = np.vstack([factor, np.zeros((max(size - len(factor), 0), size))])
+            factor = np.asarray(np.linalg.qr(padded, mode="r"))
+        for part in self.parts:
+            lengths = np.sqrt(np.abs(part.gram.diagonal())) @ abs(part.change)
+            sizes = np.hypot(sizes, lengths[self.free :])
+        return Model.of(self.theta, factor, self.gradient, self.free, sizes)

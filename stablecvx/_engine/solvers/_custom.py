@@ -1,0 +1,95 @@
+"""Methods from outside the package, which take a step's matrices or the whole program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from ...errors import SolverFailure
+from ..autodiff import flatten
+from ..form import Point, Split
+from ..steps import WholeSolver, onto_balls
+from ._matrices import CONES
+
+WHOLE = "program"
+
+
+@dataclass(frozen=True)
+class Method:
+    """A function with what it takes, as `register_solver` returns it. It serves as a ``solver``.
+
+    Attributes
+    ----------
+    name : str
+        What reports call it.
+    function : callable
+        The solver itself.
+    takes : {"qp", "socp", "conic", "program"}
+        The kind of problem that the function is given.
+    """
+
+    name: str
+    function: Callable[..., Any]
+    takes: str
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise ValueError(f"A solver must be a function; got {self.function!r}.")
+        if self.takes not in (*CONES, WHOLE):
+            raise ValueError(
+                f"takes must be one of {', '.join([*CONES, WHOLE])}; got {self.takes!r}."
+            )
+
+    def __repr__(self) -> str:
+        return f"Method({self.name!r}, takes={self.takes!r})"
+
+
+@dataclass(frozen=True, eq=False)
+class WholeProgram:
+    """What a method that solves the whole program is given.
+
+    Attributes
+    ----------
+    problem : cvxpy.Problem
+        The non-convex program. Its variables hold a feasible start, and take the answer.
+    weights : cvxpy.Variable
+        The variable W.
+    program : Program or None
+        The `DWRProgram` or `CRLRProgram` that states the problem, with its ``X``, ``y`` and
+        ``bounds``. It is None for `alternate`, for the weighters and for the penalised forms.
+    """
+
+    problem: cp.Problem
+    weights: cp.Variable
+    program: Any
+
+
+class CustomWhole(WholeSolver):
+    """The function sets the variables' values. A generator does so before each ``yield``."""
+
+    def __init__(self, method: Method, accuracy: float, options: Mapping[str, Any]) -> None:
+        super().__init__(method.name, accuracy, options)
+        self._function = method.function
+
+    def iterates(self, split: Split, start: Point) -> Iterator[Point]:
+        variables, values = split.inputs(start)
+        for variable, value in zip(variables, values):
+            variable.save_value(value)
+        whole = WholeProgram(split.problem, split.W, split.program)
+        result = self._function(whole, self.accuracy, **self.options)
+        for iterations in result if isinstance(result, Iterator) else [result]:
+            self.work.settings = {"accuracy": self.accuracy, **self.options}
+            self.work.iterations += iterations if isinstance(iterations, int) else 1
+            W, *others = (variable.value for variable in variables)
+            if any(value is None or not np.isfinite(value).all() for value in (W, *others)):
+                raise SolverFailure(self.name, "whole program", "its answer is not finite")
+            self.succeeded, point = True, Point(np.clip(W, *split.box))
+            if (block := split.coefficients) is not None:
+                theta = flatten(others)
+                theta = np.r_[theta[: block.free], onto_balls(block, theta[block.free :])]
+                point = split.with_theta(point, theta)
+            yield point

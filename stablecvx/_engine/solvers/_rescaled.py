@@ -1,0 +1,122 @@
+"""A step in unknowns of order 1, which is what solvers' absolute tolerances suit."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import cvxpy as cp
+from cvxpy.atoms.affine.sum import Sum
+
+from ..._common import dense
+from ..autodiff import substitute, summands
+from ..steps import (
+    BetaProblem,
+    StepProblem,
+    WeightProblem,
+    read_dual,
+    restated,
+    restated_constraint,
+    stand_ins,
+)
+
+
+class UnitWeights:
+    """The substitution of ``w`` for a step's W. Its results share the step's parameters.
+
+    A norm of the weights becomes one of ``w / divisor``. Their sum becomes ``total``, if given.
+    """
+
+    def __init__(self, step: WeightProblem, divisor: float = 1.0, total: Any = None) -> None:
+        self._step, self.W, self.unit = step, step.split.W, step.split.unit
+        self._units = self.unit * (1.0 if step.counted is None else step.split.counts.mass**0.5)
+        self.w, self._divisor, self._total = cp.Variable(step.split.n, nonneg=True), divisor, total
+
+    def factor(self, vector: Any) -> float | None:
+        """c, if the vector has the norm of ``c * w``."""
+        if (counted := self._step.counted) is not None:
+            return math.sqrt(counted.factor) * self.unit if vector is counted.inner else None
+        (factor, node), *more = summands(vector)
+        return abs(factor) * self.unit if node is self.W and not more else None
+
+    def of(self, root: Any) -> Any:
+        vector = self.w if self._divisor == 1 else self.w / self._divisor
+
+        def replacement(node: Any) -> Any:
+            squared = isinstance(node, cp.quad_over_lin)
+            norm = squared or (isinstance(node, cp.Pnorm) and node.p == 2)
+            if norm and (factor := self.factor(node.args[0])):
+                return (factor * self._divisor) ** (1 + squared) * node.copy(
+                    [vector, *node.args[1:]]
+                )
+            if self._total is not None and isinstance(node, Sum) and node.args[0] is self.W:
+                return self._total
+            return cp.multiply(self._units, self.w) if node is self.W else None
+
+        return substitute(root, replacement)
+
+    def begin(self) -> None:
+        centre = self._step.step.centre
+        self.W.save_value(centre)  # the moments follow W
+        self.w.value = centre / self._units
+
+    def finish(self) -> None:
+        self.W.save_value(self._units * self.w.value)
+
+
+class Rescaled:
+    """The whole step in those weights, for a conic solver."""
+
+    def __init__(self, step: WeightProblem) -> None:
+        self._step, self._weights = step, UnitWeights(step, math.sqrt(step.split.n))
+        constraints = {name: self._weights.of(each) for name, each in step.named.items()}
+        self.problem = StepProblem(self._weights.of(step.objective.expr), constraints)
+        self.problem.kind = step.kind
+
+    def begin(self) -> StepProblem:
+        self._weights.begin()
+        return self.problem
+
+    def finish(self) -> None:
+        """Write the solved problem's answer to the step."""
+        self._weights.finish()
+        duals = {name: read_dual(each) for name, each in self.problem.named.items()}
+        self._step.record(self.problem.status, duals, self.problem.solver_stats)
+
+
+class Restated:
+    """Any step, with each variable, each atom's argument and each constraint of order 1.
+
+    ``"auto"`` and the certificate use this, so that their results do not depend on the units. The
+    objective is a ``fraction`` of the size that suits a solver.
+    """
+
+    def __init__(self, step: StepProblem, fraction: float = 1.0) -> None:
+        self._step, scales, factor = step, step.split.scales, fraction * self.factor_for(step)
+        self._new = stand_ins(scales)
+        pairs = {name: restated_constraint(scales, x, self._new) for name, x in step.named.items()}
+        for name, cone in step.cones.items() if isinstance(step, BetaProblem) else ():
+            length = restated(scales, cp.norm(cone.vector), self._new) / cone.radius.value
+            pairs[name] = length <= 1, cone.rate / cone.radius.value  # its square is harder
+        self._rates = {name: rate / factor for name, (_, rate) in pairs.items()}
+        objective = factor * restated(scales, step.objective.expr, self._new)
+        self.problem = StepProblem(objective, {name: pair[0] for name, pair in pairs.items()})
+        self.problem.kind, self.problem.magnitude = step.kind, fraction * step.magnitude
+
+    @staticmethod
+    def factor_for(step: StepProblem) -> float:
+        """The power of ten that brings the objective nearest to the size that suits a solver."""
+        return 10.0 ** round(math.log10(step.magnitude / (step.scale * step.objective_factor)))
+
+    def begin(self) -> StepProblem:
+        if isinstance(self._step, WeightProblem):
+            self._step.split.W.save_value(self._step.step.centre)  # the moments follow W
+        return self.problem
+
+    def finish(self) -> None:
+        used = {variable.id for variable in self._step.variables()}
+        for variable, stand_in in zip(self._step.split.scales.variables, self._new):
+            if variable.id in used:
+                variable.save_value(dense(stand_in.value))
+        duals = {name: read_dual(x, self._rates[name]) for name, x in self.problem.named.items()}
+        self._step.record(self.problem.status, duals, self.problem.solver_stats)

@@ -1,0 +1,241 @@
+"""What the convex steps share as CVXPY problems."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.problems.problem import SolverStats
+from cvxpy.reductions.solution import Solution
+
+from ..._common import warn
+from ..autodiff import Node, describe
+from ..form import Gauge, Split
+
+#: CVXPY's memory for compiling parameters can grow with their size times the problem's. So with
+#: more entries than this they are compiled as constants, anew for each solve.
+_MOST_PARAMETERS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Cone:
+    """``‖vector‖ + ‖drift‖² <= radius``. Its multiplier times ``rate`` is the dual value."""
+
+    vector: Node
+    radius: Node
+    drift: Node | None = None
+    rate: float = 1.0
+
+
+@dataclass
+class Scaling:
+    """An objective or a constraint is multiplied by c if each parameter is by c to its power."""
+
+    parameters: list[tuple[cp.Parameter, float]] = field(default_factory=list)
+    factor: float = 1.0  # the c that brings it to the size that solvers expect
+
+
+class StepProblem(cp.Problem):
+    """A convex step. Its parameters change from round to round, so it is stated only once.
+
+    Attributes
+    ----------
+    named : dict of cvxpy.Constraint
+        All its constraints, by name.
+    bounds : dict of cvxpy.Constraint
+        Those that stand for the program's constraints.
+    """
+
+    kind = "step"
+    #: The size of the objective that solvers work best with.
+    magnitude: float = 1.0
+    #: The split that it is a step of, and the objective's order of magnitude.
+    split: Split
+    scale: float
+    #: The parameters' values as they were set, to tell whether a user has changed them.
+    loaded: list[tuple[cp.Parameter, Any]]
+
+    def __init__(
+        self,
+        objective: Node,
+        named: Mapping[str, cp.Constraint],
+        cones: Mapping[str, Cone] | None = None,
+        scalings: Mapping[str | None, Scaling] | None = None,
+        names: Mapping[int, str] | None = None,
+    ) -> None:
+        super().__init__(cp.Minimize(objective), list(named.values()))
+        self.named, self.cones, self._names = dict(named), dict(cones or {}), names
+        #: By constraint name; the objective's is under None.
+        self.scalings = dict(scalings or {})
+        #: What the last solver was given, and what it returned before CVXPY read it.
+        self.data: Any = None
+        self.raw_result: Any = None
+        self._statistics: SolverStats | None = None
+        self._failure: str | None = None
+
+    @property
+    def bounds(self) -> dict[str, cp.Constraint]:
+        return self.named
+
+    @cached_property
+    def compiles_once(self) -> bool:
+        return sum(x.size for x in self.parameters()) <= _MOST_PARAMETERS and self.is_dpp()
+
+    def get_problem_data(
+        self,
+        solver: Any,
+        gp: bool = False,
+        enforce_dpp: bool = False,
+        ignore_dpp: bool = False,
+        *arguments: Any,
+        **options: Any,
+    ) -> Any:
+        ignore_dpp = ignore_dpp or not (enforce_dpp or self.compiles_once)
+        found = super().get_problem_data(solver, gp, enforce_dpp, ignore_dpp, *arguments, **options)
+        self.data = found[0]
+        return found
+
+    @contextmanager
+    def equilibrated(self) -> Iterator[None]:
+        """Within this, the parameters are rescaled so that a solver sees numbers of order 1.
+
+        The solution is the same. Afterwards the value and the dual values are in the step's units.
+        """
+        saved = []
+        for scaling in self.scalings.values():
+            for parameter, power in scaling.parameters:
+                saved.append((parameter, parameter.value))
+                parameter.value = parameter.value * scaling.factor**power
+        try:
+            yield
+        finally:
+            for parameter, value in reversed(saved):
+                parameter.save_value(value)
+        if self.status in cp.settings.SOLUTION_PRESENT:
+            for name, constraint in self.named.items():
+                factor = self._factor(name) / self._factor(None)
+                for dual in constraint.dual_variables:
+                    dual.save_value(None if dual.value is None else dual.value * factor)
+            self.record(self.status, {}, self._statistics)
+
+    def violation(self) -> float:
+        """The largest relative violation of its constraints, at its variables' values."""
+        variables, worst = self.variables(), 0.0
+        values = [np.asarray(variable.value) for variable in variables]
+        for name, constraint in self.named.items():
+            gauge = Gauge(constraint, variables)
+            gauge.size = self._size_of(name, gauge.sides(values))
+            worst = max(worst, gauge.excess(values))
+        return worst
+
+    def _size_of(self, name: str, sides: list[Any]) -> Any:
+        """The program's own constraints are measured as a certificate would measure them."""
+        split, limit = self.split, self.split.limit(name)
+        if limit is not None and limit.equality:
+            return limit.natural_size
+        if limit is None and name in split.constraints:
+            return np.min(split.gauge(name, split.uniform()).size)
+        return max(np.abs(side).max() for side in sides) or 1.0
+
+    @property
+    def edited(self) -> bool:
+        return not all(np.array_equal(parameter.value, value) for parameter, value in self.loaded)
+
+    @property
+    def has_duals(self) -> bool:
+        values = (dual.value for each in self.constraints for dual in each.dual_variables)
+        return all(value is not None and not np.isnan(value).any() for value in values)
+
+    @property
+    def objective_factor(self) -> float:
+        """The objective that a solver sees is the step's times this."""
+        return self._factor(None)
+
+    def _factor(self, name: str | None) -> float:
+        return self.scalings[name].factor if name in self.scalings else 1.0
+
+    def record(self, status: str, duals: Mapping[str, Any], statistics: SolverStats | None) -> None:
+        """Take the variables' present values as an answer that was found by other means."""
+        primal = {variable.id: variable.value for variable in self.variables()}
+        self.unpack(Solution(status, self.objective.value, primal, {}, {}))
+        for name, dual in duals.items():
+            write_dual(self.named[name], dual)
+        self._statistics, self.raw_result = statistics, None
+
+    def record_failure(self, status: str, statistics: SolverStats) -> None:
+        """Replace any earlier answer, so that it cannot be mistaken for this attempt's."""
+        if status == self.status and self.raw_result is not None:
+            return  # CVXPY has written this attempt's
+        for variable in self.variables():
+            variable.save_value(None)
+        for dual in (dual for each in self.constraints for dual in each.dual_variables):
+            dual.save_value(None)
+        limit = cp.USER_LIMIT if "limit" in status else cp.SOLVER_ERROR
+        self._failure = status if status in cp.settings.INF_OR_UNB else limit
+        self._statistics = statistics
+
+    @property
+    def status(self) -> str:
+        return self._failure or super().status
+
+    @property
+    def value(self) -> Any:
+        if self._failure:
+            return {cp.INFEASIBLE: np.inf, cp.UNBOUNDED: -np.inf}.get(self._failure)
+        return super().value
+
+    def unpack(self, solution: Solution) -> None:
+        self._failure = None
+        super().unpack(solution)
+
+    def unpack_results(self, solution: Any, chain: Any, inverse_data: Any) -> None:
+        """As CVXPY's, except that the loop can silence the warning on its own thread alone."""
+        self.raw_result, self._statistics = solution, None
+        found, name = chain.invert(solution, inverse_data), chain.solver.name()
+        self._statistics = SolverStats.from_dict(found.attr, name)
+        if found.status in cp.settings.ERROR:
+            raise cp.SolverError(f"Solver '{name}' failed. Try another solver.")
+        if found.status in (*cp.settings.INACCURATE, cp.settings.INFEASIBLE_OR_UNBOUNDED):
+            warn(f"Solution may be inaccurate: {name} reports {found.status}.", UserWarning, 4)
+        self.unpack(found)
+
+    @property
+    def solver_stats(self) -> Any:
+        return self._statistics or super().solver_stats
+
+    def __str__(self) -> str:
+        width = max(map(len, self.named), default=0) + 1
+        lines = [f"minimize   {describe(self.objective.expr, self._names)}"]
+        for index, (name, constraint) in enumerate(self.named.items()):
+            lead = " " * 10 if index else "subject to"
+            lines.append(f"{lead} {name + ':':{width}} {describe(constraint, self._names)}")
+        numbers = [p for p in self.parameters() if p.size == 1 and p.value is not None]
+        if numbers:
+            listed = (f"{p.name()} = {np.ravel(p.value)[0]:.6g}" for p in numbers)
+            lines.append(f"where      {', '.join(listed)}")
+        return "\n".join(lines)
+
+
+def read_dual(constraint: cp.Constraint, factor: Any = 1.0) -> Any:
+    """A number for a scalar constraint, else an array; a list of those for a cone with parts."""
+    parts = []
+    for dual in constraint.dual_variables:
+        value = np.full(dual.shape, np.nan) if dual.value is None else np.asarray(dual.value)
+        parts.append((factor * value).item() if value.size == 1 else factor * value)
+    return parts[0] if len(parts) == 1 else parts
+
+
+def write_dual(constraint: cp.Constraint, dual: Any) -> None:
+    parts = dual if isinstance(dual, list) else [dual] * len(constraint.dual_variables)
+    for variable, part in zip(constraint.dual_variables, parts):
+        value = np.asarray(part, dtype=float)
+        if value.size == 1:
+            value = np.full(variable.shape, value.item())
+        variable.save_value(
+            value.reshape(variable.shape, order="F") if variable.shape else value.item()
+        )

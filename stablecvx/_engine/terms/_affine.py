@@ -1,0 +1,104 @@
+"""Affine functions of the weights, and their squared norms."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from ..._common import Array, dense
+from ..autodiff import Node, affine_map
+from ..moments import MatrixMoments
+from ._base import SquaredNorm
+from ._divergence import Divergence
+
+
+class Affine:
+    """``matrix @ W + offset``. The matrix is sparse, unless it is one row of several entries."""
+
+    def __init__(self, expression: Node, W: cp.Variable) -> None:
+        self.matrix, self.offset = affine_map(expression, W)
+        if not sparse.issparse(self.matrix) and np.count_nonzero(self.matrix) == 1:
+            self.matrix = sparse.csr_array(self.matrix)
+
+    def __call__(self, W: Array) -> Array:
+        return self.matrix @ W + self.offset
+
+    def rows(self, mask: Array) -> Array:
+        return dense(self.matrix if mask.all() else self.matrix[mask])
+
+    @cached_property
+    def entrywise(self) -> bool:
+        """Whether no row involves more than one weight."""
+        return sparse.issparse(self.matrix) and bool(np.all(np.diff(self.matrix.indptr) <= 1))
+
+    @cached_property
+    def is_total(self) -> bool:
+        """Whether it is a function of the weights' total alone."""
+        return isinstance(self.matrix, np.ndarray) and np.ptp(self.matrix) == 0 != self.matrix[0, 0]
+
+    @cached_property
+    def level(self) -> float | None:
+        """If it is one row of entries of one sign: the positive weight that makes it 0."""
+        if sparse.issparse(self.matrix) or self.matrix.min() < 0 < self.matrix.max():
+            return None
+        total = self.matrix.sum()
+        return float(-self.offset[0] / total) if self.offset[0] * total < 0 else None
+
+    @cached_property
+    def lengths(self) -> Array:
+        """How much each row can change when every weight moves by 1."""
+        sums = abs(self.matrix).sum(axis=1)
+        return np.where(sums > 0, sums, 1.0)
+
+    @cached_property
+    def sizes(self) -> Array:
+        """Each row's root mean square."""
+        squares = (self.matrix**2).sum(axis=1) / self.matrix.shape[1]
+        return np.where(squares > 0, np.sqrt(squares), 1.0)
+
+    @cached_property
+    def moment_map(self) -> MatrixMoments:
+        """The rows, each divided by its size."""
+        return MatrixMoments(sparse.diags_array(1 / self.sizes) @ self.matrix)
+
+
+class AffineNorm(SquaredNorm):
+    """``‖affine(W)‖²``, such as the printed bound on the weights' total."""
+
+    def __init__(self, inner: Node, affine: Affine, unit: float) -> None:
+        self.inner, self.affine = inner, affine
+        self.natural_size = unit * float(np.linalg.norm(abs(self.affine.matrix).sum(axis=1))) or 1.0
+
+    def moments(self, W: Array) -> Array:
+        return self.affine.matrix @ W
+
+    def residual(self, moments: Array) -> Array:
+        return moments + self.affine.offset
+
+    def gradient(self, moments: Array) -> Array:
+        return np.ravel(2 * self.residual(moments) @ self.affine.matrix)
+
+    def jacobian(self, moments: Array, entries: Array) -> Array:
+        return self.affine.rows(entries)
+
+    @property
+    def separable(self) -> bool:
+        return self.affine.entrywise
+
+    @cached_property
+    def curvature(self) -> Array | float:
+        # One row spreads its curvature over all the weights, which leaves none to speak of.
+        return 0.0 if len(self.affine.offset) == 1 else 2 * (self.affine.matrix**2).sum(axis=0)
+
+    @cached_property
+    def divergence(self) -> Divergence | None:
+        matrix, offset = self.affine.matrix, self.affine.offset
+        if not (self.affine.entrywise and matrix.nnz):
+            return None
+        squares = (matrix**2).sum(axis=0)
+        centre = -(offset @ matrix) / np.where(squares > 0, squares, 1.0)
+        least = float(np.sum(self.affine(centre) ** 2))
+        return Divergence(2 * squares, centre if centre.any() else 0.0, least=least)
