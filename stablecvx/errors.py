@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from cvxpy.error import SolverError
+from cvxpy import SolverError
 
 __all__ = ["InfeasibleBoundsError", "SolverFailure", "StableCVXError", "WeightWarning"]
 

@@ -1,46 +1,21 @@
 import ast
 import graphlib
 from importlib.util import resolve_name
+from inspect import ismodule
 from pathlib import Path
+
+import cvxpy as cp
 
 import stablecvx
 
 PACKAGE = Path(stablecvx.__file__).parent
 # Each part may import only from those before it.
 LAYERS = [
-    "about",
-    "errors",
-    "_common",
-    "boundary",
-    "autodiff",
-    "moments",
-    "terms",
-    "losses",
-    "form",
-    "kkt",
-    "steps",
-    "dual",
-    "_engine.solvers",
-    "certificate",
-    "alternation",
-    "_engine",
-    "programs",
-    "solvers",
-    "metrics",
-    "diagnostics",
-    "evaluation",
-    "estimators",
-    "deep",
-    "datasets",
-    "weighting",
-    "selection",
-    "tuning",
-    "tables",
-    "model_files",
-    "reporting",
-    "baselines",
-    "studies",
-    "cli",
+    *("about", "errors", "_common", "boundary", "autodiff", "moments", "terms", "losses", "form"),
+    *("kkt", "steps", "dual", "_engine.solvers", "certificate", "alternation", "_engine"),
+    *("programs", "solvers", "metrics", "diagnostics", "evaluation", "estimators", "deep"),
+    *("datasets", "weighting", "selection", "tuning", "tables", "model_files", "reporting"),
+    *("baselines", "studies", "cli"),
 ]
 
 
@@ -112,7 +87,7 @@ def test_no_package_imports_anothers_private_names():
 
 def test_no_package_uses_anothers_private_attributes():
     """This covers CVXPY's and scikit-learn's too, but for two methods of a CVXPY atom."""
-    defined = {"stablecvx._engine.autodiff": {"_domain", "_grad"}}
+    defined = {"stablecvx._engine.boundary": {"_domain", "_grad"}}
     for module in MODULES.values():
         defined.setdefault(module.package, set()).update(module.defines())
     found = [
@@ -123,6 +98,19 @@ def test_no_package_uses_anothers_private_attributes():
         if node.attr not in defined[module.package]
     ]
     assert found == []
+
+
+def test_only_the_boundary_reaches_inside_cvxpy():
+    def reaches_inside(node):
+        if isinstance(node, ast.ImportFrom):
+            return (node.module or "").startswith("cvxpy.")
+        if not isinstance(node, ast.Attribute):
+            return False
+        is_submodule = ast.unparse(node.value) == "cp" and ismodule(getattr(cp, node.attr, None))
+        return is_submodule or node.attr in ("save_value", "unpack", "unpack_results")
+
+    found = [x for x in MODULES.values() if any(map(reaches_inside, x.nodes))]
+    assert {module.part for module in found} == {"boundary"} and len(found) <= 3
 
 
 def test_the_api_page_names_everything_public():

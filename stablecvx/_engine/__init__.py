@@ -11,7 +11,8 @@ from .alternation import (
     alternate,
     solve_as_method,
 )
-from .autodiff import Flags, Tape, flatten, variable_ids, walk
+from .autodiff import Tape, flatten, walk
+from .boundary import Flags, Interface, SolverStats, set_value, variable_ids
 from .certificate import Certificate, ConstraintCheck
 from .form import FEASIBILITY, Point, Reader, Split, read_problem
 from .losses import Ball, Model, triangular_factor
@@ -20,7 +21,6 @@ from .solvers import (
     DEFAULT_ACCURACY,
     Answer,
     ConeProgram,
-    Interface,
     MatrixInterface,
     Method,
     QPSolver,

@@ -23,6 +23,7 @@ from .._engine import (
     Workspace,
     alternate,
     row_threads,
+    set_value,
     variable_ids,
 )
 from ..programs import Program
@@ -166,10 +167,10 @@ def _choose_bounds(
 def _store(program: Program, start: Start) -> None:
     """Put a start in the program's variables, where `alternate` looks for it."""
     fits = start.W is not None and start.W.shape == (program.n,)
-    program.W.save_value(start.W if fits else None)
-    program.beta.save_value(start.beta)
+    set_value(program.W, start.W if fits else None)
+    set_value(program.beta, start.beta)
     if program.fit_intercept:
-        program.intercept.save_value(start.intercept)
+        set_value(program.intercept, start.intercept)
 
 
 def _solution(program: Program, result: AlternationResult, weights_only: bool) -> Solution:

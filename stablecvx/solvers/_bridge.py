@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import cvxpy as cp
-from cvxpy.problems.problem import SolverStats
 
 from .._engine import (
     DEFAULT_ACCURACY,
     FEASIBILITY,
     BetaProblem,
     SolverLike,
+    SolverStats,
     WeightProblem,
     choose,
     make,

@@ -14,8 +14,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_validate
 
 from stablecvx import DWR, Decorrelator, SolverFailure, alternate, load, save
+from stablecvx._engine.solvers import _routes
 from stablecvx.programs import DWRProgram
-from stablecvx.solvers import Answer, Method, _routes, available_solvers, register_solver
+from stablecvx.solvers import Answer, Method, available_solvers, register_solver
 
 
 @pytest.fixture(autouse=True)

@@ -15,8 +15,9 @@ from oracles import uncentred
 from own_solvers import PlainSCS, interior
 
 from stablecvx import CRLR, DWR, __version__, alternate
+from stablecvx._engine.solvers import _routes
 from stablecvx.about import TEST_SETS
-from stablecvx.solvers import Answer, Method, _routes, register_solver
+from stablecvx.solvers import Answer, Method, register_solver
 from stablecvx.studies import compare, read_results, solver_problems
 from stablecvx.studies.running import isolated
 

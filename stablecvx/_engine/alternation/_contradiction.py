@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import cvxpy as cp
-from cvxpy.constraints import Equality, Inequality
 
 from ...errors import InfeasibleBoundsError, SolverFailure
-from ..autodiff import quote, swap, variable_ids
+from ..autodiff import quote, swap
+from ..boundary import Equality, Inequality, variable_ids
 from ..form import FEASIBILITY, Split
 from ..solvers import tight_solver
 from ..steps import StepProblem, restated_constraint, stand_ins

@@ -127,7 +127,9 @@ class PlainRounds(Rounds):
             found = self.solvers.weights.weights(step, precision)
             point = point.at(found.x, dict(found.moments), found.multipliers)
             floors = step.kept, step.minima
-            if projected := project(self.split, point, floors, precision, self.solver.work):
+            if projected := project(
+                self.split, point, floors, precision, self.solver.work.count_correction
+            ):
                 return projected
             precision /= _MORE_PRECISE
         raise SolverFailure(self.solver.name, "weight step", INFEASIBLE_ANSWER)

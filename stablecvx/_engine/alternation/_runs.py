@@ -114,7 +114,7 @@ class _WholeRounds(Rounds):
     def take(self, point: Point, precision: float) -> Point | None:
         if (found := next(self._points, None)) is None:
             return None
-        projected = project(self.split, found, work=self.solver.work)
+        projected = project(self.split, found, count=self.solver.work.count_correction)
         block = self.split.coefficients
         if projected is None or (block and not block.excess(found.theta) <= NEARLY_FEASIBLE):
             raise SolverFailure(self.solver.name, "whole program", INFEASIBLE_ANSWER)

@@ -1,7 +1,6 @@
 """Values and derivatives of CVXPY expressions, computed from their own trees."""
 
 from ._analytic import generic_entries, is_analytic
-from ._flags import Flags
 from ._gram import GramProduct
 from ._printing import describe, quote
 from ._rules import (
@@ -9,7 +8,6 @@ from ._rules import (
     along_axis,
     broadcast_source,
     constant_value,
-    domain_of,
     first_kink,
     is_matrix_product,
     is_square,
@@ -17,7 +15,6 @@ from ._rules import (
 )
 from ._tape import Tape, Values, affine_map, affine_matrix
 from ._trees import (
-    Node,
     add_up,
     fix,
     flatten,
@@ -27,6 +24,5 @@ from ._trees import (
     summands,
     swap,
     unflatten,
-    variable_ids,
     walk,
 )

@@ -9,12 +9,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from cvxpy.atoms.elementwise.power import Power
 
 from ..._common import Array
-from ._rules import domain_of
+from ..boundary import Node, Power, domain_of, variable_ids
 from ._tape import Tape
-from ._trees import Node, flatten, largest, variable_ids
+from ._trees import flatten, largest
 
 
 def is_analytic(expression: Node) -> bool:

@@ -9,14 +9,12 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.diag import diag_vec
-from cvxpy.atoms.affine.sum import Sum
-from cvxpy.atoms.affine.transpose import transpose
 from scipy import sparse
 
 from ..._common import BLOCK_ENTRIES, Array, Matrix, dense_columns
+from ..boundary import Node, Sum, diag_vec, transpose, variable_ids
 from ._rules import broadcast_source, constant_value, is_matrix_product
-from ._trees import Node, summands, variable_ids
+from ._trees import summands
 
 
 @dataclass(frozen=True)

@@ -8,18 +8,25 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
-from cvxpy.atoms.affine.index import index, special_index
-from cvxpy.atoms.affine.sum import Sum
-from cvxpy.atoms.affine.transpose import transpose
-from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.elementwise.power import Power
-from cvxpy.atoms.pnorm import Pnorm
-from cvxpy.constraints import Equality, Inequality
 
+from ..boundary import (
+    AddExpression,
+    DivExpression,
+    Equality,
+    FancyIndex,
+    Inequality,
+    MulExpression,
+    NegExpression,
+    Node,
+    Pnorm,
+    Power,
+    Slice,
+    Sum,
+    own_name,
+    transpose,
+)
 from ._rules import broadcast_source
-from ._trees import Node, scalar_value
+from ._trees import scalar_value
 
 _MOST_ENTRIES = 4  # of a constant that is written out
 _LONGEST_QUOTE = 300  # characters
@@ -59,25 +66,17 @@ def describe(node: Node, names: Mapping[int, str] | None = None) -> str:
         return f"{name}({text(node.args[0])})"
     if isinstance(node, cp.Constraint):
         return f"{type(node).__name__}({', '.join(map(text, node.args))})"
-    if isinstance(node, special_index):
+    if isinstance(node, FancyIndex):
         return f"{text(node.args[0], _OPERATORS)}[{_index(node.key)}]"
-    is_suffix = isinstance(node, index | transpose)
-    return _own_name(node, [text(arg, _OPERATORS if is_suffix else ()) for arg in node.args])
+    is_suffix = isinstance(node, Slice | transpose)
+    name = own_name(node, [text(arg, _OPERATORS if is_suffix else ()) for arg in node.args])
+    return _LONG_LIST.sub(r"\1, ...", " ".join(name.split()))
 
 
 def quote(node: Node) -> str:
     """An expression for an error message."""
     text = describe(node)
     return f"`{text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + ' ...'}`"
-
-
-def _own_name(node: Node, texts: list[str]) -> str:
-    """What CVXPY calls an atom, with these texts for its arguments."""
-    # The constructor is not called, because an atom such as quad_form checks its arguments.
-    shell = object.__new__(type(node))
-    vars(shell).update(vars(node))
-    shell.args = [cp.Parameter(arg.shape, name=text) for arg, text in zip(node.args, texts)]
-    return _LONG_LIST.sub(r"\1, ...", " ".join(shell.name().split()))
 
 
 def _index(key: Any) -> str:

@@ -12,26 +12,32 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
-from cvxpy.atoms.affine.hstack import Hstack
-from cvxpy.atoms.affine.index import index, special_index
-from cvxpy.atoms.affine.promote import Promote
-from cvxpy.atoms.affine.sum import Sum
-from cvxpy.atoms.affine.transpose import transpose
-from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.affine.vstack import Vstack
-from cvxpy.atoms.atom import Atom
-from cvxpy.atoms.elementwise.power import Power
 from scipy import sparse
 from scipy.special import softmax
 
 from ..._common import EPS, Array
-from ._flags import Flags
-from ._trees import Node, variable_ids, walk
+from ..boundary import (
+    AddExpression,
+    DivExpression,
+    FancyIndex,
+    Flags,
+    Hstack,
+    MulExpression,
+    NegExpression,
+    Node,
+    Power,
+    Promote,
+    Slice,
+    Sum,
+    Vstack,
+    own_gradient,
+    transpose,
+    variable_ids,
+)
+from ._trees import walk
 
 #: Atoms that only move or repeat entries.
-_REARRANGEMENTS = {index, special_index, cp.reshape, transpose, Promote, cp.broadcast_to}
+_REARRANGEMENTS = {Slice, FancyIndex, cp.reshape, transpose, Promote, cp.broadcast_to}
 _REARRANGEMENTS |= {Hstack, Vstack}
 #: The step of a finite difference, relative to the argument's size.
 DIFFERENCE = math.sqrt(EPS)
@@ -111,15 +117,6 @@ def _is_squared_hinge(node: Node) -> bool:
     if not (is_square(node) and isinstance(hinge := node.args[0], cp.maximum)):
         return False
     return all(x.is_zero() for x in hinge.args[1:]) and not any(map(variable_ids, node.args[1:]))
-
-
-def domain_of(node: Node) -> list[cp.Constraint]:
-    """The constraints that one atom puts on its own arguments."""
-    if not (isinstance(node, Atom) and variable_ids(node)):
-        return []
-    if isinstance(node, MulExpression | DivExpression):
-        return []
-    return [each for each in node._domain() if variable_ids(each)]
 
 
 def value(node: Node, values: Sequence[Any]) -> Any:
@@ -220,7 +217,7 @@ def _own_jacobian(node: Node, values: Sequence[Any], which: int) -> Any:
     shape, gradient = (node.args[which].size, node.size), None
     if np.isfinite(values[which]).all():
         try:
-            gradient = node._grad(list(values))[which]
+            gradient = own_gradient(node, values, which)
             if not (gradient is None or sparse.issparse(gradient)):
                 gradient = np.reshape(gradient, shape)
         except Exception:  # CVXPY's rules raise errors of many types for the cases that they lack

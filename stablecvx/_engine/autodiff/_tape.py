@@ -14,9 +14,10 @@ import numpy as np
 from scipy import sparse
 
 from ..._common import Array, check_memory, dense
+from ..boundary import Node, variable_ids
 from . import _rules
 from ._gram import GramProduct
-from ._trees import Node, flatten, variable_ids
+from ._trees import flatten
 
 Values = list[Any]  # one for each position on a tape
 

@@ -8,14 +8,17 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
-from cvxpy.atoms.affine.promote import Promote
-from cvxpy.atoms.affine.unary_operators import NegExpression
 
 from ..._common import Array
-
-Node = Any  # a CVXPY expression or constraint
+from ..boundary import (
+    AddExpression,
+    DivExpression,
+    MulExpression,
+    NegExpression,
+    Node,
+    Promote,
+    variable_ids,
+)
 
 
 def walk(root: Node, stop: Callable[[Node], bool] = lambda node: False) -> Iterator[Node]:
@@ -54,20 +57,6 @@ def swap(root: Node, old: Iterable[Node], new: Iterable[Node]) -> Node:
     """``substitute``, with the subtrees listed."""
     replacements = dict(zip(map(id, old), new))
     return substitute(root, lambda node: replacements.get(id(node)))
-
-
-class _Ids(frozenset[int]):
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return type(None), ()  # a deep copy of a tree has variables with other ids
-
-
-def variable_ids(node: Node) -> frozenset[int]:
-    """CVXPY walks the whole subtree each time it is asked, so the answer is kept on the node."""
-    if (ids := getattr(node, "stablecvx_variables", None)) is None:
-        own = [node.id] if isinstance(node, cp.Variable) else []
-        ids = frozenset(own).union(*map(variable_ids, node.args))
-        node.stablecvx_variables = _Ids(ids)
-    return ids
 
 
 def fix(

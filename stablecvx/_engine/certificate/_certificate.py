@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from cvxpy.constraints import Equality, Inequality
 
 from ..._common import magnitude
+from ..boundary import Equality, Inequality
 from ..form import Gauge
 
 _VERDICTS = {

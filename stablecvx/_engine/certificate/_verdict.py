@@ -14,10 +14,10 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Inequality
 
 from ..._common import Array
-from ..autodiff import Node, Tape, flatten, variable_ids
+from ..autodiff import Tape, flatten
+from ..boundary import Inequality, Node, variable_ids
 from ..form import (
     FEASIBILITY,
     Gauge,

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import cvxpy as cp
-from cvxpy.problems.problem import SolverStats
 
 from ..._common import EPS, check_count
 from ..autodiff import quote
+from ..boundary import SolverStats
 from ..form import STEP_TOL, Point, Split
 from ..steps import (
     BetaProblem,

@@ -7,7 +7,8 @@ from typing import Any
 
 import cvxpy as cp
 
-from ..autodiff import Node, add_up, quote, summands, variable_ids
+from ..autodiff import add_up, quote, summands
+from ..boundary import Node, variable_ids
 from ..losses import Ball, Loss
 from ..moments import Passes
 from ._norms import Norm, Pieces, as_norm, is_scalar_bound, left_side

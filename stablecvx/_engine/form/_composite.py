@@ -12,12 +12,12 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality, Inequality
 from scipy import sparse
 
 from ..._common import SAME_FORMULA, Array
 from ...errors import InfeasibleBoundsError
-from ..autodiff import Node, Tape, flatten, generic_entries, quote
+from ..autodiff import Tape, flatten, generic_entries, quote
+from ..boundary import Equality, Inequality, Node
 from ..terms import Counts, Outer, StatedNorm
 from ._gauge import units_of
 from ._outside import advice, culprit

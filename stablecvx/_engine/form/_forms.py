@@ -13,7 +13,8 @@ import cvxpy as cp
 import numpy as np
 
 from ..._common import EPS, Array
-from ..autodiff import Node, Tape, add_up, flatten, largest, summands, unflatten, variable_ids, walk
+from ..autodiff import Tape, add_up, flatten, largest, summands, unflatten, walk
+from ..boundary import Node, variable_ids
 from ._gauge import Sample
 
 #: These atoms have a scale of their own, which is 1.

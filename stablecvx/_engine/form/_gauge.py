@@ -11,10 +11,10 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality, Inequality
 
 from ..._common import SAME_FORMULA, Array
-from ..autodiff import Node, Tape, flatten
+from ..autodiff import Tape, flatten
+from ..boundary import Equality, Inequality, Node
 
 #: The largest relative violation that a certified point may have.
 FEASIBILITY = 1e-6

@@ -8,12 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import cvxpy as cp
-from cvxpy.atoms.affine.sum import Sum
-from cvxpy.atoms.elementwise.power import Power
-from cvxpy.atoms.pnorm import Pnorm
-from cvxpy.constraints import Inequality
 
-from ..autodiff import Node, scalar_value, summands, variable_ids
+from ..autodiff import scalar_value, summands
+from ..boundary import Inequality, Node, Pnorm, Power, Sum, variable_ids
 
 Pieces = list[tuple[float, Node]]
 

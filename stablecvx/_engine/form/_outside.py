@@ -6,16 +6,20 @@ from collections.abc import Sequence
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.binary_operators import MulExpression
-from cvxpy.atoms.elementwise.power import Power
-from cvxpy.atoms.perspective import PerspectiveAtom
-from cvxpy.atoms.suppfunc import SuppFuncAtom
-from cvxpy.transforms import indicator
-from cvxpy.transforms.partial_optimize import PartialProblem
 from scipy import sparse
 
-from ..autodiff import Node, constant_value, quote, variable_ids, walk
+from ..autodiff import constant_value, quote, walk
+from ..boundary import (
+    AddExpression,
+    MulExpression,
+    Node,
+    PartialProblem,
+    PerspectiveAtom,
+    Power,
+    SuppFuncAtom,
+    indicator,
+    variable_ids,
+)
 
 _NOT_CONTINUOUS = ("boolean", "integer", "complex", "imag", "hermitian")
 #: CVXPY evaluates these by solving a problem, or through the values of variables inside them.

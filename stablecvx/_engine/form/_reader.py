@@ -16,23 +16,11 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality, Inequality
 
 from ..._common import SUM_ERROR, Array
 from ...errors import InfeasibleBoundsError
-from ..autodiff import (
-    Node,
-    Tape,
-    add_up,
-    domain_of,
-    first_kink,
-    quote,
-    scalar_value,
-    substitute,
-    summands,
-    variable_ids,
-    walk,
-)
+from ..autodiff import Tape, add_up, first_kink, quote, scalar_value, substitute, summands, walk
+from ..boundary import Equality, Inequality, Node, domain_of, variable_ids
 from ..moments import Passes
 from ..terms import (
     Affine,

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ..._common import EPS, Array
-from ..autodiff import Node
+from ..boundary import Node
 from ._forms import Resolution, typical
 from ._gauge import Gauge, Sample
 from ._sizes import Sizes

@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from cvxpy.constraints import Equality, Inequality
 
 from ..._common import Array
-from ..autodiff import Node, Tape, flatten, unflatten, variable_ids, walk
+from ..autodiff import Tape, flatten, unflatten, walk
+from ..boundary import Equality, Inequality, Node, variable_ids
 from ..losses import STRUCTURES
 from ._forms import SELF_SCALED, Form, is_curved, typical
 from ._frame import NULL, Frame

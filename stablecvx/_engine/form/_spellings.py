@@ -7,9 +7,9 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import PSD, SOC, Equality, Inequality, NonNeg, Zero
 
-from ..autodiff import Node, add_up, first_kink, largest, summands, swap, variable_ids
+from ..autodiff import add_up, first_kink, largest, summands, swap
+from ..boundary import PSD, SOC, Equality, Inequality, Node, NonNeg, ZeroCone, variable_ids
 
 
 def with_two_sides(constraint: Node) -> Node:
@@ -20,7 +20,7 @@ def with_two_sides(constraint: Node) -> Node:
         return cp.lambda_max(-(constraint.expr + constraint.expr.T) / 2) <= 0
     if isinstance(constraint, NonNeg):
         return constraint.args[0] >= 0
-    return constraint.args[0] == 0 if isinstance(constraint, Zero) else constraint
+    return constraint.args[0] == 0 if isinstance(constraint, ZeroCone) else constraint
 
 
 def entries_of(constraint: Node, wanted: Callable[[Node], bool]) -> Node | None:

@@ -12,7 +12,8 @@ import cvxpy as cp
 import numpy as np
 
 from ..._common import EPS, SUM_ERROR, Array
-from ..autodiff import Node, flatten, unflatten
+from ..autodiff import flatten, unflatten
+from ..boundary import Node
 from ..losses import Ball, Expansion, Loss, Metric
 from ..terms import (
     Affine,

@@ -14,7 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from ..._common import Array
-from ..autodiff import Node, Tape, constant_value, is_matrix_product, substitute, variable_ids
+from ..autodiff import Tape, constant_value, is_matrix_product, substitute
+from ..boundary import Node, variable_ids
 from ..terms import Affine, ConvexTerm
 from ._norms import as_norm, is_scalar_bound, left_side
 from ._spellings import entries_of, is_smooth

@@ -8,12 +8,12 @@ every iterate is feasible, and the objectives of two rounds can be compared with
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from ..._common import SUM_ERROR, Array
 from ..form import NEARLY_FEASIBLE, Point, Split
-from ..steps import Work
 from ._conditions import Conditions
 from ._multipliers import solve_normal_equations
 
@@ -41,7 +41,7 @@ def project(
     point: Point,
     floors: Floors | None = None,
     precision: float = 0.0,
-    work: Work | None = None,
+    count: Callable[[], None] = lambda: None,
 ) -> Point | None:
     """The nearby feasible point, or None if Newton's method does not find one.
 
@@ -89,8 +89,7 @@ def project(
         factor *= slack
         del slack
         point = point.at(np.subtract(W, factor, out=factor))
-        if work is not None:
-            work.corrections += 1
+        count()
         conditions = Conditions(split, point)
     return None
 

@@ -7,12 +7,12 @@ from itertools import combinations
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.elementwise.elementwise import Elementwise
 from scipy import sparse
 from scipy.special import softmax
 
 from ..._common import Array, Matrix
-from ..autodiff import Node, along_axis, second_derivative, variable_ids
+from ..autodiff import along_axis, second_derivative
+from ..boundary import Elementwise, Node, variable_ids
 from ..moments import Passes
 from ._expansion import HessianPart
 from ._predictor import Predictor

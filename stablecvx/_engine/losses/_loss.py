@@ -8,18 +8,14 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.binary_operators import MulExpression
-from cvxpy.atoms.affine.sum import Sum
 from scipy import sparse
 
 from ..._common import EPS, SUM_ERROR, Array, fits_in_memory
 from ..autodiff import (
-    Node,
     Tape,
     Values,
     add_up,
     affine_map,
-    domain_of,
     first_kink,
     fix,
     flatten,
@@ -30,9 +26,9 @@ from ..autodiff import (
     summands,
     swap,
     unflatten,
-    variable_ids,
     walk,
 )
+from ..boundary import MulExpression, Node, Sum, domain_of, variable_ids
 from ..moments import Passes
 from ..terms import ConvexTerm, LinearTerm, Term
 from ._expansion import Expansion, HessianPart

@@ -11,15 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from ..._common import Array, Matrix, check_memory, dense
-from ..autodiff import (
-    Node,
-    affine_matrix,
-    broadcast_source,
-    constant_value,
-    is_matrix_product,
-    summands,
-    variable_ids,
-)
+from ..autodiff import affine_matrix, broadcast_source, constant_value, is_matrix_product, summands
+from ..boundary import Node, variable_ids
 from ..moments import Passes, Products
 
 _BYTES_PER_ENTRY = 50  # of a Jacobian that has to be formed, with the copies that are made of it

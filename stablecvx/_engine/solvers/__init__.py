@@ -5,7 +5,6 @@ from ._matrices import Answer, ConeProgram, MatrixInterface, raw_result
 from ._qp import QPSolver
 from ._registry import DEFAULT_ACCURACY, Solvers, choose, make, split_options, tight_solver
 from ._routes import (
-    Interface,
     SolverLike,
     available_solvers,
     is_known,

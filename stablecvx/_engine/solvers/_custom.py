@@ -11,6 +11,7 @@ import numpy as np
 
 from ...errors import SolverFailure
 from ..autodiff import flatten
+from ..boundary import set_value
 from ..form import Point, Split
 from ..steps import WholeSolver, onto_balls
 from ._matrices import CONES
@@ -78,7 +79,7 @@ class CustomWhole(WholeSolver):
     def iterates(self, split: Split, start: Point) -> Iterator[Point]:
         variables, values = split.inputs(start)
         for variable, value in zip(variables, values):
-            variable.save_value(value)
+            set_value(variable, value)
         whole = WholeProgram(split.problem, split.W, split.program)
         result = self._function(whole, self.accuracy, **self.options)
         for iterations in result if isinstance(result, Iterator) else [result]:

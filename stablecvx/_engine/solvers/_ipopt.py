@@ -16,6 +16,7 @@ import numpy as np
 from ..._common import Array
 from ...errors import SolverFailure
 from ..autodiff import flatten, swap
+from ..boundary import DNLPError
 from ..form import Limit, Point, Split
 from ..moments import Passes
 from ..steps import WholeSolver, onto_balls, standard_basis
@@ -49,7 +50,7 @@ class IpoptSolver(WholeSolver):
                 text = log.read_text("ascii", "replace") if log.exists() else ""
             except cp.SolverError as error:
                 raise SolverFailure(self.name, _STEP, str(error).split(". Try")[0]) from error
-            except cp.error.DNLPError as error:
+            except DNLPError as error:
                 raise ValueError(f"IPOPT cannot take this program: {error}") from error
         if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
             raise SolverFailure(self.name, _STEP, problem.status)

@@ -9,17 +9,18 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy import settings as keys
-from cvxpy.constraints import SOC, ExpCone, NonNeg, Zero
-from cvxpy.reductions.solution import Solution
-from cvxpy.reductions.solvers.conic_solvers.conic_solver import ConicSolver
 from scipy import sparse
 
 from ..._common import Array
+from ..boundary import SOC, ConicInterface, CvxpySolution, ExpCone, NonNeg, ZeroCone, cvxpy_settings
 
 #: The cones of each kind of problem that a function may take.
-CONES = {"qp": [Zero, NonNeg], "socp": [Zero, NonNeg, SOC], "conic": [Zero, NonNeg, SOC, ExpCone]}
-_STATUSES = (*keys.SOLUTION_PRESENT, *keys.INF_OR_UNB, cp.SOLVER_ERROR)
+CONES = {
+    "qp": [ZeroCone, NonNeg],
+    "socp": [ZeroCone, NonNeg, SOC],
+    "conic": [ZeroCone, NonNeg, SOC, ExpCone],
+}
+_STATUSES = (*cvxpy_settings.SOLUTION_PRESENT, *cvxpy_settings.INF_OR_UNB, cp.SOLVER_ERROR)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,7 @@ class Answer:
 StepFunction = Callable[..., Answer]
 
 
-class MatrixInterface(ConicSolver):
+class MatrixInterface(ConicInterface):
     """Its raw result is a dictionary that CVXPY can read, with the ``residuals`` as well."""
 
     EXP_CONE_ORDER = [0, 1, 2]
@@ -122,13 +123,13 @@ class MatrixInterface(ConicSolver):
 
     def apply(self, problem: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         data, inverse = super().apply(problem)
-        q, cones = np.asarray(data[keys.C], dtype=float), data[self.DIMS]
+        q, cones = np.asarray(data[cvxpy_settings.C], dtype=float), data[self.DIMS]
         data["matrices"] = ConeProgram(
-            sparse.csc_array(data.get(keys.P, (len(q), len(q)))),
+            sparse.csc_array(data.get(cvxpy_settings.P, (len(q), len(q)))),
             q,
-            float(inverse[keys.OFFSET]),
-            sparse.csc_array(data[keys.A]),
-            np.asarray(data[keys.B], dtype=float),
+            float(inverse[cvxpy_settings.OFFSET]),
+            sparse.csc_array(data[cvxpy_settings.A]),
+            np.asarray(data[cvxpy_settings.B], dtype=float),
             *(int(cones.zero), int(cones.nonneg), tuple(map(int, cones.soc)), int(cones.exp)),
         )
         return data, inverse
@@ -143,7 +144,7 @@ class MatrixInterface(ConicSolver):
         answer = self._checked(
             problem, self._function(problem, options.pop("accuracy"), start, **options)
         )
-        if answer.status not in keys.SOLUTION_PRESENT:
+        if answer.status not in cvxpy_settings.SOLUTION_PRESENT:
             return {"status": answer.status, "answer": answer}
         assert answer.x is not None
         if answer.status == cp.OPTIMAL:
@@ -159,7 +160,7 @@ class MatrixInterface(ConicSolver):
                 f"{self._name} returned the status {answer.status!r}; use one of "
                 f"{', '.join(_STATUSES)}."
             )
-        if answer.status not in keys.SOLUTION_PRESENT:
+        if answer.status not in cvxpy_settings.SOLUTION_PRESENT:
             return answer
         vectors: dict[str, Any] = {"x": (answer.x, len(problem.q))}
         if answer.y is not None or self._takes == "qp":
@@ -173,9 +174,9 @@ class MatrixInterface(ConicSolver):
         given: dict[str, Any] = {k: np.asarray(v, dtype=float) for k, (v, _) in vectors.items()}
         return replace(answer, **given)
 
-    def invert(self, solution: dict[str, Any], inverse_data: Any) -> Solution:
+    def invert(self, solution: dict[str, Any], inverse_data: Any) -> CvxpySolution:
         found = super().invert(solution, inverse_data)
-        found.attr[keys.NUM_ITERS] = solution["answer"].iterations
+        found.attr[cvxpy_settings.NUM_ITERS] = solution["answer"].iterations
         return found
 
 

@@ -14,12 +14,12 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.problems.problem import SolverStats
 
 from ...errors import SolverFailure
-from ..autodiff import affine_map, quote, variable_ids
+from ..autodiff import affine_map, quote
+from ..boundary import SolverStats, read_dual, variable_ids
 from ..form import Split
-from ..steps import Cone, StepProblem, WeightProblem, read_dual, record_link_duals
+from ..steps import Cone, StepProblem, WeightProblem, record_link_duals
 from ._conic import ConicSolver
 from ._rescaled import UnitWeights
 from ._settings import Profile

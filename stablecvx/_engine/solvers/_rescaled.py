@@ -6,15 +6,14 @@ import math
 from typing import Any
 
 import cvxpy as cp
-from cvxpy.atoms.affine.sum import Sum
 
 from ..._common import dense
 from ..autodiff import substitute, summands
+from ..boundary import Sum, read_dual, set_value
 from ..steps import (
     BetaProblem,
     StepProblem,
     WeightProblem,
-    read_dual,
     restated,
     restated_constraint,
     stand_ins,
@@ -57,11 +56,11 @@ class UnitWeights:
 
     def begin(self) -> None:
         centre = self._step.step.centre
-        self.W.save_value(centre)  # the moments follow W
+        set_value(self.W, centre)  # the moments follow W
         self.w.value = centre / self._units
 
     def finish(self) -> None:
-        self.W.save_value(self._units * self.w.value)
+        set_value(self.W, self._units * self.w.value)
 
 
 class Rescaled:
@@ -110,13 +109,13 @@ class Restated:
 
     def begin(self) -> StepProblem:
         if isinstance(self._step, WeightProblem):
-            self._step.split.W.save_value(self._step.step.centre)  # the moments follow W
+            set_value(self._step.split.W, self._step.step.centre)  # the moments follow W
         return self.problem
 
     def finish(self) -> None:
         used = {variable.id for variable in self._step.variables()}
         for variable, stand_in in zip(self._step.split.scales.variables, self._new):
             if variable.id in used:
-                variable.save_value(dense(stand_in.value))
+                set_value(variable, dense(stand_in.value))
         duals = {name: read_dual(x, self._rates[name]) for name, x in self.problem.named.items()}
         self._step.record(self.problem.status, duals, self.problem.solver_stats)

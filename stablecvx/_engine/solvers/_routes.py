@@ -12,9 +12,8 @@ from functools import cache, partial
 from typing import Any
 
 import cvxpy as cp
-from cvxpy.reductions.solvers.solver import Solver as Interface
-from cvxpy.settings import SOLVERS as _CVXPY
 
+from ..boundary import Interface, cvxpy_settings
 from ..dual import DualSolver
 from ._conic import ConicSolver
 from ._custom import WHOLE, CustomWhole, Method
@@ -71,7 +70,7 @@ def register_solver(name: str, function: Callable[..., Any], takes: str = "socp"
     """
     if not (isinstance(name, str) and re.fullmatch(r"[\w-]+", name)):
         raise ValueError(f"A solver's name is made of letters, digits, _ and -; got {name!r}.")
-    if name.upper() in ("AUTO", *_OURS, *_CVXPY):
+    if name.upper() in ("AUTO", *_OURS, *cvxpy_settings.SOLVERS):
         raise ValueError(f"The name {name.upper()} is taken; choose another.")
     _REGISTERED[name.upper()] = method = Method(name.upper(), function, takes)
     return method
@@ -96,7 +95,7 @@ def available_solvers() -> list[str]:
 
 def is_known(name: str) -> bool:
     """Whether a name in capitals is a solver's, installed or not."""
-    return name in (*_OURS, *_CVXPY, *_REGISTERED) or name in _installed()
+    return name in (*_OURS, *cvxpy_settings.SOLVERS, *_REGISTERED) or name in _installed()
 
 
 def is_auto(solver: object) -> bool:
@@ -127,7 +126,7 @@ def route(solver: object) -> Route:
             return Route(method.name, CustomWhole, partial(CustomWhole, method))
         solver = MatrixInterface(method.name, method.takes, method.function)
     if isinstance(solver, Interface):
-        if (name := name_of(solver)) not in _CVXPY:
+        if (name := name_of(solver)) not in cvxpy_settings.SOLVERS:
             return _generic(name, profile_of(solver))
         if not type(solver).__module__.startswith("cvxpy."):
             raise ValueError(f"A solver of your own needs a name() other than {name!r}.")

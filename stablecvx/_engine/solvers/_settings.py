@@ -7,9 +7,7 @@ from dataclasses import dataclass, replace
 from math import nan
 from typing import Any
 
-from cvxpy.constraints import SOC, ExpCone
-from cvxpy.reductions.solvers.defines import SOLVER_MAP_CONIC, SOLVER_MAP_QP
-
+from ..boundary import SOC, SOLVER_MAP_CONIC, SOLVER_MAP_QP, ExpCone
 from ._matrices import MatrixInterface
 
 Options = dict[str, Any]

@@ -7,7 +7,8 @@ import math
 import cvxpy as cp
 import numpy as np
 
-from ..steps import Cone, read_dual
+from ..boundary import read_dual, set_value
+from ..steps import Cone
 
 #: A slack cone's multiplier falls by this factor from one QP to the next, down to the least one.
 #: Meanwhile it keeps the QP strictly convex.
@@ -52,10 +53,10 @@ class Tangent:
         curvatures = [self.factor**2 / (2 * max(length, _NEAR_AXIS * self.radius)), 1.0]
         self.reach.value = self.radius + sum(drift @ drift for drift in self.points[1:])
         normals += [2 * drift for drift in self.points[1:]]
-        for index, point in enumerate(self.points):  # `save_value` skips the slow checks
-            self.normals[index].save_value(normals[index])
-            self.curvatures[index].save_value(np.array(self.multiplier * curvatures[index]))
-            self.slopes[index].save_value(-2 * self.multiplier * curvatures[index] * point)
+        for index, point in enumerate(self.points):
+            set_value(self.normals[index], normals[index])
+            set_value(self.curvatures[index], np.array(self.multiplier * curvatures[index]))
+            set_value(self.slopes[index], -2 * self.multiplier * curvatures[index] * point)
         if self.secant is not None:
             self.normals[0].value = self.slopes[0].value = np.zeros(len(self.points[0]))
             self.curvatures[0].value = self.multiplier * self.factor**2 / (2 * self.radius)

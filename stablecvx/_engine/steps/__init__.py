@@ -2,7 +2,7 @@
 
 from ._beta_problem import BetaProblem, ModelProblem, WholeProblem
 from ._newton import newton, onto_balls, record_newton, refuse_separable
-from ._problem import Cone, StepProblem, read_dual, write_dual
+from ._problem import Cone, StepProblem
 from ._restating import restated, restated_constraint, stand_ins
 from ._solver import WORK_COLUMNS, Solver, StepSolver, WholeSolver, Work
 from ._step_duals import record_link_duals, record_weights

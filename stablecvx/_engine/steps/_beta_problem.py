@@ -9,10 +9,11 @@ import cvxpy as cp
 import numpy as np
 
 from ..._common import Array, dense
-from ..autodiff import Node, flatten
+from ..autodiff import flatten
+from ..boundary import Node, read_dual
 from ..form import Coefficients, Point, Split, unused_name
 from ..losses import Model
-from ._problem import Cone, Scaling, StepProblem, read_dual
+from ._problem import Cone, Scaling, StepProblem
 from ._restating import restated_constraint
 from ._weight_step import StepSolution
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.problems.problem import SolverStats
 
 from ..._common import SUM_ERROR, Array
+from ..boundary import SolverStats, set_value
 from ..form import NEARLY_FEASIBLE, STEP_TOL, Coefficients, Multipliers, Point, Split
 from ..kkt import within_balls
 from ..losses import Expansion, Metric, Model, solve_within_balls, step_on_sphere
@@ -178,7 +178,7 @@ def record_newton(problem: Any, solver: Solver, point: Point) -> None:
     """
     refuse_separable(problem.split, point)
     for variable, value in zip(*(part[1:] for part in problem.split.inputs(point))):
-        variable.save_value(value)
+        set_value(variable, value)
     duals = {name: point.multipliers.get(name, 0.0) for name in problem.named}
     split = problem.split.around(point)
     is_best = bool(split.coefficients.others) or split.is_perfect(point)

@@ -10,11 +10,18 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.problems.problem import SolverStats
-from cvxpy.reductions.solution import Solution
 
-from ..._common import warn
-from ..autodiff import Node, describe
+from ..autodiff import describe
+from ..boundary import (
+    Node,
+    QuietProblem,
+    SolverStats,
+    cvxpy_settings,
+    set_value,
+    write_answer,
+    write_dual,
+    write_failure,
+)
 from ..form import Gauge, Split
 
 #: CVXPY's memory for compiling parameters can grow with their size times the problem's. So with
@@ -40,7 +47,7 @@ class Scaling:
     factor: float = 1.0  # the c that brings it to the size that solvers expect
 
 
-class StepProblem(cp.Problem):
+class StepProblem(QuietProblem):
     """A convex step. Its parameters change from round to round, so it is stated only once.
 
     Attributes
@@ -72,11 +79,8 @@ class StepProblem(cp.Problem):
         self.named, self.cones, self._names = dict(named), dict(cones or {}), names
         #: By constraint name; the objective's is under None.
         self.scalings = dict(scalings or {})
-        #: What the last solver was given, and what it returned before CVXPY read it.
+        #: The matrices that the last solver was given.
         self.data: Any = None
-        self.raw_result: Any = None
-        self._statistics: SolverStats | None = None
-        self._failure: str | None = None
 
     @property
     def bounds(self) -> dict[str, cp.Constraint]:
@@ -115,13 +119,13 @@ class StepProblem(cp.Problem):
             yield
         finally:
             for parameter, value in reversed(saved):
-                parameter.save_value(value)
-        if self.status in cp.settings.SOLUTION_PRESENT:
+                set_value(parameter, value)
+        if self.status in cvxpy_settings.SOLUTION_PRESENT:
             for name, constraint in self.named.items():
                 factor = self._factor(name) / self._factor(None)
                 for dual in constraint.dual_variables:
-                    dual.save_value(None if dual.value is None else dual.value * factor)
-            self.record(self.status, {}, self._statistics)
+                    set_value(dual, None if dual.value is None else dual.value * factor)
+            self.record(self.status, {}, self.solver_stats)
 
     def violation(self) -> float:
         """The largest relative violation of its constraints, at its variables' values."""
@@ -159,54 +163,20 @@ class StepProblem(cp.Problem):
     def _factor(self, name: str | None) -> float:
         return self.scalings[name].factor if name in self.scalings else 1.0
 
-    def record(self, status: str, duals: Mapping[str, Any], statistics: SolverStats | None) -> None:
+    def record(self, status: str, duals: Mapping[str, Any], statistics: SolverStats) -> None:
         """Take the variables' present values as an answer that was found by other means."""
-        primal = {variable.id: variable.value for variable in self.variables()}
-        self.unpack(Solution(status, self.objective.value, primal, {}, {}))
+        write_answer(self, status, statistics)
         for name, dual in duals.items():
             write_dual(self.named[name], dual)
-        self._statistics, self.raw_result = statistics, None
+        self.raw_result = None
 
     def record_failure(self, status: str, statistics: SolverStats) -> None:
-        """Replace any earlier answer, so that it cannot be mistaken for this attempt's."""
+        """``status`` is that of a `SolverFailure`, which may be in words of its own."""
         if status == self.status and self.raw_result is not None:
-            return  # CVXPY has written this attempt's
-        for variable in self.variables():
-            variable.save_value(None)
-        for dual in (dual for each in self.constraints for dual in each.dual_variables):
-            dual.save_value(None)
-        limit = cp.USER_LIMIT if "limit" in status else cp.SOLVER_ERROR
-        self._failure = status if status in cp.settings.INF_OR_UNB else limit
-        self._statistics = statistics
-
-    @property
-    def status(self) -> str:
-        return self._failure or super().status
-
-    @property
-    def value(self) -> Any:
-        if self._failure:
-            return {cp.INFEASIBLE: np.inf, cp.UNBOUNDED: -np.inf}.get(self._failure)
-        return super().value
-
-    def unpack(self, solution: Solution) -> None:
-        self._failure = None
-        super().unpack(solution)
-
-    def unpack_results(self, solution: Any, chain: Any, inverse_data: Any) -> None:
-        """As CVXPY's, except that the loop can silence the warning on its own thread alone."""
-        self.raw_result, self._statistics = solution, None
-        found, name = chain.invert(solution, inverse_data), chain.solver.name()
-        self._statistics = SolverStats.from_dict(found.attr, name)
-        if found.status in cp.settings.ERROR:
-            raise cp.SolverError(f"Solver '{name}' failed. Try another solver.")
-        if found.status in (*cp.settings.INACCURATE, cp.settings.INFEASIBLE_OR_UNBOUNDED):
-            warn(f"Solution may be inaccurate: {name} reports {found.status}.", UserWarning, 4)
-        self.unpack(found)
-
-    @property
-    def solver_stats(self) -> Any:
-        return self._statistics or super().solver_stats
+            return  # CVXPY has already written this solve's status
+        if status not in cvxpy_settings.INF_OR_UNB:
+            status = cp.USER_LIMIT if "limit" in status else cp.SOLVER_ERROR
+        write_failure(self, status, statistics)
 
     def __str__(self) -> str:
         width = max(map(len, self.named), default=0) + 1
@@ -219,23 +189,3 @@ class StepProblem(cp.Problem):
             listed = (f"{p.name()} = {np.ravel(p.value)[0]:.6g}" for p in numbers)
             lines.append(f"where      {', '.join(listed)}")
         return "\n".join(lines)
-
-
-def read_dual(constraint: cp.Constraint, factor: Any = 1.0) -> Any:
-    """A number for a scalar constraint, else an array; a list of those for a cone with parts."""
-    parts = []
-    for dual in constraint.dual_variables:
-        value = np.full(dual.shape, np.nan) if dual.value is None else np.asarray(dual.value)
-        parts.append((factor * value).item() if value.size == 1 else factor * value)
-    return parts[0] if len(parts) == 1 else parts
-
-
-def write_dual(constraint: cp.Constraint, dual: Any) -> None:
-    parts = dual if isinstance(dual, list) else [dual] * len(constraint.dual_variables)
-    for variable, part in zip(constraint.dual_variables, parts):
-        value = np.asarray(part, dtype=float)
-        if value.size == 1:
-            value = np.full(variable.shape, value.item())
-        variable.save_value(
-            value.reshape(variable.shape, order="F") if variable.shape else value.item()
-        )

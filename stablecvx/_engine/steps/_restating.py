@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import cvxpy as cp
-from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap
-from cvxpy.atoms.elementwise.power import Power
-from cvxpy.constraints import Equality, Inequality
 
-from ..autodiff import Node, Tape, substitute, variable_ids
+from ..autodiff import Tape, substitute
+from ..boundary import Equality, Inequality, Node, Power, nonneg_wrap, nonpos_wrap, variable_ids
 from ..form import Gauge, Scales, rms, structure_of
 
 #: Multiplying these atoms' arguments by a positive number multiplies their values by the same.

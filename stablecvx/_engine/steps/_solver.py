@@ -45,6 +45,9 @@ class Work:
     def count_newton_step(self) -> None:
         self.newton_steps += 1
 
+    def count_correction(self) -> None:
+        self.corrections += 1
+
     def report(self, primal: float, dual: float) -> None:
         self.primal_residual = _larger(self.primal_residual, primal)
         self.dual_residual = _larger(self.dual_residual, dual)

@@ -6,15 +6,13 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality
-from cvxpy.problems.problem import SolverStats
 
 from ..._common import Array, dense
-from ..autodiff import Tape, affine_map, swap, variable_ids
+from ..autodiff import Tape, affine_map, swap
+from ..boundary import Equality, SolverStats, variable_ids, write_dual
 from ..form import Gauge
 from ..kkt import box_multipliers, fit_multipliers
 from ..terms import ConvexTerm
-from ._problem import write_dual
 from ._weight_problem import WeightProblem
 
 #: A constraint that is slack by less than this, relatively, may have a multiplier.

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from ..._common import Array, check_memory, dense
-from ..autodiff import Node
+from ..boundary import Node, read_dual, set_value
 from ..form import Limit, Point, Split, unused_name
 from ..terms import Balance, ConvexTerm, Dispersion, LinearTerm, SquaredNorm, Term
-from ._problem import Cone, Scaling, StepProblem, read_dual
+from ._problem import Cone, Scaling, StepProblem
 from ._weight_step import StepSolution, WeightStep
 
 _BYTES_TO_STATE = 30  # for each entry of the matrix of moments
@@ -36,7 +36,7 @@ class _MomentsVariable(cp.Variable):
 
     @value.setter
     def value(self, value: Array | None) -> None:
-        self.save_value(value)
+        set_value(self, value)
 
 
 class _AffineParameter:

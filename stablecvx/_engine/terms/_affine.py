@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from ..._common import Array, dense
-from ..autodiff import Node, affine_map
+from ..autodiff import affine_map
+from ..boundary import Node
 from ..moments import MatrixMoments
 from ._base import SquaredNorm
 from ._divergence import Divergence

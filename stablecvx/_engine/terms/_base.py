@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from ..._common import Array
-from ..autodiff import Node
+from ..boundary import Node
 from ._counts import Counts
 from ._divergence import Divergence
 from ._outer import Outer

@@ -9,13 +9,10 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.binary_operators import DivExpression
-from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from ..._common import Array
-from ..autodiff import Node, Tape, is_analytic, variable_ids, walk
+from ..autodiff import Tape, is_analytic, walk
+from ..boundary import AddExpression, DivExpression, Elementwise, NegExpression, Node, variable_ids
 from ._base import SquaredNorm, Term
 from ._counts import Counts
 from ._divergence import Divergence

@@ -10,24 +10,11 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.binary_operators import DivExpression
-from cvxpy.atoms.affine.hstack import Hstack
-from cvxpy.atoms.affine.vstack import Vstack
 from scipy import sparse
 
 from ..._common import Array, Matrix, dense
-from ..autodiff import (
-    DIFFERENCE,
-    Node,
-    Tape,
-    affine_matrix,
-    flatten,
-    largest,
-    swap,
-    unflatten,
-    variable_ids,
-)
+from ..autodiff import DIFFERENCE, Tape, affine_matrix, flatten, largest, swap, unflatten
+from ..boundary import AddExpression, DivExpression, Hstack, Node, Vstack, variable_ids
 from ..moments import (
     FEW_MOMENTS,
     Columns,

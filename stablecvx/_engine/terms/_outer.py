@@ -9,7 +9,8 @@ import cvxpy as cp
 import numpy as np
 
 from ..._common import Array
-from ..autodiff import Node, Tape, flatten, swap, unflatten
+from ..autodiff import Tape, flatten, swap, unflatten
+from ..boundary import Node
 
 
 class Outer:

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from ..._common import SUM_ERROR, Array, Matrix
-from ..autodiff import GramProduct, Node, Tape, flatten
+from ..autodiff import GramProduct, Tape, flatten
+from ..boundary import Node
 from ..moments import Columns, merge_columns
 
 

@@ -9,14 +9,10 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
-from cvxpy.atoms.affine.promote import Promote
-from cvxpy.atoms.affine.sum import Sum
 from scipy import sparse
 
 from ..._common import Array
 from ..autodiff import (
-    Node,
     Tape,
     Values,
     flatten,
@@ -26,8 +22,8 @@ from ..autodiff import (
     largest,
     substitute,
     unflatten,
-    variable_ids,
 )
+from ..boundary import DivExpression, MulExpression, Node, Promote, Sum, variable_ids
 from ..moments import distinct
 from ._base import NonConvexNorm, probes
 from ._counts import Counts
