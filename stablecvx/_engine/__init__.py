@@ -14,7 +14,7 @@ from .alternation import (
 from .autodiff import Tape, flatten, walk
 from .boundary import Flags, Interface, SolverStats, set_value, variable_ids
 from .certificate import Certificate, ConstraintCheck
-from .form import FEASIBILITY, Point, Reader, Split, read_problem
+from .form import FEASIBILITY, Form, Point, Reader, read_problem
 from .losses import Ball, Model, triangular_factor
 from .moments import row_threads
 from .solvers import (

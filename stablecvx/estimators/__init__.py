@@ -6,7 +6,7 @@ from ._core import (
     CarriesSolvers,
     ProgramEstimator,
     ProgramMaker,
-    Scaled,
+    Standardised,
     feature_names,
     is_auto,
     keep_arguments,

@@ -16,9 +16,9 @@ from .._engine import (
     Ball,
     Descent,
     Dispersion,
+    Form,
     Point,
     Solvers,
-    Split,
     StartSearch,
 )
 from ..errors import InfeasibleBoundsError
@@ -66,11 +66,11 @@ def kept_shares(W: Array, classes: Iterable[Array], counts: Array | None) -> lis
     return [float(W @ rows / W.sum() / np.average(rows, weights=counts)) for rows in classes]
 
 
-def check_total(program: Program, split: Split) -> None:
+def check_total(program: Program, form: Form) -> None:
     """Refuse bounds on the total and the dispersion that no data could meet, or fit nothing."""
     mean, name = program.bound_for("mean"), program.bound_for("dispersion")
-    total, dispersion = split.limit(mean), split.dispersion
-    free = total is None and not (split.linear or split.others) and mean not in split.constraints
+    total, dispersion = form.limit(mean), form.dispersion
+    free = total is None and not (form.linear or form.others) and mean not in form.constraints
     if program.bounds[mean] >= 1 and (free or (total is not None and total.bound >= 1)):
         raise ValueError(
             f"{option(mean, program.bounds[mean])} allows every weight to be 0, which makes "
@@ -116,14 +116,14 @@ def no_meaning(program: Program, name: str) -> ValueError:
     )
 
 
-def ridge_fit(split: Split, solvers: Solvers) -> dict[int, Array]:
+def ridge_fit(form: Form, solvers: Solvers) -> dict[int, Array]:
     """Each variable's value, by its id, in the unweighted ridge fit with scikit-learn's C = 1."""
-    assert split.coefficients is not None
-    ridge = Ball(penalty=split.total / split.counts.total / 2)
-    block = replace(split.coefficients, l1=Ball(), l2=ridge, constraints={}, others={})
-    plain, uniform = replace(split.weights_only([]), coefficients=block), split.uniform()
+    assert form.coefficients is not None
+    ridge = Ball(penalty=form.total / form.counts.total / 2)
+    block = replace(form.coefficients, l1=Ball(), l2=ridge, constraints={}, others={})
+    plain, uniform = replace(form.weights_only([]), coefficients=block), form.uniform()
     fitted = solvers.coefficients.coefficients(plain, uniform)
-    return {variable.id: value for variable, value in zip(*split.inputs(fitted))}
+    return {variable.id: value for variable, value in zip(*form.inputs(fitted))}
 
 
 def wanted_balance(program: Program, name: str, rule: Rule) -> float:
@@ -154,7 +154,7 @@ def loosen(
 
     ``closest`` is the nearest miss, if the bound is known to fail.
     """
-    term = next(term for limit, term in search.split.non_convex if limit.name == name)
+    term = next(term for limit, term in search.form.non_convex if limit.name == name)
 
     def attempt(bound: float, near: Point | None = None, roughly: bool = True) -> Descent | Point:
         """From ``near``, or else by the path that a fit under this bound would take."""

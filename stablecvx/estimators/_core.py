@@ -182,22 +182,22 @@ class Arguments:
             return "merge" if self.given.get("constraints") is None else "keep"
         return "keep" if self._changes_only_losses else "repeat"
 
-    def scaled(self, X: Matrix, counts: Array | None = None) -> Scaled:
+    def scaled(self, X: Matrix, counts: Array | None = None) -> Standardised:
         nothing, centred = np.zeros(X.shape[1]), self.given.get("fit_intercept", True)
         if not self.given["standardize"]:
-            return Scaled(X, counts, nothing, np.ones(X.shape[1]))
+            return Standardised(X, counts, nothing, np.ones(X.shape[1]))
         location, scale = location_and_scale(X, counts)
         if sparse.issparse(X):
             rows = sparse.csr_array((X.data / scale[X.indices], X.indices, X.indptr), X.shape)
-            return Scaled(rows, counts, nothing, scale, location / scale if centred else None)
+            return Standardised(rows, counts, nothing, scale, location / scale if centred else None)
         rows = X - location
         rows[:, is_constant(*column_ranges(X))] = 0.0
         if not centred:  # centring would bring an intercept back
             rows, location = rows + location, nothing
         rows /= scale
-        return Scaled(rows, counts, location, scale)
+        return Standardised(rows, counts, location, scale)
 
-    def program(self, data: Scaled, y: Array, bounds: Mapping[str, float]) -> Program:
+    def program(self, data: Standardised, y: Array, bounds: Mapping[str, float]) -> Program:
         options = {name: self.given[name] for name in _PROGRAM_OPTIONS if name in self.given}
         if self.given["standardize"] and not isinstance(options.get("binarize", ""), str):
             given = np.asarray(options["binarize"], dtype=float)
@@ -214,7 +214,7 @@ class Arguments:
         return program
 
     def _as_if_centred(
-        self, data: Scaled, bounds: Mapping[str, float], options: dict[str, Any]
+        self, data: Standardised, bounds: Mapping[str, float], options: dict[str, Any]
     ) -> None:
         """With an intercept, only automatic thresholds and DWR's inexact total see the origin."""
         if self.paper is DWRProgram and bounds["lambda4"] > 0:
@@ -227,7 +227,7 @@ class Arguments:
 
 
 @dataclass(frozen=True)
-class Scaled:
+class Standardised:
     """X as the program sees it, and the location and scale that were taken out."""
 
     X: Matrix

@@ -28,7 +28,7 @@ def refuse(program: Program, search: StartSearch, aim: Aim, closest: Point) -> N
         search.refuse(aim, closest)
 
     name, bound = dispersion.name, search.bounds[balance]
-    least = closest.value(next(term for x, term in search.split.non_convex if x.name == balance))
+    least = closest.value(next(term for x, term in search.form.non_convex if x.name == balance))
     looser, found = loosen(search, balance, bound, Rule(), aim, closest)
     suggested = {balance: looser}
     if aim.cap < math.inf:

@@ -48,9 +48,9 @@ class MeanPrediction:
         return self._of(self.unweighted_scores())
 
     def unweighted_scores(self) -> Array:
-        program, split = self._program, self._program.split()
-        fitted = Solvers.assign(split).coefficients.coefficients(split, split.uniform())
-        values = {variable.id: value for variable, value in zip(*split.inputs(fitted))}
+        program, form = self._program, self._program.form()
+        fitted = Solvers.assign(form).coefficients.coefficients(form, form.uniform())
+        values = {variable.id: value for variable, value in zip(*form.inputs(fitted))}
         intercept = values[program.intercept.id] if program.fit_intercept else 0.0
         return program.X @ values[program.beta.id] + intercept
 

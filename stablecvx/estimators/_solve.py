@@ -107,7 +107,7 @@ def solve(
     with row_threads(), showing_progress(settings.verbose), quietly(ConvergenceWarning):
         automatic = check_automatic(program, automatic)
         if not penalties:
-            check_total(program, program.split())
+            check_total(program, program.form())
         for floor in _CLASS_FLOORS:
             floored = replace(rule, class_floor=floor)
             ridge = _choose_bounds(program, pose, settings, workspace, automatic, floored)
@@ -134,20 +134,20 @@ def _choose_bounds(
     program.set_bounds(**dict.fromkeys(automatic, math.inf))
     if balance in automatic:
         program.set_bounds(**{balance: wanted_balance(program, balance, rule)})
-    split, solvers = workspace.read(pose(), settings)
+    form, solvers = workspace.read(pose(), settings)
     start = Start()
     for name in set(automatic) - {balance, dispersion}:  # the bound on ‖β‖²
-        values = ridge_fit(split, solvers)
+        values = ridge_fit(form, solvers)
         beta = values[program.beta.id]
         start = Start(
             None, beta, float(values[program.intercept.id]) if program.fit_intercept else None
         )
         program.set_bounds(**{name: float(beta @ beta)})
-        block = program.split().coefficients
+        block = program.form().coefficients
         if block is None or (block.l2.name, block.l2.rate) != (name, 1):
             raise no_meaning(program, name)
 
-    search = workspace.search(split, solvers, settings)
+    search = workspace.search(form, solvers, settings)
     aim = Aim.of(settings, search.cap, rule.dispersion_ratio if dispersion in automatic else None)
     if balance in automatic and balance in search.bounds:
         search.bounds[balance], found = automatic_balance(search, balance, rule, aim)

@@ -22,7 +22,7 @@ from .._common import (
     check_nonnegative,
     check_sample_weight,
 )
-from .._engine import BetaProblem, Point, Reader, Split, Term, WeightProblem, flatten, variable_ids
+from .._engine import BetaProblem, Form, Point, Reader, Term, WeightProblem, flatten, variable_ids
 from ._data import check_size, constant, near_origin
 
 UserConstraints = Callable[[Any, Any], Sequence[cp.Constraint] | Mapping[str, cp.Constraint]]
@@ -239,7 +239,7 @@ class Program(ABC):
 
     def beta_step(self, W: ArrayLike) -> cp.Problem:
         """The convex problem in ``beta`` and ``intercept`` that is left when W is fixed."""
-        return BetaProblem(self.split(), self._check_weights(W))
+        return BetaProblem(self.form(), self._check_weights(W))
 
     def weight_step(
         self, beta: ArrayLike, W: ArrayLike, intercept: float | None = None
@@ -249,10 +249,10 @@ class Program(ABC):
         The balance constraint becomes ``||linearised residual|| + ||drift||^2 <= sqrt(bound)``.
         Without ``intercept``, the best one for ``beta`` and ``W`` is used.
         """
-        split, weights, slopes = self.split(), self._check_weights(W), check_finite("beta", beta, 1)
+        form, weights, slopes = self.form(), self._check_weights(W), check_finite("beta", beta, 1)
         if slopes.shape != (self.p,):
             raise ValueError(f"beta must have shape ({self.p},); got {slopes.shape}.")
-        block = split.coefficients
+        block = form.coefficients
         assert block is not None
 
         def point(level: float) -> Point:
@@ -261,9 +261,9 @@ class Program(ABC):
 
         if intercept is None and self.fit_intercept:
             start = -float(np.mean(self.X @ slopes))
-            found = minimize_scalar(lambda b: split.objective(point(start + b)), tol=1e-12)
+            found = minimize_scalar(lambda b: form.objective(point(start + b)), tol=1e-12)
             intercept = start + found.x
-        return WeightProblem.around(split, point(intercept or 0.0))
+        return WeightProblem.around(form, point(intercept or 0.0))
 
     @property
     def columns_far_from_zero(self) -> int:
@@ -282,20 +282,20 @@ class Program(ABC):
         if name not in self.terms or variable_ids(self.terms[name]) != {self.W.id}:
             return None
         if not self.reader.has_read:  # how a term is read depends on the constraint on the total
-            self.split()
+            self.form()
         return self.reader.term(self.terms[name])
 
-    def split(self) -> Split:
+    def form(self) -> Form:
         """The program as the loop reads it. This is for the package's own use, and may change."""
         named = {k: each for k, each in self._all_constraints().items() if not self.is_open(k)}
-        split = self.reader.read(self.objective, named)
-        block, own = split.coefficients, variable_ids(self.beta) | variable_ids(self.intercept)
+        form = self.reader.read(self.objective, named)
+        block, own = form.coefficients, variable_ids(self.beta) | variable_ids(self.intercept)
         if block is None or not {x.id for x in block.variables} <= own:
             raise ValueError(
                 "A program's variables must be W, beta and intercept. For other variables, write "
                 "a cvxpy.Problem and give it to stablecvx.alternate."
             )
-        return split
+        return form
 
     @cached_property
     def reader(self) -> Reader:

@@ -91,7 +91,7 @@ def solve_step(
         )
     keyed, bare = split_options(options, solver)
     is_weights = isinstance(problem, WeightProblem)
-    chosen = choose(solver, problem.split, is_weights, bare, problem.edited)[0]
+    chosen = choose(solver, problem.form, is_weights, bare, problem.edited)[0]
     method = make(chosen, accuracy, keyed, bare)
     started, used = time.perf_counter(), time.process_time()
     try:

@@ -130,15 +130,15 @@ def _step_of(given: Exported, kind: str | None) -> cp.Problem:
     if not is_pair:
         return given
     problem, W = deepcopy(given)  # the user's own variables keep their values
-    split = read_problem(problem, W)
+    form = read_problem(problem, W)
     if any(variable.value is None for variable in problem.variables()):
         problem.solve(method="ALTERNATE", weights=W, scheme="two_stage")
     if kind == "beta_step":
-        return BetaProblem(split, W.value)
+        return BetaProblem(form, W.value)
     point = Point(W.value)
-    if split.coefficients is not None:
-        point = split.with_theta(point, flatten(x.value for x in split.coefficients.variables))
-    return WeightProblem.around(split, point)
+    if form.coefficients is not None:
+        point = form.with_theta(point, flatten(x.value for x in form.coefficients.variables))
+    return WeightProblem.around(form, point)
 
 
 def _writer(path: Location) -> Any:

@@ -28,10 +28,10 @@ def least_imbalances(
     program.set_bounds(**{balance: _ENOUGH * uniform_imbalance(program) or _ENOUGH})
     workspace = workspace_for(program, weights_only=True)
     with row_threads():
-        split, solvers = workspace.read(program.first_stage(), settings)
+        form, solvers = workspace.read(program.first_stage(), settings)
         search, limit, point = (
-            workspace.search(split, solvers, settings),
-            split.limit(balance),
+            workspace.search(form, solvers, settings),
+            form.limit(balance),
             None,
         )
         for cap in dispersions:

@@ -18,7 +18,7 @@ from ..._common import Array, check_finite, showing_progress, warn
 from ...errors import SolverFailure
 from ..autodiff import quote
 from ..certificate import certify
-from ..form import FEASIBILITY, Point, Reader, Split
+from ..form import FEASIBILITY, Form, Point, Reader
 from ..kkt import project
 from ..moments import row_threads
 from ..solvers import DEFAULT_ACCURACY, SolverLike, Solvers
@@ -97,11 +97,11 @@ def alternate(
     workspace = _workspace or Workspace(Reader(weights))
     started = time.perf_counter()
     with row_threads(), showing_progress(verbose), clearing(problem), _refusing_too_large(weights):
-        split, solvers = workspace.read(problem, settings)
-        initial = None if start is None else _check_start(start, split.n)
+        form, solvers = workspace.read(problem, settings)
+        initial = None if start is None else _check_start(start, form.n)
         history = History(solvers, workspace.terms, workspace.stopwatch)
         verdict_on = partial(certify, problem, workspace.reader, tol=tol, terms=workspace.terms)
-        job = Job(split, solvers, settings, history, verdict_on)
+        job = Job(form, solvers, settings, history, verdict_on)
         runs = _solve(job, workspace, initial, warm_start)
         result, status = _conclude(problem, job, runs)
     if workspace.write_back:
@@ -115,25 +115,25 @@ def alternate(
 
 def _solve(job: Job, workspace: Workspace, start: Array | None, warm_start: bool) -> list[Run]:
     """Find feasible weights, and go on from them."""
-    split, solvers, settings = job.split, job.solvers, job.settings
-    is_joint, block = settings.scheme == "joint", split.coefficients
-    one_solve = split.convex and is_joint and solvers.conic
+    form, solvers, settings = job.form, job.solvers, job.settings
+    is_joint, block = settings.scheme == "joint", form.coefficients
+    one_solve = form.convex and is_joint and solvers.conic
     if one_solve and block is not None:
         return convex(job)
-    if split.coupled:
+    if form.coupled:
         raise ValueError(
-            f"{quote(next(iter(split.coupled.values())))} couples the weights with the other "
+            f"{quote(next(iter(form.coupled.values())))} couples the weights with the other "
             "variables, so the problem must be solved as one, by 'auto' or by a conic solver."
         )
     if block is not None and block.others:
-        refuse_contradictions(split, block.constraints)
+        refuse_contradictions(form, block.constraints)
     theta = block.stored() if warm_start and block else None
-    given = split.W.value if warm_start and start is None else start
-    given = as_one(split, solvers).W if one_solve else given
-    if is_joint and given is not None and (point := _entered(split, solvers, given, theta)):
+    given = form.W.value if warm_start and start is None else start
+    given = as_one(form, solvers).W if one_solve else given
+    if is_joint and given is not None and (point := _entered(form, solvers, given, theta)):
         return joint(job, replace(point, theta=theta, loss=None))
 
-    search = workspace.search(split, solvers, settings)
+    search = workspace.search(form, solvers, settings)
     aim = Aim.of(settings, search.cap)
     first = search.find(search.bounds, aim, None if start is None else search.near(Point(start)))
     if isinstance(first, Point):
@@ -143,28 +143,28 @@ def _solve(job: Job, workspace: Workspace, start: Array | None, warm_start: bool
         first, is_only_point = search.conclude(first, aim)
         if not is_only_point:
             return joint(job, replace(first.point, theta=theta))
-    elif (own := split.limit(workspace.dispersion)) and own is not split.dispersion:
+    elif (own := form.limit(workspace.dispersion)) and own is not form.dispersion:
         first, stage = search.least_of(own, first.point, aim), search.stage(own)
     return fixed_weights(job, replace(first, point=replace(first.point, theta=theta)), stage)
 
 
-def _entered(split: Split, solvers: Solvers, W: Array, theta: Array | None) -> Point | None:
+def _entered(form: Form, solvers: Solvers, W: Array, theta: Array | None) -> Point | None:
     """The weights, moved onto the constraints; None if they are too far from them."""
-    point = Point(np.clip(W, *split.box))
-    if any(np.any(point.W[term.kept_rows(point.W)[0]] <= 0) for _, term in split.non_convex):
+    point = Point(np.clip(W, *form.box))
+    if any(np.any(point.W[term.kept_rows(point.W)[0]] <= 0) for _, term in form.non_convex):
         return None
-    if (near := project(split, point)) or theta is None:
+    if (near := project(form, point)) or theta is None:
         return near
     with suppress(SolverFailure):  # as after a bound has been tightened along a path
-        return PlainRounds(split, solvers).weight_step(split.with_theta(point, theta), ROUGH)
+        return PlainRounds(form, solvers).weight_step(form.with_theta(point, theta), ROUGH)
     return None
 
 
 def _conclude(problem: cp.Problem, job: Job, runs: list[Run]) -> tuple[AlternationResult, str]:
     """The best run's figures as the problem states them, and its status."""
-    split, solvers, settings, best = job.split, job.solvers, job.settings, best_of(job.split, runs)
+    form, solvers, settings, best = job.form, job.solvers, job.settings, best_of(job.form, runs)
     descent, sign = best.descent, -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
-    restarts = restart_table(split, runs, best) if settings.n_restarts else None
+    restarts = restart_table(form, runs, best) if settings.n_restarts else None
     for table in (best.history, restarts):
         if table is not None and sign < 0:
             table["objective"] *= sign
@@ -172,7 +172,7 @@ def _conclude(problem: cp.Problem, job: Job, runs: list[Run]) -> tuple[Alternati
     if certificate.max_violation <= FEASIBILITY and not certificate.converged:
         certificate = replace(certificate, stop_reason=descent.reason)
     result = AlternationResult(
-        objective=sign * (descent.state.objective + split.constant),
+        objective=sign * (descent.state.objective + form.constant),
         certificate=certificate,
         history=best.history,
         duals=best.verdict.duals,
@@ -181,7 +181,7 @@ def _conclude(problem: cp.Problem, job: Job, runs: list[Run]) -> tuple[Alternati
         fallbacks=dict(solvers.fallbacks),
         rounds=max(descent.rounds, 1),
         claimed=descent.reason != MAX_ITER and not descent.failure and solvers.claimed,
-        _split=split,
+        _form=form,
         _point=descent.point,
     )
     status = cp.USER_LIMIT if descent.reason == MAX_ITER else cp.OPTIMAL_INACCURATE

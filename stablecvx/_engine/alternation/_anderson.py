@@ -33,10 +33,10 @@ class Anderson(Rounds):
     """
 
     def __init__(self, plain: PlainRounds, start: Point) -> None:
-        self._plain, self.split, self.solver = plain, plain.split, plain.solver
-        self._terms = {limit.name: term for limit, term in self.split.balances}
+        self._plain, self.form, self.solver = plain, plain.form, plain.solver
+        self._terms = {limit.name: term for limit, term in self.form.balances}
         self._ends = [0, *accumulate(len(start.moments(x)) for x in self._terms.values()), None]
-        self._model, self._size = start.model, math.sqrt(2 * self.split.scale(start))
+        self._model, self._size = start.model, math.sqrt(2 * self.form.scale(start))
         self._last: tuple[Array, Array] | None = None  # an output and its residual
         #: The differences between successive outputs, and between their residuals.
         self._moves: deque[Array] = deque(maxlen=_DEPTH)
@@ -83,13 +83,13 @@ class Anderson(Rounds):
             trusted = ((ratios > 1 / _TRUSTED_RATIO) & (ratios < _TRUSTED_RATIO)).all()
             if not (trusted and math.isfinite(term.value(guess))):
                 return None
-        ahead = point if self._model is None else self.split.with_theta(point, theta)
-        if not math.isfinite(self.split.objective(ahead)):
+        ahead = point if self._model is None else self.form.with_theta(point, theta)
+        if not math.isfinite(self.form.objective(ahead)):
             return None
         try:
             moved = plain.weight_step(ahead, precision, dict(zip(self._terms, moments)))
             # Under constraints the extrapolated θ may be infeasible, so the β-step does not use it.
-            if (block := self.split.coefficients) is not None and block.constraints:
+            if (block := self.form.coefficients) is not None and block.constraints:
                 moved = replace(moved, theta=point.theta, loss=point.loss)
             del ahead
             moved = plain.beta_step(moved, precision)

@@ -10,9 +10,9 @@ import cvxpy as cp
 from ...errors import InfeasibleBoundsError, SolverFailure
 from ..autodiff import quote, swap
 from ..boundary import Equality, Inequality, variable_ids
-from ..form import FEASIBILITY, Split
+from ..form import FEASIBILITY, Form
 from ..solvers import tight_solver
-from ..steps import StepProblem, restated_constraint, stand_ins
+from ..steps import StepProblem, normalised_constraint, stand_ins
 from ..terms import SquaredNorm
 
 #: A constraint as ``expression <= 0``, scaled to be of order 1; or a cone, which is kept as it is.
@@ -23,29 +23,29 @@ class ContradictionError(InfeasibleBoundsError):
     """The infeasibility is proved, and is not only what a local search found."""
 
 
-def refuse_contradictions(split: Split, names: Iterable[str]) -> None:
+def refuse_contradictions(form: Form, names: Iterable[str]) -> None:
     """Raise if no point meets those of the named constraints that are convex."""
-    new = stand_ins(split.scales)
-    scaled = {name: _scaled(split, name, new) for name in names if split.constraints[name].is_dcp()}
+    new = stand_ins(form.scales)
+    scaled = {name: _scaled(form, name, new) for name in names if form.constraints[name].is_dcp()}
     if not _contradict(scaled):
         return
     for name in list(scaled):  # drop each constraint that the contradiction does not need
         if _contradict(rest := {key: each for key, each in scaled.items() if key != name}):
             scaled = rest
-    listed = " and ".join(f"{name} ({quote(split.constraints[name])})" for name in scaled)
-    on_weights = all(variable_ids(split.constraints[name]) == {split.W.id} for name in scaled)
+    listed = " and ".join(f"{name} ({quote(form.constraints[name])})" for name in scaled)
+    on_weights = all(variable_ids(form.constraints[name]) == {form.W.id} for name in scaled)
     what = "non-negative weights meet" if on_weights else "coefficients meet"
     reason = "The constraints contradict one another" if len(scaled) > 1 else "It is infeasible"
     raise ContradictionError(f"No {what} {listed}. {reason}.", {})
 
 
-def _scaled(split: Split, name: str, new: list[Any]) -> Scaled:
-    limit = split.limit(name)
+def _scaled(form: Form, name: str, new: list[Any]) -> Scaled:
+    limit = form.limit(name)
     if limit is not None and isinstance(term := limit.term, SquaredNorm):
-        length = cp.norm(cp.vec(swap(term.inner, [split.W], new), order="F") / term.natural_size)
+        length = cp.norm(cp.vec(swap(term.inner, [form.W], new), order="F") / term.natural_size)
         return length - limit.bound**0.5 / term.natural_size
-    rows = (each.constraint for each in split.linear if each.name == name)
-    constraint = restated_constraint(split.scales, next(rows, split.constraints[name]), new)[0]
+    rows = (each.constraint for each in form.linear if each.name == name)
+    constraint = normalised_constraint(form.scales, next(rows, form.constraints[name]), new)[0]
     if not isinstance(constraint, Inequality | Equality):
         return constraint
     return cp.abs(constraint.expr) if isinstance(constraint, Equality) else constraint.expr

@@ -12,7 +12,7 @@ import pandas as pd
 from ..._common import Progress
 from ..autodiff import Tape
 from ..certificate import check
-from ..form import Gauge, Point, Split, unused_name
+from ..form import Form, Gauge, Point, unused_name
 from ..kkt import Stationarity
 from ..solvers import Solvers
 from ..steps import WORK_COLUMNS
@@ -50,11 +50,11 @@ class History:
         self._tapes: dict[int, Tape] = {}
         self._gauges: dict[str, Gauge] = {}
 
-    def record(self, split: Split, point: Point, residual: float) -> None:
-        values, work = self._values(split, point), self._solvers.take_work()
+    def record(self, form: Form, point: Point, residual: float) -> None:
+        values, work = self._values(form, point), self._solvers.take_work()
         self._rows.append(
             {
-                "objective": split.objective(point) + split.constant,
+                "objective": form.objective(point) + form.constant,
                 **{unused_name(name, _COLUMNS): value for name, value in values.items()},
                 "kkt_residual": residual,
                 **self._stopwatch.lap(work.compile_time),
@@ -64,9 +64,9 @@ class History:
         )
         Progress.tick("alternating", residual)
 
-    def _values(self, split: Split, point: Point) -> dict[str, float]:
-        variables, inputs = split.inputs(point)
-        terms = {id(limit.expression): limit.term for limit in split.limits}
+    def _values(self, form: Form, point: Point) -> dict[str, float]:
+        variables, inputs = form.inputs(point)
+        terms = {id(limit.expression): limit.term for limit in form.limits}
 
         def evaluate(expression: Any) -> np.ndarray:
             if id(expression) in terms:  # its value is known, which spares a pass over X
@@ -76,18 +76,18 @@ class History:
             return self._tapes[id(expression)].value(inputs)
 
         values = {}
-        for name in {**self._terms, **split.constraints}:
-            constraint: Any = split.constraints.get(name)
+        for name in {**self._terms, **form.constraints}:
+            constraint: Any = form.constraints.get(name)
             if constraint is None or constraint.args[0] is self._terms.get(name):
                 values[name] = evaluate(self._terms[name]).item()
             else:
-                gauge = self._gauges[name] = self._gauges.get(name) or split.gauge(name, point)
+                gauge = self._gauges[name] = self._gauges.get(name) or form.gauge(name, point)
                 values[name] = check(gauge, list(map(evaluate, constraint.args)))[0].value
         return values
 
-    def take(self, split: Split, state: Stationarity) -> pd.DataFrame:
+    def take(self, form: Form, state: Stationarity) -> pd.DataFrame:
         """The rounds recorded since the last call. ``state`` is the verdict on the last one."""
         rows, self._rows = self._rows, []
-        rows[-1] |= {"objective": state.objective + split.constant, "kkt_residual": state.residual}
+        rows[-1] |= {"objective": state.objective + form.constant, "kkt_residual": state.residual}
         index = pd.RangeIndex(1, len(rows) + 1, name="round")
         return pd.DataFrame({name: [row[name] for row in rows] for name in rows[0]}, index)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._common import Array
 from ...errors import SolverFailure
-from ..form import NEARLY_FEASIBLE, Point, Split
+from ..form import NEARLY_FEASIBLE, Form, Point
 from ..kkt import project
 from ..solvers import Solvers
 from ..steps import Solver, StepSolver, WeightStep, refuse_separable
@@ -30,7 +30,7 @@ Watcher = Callable[[Point, float], bool | None]
 
 
 class Rounds(Protocol):
-    split: Split
+    form: Form
     solver: Solver
 
     def take(self, point: Point, precision: float) -> Point | None:
@@ -46,7 +46,7 @@ def descend(
     judge: Judge | None = None,
 ) -> Descent:
     """Go on from a feasible point. If there is a ``judge``, only its verdict ends the descent."""
-    monitor = Monitor(rounds.split, tol, judge, patient=not isinstance(rounds.solver, StepSolver))
+    monitor = Monitor(rounds.form, tol, judge, patient=not isinstance(rounds.solver, StepSolver))
     while True:
         residual = monitor.measure(point)
         if watch is not None and watch(point, residual):
@@ -72,8 +72,8 @@ def descend(
 class PlainRounds(Rounds):
     """Only a round that does not raise the objective is kept."""
 
-    def __init__(self, split: Split, solvers: Solvers, proximal: float = _FIRST_PROXIMAL) -> None:
-        self.split, self.solvers, self.solver = split, solvers, solvers.weights
+    def __init__(self, form: Form, solvers: Solvers, proximal: float = _FIRST_PROXIMAL) -> None:
+        self.form, self.solvers, self.solver = form, solvers, solvers.weights
         #: κ in the step's constraint. It grows when a round fails, and shrinks when one succeeds.
         self.proximal = proximal
 
@@ -96,7 +96,7 @@ class PlainRounds(Rounds):
         if len(failures) == _ATTEMPTS:
             raise failures[0]
         # A rough step may end just outside the constraints, where no exact point is as low.
-        exact = project(self.split, fresh := point.at(point.W))
+        exact = project(self.form, fresh := point.at(point.W))
         return None if exact is None or exact is fresh else self.beta_step(exact)
 
     def _shortened(self, point: Point) -> Point | None:
@@ -104,17 +104,17 @@ class PlainRounds(Rounds):
 
         The drift cannot shorten a step where a term has no curvature yet, as before a hinge.
         """
-        if not self.split.non_convex:
+        if not self.form.non_convex:
             return None
-        step = WeightStep.around(self.split, point, None, self.proximal)
+        step = WeightStep.around(self.form, point, None, self.proximal)
         try:
             move = self.solvers.weights.weights(step).x - point.W
         except SolverFailure:
             return None
-        goal = self.split.objective(point) - self.split.noise(point)
+        goal = self.form.objective(point) - self.form.noise(point)
         for size in 0.5 ** np.arange(1, _HALVINGS):
-            moved = project(self.split, point.at(point.W + size * move), (step.kept, step.minima))
-            if moved and self.split.objective(moved) < goal:
+            moved = project(self.form, point.at(point.W + size * move), (step.kept, step.minima))
+            if moved and self.form.objective(moved) < goal:
                 return moved
         return None
 
@@ -123,25 +123,25 @@ class PlainRounds(Rounds):
     ) -> Point:
         """The step from the point, linearised there or at a ``guess`` of the answer's moments."""
         for _ in range(_RELINEARISATIONS if guess is None else 1):
-            step = WeightStep.around(self.split, point, guess, self.proximal)
+            step = WeightStep.around(self.form, point, guess, self.proximal)
             found = self.solvers.weights.weights(step, precision)
             point = point.at(found.x, dict(found.moments), found.multipliers)
             floors = step.kept, step.minima
             if projected := project(
-                self.split, point, floors, precision, self.solver.work.count_correction
+                self.form, point, floors, precision, self.solver.work.count_correction
             ):
                 return projected
             precision /= _MORE_PRECISE
         raise SolverFailure(self.solver.name, "weight step", INFEASIBLE_ANSWER)
 
     def beta_step(self, point: Point, precision: float = 0.0) -> Point:
-        if self.split.coefficients is not None:
-            point = self.solvers.coefficients.coefficients(self.split, point, precision)
-            refuse_separable(self.split, point)
-            if not self.split.coefficients.excess(point.theta) <= NEARLY_FEASIBLE:
+        if self.form.coefficients is not None:
+            point = self.solvers.coefficients.coefficients(self.form, point, precision)
+            refuse_separable(self.form, point)
+            if not self.form.coefficients.excess(point.theta) <= NEARLY_FEASIBLE:
                 raise SolverFailure(self.solvers.coefficients.name, "beta step", INFEASIBLE_ANSWER)
         return point
 
     def improves(self, moved: Point, point: Point) -> bool:
         """Whether the objective has not risen by more than its rounding error."""
-        return self.split.objective(moved) <= self.split.objective(point) + self.split.noise(point)
+        return self.form.objective(moved) <= self.form.objective(point) + self.form.noise(point)

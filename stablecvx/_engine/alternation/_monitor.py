@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from ...errors import SolverFailure
 from ..certificate import leave_saddle
-from ..form import GAP_WEIGHT, Point, Split
+from ..form import GAP_WEIGHT, Form, Point
 from ..kkt import Stationarity, has_kink, stationarity
 
 CONVERGED = "the KKT residual is within tol"
@@ -49,8 +49,8 @@ class Descent:
 class Monitor:
     """Measures each point. Unless it is ``patient``, it notices when they stop getting better."""
 
-    def __init__(self, split: Split, tol: float, judge: Judge | None, patient: bool) -> None:
-        self._split, self._tol, self._judge, self.patient = split, tol, judge, patient
+    def __init__(self, form: Form, tol: float, judge: Judge | None, patient: bool) -> None:
+        self._form, self._tol, self._judge, self.patient = form, tol, judge, patient
         self.rounds, self._last_gain, self._state = -1, 0, Stationarity(math.inf)
         self._tightening, self._judged = 1.0, False
         self._amplification = 1.0  # as foretold by the slack that the start leaves
@@ -62,20 +62,20 @@ class Monitor:
 
     def measure(self, point: Point) -> float:
         """The residual. θ has just been solved for, so it is checked only once the weights pass."""
-        split = self._split
-        objective, scale = split.objective(point), split.scale(point)
-        if split.is_perfect(point):
+        form = self._form
+        objective, scale = form.objective(point), form.scale(point)
+        if form.is_perfect(point):
             state = Stationarity(0.0)
-        elif has_kink(split, point):  # the last round's gain foretells the gap
+        elif has_kink(form, point):  # the last round's gain foretells the gap
             state = Stationarity(GAP_WEIGHT * max(self._objective - objective, 0) / scale)
         else:
             refine = self._state.sharp or self.rounds % _REFINE_EVERY == 1
-            state = stationarity(split, point, self._tol, refine)
+            state = stationarity(form, point, self._tol, refine)
         self._judged = state.residual <= self._tol
         if self._judged:
             state = self._judge(point) if self._judge else self._with_curvature(point, state)
         self._state = state
-        if self.rounds < 0 and (limit := split.dispersion) and split.coefficients is not None:
+        if self.rounds < 0 and (limit := form.dispersion) and form.coefficients is not None:
             slack = limit.bound / point.value(limit.term) - 1
             self._amplification = slack**-0.5 if _LEAST_SLACK < slack < 1 else 1.0
         idle = objective > self._objective - _OBJECTIVE_FALLS * scale
@@ -100,22 +100,22 @@ class Monitor:
 
     def _with_curvature(self, point: Point, state: Stationarity) -> Stationarity:
         """A search that has come to rest with imbalance left may be at a saddle."""
-        if not any(limit.penalty for limit, _ in self._split.non_convex):
+        if not any(limit.penalty for limit, _ in self._form.non_convex):
             return state
-        lower = leave_saddle(self._split, point)[1]
+        lower = leave_saddle(self._form, point)[1]
         return state if lower is None else replace(state, residual=math.inf, lower=lower)
 
     def lower_nearby(self, point: Point) -> Point | None:
-        """If the point that was last measured is a saddle: a lower one, as this split has it."""
+        """If the point that was last measured is a saddle: a lower one, as this form has it."""
         if (lower := self._state.lower) is None:
             return None
         point = point.at(lower.W)
-        return point if lower.theta is None else self._split.with_theta(point, lower.theta)
+        return point if lower.theta is None else self._form.with_theta(point, lower.theta)
 
     def precision(self) -> float:
         """Early steps may be rough, but less so where a narrow feasible set magnifies errors."""
-        split, residual = self._split, self._state.residual
-        if split.coefficients is None and any(limit.penalty for limit, _ in split.non_convex):
+        form, residual = self._form, self._state.residual
+        if form.coefficients is None and any(limit.penalty for limit, _ in form.non_convex):
             return min(_ROUGH_STEP * residual, _ROUGHEST_SEARCH) / self._tightening
         factor = self._state.amplification
         factor = self._amplification if factor == 1 else factor

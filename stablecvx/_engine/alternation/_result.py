@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..._common import Array
 from ..certificate import Certificate
-from ..form import Point, Split
+from ..form import Form, Point
 from ..steps import BetaProblem, WeightProblem
 
 
@@ -51,12 +51,12 @@ class AlternationResult:
     fallbacks: dict[str, str]
     rounds: int
     claimed: bool
-    _split: Split = field(repr=False)
+    _form: Form = field(repr=False)
     _point: Point = field(repr=False)
 
     def value(self, variable: cp.Variable) -> Array:
         """A ``variable``'s value in this answer, whatever has been solved since."""
-        for known, value in zip(*self._split.inputs(self._point)):
+        for known, value in zip(*self._form.inputs(self._point)):
             if known is variable:
                 return value
         raise ValueError(f"{variable} is not a variable of the problem that was solved.")
@@ -68,8 +68,8 @@ class AlternationResult:
 
     def weight_step(self) -> cp.Problem:
         """The convex problem in the weights, built around the answer."""
-        return WeightProblem.around(self._split, self._point)
+        return WeightProblem.around(self._form, self._point)
 
     def beta_step(self) -> cp.Problem:
         """The convex problem in the other variables, with the answer's weights fixed."""
-        return BetaProblem(self._split, self._point.W)
+        return BetaProblem(self._form, self._point.W)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._common import check_count
-from ..form import Split
+from ..form import Form
 from ..solvers import DEFAULT_ACCURACY, SolverLike, Solvers, name_of, takes_steps
 
 
@@ -45,6 +45,6 @@ class Settings:
                 "scheme='two_stage'."
             )
 
-    def solvers(self, split: Split) -> Solvers:
+    def solvers(self, form: Form) -> Solvers:
         choices = self.solver, self.beta_solver, self.accuracy, self.solver_options
-        return Solvers.assign(split, *choices)
+        return Solvers.assign(form, *choices)

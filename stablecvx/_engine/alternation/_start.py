@@ -20,7 +20,7 @@ from ..._common import Progress
 from ...errors import InfeasibleBoundsError, SolverFailure
 from ..autodiff import quote
 from ..certificate import Stage, check, examine
-from ..form import Limit, Point, Split, unused_name
+from ..form import Form, Limit, Point, unused_name
 from ..kkt import is_feasible
 from ..solvers import Solvers
 from ..terms import Affine, AffineNorm, ConvexTerm, Dispersion, SquaredNorm
@@ -109,80 +109,80 @@ class StartSearch:
 
     def __init__(
         self,
-        split: Split,
+        form: Form,
         solvers: Solvers,
         dispersion: Limit | None,
         memory: StartMemory,
         accelerate: bool,
     ) -> None:
-        self.split, self.solvers = split, solvers
+        self.form, self.solvers = form, solvers
         self._memory, self._accelerate = memory, accelerate
-        term = Dispersion(split.W, 1 / (split.n * split.unit**2), split.unit, split.counts)
-        self.dispersion = dispersion or Limit(unused_name("dispersion", split.constraints), term)
+        term = Dispersion(form.W, 1 / (form.n * form.unit**2), form.unit, form.counts)
+        self.dispersion = dispersion or Limit(unused_name("dispersion", form.constraints), term)
         self._uniform: float = self.dispersion.term.uniform  # type: ignore[attr-defined]
         self._convex = [
             replace(limit, penalty=0.0)
-            for limit in split.limits
-            if limit.term.convex and limit is not split.dispersion
+            for limit in form.limits
+            if limit.term.convex and limit is not form.dispersion
         ]
-        self._non_convex = [limit for limit, _ in split.non_convex if limit.bounded]
+        self._non_convex = [limit for limit, _ in form.non_convex if limit.bounded]
         #: Set if the solver could not take even the first step towards less imbalance.
         self.failure: SolverFailure | None = None
-        #: The split's own bounds.
+        #: The form's own bounds.
         self.bounds = {limit.name: limit.bound for limit in self._non_convex}
         self.cap = self.dispersion.bound / self._uniform
 
     def dispersion_of(self, point: Point) -> float:
         return point.value(self.dispersion.term) / self._uniform
 
-    def _descend(self, split: Split, start: Point, *stopping: Any) -> Descent:
-        plain = PlainRounds(split, self.solvers)
+    def _descend(self, form: Form, start: Point, *stopping: Any) -> Descent:
+        plain = PlainRounds(form, self.solvers)
         return descend(Anderson(plain, start) if self._accelerate else plain, start, *stopping)
 
     def least_of(self, own: Limit, start: Point, aim: Aim) -> Descent:
         """Minimise a term that the program bounds, within the other constraints on W."""
-        held = [replace(x, penalty=0.0) for x in self.split.limits if x is not own]
-        split = self.split.weights_only([*held, replace(own, bound=math.inf, penalty=1.0)])
-        judge = partial(examine, split, tol=aim.tol)
-        return self._descend(split, Point(start.W), aim.tol, aim.max_iter, None, judge)
+        held = [replace(x, penalty=0.0) for x in self.form.limits if x is not own]
+        form = self.form.weights_only([*held, replace(own, bound=math.inf, penalty=1.0)])
+        judge = partial(examine, form, tol=aim.tol)
+        return self._descend(form, Point(start.W), aim.tol, aim.max_iter, None, judge)
 
     def stage(self, own: Limit | None = None, only: bool = False) -> Stage:
         """What the first stage has minimised: the limit ``own``, or else the dispersion."""
         term = (own or self._distance or self.dispersion).term
-        name = (own or self.split.dispersion or self.dispersion).name
+        name = (own or self.form.dispersion or self.dispersion).name
         if isinstance(term, ConvexTerm):
             return Stage(term.expression, name, only)
         assert isinstance(term, SquaredNorm)
         return Stage(cp.sum_squares(term.inner), name, only)
 
-    def _split(self, held: list[Limit], cap: float, penalty: float) -> Split:
+    def _form(self, held: list[Limit], cap: float, penalty: float) -> Form:
         """The convex constraints and ``held``, with a cap and a penalty on the dispersion."""
         dispersion = replace(self.dispersion, bound=cap * self._uniform, penalty=penalty)
         own = [dispersion]
         if self._distance is not None:
             own = [replace(dispersion, penalty=0), replace(self._distance, penalty=penalty)]
-        return self.split.weights_only([*held, *own, *self._convex])
+        return self.form.weights_only([*held, *own, *self._convex])
 
     @cached_property
     def _distance(self) -> Limit | None:
         """Where nothing keeps the weights from 0, their distance from uniform ones is minimised."""
-        split = self.split
-        if not is_feasible(split.weights_only(self._convex), Point(np.zeros(split.n))):
+        form = self.form
+        if not is_feasible(form.weights_only(self._convex), Point(np.zeros(form.n))):
             return None
-        return self._distance_from(split.uniform(), math.sqrt(self._uniform / split.n))
+        return self._distance_from(form.uniform(), math.sqrt(self._uniform / form.n))
 
     def _distance_from(self, point: Point, factor: float) -> Limit:
-        split = self.split
-        slopes = factor / split.unit / np.sqrt(split.counts.mass)
-        inner = cp.multiply(slopes, split.W - point.W)
-        term = AffineNorm(inner, Affine(inner, split.W), split.unit)
-        return Limit(unused_name("distance", split.constraints), term, penalty=1.0)
+        form = self.form
+        slopes = factor / form.unit / np.sqrt(form.counts.mass)
+        inner = cp.multiply(slopes, form.W - point.W)
+        term = AffineNorm(inner, Affine(inner, form.W), form.unit)
+        return Limit(unused_name("distance", form.constraints), term, penalty=1.0)
 
     def _within(self, bounds: Bounds) -> list[Limit]:
         return [replace(limit, bound=bounds[limit.name]) for limit in self._non_convex]
 
     def meets(self, bounds: Bounds, point: Point) -> bool:
-        return is_feasible(self.split.weights_only([*self._within(bounds), *self._convex]), point)
+        return is_feasible(self.form.weights_only([*self._within(bounds), *self._convex]), point)
 
     @property
     def most_uniform(self) -> Point:
@@ -191,12 +191,12 @@ class StartSearch:
         return self._memory.most_uniform
 
     def _find_most_uniform(self) -> Point:
-        point, convex = self.split.uniform(), self.split.weights_only(self._convex)
+        point, convex = self.form.uniform(), self.form.weights_only(self._convex)
         if is_feasible(convex, point):
             return point
         # Looking for a contradiction can cost far more than the step, so it comes second.
         try:
-            point = PlainRounds(self._split([], math.inf, 1.0), self.solvers).weight_step(point)
+            point = PlainRounds(self._form([], math.inf, 1.0), self.solvers).weight_step(point)
         except SolverFailure:
             refuse_contradictions(convex, convex.on_weights)
             raise
@@ -207,18 +207,18 @@ class StartSearch:
     def near(self, point: Point) -> Point:
         """The weights nearest to the given ones that meet the convex constraints."""
         most_uniform = self.most_uniform
-        convex = self.split.weights_only([self._distance_from(point, 1.0), *self._convex])
+        convex = self.form.weights_only([self._distance_from(point, 1.0), *self._convex])
         nearest = PlainRounds(convex, Solvers.assign(convex)).weight_step(most_uniform)
         # A little of every row keeps each group's mean defined.
         return Point(nearest.W + ROUGH * (most_uniform.W - nearest.W))
 
     def most_uniform_within(self, cap: float) -> Point | None:
         """The same under a cap on the dispersion, which may call for a lower total."""
-        point, split = self.most_uniform, self._split([], math.inf, 1.0)
+        point, form = self.most_uniform, self._form([], math.inf, 1.0)
         if self.dispersion_of(point) > cap * (1 + _EQUAL):
             point = Point(point.W * math.sqrt(cap / self.dispersion_of(point)))
-            if not is_feasible(split, point):
-                point = PlainRounds(split, self.solvers).weight_step(self.most_uniform)
+            if not is_feasible(form, point):
+                point = PlainRounds(form, self.solvers).weight_step(self.most_uniform)
         return point if self.dispersion_of(point) <= cap * (1 + _EQUAL) else None
 
     def least_imbalance(
@@ -229,7 +229,7 @@ class StartSearch:
         It also stops once a round gains less than ``tol`` of the gain so far and of the excess,
         or two together do where the residual is still large, as it is on the way out of a saddle.
         """
-        terms = {x.name: term for x, term in self.split.non_convex if x.name in self.bounds}
+        terms = {x.name: term for x, term in self.form.non_convex if x.name in self.bounds}
         penalties = {name: term.natural_size**-2 for name, term in terms.items()}
         values: list[float] = []
 
@@ -243,11 +243,11 @@ class StartSearch:
 
         for _ in range(_REWEIGHTINGS if len(terms) > 1 else 1):
             held = [Limit(k, term.squared, penalty=penalties[k]) for k, term in terms.items()]
-            split = self._split(held, cap, _TIE_BREAK / self._uniform)
+            form = self._form(held, cap, _TIE_BREAK / self._uniform)
             rounds = _IMBALANCE_ROUNDS if cap > self._least_possible * (1 + _EQUAL) else 0
             known = self._memory.paths if start is self.most_uniform and len(terms) == 1 else {}
             path = known.setdefault(cap, [(start, math.inf)])
-            start, failure = self._follow(split, path, enough_gained, rounds)
+            start, failure = self._follow(form, path, enough_gained, rounds)
             values.clear()
             if failure is not None and not self.solvers.weights.succeeded:
                 self.failure = failure
@@ -258,7 +258,7 @@ class StartSearch:
         return start, failure
 
     def _follow(
-        self, split: Split, path: Path, stop: Watcher, rounds: int
+        self, form: Form, path: Path, stop: Watcher, rounds: int
     ) -> tuple[Point, SolverFailure | None]:
         """Go along a path that is known in part, until ``stop`` says so. New points are added."""
         if point := next((point for point, residual in path if stop(point, residual)), None):
@@ -272,7 +272,7 @@ class StartSearch:
             path.append((point, residual))
             return bool(stop(point, residual))
 
-        found = self._descend(split, start, _IMBALANCE_TOL, rounds + 1 - len(path), watch)
+        found = self._descend(form, start, _IMBALANCE_TOL, rounds + 1 - len(path), watch)
         return found.point, found.failure
 
     @cached_property
@@ -282,7 +282,7 @@ class StartSearch:
         for limit in self._convex:
             if isinstance(limit.term, AffineNorm) and limit.term.inner.size == 1:
                 level = min(level, max(1 - math.sqrt(limit.bound) / limit.term.natural_size, 0.0))
-        return level**2 if all(rows.equality for rows in self.split.linear) else 0.0
+        return level**2 if all(rows.equality for rows in self.form.linear) else 0.0
 
     def least_dispersion(
         self,
@@ -308,7 +308,7 @@ class StartSearch:
         point = found.point if found else start or self.most_uniform
         if start is None and not found:
             self.solvers.weights.reset()
-            self.split.reset()
+            self.form.reset()
         if not (found or self.meets(bounds, point)):
             point, entered = self._enter(bounds, point, highest)
             if not entered:
@@ -323,10 +323,10 @@ class StartSearch:
                 return True
             return (early := bool(enough and enough(point, residual)))
 
-        split = self._split(self._within(bounds), math.inf, 1.0)
+        form = self._form(self._within(bounds), math.inf, 1.0)
         final = not (aim.rough or (enough and start))
-        judge = partial(examine, split, tol=aim.tol) if final else None
-        found = self._descend(split, point, aim.tol, aim.max_iter, watch, judge)
+        judge = partial(examine, form, tol=aim.tol) if final else None
+        found = self._descend(form, point, aim.tol, aim.max_iter, watch, judge)
         memory.found[key] = found, None if early else aim
         return found
 
@@ -338,10 +338,10 @@ class StartSearch:
             known = self._memory.paths.get(ceiling, [])[1:2] if point is self.most_uniform else []
             if not any(self._too_far(bounds, x) for x, _ in ([(point, 0)] if lowered else known)):
                 with suppress(SolverFailure):  # a step can be infeasible where the program is not
-                    split = self._split(self._within(bounds), ceiling, 1.0)
-                    return PlainRounds(split, self.solvers, 1.0).weight_step(point, ROUGH), True
+                    form = self._form(self._within(bounds), ceiling, 1.0)
+                    return PlainRounds(form, self.solvers, 1.0).weight_step(point, ROUGH), True
             if lowered:
-                if ceiling >= min(highest, self.split.counts.most_dispersion):
+                if ceiling >= min(highest, self.form.counts.most_dispersion):
                     return point, False
                 ceiling *= FIRST_CEILING
             point, failure = self.least_imbalance(ceiling, point, bounds)
@@ -355,7 +355,7 @@ class StartSearch:
         """Whether steps that did nothing but lower the imbalance ended far from the bounds."""
         return any(
             point.value(term) - bounds[limit.name] > _OUT_OF_REACH * term.natural_size**2
-            for limit, term in self.split.non_convex
+            for limit, term in self.form.non_convex
             if limit.name in bounds
         )
 
@@ -370,7 +370,7 @@ class StartSearch:
             return self.most_uniform
         if isinstance(found, Point) and self.dispersion_of(found) <= aim.cap:
             closest = found
-        cap = min(aim.cap, max(self.split.counts.most_dispersion, FIRST_CEILING))
+        cap = min(aim.cap, max(self.form.counts.most_dispersion, FIRST_CEILING))
         closest = self.least_imbalance(cap, closest, bounds, ROUGH)[0]
         if self.meets(bounds, closest):
             return self.least_dispersion(bounds, aim, start=closest)
@@ -381,7 +381,7 @@ class StartSearch:
 
     def conclude(self, first: Descent, aim: Aim) -> tuple[Descent, bool]:
         """The start for the joint steps, and whether no other weights are feasible."""
-        if self.split.n > _MANY_ROWS:
+        if self.form.n > _MANY_ROWS:
             self._memory.paths.clear()
         # If the weights may shrink, these are the nearest to uniform ones, and not the least.
         if self._distance or self.cap > self.dispersion_of(first.point) * (1 + _EQUAL):
@@ -394,7 +394,7 @@ class StartSearch:
     def refuse_contradictions(self, aim: Aim) -> None:
         """Raise if a miss is due to the convex constraints or the solver, and not to the search."""
         if self.most_uniform_within(aim.cap) is None:
-            refuse_contradictions(self.split, self.split.on_weights)
+            refuse_contradictions(self.form, self.form.on_weights)
         if self.failure is not None:
             raise self.failure
 
@@ -402,9 +402,9 @@ class StartSearch:
         """Say which bounds the nearest miss does not meet."""
         self.refuse_contradictions(aim)
         missed = []
-        for limit, term in self.split.non_convex:
+        for limit, term in self.form.non_convex:
             if limit.bounded and not closest.value(term) <= limit.bound:
-                gauge = self.split.gauge(limit.name, closest)
+                gauge = self.form.gauge(limit.name, closest)
                 value = check(gauge, gauge.sides([closest.W]))[0].value
                 missed.append(f"{limit.name} ({quote(gauge.constraint)}) reached {value:.6g}")
         raise InfeasibleBoundsError(

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import cvxpy as cp
 
-from ..form import Limit, Point, Reader, Split, read_problem
+from ..form import Form, Limit, Point, Reader, read_problem
 from ..solvers import Solvers
 from ..terms import Dispersion
 from ._history import Stopwatch
@@ -39,15 +39,15 @@ class Workspace:
     _solvers: Solvers | None = None
     _memory: StartMemory = field(default_factory=StartMemory)
 
-    def read(self, problem: cp.Problem, settings: Settings) -> tuple[Split, Solvers]:
-        split = read_problem(problem, self.reader.W, self.reader)
-        self._solvers = self._solvers or settings.solvers(split)
-        return replace(split, program=self.program), self._solvers
+    def read(self, problem: cp.Problem, settings: Settings) -> tuple[Form, Solvers]:
+        form = read_problem(problem, self.reader.W, self.reader)
+        self._solvers = self._solvers or settings.solvers(form)
+        return replace(form, program=self.program), self._solvers
 
-    def search(self, split: Split, solvers: Solvers, settings: Settings) -> StartSearch:
-        dispersion, name = split.dispersion, self.dispersion
+    def search(self, form: Form, solvers: Solvers, settings: Settings) -> StartSearch:
+        dispersion, name = form.dispersion, self.dispersion
         if not (dispersion and dispersion.bounded) and name in self.terms:
             term = self.reader.term(self.terms[name])
             if isinstance(term, Dispersion):
                 dispersion = Limit(name, term)
-        return StartSearch(split, solvers, dispersion, self._memory, settings.accelerate)
+        return StartSearch(form, solvers, dispersion, self._memory, settings.accelerate)

@@ -29,8 +29,8 @@ def write_back(
     write_answer(problem, status, statistics, certificate=result.certificate)
     for name, constraint in name_constraints(problem.constraints).items():
         # A cone on non-convex terms was solved as an inequality, whose multiplier is not its dual.
-        restated = isinstance(constraint, cp.SOC | cp.PSD) and not constraint.is_dcp()
-        write_dual(constraint, math.nan if restated else result.duals[name])
+        normalised = isinstance(constraint, cp.SOC | cp.PSD) and not constraint.is_dcp()
+        write_dual(constraint, math.nan if normalised else result.duals[name])
     return replace(result, objective=float(problem.value))
 
 

@@ -67,7 +67,7 @@ class RowProblem(NamedTuple):
     ceiling: float  # on the optimum
 
 
-class ActiveSet:
+class ActiveSetMethod:
     def __init__(self, step: RowProblem, residual: Quadratic, drift: Quadratic) -> None:
         self._step, self._n, self._quadratics = step, len(step.costs), (residual, drift)
         self._loss, self._mass, self._lower = step.costs, step.mass, step.lower

@@ -12,7 +12,7 @@ from ._dual_function import DualFunction, DualPoint
 from ._line_search import line_search, rescaled
 from ._preconditioners import Preconditioners
 from ._rule import DIVERGED
-from ._scaled import ScaledSolution, ScaledStep
+from ._step import DualSolution, DualStep
 
 #: A mu below this suggests that no bound on the dispersion binds.
 _FLAT = 3e-3
@@ -60,7 +60,7 @@ class DualAscent:
         self._kind: object = None
         self._mu = self._proximal = 0.0
 
-    def solve(self, step: ScaledStep, tolerance: float, exact: bool) -> ScaledSolution:
+    def solve(self, step: DualStep, tolerance: float, exact: bool) -> DualSolution:
         if self._preconditioners is None or not self._preconditioners.suit(step):
             self._preconditioners, self._direction = Preconditioners(step), None
         self._preconditioners.begin_step()
@@ -74,7 +74,7 @@ class DualAscent:
             self._forget()
             raise
 
-    def _solve(self, dual: DualFunction) -> ScaledSolution:
+    def _solve(self, dual: DualFunction) -> DualSolution:
         (y, mu), retried, last_bias = self._start(dual), False, math.inf
         while True:
             dual.smooth(self._proximal, max(mu, self._proximal))
@@ -109,7 +109,7 @@ class DualAscent:
 
     def _answer(
         self, dual: DualFunction, point: DualPoint, moments: Array, error: float
-    ) -> ScaledSolution:
+    ) -> DualSolution:
         on_sets = [each.multiplier(point.y[each.rows]) for each in dual.sets]
         on_divergences, lower_bound = point.weights.multipliers - dual.rule.penalties, -math.inf
         if self._exact and not dual.proximal:
@@ -117,7 +117,7 @@ class DualAscent:
             y = dual.multipliers(point)
             dual.move_anchors(point)
             lower_bound = -dual.at(y).value
-        return ScaledSolution(point.w, moments, on_sets, on_divergences, lower_bound, error)
+        return DualSolution(point.w, moments, on_sets, on_divergences, lower_bound, error)
 
     def _start(self, dual: DualFunction) -> tuple[Array, float]:
         """Multipliers to start from, and about the mu that they will give."""

@@ -39,12 +39,12 @@ class Diagonal:
 
     def inverse(self, dual: DualFunction, point: DualPoint, slopes: Array) -> Array:
         """``slopes`` are those of `DualFunction`, with 0 for any rows that are left out."""
-        step, form, rows = dual.step, dual.step.closed_form, slopes > 0
+        step, term, rows = dual.step, dual.step.closed_form, slopes > 0
         diagonal, self._sizes = step.squared_lengths * slopes.mean(), self._sizes_at(dual, point)
-        if form is not None and step.coefficients is not None and rows.any():
+        if term is not None and step.coefficients is not None and rows.any():
             if np.count_nonzero(rows != self._rows) > _STALE_ROWS * np.count_nonzero(rows):
-                self._rows, self.squares = rows, form.products.squares(slopes)
-            exact = _of_data(form.moment_map, step.coefficients, self.squares)
+                self._rows, self.squares = rows, term.products.squares(slopes)
+            exact = _of_data(term.moment_map, step.coefficients, self.squares)
             diagonal[: len(exact)] = exact
         diagonal = (diagonal + _FLOOR * step.squared_lengths) / point.mu + dual.set_diagonal(point)
         return np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 0)
@@ -73,10 +73,10 @@ class DiagonalHessian(Preconditioner):
 
 def _with_mirrors(dual: DualFunction, point: DualPoint, inverse: Array, gram: Array) -> Solve:
     """CRLR's pairs (j, k) and (k, j) move together, as far as each z follows its own feature."""
-    form = dual.step.closed_form
-    if form is None or form.moment_map.symmetric or np.ptp(form.pairs.shape) or not gram.size:
+    term = dual.step.closed_form
+    if term is None or term.moment_map.symmetric or np.ptp(term.pairs.shape) or not gram.size:
         return lambda vector: vector * inverse
-    balance, p = form.moment_map, form.design.p
+    balance, p = term.moment_map, term.design.p
     gram = gram / gram[p, p]
     z, f = gram[:p, p], gram[p, :p]
     spreads = np.sqrt(np.maximum(z * (1 - z) * (gram[p, p + 1 : -1] - f * f), 1e-300))

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._common import SUM_ERROR, Array
-from ._rule import Weights
-from ._scaled import ScaledStep
+from ._rule import Minimiser
 from ._sets import NormBall, Set
+from ._step import DualStep
 
 #: A set's proximal term adds about this fraction to the Lagrangian's curvature in the weights.
 _SMOOTHING = 1e-2
@@ -32,7 +32,7 @@ class DualPoint:
 
     y: Array
     gain: Array
-    weights: Weights
+    weights: Minimiser
     mu: float
     value: float
     target: Array
@@ -48,7 +48,7 @@ class DualPoint:
 
 
 class DualFunction:
-    def __init__(self, step: ScaledStep) -> None:
+    def __init__(self, step: DualStep) -> None:
         self.step, self.rule, self.sets, self.n = step, step.rule, step.sets, step.n
         self.balls = [each for each in step.sets if isinstance(each, NormBall)]
         #: The penalty on the squared weights, without the proximal term.
@@ -73,7 +73,11 @@ class DualFunction:
         self.ceiling = math.inf if proximal else self._ceiling
         for each, length in self._lengths.items():
             each.stiffness = _SMOOTHING * mu / length
-            most = float(self.step.squared_lengths[each.rows].sum()) * 2 * self.step.reach()
+            most = (
+                float(self.step.squared_lengths[each.rows].sum())
+                * 2
+                * self.step.largest_dispersion()
+            )
             self.ceiling += each.stiffness * most
 
     def base_gain(self) -> Array | float:

@@ -52,9 +52,9 @@ class HeavyRowsHessian(Preconditioner):
             super().learn(s, change, before, after)
 
     def direction(self, dual: DualFunction, point: DualPoint, gradient: Array, slow: bool) -> Array:
-        form, heavy, self._slow = dual.step.closed_form, self._heavy, self._slow + slow
-        assert form is not None
-        sizes = form.denominators(dual.step.linearised_at)
+        term, heavy, self._slow = dual.step.closed_form, self._heavy, self._slow + slow
+        assert term is not None
+        sizes = term.denominators(dual.step.linearised_at)
         if (
             heavy is None
             or self._slow >= _LIFE
@@ -62,7 +62,7 @@ class HeavyRowsHessian(Preconditioner):
             or np.any(abs(sizes / self._sizes - 1) > _SAME_GROUPS)
         ):
             if heavy is None or self._age >= _SAME_ROWS:
-                lengths = form.lengths(form.derivative_at(dual.step.linearised_at))
+                lengths = term.lengths(term.derivative_at(dual.step.linearised_at))
                 leverage = dual.step.counts.times(lengths)
                 chosen = np.sort(np.argsort(leverage)[-_SOME_HEAVY:])
                 self._diagonal, self._age = Diagonal(), 0
@@ -84,20 +84,20 @@ class _HeavyRows:
     """
 
     def __init__(self, dual: DualFunction, rows: Array, inverse: Array) -> None:
-        step, form = dual.step, dual.step.closed_form
-        assert form is not None
-        pairs, m = form.moment_map, form.residuals
+        step, term = dual.step, dual.step.closed_form
+        assert term is not None
+        pairs, m = term.moment_map, term.residuals
         self.rows, self._n, self._mass = rows, step.n, step.counts.at(rows)
         self._part = step.moments.take(rows)
         self._jacobian, self._transposed = step.jacobian, step.jacobian.T
-        (j, k), squares = pairs.indices, form.factor[form.pairs] ** 2
+        (j, k), squares = pairs.indices, term.factor[term.pairs] ** 2
         u, v = _rank_one(pairs, squares * inverse[:m])
         self._inverse = np.concatenate([u[j] * v[k] / squares, inverse[m:]])
         u, v = (u / np.sqrt(2),) * 2 if pairs.symmetric else (u, v)
         plan = KernelPlan.of(pairs.as_square(squares * self._inverse[:m]), u, v, pairs.symmetric)
         rest = step.jacobian[m:, m:] @ self._part.lift(slice(None), m) * np.sqrt(inverse[m:, None])
         assert isinstance(some := self._part.parts[0], GramMoments)
-        kernel = form.derivative_at(step.linearised_at).kernel(some.products, plan)
+        kernel = term.derivative_at(step.linearised_at).kernel(some.products, plan)
         kernel = blas.dsyrk(1.0, rest.T, 1.0, kernel, lower=True, overwrite_c=True)
         self._kernel = np.tril(kernel).T + np.tril(kernel, -1)
         self._images: dict[int, tuple[SecantPair, Array, Array]] = {}

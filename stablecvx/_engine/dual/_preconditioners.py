@@ -12,8 +12,8 @@ from ._diagonal import DiagonalHessian
 from ._dual_function import DualFunction, DualPoint
 from ._heavy_rows import HeavyRowsHessian
 from ._lbfgs import Preconditioner
-from ._scaled import ScaledStep
 from ._sets import NormBall
+from ._step import DualStep
 
 #: Numbers of moments up to which the whole Hessian is always used, soon repays its cost, and fits.
 ALWAYS_DENSE, _EASILY_DENSE, _MOST_DENSE = 260, 1500, 3000
@@ -29,10 +29,10 @@ class Preconditioners:
     spent about as much on iterations as that would cost to build.
     """
 
-    def __init__(self, step: ScaledStep) -> None:
+    def __init__(self, step: DualStep) -> None:
         self._moments, self._rows, self._spent = step.moments, step.sets[-1].rows.stop, 0
-        n, size, form = step.n, step.moments.size, step.closed_form
-        width = math.sqrt(2 * size) if form is None else len(form.pairs)
+        n, size, term = step.n, step.moments.size, step.closed_form
+        width = math.sqrt(2 * size) if term is None else len(term.pairs)
         iteration = 6.0 * n * (width + 6) ** 2 + _OVERHEAD_FLOPS
         factor_cost = (size**3 / 3 + 100.0 * size**2) / iteration
         dense_cost = 20 + n * size**2 / iteration / 2 + factor_cost
@@ -45,14 +45,14 @@ class Preconditioners:
             self._queue = [(ActiveRowsHessian(step.moments, 0), math.inf)]
             return
         until_dense = dense_cost if size <= _MOST_DENSE else math.inf
-        if size > _EASILY_DENSE and form is not None and step.rule.plain:
+        if size > _EASILY_DENSE and term is not None and step.rule.plain:
             self._queue = [(DiagonalHessian(), _ON_DIAGONAL), (HeavyRowsHessian(), until_dense)]
-        elif size > _MOST_DENSE or not (small or form is None):
+        elif size > _MOST_DENSE or not (small or term is None):
             self._queue = [(DiagonalHessian(), until_dense)]
         life = 0 if size <= FEW_MOMENTS or kinked else max(factor_cost // 2, 2)
         self._queue.append((DenseHessian(step.moments, life), math.inf))
 
-    def suit(self, step: ScaledStep) -> bool:
+    def suit(self, step: DualStep) -> bool:
         return step.moments is self._moments and step.sets[-1].rows.stop == self._rows
 
     @property

@@ -55,7 +55,7 @@ class Box:
 
 
 @dataclass(frozen=True)
-class Weights:
+class Minimiser:
     """The minimiser w, the divergences' multipliers with their penalties, and the minimum."""
 
     w: Array
@@ -87,11 +87,11 @@ class WeightRule:
         self._everywhere = np.array([1.0, *(np.min(x.weights) > 0 for x in divergences[1:])])
         self._last = np.where(budgets < math.inf, 1.0, 0.0)
 
-    def curvature(self, found: Weights) -> float:
+    def curvature(self, found: Minimiser) -> float:
         """About how strongly convex the Lagrangian is in every weight."""
         return max(float(found.multipliers @ self._everywhere), _TINY)
 
-    def minimise(self, gain: Array) -> Weights:
+    def minimise(self, gain: Array) -> Minimiser:
         """Of ``mean(−gain * w)`` plus the penalties, within the bounds."""
         if self.plain and (found := self._in_closed_form(gain)):
             return found
@@ -101,9 +101,9 @@ class WeightRule:
             self._last = multipliers * (multipliers > self.penalties)
         value = float(multipliers @ values - gain @ w / len(w))
         value -= float((multipliers - self.penalties)[self._bounded] @ self.budgets[self._bounded])
-        return Weights(w, multipliers.copy(), value)
+        return Minimiser(w, multipliers.copy(), value)
 
-    def _in_closed_form(self, gain: Array) -> Weights | None:
+    def _in_closed_form(self, gain: Array) -> Minimiser | None:
         """None if a row that must be kept would fall below its minimum."""
         w, penalty = self.counts.times(np.maximum(gain, 0)), self.penalties[0]
         squares = float(w @ (w if self.counts.values is None else gain)) / len(w)
@@ -112,7 +112,7 @@ class WeightRule:
         if self.box.kept.size and (w[self.box.kept] < mu * self.box.minima).any():
             return None
         w *= 1 / mu
-        return Weights(w, np.array([mu]), squares * (penalty / (2 * mu * mu) - 1 / mu))
+        return Minimiser(w, np.array([mu]), squares * (penalty / (2 * mu * mu) - 1 / mu))
 
     def _coefficients(self, multipliers: Array) -> tuple[Any, Any, Any]:
         """a, b and c, where the divergences' total gradient is ``a w + b log(w) − c``."""

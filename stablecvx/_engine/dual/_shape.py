@@ -21,7 +21,7 @@ import numpy as np
 from scipy import sparse
 
 from ..autodiff import quote
-from ..form import Limit, LinearConstraint, Split
+from ..form import Form, Limit, LinearConstraint
 from ..moments import FEW_MOMENTS, Stacked
 from ..terms import Affine, AffineNorm, Balance, ConvexTerm, SquaredNorm
 
@@ -35,33 +35,33 @@ class Unrecognised(Exception):
 
 
 class Shape:
-    """A split's limits and linear constraints, by the part that each plays.
+    """A form's limits and linear constraints, by the part that each plays.
 
     It keeps the ``moments`` of an ``earlier`` shape if they are the same, and with them whatever
     has been worked out for them.
     """
 
-    def __init__(self, split: Split, earlier: Shape | None = None) -> None:
-        self.split, block = split, split.coefficients
+    def __init__(self, form: Form, earlier: Shape | None = None) -> None:
+        self.form, block = form, form.coefficients
         self.costs: list[Limit] = []  # penalties that are linear in W
         self.divergences: list[Limit] = []
         self.balances: list[Limit] = []
         self.affine: list[Limit | LinearConstraint] = []
         if block is not None and not block.loss.linear:
             raise Unrecognised(f"{quote(block.loss.expression)} is not linear in the weights")
-        for constraint in split.others.values():
+        for constraint in form.others.values():
             raise Unrecognised(f"{quote(constraint)} is neither linear nor a bound on one number")
-        for limit in split.limits:
+        for limit in form.limits:
             self._part_for(limit).append(limit)
-        self.affine += [each for each in split.linear if not each.affine.entrywise]
+        self.affine += [each for each in form.linear if not each.affine.entrywise]
         if not (self.balances or self.affine):
             raise Unrecognised("no constraint is on the weights' total or on any other sum of them")
         maps = [affine_of(each) for each in self.affine]
         for each, count in zip(self.affine, accumulate(len(x.offset) for x in maps)):
-            if count > _MOST_ROWS or count >= max(split.n, _FEW_ROWS):
-                raise Unrecognised(f"{_quoted(split, each)} brings the linear rows to {count:,}")
+            if count > _MOST_ROWS or count >= max(form.n, _FEW_ROWS):
+                raise Unrecognised(f"{_quoted(form, each)} brings the linear rows to {count:,}")
         # The moments of a balance term include the weights' total.
-        parts = [term.moment_map for _, term in split.balances]
+        parts = [term.moment_map for _, term in form.balances]
         parts += [x.moment_map for x in maps if not (self.balances and x.is_total)]
         same = earlier is not None and earlier.moments.parts == parts
         self.moments: Stacked = earlier.moments if earlier and same else Stacked(parts)
@@ -72,7 +72,7 @@ class Shape:
         if isinstance(term, Balance):
             if term.outer or (term.order not in (2, math.inf) and not limit.equality):
                 reason = "bounds something other than a Euclidean norm or a largest entry"
-            elif any(isinstance(source, cp.Variable) for source in term.stated.sources):
+            elif any(isinstance(source, cp.Variable) for source in term.written.sources):
                 reason = "is not a function of weighted sums over the rows"
             else:
                 return self.balances
@@ -86,7 +86,7 @@ class Shape:
             return self.affine
         else:
             reason = "is not a sum of squares, an entropy or a Kullback-Leibler divergence"
-        raise Unrecognised(f"{_quoted(self.split, limit)} {reason}")
+        raise Unrecognised(f"{_quoted(self.form, limit)} {reason}")
 
     def _scale_affine(self) -> None:
         """Divide the affine rows by their ``units``, giving ``jacobian @ moments + offset``."""
@@ -96,7 +96,7 @@ class Shape:
         places, rows = iter(self.moments.slices[len(self.balances) :]), [np.empty((4, 0))]
         for source in self.affine:
             affine = affine_of(source)
-            unit = sizes = affine.sizes * self.split.total
+            unit = sizes = affine.sizes * self.form.total
             if (
                 isinstance(source, Limit) and not source.equality
             ):  # a norm has one unit for all rows
@@ -107,9 +107,7 @@ class Shape:
                 first = next(places).start
             # The multipliers that raise each row's gain by about 1 are those of the totals.
             sets_level = source is totals[0] if totals else source.equality
-            level = (
-                affine.offset / affine.level / affine.sizes / self.split.n if affine.level else 0
-            )
+            level = affine.offset / affine.level / affine.sizes / self.form.n if affine.level else 0
             columns, level = first + np.arange(len(sizes)), np.full(len(sizes), level * sets_level)
             rows.append(np.array([sizes / unit, columns, affine.offset / unit, level]))
             self.units.append(unit)
@@ -126,8 +124,8 @@ def affine_of(source: Limit | LinearConstraint) -> Affine:
     return source.term.affine
 
 
-def _quoted(split: Split, source: Limit | LinearConstraint) -> str:
-    if isinstance(source, LinearConstraint) or source.name in split.constraints:
-        return quote(split.constraints[source.name])
+def _quoted(form: Form, source: Limit | LinearConstraint) -> str:
+    if isinstance(source, LinearConstraint) or source.name in form.constraints:
+        return quote(form.constraints[source.name])
     assert isinstance(term := source.term, ConvexTerm | SquaredNorm)
     return quote(term.expression if isinstance(term, ConvexTerm) else cp.sum_squares(term.inner))

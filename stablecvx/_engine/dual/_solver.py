@@ -11,7 +11,7 @@ import cvxpy as cp
 from ..._common import EPS, check_count
 from ..autodiff import quote
 from ..boundary import SolverStats
-from ..form import STEP_TOL, Point, Split
+from ..form import STEP_TOL, Form, Point
 from ..steps import (
     BetaProblem,
     StepProblem,
@@ -25,8 +25,8 @@ from ..steps import (
 )
 from ._ascent import DualAscent
 from ._row_side import RowSide, break_even
-from ._scaled import ScaledSolution, ScaledStep
 from ._shape import Shape, Unrecognised
+from ._step import DualSolution, DualStep
 
 _MAX_ITER = 3000
 #: The dual method is expected to take this many iterations for a step, until it has taken more.
@@ -50,13 +50,13 @@ class DualSolver(StepSolver):
         self.reset()
 
     @staticmethod
-    def objection(split: Split, weights: bool) -> str | None:
+    def objection(form: Form, weights: bool) -> str | None:
         if weights:
             try:
-                Shape(split)
+                Shape(form)
             except Unrecognised as reason:
                 return str(reason)
-        elif (block := split.coefficients) is not None:
+        elif (block := form.coefficients) is not None:
             if block.loss.kink is not None:
                 return f"{quote(block.loss.kink)} is not smooth"
             if not block.loss.smooth:
@@ -73,16 +73,16 @@ class DualSolver(StepSolver):
         self._ascent, self._rows = DualAscent(self._max_iter), RowSide()
         self._most_iterations = _EXPECTED_ITERATIONS
 
-    def coefficients(self, split: Split, point: Point, precision: float = 0.0) -> Point:
+    def coefficients(self, form: Form, point: Point, precision: float = 0.0) -> Point:
         self.work.steps += 1
-        return newton(split, point, precision, count=self.work.count_iteration)
+        return newton(form, point, precision, count=self.work.count_iteration)
 
     def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
         if not self.options.get("warm_start", True):
             self.reset()
-        if self._shape is None or self._shape.split is not step.split:
-            self._shape = Shape(step.split, self._shape)
-        scaled = ScaledStep(step, self._shape)
+        if self._shape is None or self._shape.form is not step.form:
+            self._shape = Shape(step.form, self._shape)
+        scaled = DualStep(step, self._shape)
         # The loop asks for full precision only if it is stuck, or for a step on its own.
         if precision < EPS or _has_small_group(step):
             scaled.moments.use_double_precision()
@@ -92,9 +92,9 @@ class DualSolver(StepSolver):
         found = self._on_either_side(scaled, tolerance, exact=precision == 0)
         self.succeeded = True
         self.work.report(found.error, math.nan)
-        return scaled.unscaled(found)
+        return scaled.as_solution(found)
 
-    def _on_either_side(self, step: ScaledStep, tolerance: float, exact: bool) -> ScaledSolution:
+    def _on_either_side(self, step: DualStep, tolerance: float, exact: bool) -> DualSolution:
         """The side of the weights is taken once the dual method's iterations would cost more."""
         self._rows.iterations = self._ascent.iterations = 0
         try:
@@ -107,10 +107,10 @@ class DualSolver(StepSolver):
 
     def solve(self, problem: StepProblem) -> None:
         if isinstance(problem, BetaProblem):
-            record_newton(problem, self, self.coefficients(problem.split, Point(problem.W)))
+            record_newton(problem, self, self.coefficients(problem.form, Point(problem.W)))
             return
         assert isinstance(problem, WeightProblem)
-        problem.split.reset()
+        problem.form.reset()
         found = self.weights(problem.step)
         statistics = SolverStats(self.name, num_iters=self.work.iterations)
         # DUAL works on closed forms, so only the step's own expressions can confirm its answer.
@@ -121,5 +121,5 @@ class DualSolver(StepSolver):
 
 
 def _has_small_group(step: WeightStep) -> bool:
-    sizes = (term.denominators(step.own_moments[x.name]) for x, term in step.split.balances)
+    sizes = (term.denominators(step.own_moments[x.name]) for x, term in step.form.balances)
     return any((each < _SMALL_GROUP).any() for each in sizes)

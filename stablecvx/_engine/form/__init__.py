@@ -1,10 +1,10 @@
 """The standard form of a problem, and the reader that builds it from CVXPY expressions."""
 
-from ._forms import Resolution
+from ._arguments import Resolution
+from ._form import Coefficients, Form, Limit, LinearConstraint, Multipliers, Point, unused_name
 from ._gauge import FEASIBILITY, GAP_WEIGHT, NEARLY_FEASIBLE, STEP_TOL, Gauge
 from ._reader import Reader, name_constraints, read_problem
 from ._scales import Scales
 from ._sizes import rms, structure_of
 from ._spellings import fold
-from ._split import Coefficients, Limit, LinearConstraint, Multipliers, Point, Split, unused_name
 from ._total import slope_in_total

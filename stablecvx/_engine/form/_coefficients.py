@@ -11,10 +11,10 @@ from ..autodiff import add_up, quote, summands
 from ..boundary import Node, variable_ids
 from ..losses import Ball, Loss
 from ..moments import Passes
+from ._form import Coefficients
 from ._norms import Norm, Pieces, as_norm, is_scalar_bound, left_side
 from ._outside import advice, culprit
 from ._scales import Scales
-from ._split import Coefficients
 
 
 class CoefficientReader:
@@ -27,7 +27,7 @@ class CoefficientReader:
     def read(
         self,
         scales: Scales,
-        free: int,
+        n_intercepts: int,
         pieces: Pieces,
         constraints: dict[str, Node],
         sign: float,
@@ -35,7 +35,7 @@ class CoefficientReader:
     ) -> Coefficients:
         """``pieces`` are the parts of the objective that involve the variables, times ``sign``."""
         variables = tuple(scales.variables[1:])
-        beta = variables[-1] if len(variables) == free + 1 else None
+        beta = variables[-1] if len(variables) == n_intercepts + 1 else None
         balls: dict[float, Ball] = {1: Ball(), 2: Ball()}
         others, in_loss = {}, []
         for name, constraint in constraints.items():
@@ -55,11 +55,19 @@ class CoefficientReader:
                 in_loss.append((factor, node))
         key = (*((factor, id(node)) for factor, node in in_loss), *(x.id for x in variables))
         if key not in self._losses:
-            loss = Loss(add_up(in_loss), self.W, variables, free, self._passes, box)
+            loss = Loss(add_up(in_loss), self.W, variables, n_intercepts, self._passes, box)
             self._losses = {key: (loss, _checked(loss, sign).is_nonneg())}
         loss, nonnegative = self._losses[key]
         return Coefficients(
-            variables, free, loss, nonnegative, scales, balls[1], balls[2], constraints, others
+            variables,
+            n_intercepts,
+            loss,
+            nonnegative,
+            scales,
+            balls[1],
+            balls[2],
+            constraints,
+            others,
         )
 
 

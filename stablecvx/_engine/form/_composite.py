@@ -18,12 +18,12 @@ from ..._common import SAME_FORMULA, Array
 from ...errors import InfeasibleBoundsError
 from ..autodiff import Tape, flatten, generic_entries, quote
 from ..boundary import Equality, Inequality, Node
-from ..terms import Counts, Outer, StatedNorm
+from ..terms import Counts, Outer, WrittenNorm
+from ._form import Limit
 from ._gauge import units_of
 from ._outside import advice, culprit
 from ._sizes import draws
 from ._spellings import entries_of, is_smooth, outer_and_inner
-from ._split import Limit
 
 #: A move of this share of the way between two samples changes an entry only by its rounding error.
 _NUDGE = 1e-9
@@ -38,14 +38,14 @@ def composite_limit(
     fixed_total: bool,
     shortcuts: bool,
 ) -> Limit:
-    """Its term is a `StatedNorm`. With ``shortcuts``, entries that cannot move are left out."""
+    """Its term is a `WrittenNorm`. With ``shortcuts``, entries that cannot move are left out."""
     samples = [x * (unit / x.mean()) for x in draws(counts.uniform(), positive=True)]
     equality, entries = isinstance(constraint, Equality), entries_of(constraint, is_smooth)
-    norm = partial(StatedNorm, W=W, unit=unit, counts=counts, reduced=shortcuts)
+    norm = partial(WrittenNorm, W=W, unit=unit, counts=counts, reduced=shortcuts)
     if entries is None:
         inner, outer, rates = _with_outer(constraint, W, samples)
-        stated = norm(inner, order=np.inf, outer=outer)
-        return Limit(name, stated, 1.0, to_dual=sparse.diags_array(2 * rates))
+        written = norm(inner, order=np.inf, outer=outer)
+        return Limit(name, written, 1.0, to_dual=sparse.diags_array(2 * rates))
     level, spread = _level_and_spread(entries, W, samples)
     if not fixed_total:  # some entries may move with the total alone
         totals = np.linspace(0.9, 1.1, len(samples))
@@ -62,11 +62,13 @@ def composite_limit(
         used = used[moves] if moves.any() else used[:1]
     rates = 1 / units_of(level, spread)[used]
     inner = cp.multiply(rates, cp.vec(entries, order="F")[used])
-    stated = norm(inner) if equality else norm(1 + inner, order=np.inf, one_sided=True)
+    written = norm(inner) if equality else norm(1 + inner, order=np.inf, one_sided=True)
     # Entries that are always equal share one multiplier. That of a bound is for its square.
-    shares = stated.expansion if equality else 2 * stated.expansion / stated.expansion.sum(axis=0)
+    shares = (
+        written.expansion if equality else 2 * written.expansion / written.expansion.sum(axis=0)
+    )
     placed = sparse.csr_array((rates, (used, np.arange(len(used)))), (len(spread), len(used)))
-    return Limit(name, stated, 1.0 - equality, to_dual=placed @ shares)
+    return Limit(name, written, 1.0 - equality, to_dual=placed @ shares)
 
 
 def _with_outer(

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from ..._common import Array
 
-#: A direction is *flat* if it moves the forms by less than the first fraction of what one unknown
-#: does. Below the second it does not move them at all, but for rounding error.
+#: A direction is *flat* if it moves the arguments by less than the first fraction of what one
+#: unknown does. Below the second it does not move them at all, but for rounding error.
 _FLAT, NULL = 1e-2, 1e-13
 
 
@@ -34,7 +34,7 @@ class Frame:
     def of(
         cls, sizes: Array, columns: Sequence[int], slopes: Array, too_far: Callable[[Array], bool]
     ) -> Frame:
-        """``slopes`` are those of the forms in some ``columns``, and are of order 1."""
+        """``slopes`` are those of the arguments in some ``columns``, and are of order 1."""
         _, singular, vectors = np.linalg.svd(slopes, full_matrices=False)
         is_flat = (singular > NULL) & (singular < _FLAT)
         flat = np.zeros((np.count_nonzero(is_flat), len(sizes)))

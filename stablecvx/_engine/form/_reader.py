@@ -1,4 +1,4 @@
-"""Read a CVXPY problem as a split, or say why it is outside the family.
+"""Read a CVXPY problem as a form, or say why it is outside the family.
 
 The objective is convex in W with the other variables fixed, and convex in those with W fixed. Each
 constraint is on one block, and is DCP in that block or in smooth functions of W. A problem that is
@@ -29,19 +29,19 @@ from ..terms import (
     Counts,
     Dispersion,
     GeneralBalance,
-    StatedNorm,
     Term,
+    WrittenNorm,
     balance_term,
 )
 from ._coefficients import CoefficientReader, intercept_first
 from ._composite import composite_limit
+from ._form import Form, Limit, LinearConstraint, box_of, unused_name
 from ._gauge import Gauge
 from ._norms import Pieces, as_norm, is_scalar_bound, left_side
 from ._outside import advice, check_atoms, check_numbers, check_variables, coupling, culprit
 from ._scales import Scales
 from ._spellings import entries_of, is_smooth, with_two_sides
-from ._split import Limit, LinearConstraint, Split, box_of, unused_name
-from ._total import centred, pinned
+from ._total import centred, with_constant_total
 
 #: Without a constraint on their total, equal weights are tried at these levels.
 _LEVELS = 2.0 ** np.arange(-40, 41)
@@ -56,13 +56,13 @@ def name_constraints(constraints: Sequence[cp.Constraint]) -> dict[str, cp.Const
     return named
 
 
-def read_problem(problem: cp.Problem, W: cp.Variable, reader: Reader | None = None) -> Split:
+def read_problem(problem: cp.Problem, W: cp.Variable, reader: Reader | None = None) -> Form:
     if not isinstance(problem, cp.Problem):
         raise ValueError(f"problem must be a cvxpy.Problem; got a {type(problem).__name__}.")
     if not (reader and reader.has_read):  # a program has checked its own data, and read it
         check_numbers(problem)
-    split = (reader or Reader(W)).read(problem.objective, name_constraints(problem.constraints))
-    return replace(split, problem=problem)
+    form = (reader or Reader(W)).read(problem.objective, name_constraints(problem.constraints))
+    return replace(form, problem=problem)
 
 
 class Reader:
@@ -104,7 +104,7 @@ class Reader:
 
     def read(
         self, objective: cp.Minimize | cp.Maximize, constraints: Mapping[str, cp.Constraint]
-    ) -> Split:
+    ) -> Form:
         W, everything = self.W, [objective, *constraints.values()]
         variables = list({x.id: x for node in everything for x in node.variables()}.values())
         check_variables(W, variables)
@@ -119,7 +119,9 @@ class Reader:
         unit, self.has_read = self._read_total(list(filter(None, sums)), on_weights), True
         written, (constraints, pieces, is_centred) = constraints, self._centred(constraints, pieces)
         stated, on_theta, coupled = self._sort(constraints, convex)
-        others = {name: self._with_total(pinned, each) for name, each in stated.items()}
+        others = {
+            name: self._with_total(with_constant_total, each) for name, each in stated.items()
+        }
         linear = [found for pair in others.items() if (found := self._linear(*pair))]
         if not (W.is_nonneg() or np.min(box_of(linear, W.size, -np.inf)[0]) >= 0):
             raise ValueError(
@@ -135,28 +137,32 @@ class Reader:
 
         constant = sum(f * node.value.item() for f, node in pieces if not variable_ids(node))
         penalties = [(f, node) for f, node in pieces if f and variable_ids(node) == {W.id}]
-        plain = [(factor, self._with_total(pinned, node)) for factor, node in penalties]
+        plain = [
+            (factor, self._with_total(with_constant_total, node)) for factor, node in penalties
+        ]
         for index, group in enumerate(_penalty_groups(plain)):
             limits.append(self._penalty(unused_name(f"penalty{index}", constraints), group))
         for (factor, old), (_, new) in zip(penalties, plain):
             changed += [(None, factor * old, factor * new)] if old is not new else []
-        rest, free = intercept_first(variables, W, pieces, [*on_theta.values(), *coupled.values()])
+        rest, n_intercepts = intercept_first(
+            variables, W, pieces, [*on_theta.values(), *coupled.values()]
+        )
         uniform, block = partial(self._counts.uniform, unit), None
         varying = add_up([piece for piece in pieces if variable_ids(piece[1])])
         scales = Scales([W, *rest], uniform, varying, list(constraints.values()))
         if rest:
             in_loss = [piece for piece in pieces if variable_ids(piece[1]) - {W.id}]
             box = box_of(linear, W.size)
-            block = self._coefficients.read(scales, free, in_loss, on_theta, sign, box)
+            block = self._coefficients.read(scales, n_intercepts, in_loss, on_theta, sign, box)
         held = tuple(limit for limit in limits if limit.bounded or limit.penalty)
-        return Split(
+        return Form(
             *(W, unit, self._counts, scales, held, tuple(linear), others, block),
             constraints=constraints,
             constant=constant,
             fixed_total=self._fixed_total,
             coupled=coupled,
             convex=convex,
-            pinned=tuple(changed),
+            rewritten_terms=tuple(changed),
             uncentred=written if is_centred else None,
         )
 
@@ -279,7 +285,7 @@ class Reader:
             return None
         weights = self.W, self._unit or 1.0, self._counts
         limit = composite_limit(name, constraint, *weights, self._fixed_total, self.shortcuts)
-        if self.shortcuts and isinstance(limit.term, StatedNorm):
+        if self.shortcuts and isinstance(limit.term, WrittenNorm):
             return replace(limit, term=GeneralBalance(limit.term, self._passes))
         return limit
 
@@ -320,7 +326,7 @@ class Reader:
             elif norm is None or not is_smooth(norm.inner):
                 return None
             else:
-                term = stated = StatedNorm(
+                term = stated = WrittenNorm(
                     norm.inner, W, unit, self._counts, norm.order, reduced=self.shortcuts
                 )
                 if self.shortcuts:

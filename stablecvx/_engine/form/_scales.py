@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._common import EPS, Array
 from ..boundary import Node
-from ._forms import Resolution, typical
+from ._arguments import Resolution, typical
 from ._gauge import Gauge, Sample
 from ._sizes import Sizes
 

@@ -13,20 +13,20 @@ from ..._common import Array
 from ..autodiff import Tape, flatten, unflatten, walk
 from ..boundary import Equality, Inequality, Node, variable_ids
 from ..losses import STRUCTURES
-from ._forms import SELF_SCALED, Form, is_curved, typical
+from ._arguments import SELF_SCALED, Argument, is_curved, typical
 from ._frame import NULL, Frame
 from ._gauge import Gauge, Sample
 
 _SAMPLES = 6
-#: A form takes its size from the centre if it is below this fraction of its size at 0.
+#: An argument takes its size from the centre if it is below this fraction of its size at 0.
 _FAR_SMALLER = 0.1
 #: That size is at least this many times its rounding error.
 _ABOVE_ROUNDING = 1e6
-#: The flat directions are found from about this many of a form's rows.
+#: The flat directions are found from about this many of an argument's rows.
 _SOME_ROWS = 2000
 #: Up to this many unknowns, each is tried on its own against the bounds.
 _FEW_UNKNOWNS = 200
-#: A sparse Jacobian takes many times the data's memory, so with more rows it is not formed.
+#: A sparse Jacobian takes many times the data's memory, so with more rows it is not built.
 _MANY_ROWS = 10_000
 #: After a move of this size, an affine function's constant is lost in the rounding error.
 _FAR = 2.0**100
@@ -44,15 +44,15 @@ def draws(sizes: Array, positive: bool = False) -> list[Array]:
 
 
 class _Levels(NamedTuple):
-    """Each unknown's size; whether a form is far smaller at the centre; and the forms' sizes."""
+    """The sizes of the unknowns and of the arguments. ``is_far`` is as in `Sizes`."""
 
     sizes: Array
     is_far: bool
-    of_forms: list[tuple[Form, float]]
+    of_arguments: list[tuple[Argument, float]]
 
 
 class _Design(NamedTuple):
-    """Some rows of the forms, scaled to be of order 1: their slopes in some columns, and values."""
+    """Some rows of the arguments, scaled to order 1: their slopes in some columns, and values."""
 
     columns: list[int]
     slopes: Array
@@ -98,27 +98,29 @@ class Sizes:
         variables, n = self.variables, self.variables[0].size
         sizes, is_far, levels = np.zeros(len(self.theta)), False, []
         on_data = np.zeros(len(sizes), dtype=bool)
-        for form, is_constraint in self._forms():
+        for argument, is_constraint in self._arguments():
             if sizes.all():
                 break
-            level = 1.0 if form.self_scaled else rms(form.at(self.samples(Frame(sizes), 0)[0]))
+            level = (
+                1.0 if argument.self_scaled else rms(argument.at(self.samples(Frame(sizes), 0)[0]))
+            )
             sample = self.samples(Frame(sizes), self.theta)[0]
-            if self._centre is not None and form.node.size > 1 and not form.self_scaled:
-                near = _level_near(form, [self._centre[0], *sample[1:]], is_constraint)
+            if self._centre is not None and argument.node.size > 1 and not argument.self_scaled:
+                near = _level_near(argument, [self._centre[0], *sample[1:]], is_constraint)
                 if near < _FAR_SMALLER * level:
                     level, is_far = near, True
-            is_long = form.node.size > _MANY_ROWS and len(sizes) <= _FEW_UNKNOWNS
-            if is_long and form.node.is_affine():
-                columns = (_column(form, variables, j) for j in range(len(sizes)))
+            is_long = argument.node.size > _MANY_ROWS and len(sizes) <= _FEW_UNKNOWNS
+            if is_long and argument.node.is_affine():
+                columns = (_column(argument, variables, j) for j in range(len(sizes)))
                 counts, squares = np.transpose([(np.count_nonzero(x), x @ x) for x in columns])
             else:
-                slopes = form.tape.jacobian(form.tape.forward(sample))[:, n:]
+                slopes = argument.tape.jacobian(argument.tape.forward(sample))[:, n:]
                 counts, squares = (slopes != 0).sum(axis=0), (slopes**2).sum(axis=0)
             with np.errstate(all="ignore"):
                 found = level * np.sqrt(counts / squares)
             sizes = np.where(sizes > 0, sizes, np.nan_to_num(found, posinf=0.0))
-            levels.append((form, level))
-            on_data |= (counts > 0) & (form.node.size > 1 and form.spread > 0)
+            levels.append((argument, level))
+            on_data |= (counts > 0) & (argument.node.size > 1 and argument.spread > 0)
         if len(sizes) <= _FEW_UNKNOWNS:
             sizes = _capped(sizes, self._breaks_bound)
         # An unknown that no data hold may be far out, where a move of its usual size is lost.
@@ -128,23 +130,25 @@ class Sizes:
     @cached_property
     def _design(self) -> _Design:
         (sizes, _, levels), rest = self._levels, self.variables[1:]
-        forms = [(x, size) for x, size in levels if size and x.node.size > 1 and x.node.is_affine()]
+        arguments = [
+            (x, size) for x, size in levels if size and x.node.size > 1 and x.node.is_affine()
+        ]
         # A variable with an entry for each row, as in an epigraph, has no column of data.
-        rows = max((form.node.size for form, _ in forms), default=0)
+        rows = max((argument.node.size for argument, _ in arguments), default=0)
         on_data = [x.size != rows and x.size <= _FEW_UNKNOWNS and not structure_of(x) for x in rest]
         columns = np.flatnonzero(np.repeat(on_data, np.array([x.size for x in rest], int))).tolist()
         centre = [self.uniform(), *unflatten(self.theta, rest)]
         blocks = [np.empty((0, len(columns) + 1))]
-        for form, level in forms if columns else []:
-            some = slice(None, None, form.node.size // _SOME_ROWS + 1)
-            slopes = [sizes[j] * _column(form, self.variables, j)[some] for j in columns]
-            block = np.column_stack([*slopes, form.at(centre)[some]])
+        for argument, level in arguments if columns else []:
+            some = slice(None, None, argument.node.size // _SOME_ROWS + 1)
+            slopes = [sizes[j] * _column(argument, self.variables, j)[some] for j in columns]
+            block = np.column_stack([*slopes, argument.at(centre)[some]])
             blocks.append(block / (level * math.sqrt(len(block))))
         stacked = np.vstack(blocks)
         return _Design(columns, stacked[:, :-1], stacked[:, -1])
 
     def rough_fit(self) -> Array:
-        """The coefficients that make the forms least, whatever the constraints and the loss."""
+        """The coefficients that make the arguments least, whatever the constraints and the loss."""
         (columns, slopes, values), theta = self._design, self.theta.copy()
         theta[columns] -= self._levels.sizes[columns] * np.linalg.lstsq(slopes, values, NULL)[0]
         return theta
@@ -190,7 +194,7 @@ class Sizes:
         sides = (unflatten(sign * move / 10, self.variables[1:]) for sign in (1, -1))
         return all(any(gauge.excess(side) > 0 for gauge in self._bounds) for side in sides)
 
-    def _forms(self) -> Iterator[tuple[Form, bool]]:
+    def _arguments(self) -> Iterator[tuple[Argument, bool]]:
         """The affine arguments of curved atoms, then the constraints, twice.
 
         With each comes whether it is part of a constraint.
@@ -201,8 +205,10 @@ class Sizes:
         sided = [x for x in self._constraints if isinstance(x, Inequality | Equality)]
         for node, atom, root in found + 2 * [(x.expr, None, x) for x in sided]:
             if variable_ids(node) - {self.variables[0].id}:
-                form = Form(node, self.variables, self.uniform(), isinstance(atom, SELF_SCALED))
-                yield form, root is not self.objective
+                argument = Argument(
+                    node, self.variables, self.uniform(), isinstance(atom, SELF_SCALED)
+                )
+                yield argument, root is not self.objective
 
     def samples(self, frame: Frame, centre: Any) -> list[Sample]:
         moves = [frame.sizes * frame.stretched(x) for x in draws(np.ones(len(frame.sizes)))]
@@ -214,23 +220,23 @@ def structure_of(variable: Node) -> dict[str, Any]:
     return {name: value for name in STRUCTURES if (value := variable.attributes[name])}
 
 
-def _level_near(form: Form, sample: Sample, is_constraint: bool) -> float:
-    """The size of a form near a point. It is large enough for rounding error not to matter."""
-    if not form.node.is_affine():
-        return rms(form.at(sample)) or math.inf
-    if not form.spread:
+def _level_near(argument: Argument, sample: Sample, is_constraint: bool) -> float:
+    """The size of an argument near a point. It is large enough for rounding error not to matter."""
+    if not argument.node.is_affine():
+        return rms(argument.at(sample)) or math.inf
+    if not argument.spread:
         return math.inf
     # A constraint may hold with equality there, which says nothing of its size.
-    level = max(form.level(sample), form.spread * is_constraint)
-    return max(level, _ABOVE_ROUNDING * typical(form.rounding(sample)))
+    level = max(argument.level(sample), argument.spread * is_constraint)
+    return max(level, _ABOVE_ROUNDING * typical(argument.rounding(sample)))
 
 
-def _column(form: Form, variables: Sequence[Node], j: int) -> Array:
-    """An affine form's slopes in one of the unknowns after W."""
+def _column(argument: Argument, variables: Sequence[Node], j: int) -> Array:
+    """An affine argument's slopes in one of the unknowns after W."""
     W, theta = np.zeros(variables[0].size), np.zeros(sum(x.size for x in variables[1:]))
-    at_zero = form.at([W, *unflatten(theta, variables[1:])]).copy()
+    at_zero = argument.at([W, *unflatten(theta, variables[1:])]).copy()
     theta[j] = _FAR
-    return (form.at([W, *unflatten(theta, variables[1:])]) - at_zero) / _FAR
+    return (argument.at([W, *unflatten(theta, variables[1:])]) - at_zero) / _FAR
 
 
 def _capped(sizes: Array, breaks_bound: Callable[[Array], bool]) -> Array:

@@ -45,7 +45,7 @@ def centred(root: Node, W: cp.Variable, total: float) -> Node:
     return substitute(root, replacement) if root.is_dcp() else root
 
 
-def pinned(root: Node, W: cp.Variable, total: float) -> Node:
+def with_constant_total(root: Node, W: cp.Variable, total: float) -> Node:
     """A constraint or a penalty with a number for the total, if that makes it plain and convex."""
 
     def replacement(node: Node) -> Node | None:
@@ -77,7 +77,7 @@ def _is_plain(node: Node) -> bool:
 def slope_in_total(
     written: Node, plain: Node, multipliers: Any, W: cp.Variable, at: Array
 ) -> float:
-    """The part of a term's gradient, times its multipliers, that `pinned` has taken out.
+    """The part of a term's gradient, times its multipliers, that `with_constant_total` removed.
 
     It is the same in each weight, so the multiplier of the total makes up for it.
     """

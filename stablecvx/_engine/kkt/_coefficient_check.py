@@ -15,7 +15,7 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
 from ..._common import SUM_ERROR, Array, dense
-from ..form import FEASIBILITY, GAP_WEIGHT, Coefficients, Multipliers, Point, Split
+from ..form import FEASIBILITY, GAP_WEIGHT, Coefficients, Form, Multipliers, Point
 from ..losses import Ball, Expansion
 
 #: Relative to a column's length, this is the curvature's root where the data give none.
@@ -27,15 +27,15 @@ _SURELY_SHORT = 1e-7
 _Found = tuple[float, ...]
 
 
-def within_balls(split: Split, point: Point) -> tuple[float, float, Multipliers]:
+def within_balls(form: Form, point: Point) -> tuple[float, float, Multipliers]:
     """The step's relative length, the relative gain from using up any slack, and multipliers."""
-    block, scale = split.coefficients, split.scale(point)
+    block, scale = form.coefficients, form.scale(point)
     assert block is not None and point.theta is not None
     expansion, unit = block.expand(point.W, point.theta), math.sqrt(2 * scale)
     found = _under_ridge(block, expansion)
     if found is None or not found[0] <= _SURELY_SHORT * unit:
         # Another method's zeros are only tiny, but a true entry may be too. Either reading serves.
-        beta = np.abs(point.theta[block.free :])
+        beta = np.abs(point.theta[block.n_intercepts :])
         sizes = unit / expansion.model.scale
         tiny = beta <= FEASIBILITY * np.minimum(beta.max(initial=0.0), sizes) + SUM_ERROR * sizes
         readings = [beta == 0, tiny] if beta[tiny].any() else [tiny]
@@ -52,16 +52,22 @@ def _binds(ball: Ball, value: Any) -> bool:
 
 def _under_ridge(block: Coefficients, expansion: Expansion) -> _Found | None:
     """A ridge alone bounds the step's length, which spares a factorisation on wide data."""
-    l2, free, beta = block.l2, block.free, expansion.theta[block.free :]
-    if block.l1.present or block.pinned or not (l2.present and expansion.parts):
+    l2, n_intercepts, beta = block.l2, block.n_intercepts, expansion.theta[block.n_intercepts :]
+    if block.l1.present or block.held_at_zero or not (l2.present and expansion.parts):
         return None
     # These are the intercept's rows of the Hessian, and then of its triangular factor.
-    head: Any = sum((dense(x.change[:, :free]).T @ x.gram) @ x.change for x in expansion.parts)
-    if not (head.diagonal() > 0).all():
+    intercept_row: Any = sum(
+        (dense(x.change[:, :n_intercepts]).T @ x.gram) @ x.change for x in expansion.parts
+    )
+    if not (intercept_row.diagonal() > 0).all():
         return None
-    head = head / np.sqrt(head.diagonal())[:, None]
-    level = expansion.gradient[:free] / head.diagonal()
-    slope = expansion.gradient[free:] - level @ head[:, free:] + 2 * l2.penalty * beta
+    intercept_row = intercept_row / np.sqrt(intercept_row.diagonal())[:, None]
+    level = expansion.gradient[:n_intercepts] / intercept_row.diagonal()
+    slope = (
+        expansion.gradient[n_intercepts:]
+        - level @ intercept_row[:, n_intercepts:]
+        + 2 * l2.penalty * beta
+    )
     on_l2 = max(-float(slope @ beta) / (2 * l2.bound), 0.0) if _binds(l2, beta @ beta) else 0.0
     if not on_l2 + l2.penalty:
         return None
@@ -73,10 +79,15 @@ def _under_ridge(block: Coefficients, expansion: Expansion) -> _Found | None:
 def _on_face(block: Coefficients, expansion: Expansion, zero: Array) -> _Found:
     """The step on the L1 norm's face. The entries taken for ``zero`` are charged their cost."""
     model, l1, l2 = expansion.model, block.l1, block.l2
-    beta, free = model.centre, block.free
-    slope = expansion.gradient[free:] - model.head_target @ model.head[:, free:]
-    level = math.inf if math.isinf(model.unexplained) else float(np.linalg.norm(model.head_target))
-    if block.pinned:
+    beta, n_intercepts = model.centre, block.n_intercepts
+    slope = (
+        expansion.gradient[n_intercepts:]
+        - model.intercept_target @ model.intercept_row[:, n_intercepts:]
+    )
+    level = (
+        math.inf if math.isinf(model.unexplained) else float(np.linalg.norm(model.intercept_target))
+    )
+    if block.held_at_zero:
         binds = math.inf if slope.any() else 0.0
         return level - model.resolution, 0.0, *(binds if x.bound == 0 else 0.0 for x in (l1, l2))
     slope = slope + 2 * l2.penalty * beta

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._common import SAME_FORMULA, Array, check_memory
-from ..form import Limit, LinearConstraint, Multipliers, Point, Split
+from ..form import Form, Limit, LinearConstraint, Multipliers, Point
 from ..terms import AffineNorm, NonConvexNorm, SquaredNorm
 
 #: An error in the weights' total reaches every other term, so it is held this much more tightly.
@@ -44,15 +44,13 @@ class Conditions:
     ``reach``. Bounds on single weights are left out, and so are constraints that have a kink.
     """
 
-    def __init__(self, split: Split, point: Point) -> None:
-        limits = [x for x in split.limits if x.bounded and x.has_normals]
-        linear = [x for x in split.linear if not x.affine.entrywise]
-        parts = [_of_limit(x, point) for x in limits] + [
-            _of_linear(x, split, point) for x in linear
-        ]
+    def __init__(self, form: Form, point: Point) -> None:
+        limits = [x for x in form.limits if x.bounded and x.has_normals]
+        linear = [x for x in form.linear if not x.affine.entrywise]
+        parts = [_of_limit(x, point) for x in limits] + [_of_linear(x, form, point) for x in linear]
         ends = [0, *accumulate(len(part.values) for part in parts)]
         sources: list[Limit | LinearConstraint] = [*limits, *linear]
-        self._n, self._parts = split.n, list(zip(sources, parts, pairwise(ends)))
+        self._n, self._parts = form.n, list(zip(sources, parts, pairwise(ends)))
         #: The entries from this position on come from linear constraints.
         self.first_linear = ends[len(limits)]
         self.values, self.size, self.resolution, self.reach = np.empty((4, ends[-1]))
@@ -104,8 +102,8 @@ class Conditions:
         return found
 
 
-def _of_linear(constraint: LinearConstraint, split: Split, point: Point) -> _Part:
-    affine, size = constraint.affine, constraint.affine.lengths * split.unit
+def _of_linear(constraint: LinearConstraint, form: Form, point: Point) -> _Part:
+    affine, size = constraint.affine, constraint.affine.lengths * form.unit
     return _Part(affine(point.W), affine.rows, lambda y: y @ affine.matrix, size, size)
 
 

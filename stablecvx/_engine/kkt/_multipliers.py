@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from scipy.optimize import lsq_linear
 
 from ..._common import Array
-from ..form import Multipliers, Split
+from ..form import Form, Multipliers
 
 #: An eigenvalue of a normalised Gram matrix below this, times its order, is rounding error.
 _RANK = 1e-13
@@ -100,14 +100,14 @@ def fit_multipliers(
     return multipliers, gradient
 
 
-def box_multipliers(split: Split, W: Array, gradient: Array) -> Multipliers:
+def box_multipliers(form: Form, W: Array, gradient: Array) -> Multipliers:
     """A bound on single weights takes up whatever is left of the Lagrangian's gradient there."""
     multipliers = {}
-    for each in split.on_single_weights:
+    for each in form.on_single_weights:
         affine, entries = each.affine, each.affine.matrix.tocoo()
         values = np.bincount(entries.row, -gradient[entries.col] / entries.data, len(affine.offset))
         if not each.equality:
-            active = affine(W) > -NEAR_LINEAR * split.unit * affine.lengths
+            active = affine(W) > -NEAR_LINEAR * form.unit * affine.lengths
             values = np.maximum(values, 0) * active
         gradient = gradient + values @ affine.matrix
         multipliers[each.name] = each.shaped(values)

@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._common import SUM_ERROR, Array
-from ..form import NEARLY_FEASIBLE, Point, Split
+from ..form import NEARLY_FEASIBLE, Form, Point
 from ._conditions import Conditions
 from ._multipliers import solve_normal_equations
 
@@ -37,7 +37,7 @@ Floors = tuple[Array, Array]
 
 
 def project(
-    split: Split,
+    form: Form,
     point: Point,
     floors: Floors | None = None,
     precision: float = 0.0,
@@ -47,16 +47,16 @@ def project(
 
     After a rough step, of the given ``precision``, an error of about its square may be left.
     """
-    (lower, upper), conditions = split.box, Conditions(split, point)
+    (lower, upper), conditions = form.box, Conditions(form, point)
     multipliers, held = conditions.gathered(point.multipliers), conditions.equality
     # A large multiplier magnifies a constraint's error in the objective, and no exact point would
     # then seem as low. So a rough step that stalls there is refused, and is taken more precisely.
-    worth = float(np.abs(multipliers) @ conditions.size) / split.scale(point)
+    worth = float(np.abs(multipliers) @ conditions.size) / form.scale(point)
     target = max(min(max(_EXACT, precision**2), _MOST_LEFT) / max(1.0, 20 * worth), _FINEST)
     most = _MOST_LEFT / max(1.0, worth if precision else 0.0)
     unseen = np.maximum(_SNAP, _UNSEEN * precision * conditions.reach / conditions.size)
     slack_below = np.where(multipliers > 0, -unseen, _EXACT)
-    exact = any(limit.equality for limit, _ in split.non_convex)
+    exact = any(limit.equality for limit, _ in form.non_convex)
     reach, iterations = _EXACT_BALANCE if exact else (_TOO_FAR, _MOST_ITERATIONS)
     worst, normals = math.inf, np.empty(0)
     for _ in range(iterations):
@@ -64,7 +64,7 @@ def project(
         distances = conditions.values[held]
         error = float((np.abs(distances) / conditions.resolution[held]).max(initial=0.0))
         if error <= target or (error <= most and error > worst / 2):
-            return split.on_total(point) if _meets_the_rest(split, point) else None
+            return form.on_total(point) if _meets_the_rest(form, point) else None
         if not error < 2 * worst:
             return None
         if len(normals) != len(distances) or error > _CONVERGING * worst:
@@ -80,36 +80,36 @@ def project(
         # Each weight moves in proportion to its slack, so zeros stay zeros.
         factor = solve_normal_equations(normals, slack, distances) @ normals
         largest = max(factor.max(), -factor.min())
-        if largest < SUM_ERROR and all(is_feasible(x, point) for x in (split, split.stated())):
+        if largest < SUM_ERROR and all(is_feasible(x, point) for x in (form, form.as_written())):
             return point  # rounding error hides the bound itself, and this is inside it
         if not largest < min(reach, 1.0):
-            if not np.abs(factor[slack > _MATTERS * split.unit]).max(initial=0) < reach:
+            if not np.abs(factor[slack > _MATTERS * form.unit]).max(initial=0) < reach:
                 return None
             factor = factor.clip(-1.0, 1.0)
         factor *= slack
         del slack
         point = point.at(np.subtract(W, factor, out=factor))
         count()
-        conditions = Conditions(split, point)
+        conditions = Conditions(form, point)
     return None
 
 
-def is_feasible(split: Split, point: Point) -> bool:
-    """Whether the weights meet the split's constraints as they are."""
-    lower, upper = split.box
+def is_feasible(form: Form, point: Point) -> bool:
+    """Whether the weights meet the form's constraints as they are."""
+    lower, upper = form.box
     if not (np.all(point.W >= lower) and np.all(point.W <= upper)):
         return False
-    conditions = Conditions(split, point)
+    conditions = Conditions(form, point)
     errors = np.where(conditions.equality, np.abs(conditions.values), conditions.values)
     allowed = _EXACT * np.maximum(
         10 * conditions.resolution, conditions.size * ~conditions.equality
     )
-    return bool(np.all(errors <= allowed)) and _meets_the_rest(split, point)
+    return bool(np.all(errors <= allowed)) and _meets_the_rest(form, point)
 
 
-def _meets_the_rest(split: Split, point: Point) -> bool:
+def _meets_the_rest(form: Form, point: Point) -> bool:
     """The constraints that have no normal to move along."""
-    kinked = (x for x in split.limits if x.bounded and not x.has_normals)
+    kinked = (x for x in form.limits if x.bounded and not x.has_normals)
     excesses = [(point.value(x.term) - x.bound) / x.size(point) for x in kinked]
-    excesses.append(split.scales.excess(split.others.values(), [point.W]))
+    excesses.append(form.scales.excess(form.others.values(), [point.W]))
     return all(excess <= NEARLY_FEASIBLE for excess in excesses)

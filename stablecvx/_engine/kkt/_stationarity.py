@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..._common import Array
-from ..form import Limit, Multipliers, Point, Split
+from ..form import Form, Limit, Multipliers, Point
 from ..terms import ConvexTerm
 from ._conditions import Conditions
 from ._multipliers import NEAR_LINEAR, box_multipliers, fit_multipliers
@@ -38,7 +38,7 @@ _LEAST_GROWTH, _MOST_GROWTH, _BISECTIONS = 1e-13, 64.0, 8
 
 @dataclass(frozen=True)
 class Stationarity:
-    """``multipliers`` are for the limits as a split has them, and for other constraints as stated.
+    """``multipliers`` are for the limits as a form has them, and for other constraints as stated.
 
     ``amplification`` is how much a narrow feasible set magnifies a step's error. ``gap`` is set if
     a block was judged by what its convex step still gains, and not by the KKT conditions.
@@ -56,38 +56,38 @@ class Stationarity:
     second_order: bool = False  # whether the curvature is known not to be negative
     lower: Point | None = None  # a lower point along negative curvature
     globally: bool = False  # whether no other point at all is better
-    as_stated: bool = False  # whether every multiplier is the constraint's own dual value
+    has_own_duals: bool = False  # whether every multiplier is the constraint's own dual value
 
 
-def has_kink(split: Split, point: Point) -> bool:
+def has_kink(form: Form, point: Point) -> bool:
     """Whether something that has no gradient matters at these weights."""
-    for limit in (x for x in split.limits if not x.has_normals):
+    for limit in (x for x in form.limits if not x.has_normals):
         if limit.penalty or point.value(limit.term) > limit.bound - ACTIVE * limit.size(point):
             return True
     if point.loss is not None and not point.loss.smooth:
         return True
-    return split.scales.excess(split.others.values(), [point.W]) > -ACTIVE
+    return form.scales.excess(form.others.values(), [point.W]) > -ACTIVE
 
 
-def stationarity(split: Split, point: Point, tol: float, refine: bool = True) -> Stationarity:
+def stationarity(form: Form, point: Point, tol: float, refine: bool = True) -> Stationarity:
     """Refinements that can only lower the residual are skipped within ``tol``, or on request."""
-    state, charge = _fitted(split, point, tol, refine, _CANDIDATE)
+    state, charge = _fitted(form, point, tol, refine, _CANDIDATE)
     # A slack constraint may have been given a needless multiplier.
     for window in (ACTIVE, _NARROWEST):
         if charge > max(state.residual, tol) and (refine or state.residual <= tol):
-            strict, strict_charge = _fitted(split, point, tol, refine, window)
+            strict, strict_charge = _fitted(form, point, tol, refine, window)
             if max(strict.residual, strict_charge) < charge:
                 state, charge = strict, strict_charge
     return state if state.residual >= charge else replace(state, residual=charge, slack=True)
 
 
 def _fitted(
-    split: Split, point: Point, tol: float, refine: bool, window: float
+    form: Form, point: Point, tol: float, refine: bool, window: float
 ) -> tuple[Stationarity, float]:
     """With multipliers for limits within ``window`` of their bounds; and the charge for slack."""
-    W, scale = point.W, split.scale(point)
-    gradient = split.gradient(point)
-    conditions = Conditions(split, point)
+    W, scale = point.W, form.scale(point)
+    gradient = form.gradient(point)
+    conditions = Conditions(form, point)
     slack, signed = -conditions.values / conditions.size, ~conditions.equality
     candidates = slack <= window
     # There may be very many linear inequalities, so their window is narrow.
@@ -96,37 +96,37 @@ def _fitted(
     normals, found = conditions.normals(candidates), np.zeros(len(slack))
     if not math.isfinite(normals.sum() + gradient.sum()):
         return Stationarity(math.inf), 0.0
-    room = room_below(split, W), split.room_above(W)
+    room = room_below(form, W), form.room_above(W)
     # With a few normals and many free weights, the multipliers are nearly always unique. Under an
     # entropy no weight is at 0, so the small ones have no say in them.
-    search = (refine or len(normals) > _FEW_NORMALS) and not split.entropic
-    enough = tol * scale / split.total / 10 if search else math.inf
+    search = (refine or len(normals) > _FEW_NORMALS) and not form.entropic
+    enough = tol * scale / form.total / 10 if search else math.inf
     found[candidates], gradient = fit_multipliers(
-        gradient, normals, signed[candidates], *room, enough, split.counts.mass
+        gradient, normals, signed[candidates], *room, enough, form.counts.mass
     )
     del normals
     multipliers = conditions.named(found)
-    weights = _weights_of(split, multipliers)
-    rooms = _narrowed(split, point, weights, gradient, *room)
-    state = _length_of_step(split, point, weights, gradient, *rooms, tol if refine else math.inf)
+    weights = _weights_of(form, multipliers)
+    rooms = _narrowed(form, point, weights, gradient, *room)
+    state = _length_of_step(form, point, weights, gradient, *rooms, tol if refine else math.inf)
     # A multiplier on a slack constraint is charged with what it would gain, and is reported as 0.
     gain = float((found * signed) @ np.abs(conditions.values))
     idle = signed & (slack > ACTIVE) & (np.arange(len(slack)) < conditions.first_linear)
     state.multipliers.update(conditions.named(found * ~idle) if idle.any() else multipliers)
-    state.multipliers.update(box_multipliers(split, W, gradient))
-    if split.convex and split.coefficients is None:
-        state = replace(state, duality_gap=gain + _most_gain(split, gradient, *rooms))
+    state.multipliers.update(box_multipliers(form, W, gradient))
+    if form.convex and form.coefficients is None:
+        state = replace(state, duality_gap=gain + _most_gain(form, gradient, *rooms))
     return state, _SLACK_WEIGHT * gain / scale
 
 
-def _weights_of(split: Split, multipliers: Multipliers) -> dict[Limit, float]:
+def _weights_of(form: Form, multipliers: Multipliers) -> dict[Limit, float]:
     """Each limit's multiplier, or 0 if it has one for each entry."""
-    found = {limit: multipliers.get(limit.name, 0.0) for limit in split.limits}
+    found = {limit: multipliers.get(limit.name, 0.0) for limit in form.limits}
     return {limit: value if isinstance(value, float) else 0.0 for limit, value in found.items()}
 
 
 def _narrowed(
-    split: Split,
+    form: Form,
     point: Point,
     on_bounds: dict[Limit, float],
     gradient: Array,
@@ -138,9 +138,9 @@ def _narrowed(
     That place is found by bisection, on a logarithmic scale, since under an entropy a weight may
     be tiny and its gradient steep. Squares alone need none, unless a lower bound is wanted.
     """
-    parts = [(x.term, on_bounds[x] + x.penalty) for x in split.limits if x.term.separable]
+    parts = [(x.term, on_bounds[x] + x.penalty) for x in form.limits if x.term.separable]
     parts = [(term, weight) for term, weight in parts if weight > 0 and term.smooth]
-    if not any(split.convex or isinstance(term, ConvexTerm) for term, _ in parts):
+    if not any(form.convex or isinstance(term, ConvexTerm) for term, _ in parts):
         return below, above
 
     def slopes(W: Array) -> Any:
@@ -152,7 +152,7 @@ def _narrowed(
     def has_turned(growth: Any) -> Array:
         return downhill * (rest + slopes(W * np.exp(downhill * growth))) >= 0
 
-    short, long = np.full(split.n, _LEAST_GROWTH), np.full(split.n, _MOST_GROWTH)
+    short, long = np.full(form.n, _LEAST_GROWTH), np.full(form.n, _MOST_GROWTH)
     with np.errstate(all="ignore"):
         turns = has_turned(long)
         for _ in range(_BISECTIONS):
@@ -160,33 +160,33 @@ def _narrowed(
             turned = has_turned(middle)
             short, long = np.where(turned, short, middle), np.where(turned, middle, long)
             turns |= turned
-    furthest = np.where(turns, W / split.unit * np.abs(np.expm1(downhill * long)), math.inf)
+    furthest = np.where(turns, W / form.unit * np.abs(np.expm1(downhill * long)), math.inf)
     return np.minimum(below, furthest), np.minimum(math.inf if above is None else above, furthest)
 
 
-def _most_gain(split: Split, gradient: Array, below: Array, above: Array | None) -> float:
+def _most_gain(form: Form, gradient: Array, below: Array, above: Array | None) -> float:
     """The most that a convex Lagrangian can fall, since it lies above its tangent."""
     rooms = np.where(gradient > 0, below, math.inf if above is None else above)
     slopes, endless = np.abs(gradient), np.isinf(rooms)
-    gain = split.unit * float(slopes[~endless] @ rooms[~endless])
+    gain = form.unit * float(slopes[~endless] @ rooms[~endless])
     steepest = float(slopes[endless].max(initial=0.0))
     # The weights that have no cap can together rise by no more than the total.
-    return gain + (steepest and steepest * (split.total if split.fixed_total else math.inf))
+    return gain + (steepest and steepest * (form.total if form.fixed_total else math.inf))
 
 
-def room_below(split: Split, W: Array) -> Array:
+def room_below(form: Form, W: Array) -> Array:
     """How far each weight may fall, in mean weights."""
-    below = W - split.box[0]
-    for _, term in split.non_convex:
-        floor = split.counts.times(term.least_weight)
-        if term.divides and np.any(np.abs(W - floor) < min(_AT_FLOOR, 1 / split.n) * floor):
+    below = W - form.box[0]
+    for _, term in form.non_convex:
+        floor = form.counts.times(term.least_weight)
+        if term.divides and np.any(np.abs(W - floor) < min(_AT_FLOOR, 1 / form.n) * floor):
             kept = term.kept_rows(W)[0]
             below[kept] = np.minimum(below[kept], (W - floor)[kept])
-    return np.maximum(below, 0, out=below) / split.unit
+    return np.maximum(below, 0, out=below) / form.unit
 
 
 def _length_of_step(
-    split: Split,
+    form: Form,
     point: Point,
     on_bounds: dict[Limit, float],
     gradient: Array,
@@ -195,26 +195,26 @@ def _length_of_step(
     tol: float,
 ) -> Stationarity:
     """The root mean square of the projected step, over all copies of the rows."""
-    counts = split.counts
+    counts = form.counts
     # Far out on an unbounded objective, the scale is large only because the weights are.
-    mean_loss = split.scale(point) / max(split.total, float(point.W.sum()))
+    mean_loss = form.scale(point) / max(form.total, float(point.W.sum()))
     zero: Any = np.float64(0)
     squares = from_bounds = zero  # each is a curvature in every weight
-    for limit in filter(lambda limit: limit.term.convex, split.limits):
+    for limit in filter(lambda limit: limit.term.convex, form.limits):
         if weight := on_bounds[limit] + limit.penalty:
-            squares += weight * split.unit * limit.term.curvature
-            from_bounds += on_bounds[limit] * split.unit * limit.term.curvature
+            squares += weight * form.unit * limit.term.curvature
+            from_bounds += on_bounds[limit] * form.unit * limit.term.curvature
 
     def length(curvature: Any) -> float:
         move = np.minimum(below, gradient / curvature)
         move = move if above is None else np.maximum(move, -above)
-        return math.sqrt(float(move @ counts.over(move)) / split.n)
+        return math.sqrt(float(move @ counts.over(move)) / form.n)
 
     base = np.maximum(counts.over(mean_loss), squares)
     residual = plain = length(base)
     # A row of a rare group has a steep but sharply curved term, and a step on it is short.
-    for limit, norm in split.non_convex:
-        weight = (on_bounds[limit] + limit.penalty) * split.unit
+    for limit, norm in form.non_convex:
+        weight = (on_bounds[limit] + limit.penalty) * form.unit
         if residual > tol and norm.smooth and weight:
             copies = 1.0 if counts.values is None else np.maximum(counts.values, 1.0)
             for own in norm.curvatures(point.moments(norm)):

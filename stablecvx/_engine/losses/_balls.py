@@ -146,11 +146,11 @@ class _Ridge:
                 goal, multiplier = b[face] - step - change * shrink, multiplier + change
                 crossing = np.flatnonzero(goal * signs[face] < 0)
                 if crossing.size:
-                    reach = b[face][crossing] / (b[face] - goal)[crossing]
-                    b[face] += reach.min() * (goal - b[face])
-                    leaving = face[crossing[reach.argmin()]]
+                    fractions = b[face][crossing] / (b[face] - goal)[crossing]
+                    b[face] += fractions.min() * (goal - b[face])
+                    leaving = face[crossing[fractions.argmin()]]
                     b[leaving] = signs[leaving] = 0.0
-                    if leaving == entering and reach.min() == 0:  # it entered on rounding error
+                    if leaving == entering and fractions.min() == 0:  # it entered on rounding error
                         return b * cost, multiplier
                     continue
                 b[face] = goal

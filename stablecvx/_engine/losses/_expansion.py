@@ -56,13 +56,13 @@ class HessianPart:
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """The first ``free`` entries of θ are intercepts. ``means`` is what they take up of the rest.
+    """θ starts with any intercept. ``means`` is what that takes up of the other coefficients.
 
     If there are no ``parts``, the Hessian is the Gram matrix of ``root``.
     """
 
     theta: Array
-    free: int
+    n_intercepts: int
     gradient: Array
     parts: Sequence[HessianPart] = ()
     means: Array | None = None
@@ -71,7 +71,7 @@ class Expansion:
     @cached_property
     def model(self) -> Model:
         """The same, factored so that it shows which coefficients the data determine."""
-        size, sizes = len(self.theta), np.zeros(len(self.theta) - self.free)
+        size, sizes = len(self.theta), np.zeros(len(self.theta) - self.n_intercepts)
         roots = [part.root() for part in self.parts] + ([] if self.root is None else [self.root])
         factor = roots[0] if len(roots) == 1 else np.vstack([np.empty((0, size)), *roots])
         if len(factor) != size or np.tril(factor, -1).any():
@@ -79,5 +79,5 @@ class Expansion:
             factor = np.asarray(np.linalg.qr(padded, mode="r"))
         for part in self.parts:
             lengths = np.sqrt(np.abs(part.gram.diagonal())) @ abs(part.change)
-            sizes = np.hypot(sizes, lengths[self.free :])
-        return Model.of(self.theta, factor, self.gradient, self.free, sizes)
+            sizes = np.hypot(sizes, lengths[self.n_intercepts :])
+        return Model.of(self.theta, factor, self.gradient, self.n_intercepts, sizes)

@@ -29,7 +29,11 @@ class Hessian:
     """
 
     def __init__(
-        self, atoms: Sequence[Node], variables: Sequence[cp.Variable], free: int, passes: Passes
+        self,
+        atoms: Sequence[Node],
+        variables: Sequence[cp.Variable],
+        n_intercepts: int,
+        passes: Passes,
     ) -> None:
         self._predictors, changes = {}, {}
         for atom in atoms:
@@ -39,11 +43,13 @@ class Hessian:
             differences = [first - second for first, second in combinations(found.maps, 2)]
             changes[id(atom)] = differences if is_softmax else found.maps
         levels = (change[0] for each in changes.values() for change in each)
-        level = next((row for row in levels if free and row[0]), None)
+        level = next((row for row in levels if n_intercepts and row[0]), None)
         size = sum(variable.size for variable in variables)
         #: The intercept takes up the features' means if it is replaced by ``θ[0] + means @ β``.
-        self.means = np.zeros(size - free) if level is None else level[free:] / level[0]
-        shear = np.concatenate([np.zeros(free), self.means])
+        self.means = (
+            np.zeros(size - n_intercepts) if level is None else level[n_intercepts:] / level[0]
+        )
+        shear = np.concatenate([np.zeros(n_intercepts), self.means])
         self._changes = {
             key: [(_stored(x), _stored(x - np.outer(x[:, 0], shear))) for x in each]
             for key, each in changes.items()

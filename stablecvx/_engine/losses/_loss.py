@@ -42,9 +42,9 @@ _BYTES_PER_ENTRY = 100  # of the Hessian, with its factors and their copies
 class Loss:
     """A function of W and of θ, which is all the other variables in one vector.
 
-    The first ``free`` entries of θ are intercepts: scalars that nothing constrains. The expression
-    is cut in two: its *predictors*, which are affine in θ, and an outer function of those. W is
-    within the ``box``.
+    θ starts with any *intercept*, which is a scalar that nothing constrains. The expression is cut
+    in two: its *predictors*, which are affine in θ, and an outer function of those. The weights
+    are within the ``box``.
     """
 
     def __init__(
@@ -52,12 +52,17 @@ class Loss:
         expression: Node,
         W: cp.Variable,
         variables: Sequence[cp.Variable],
-        free: int,
+        n_intercepts: int,
         passes: Passes,
         box: tuple[Any, Any],
     ) -> None:
         self._box = box
-        self.expression, self.W, self.variables, self.free = expression, W, variables, free
+        self.expression, self.W, self.variables, self.n_intercepts = (
+            expression,
+            W,
+            variables,
+            n_intercepts,
+        )
         pieces = [(factor, _row_losses(node, W)) for factor, node in summands(expression)]
         #: If the loss is a plain weighted sum, the expression that W multiplies.
         self.rows = add_up(pieces) if all(rows is not None for _, rows in pieces) else None
@@ -187,7 +192,7 @@ class Loss:
         direct = all(self._is_predictor(node.args[0]) for node in self._curved)
         if not (direct and all(map(Hessian.has_rule, self._curved))):
             return None
-        return Hessian(self._curved, self.variables, self.free, self._passes)
+        return Hessian(self._curved, self.variables, self.n_intercepts, self._passes)
 
     def _backward(self, W: Array, theta: Array) -> tuple[Values, Values, Array]:
         """The outer tape's values and cotangents, and the gradient in θ."""
@@ -211,13 +216,13 @@ class Loss:
         values, cotangents, gradient = self._backward(W, theta)
         if (hessian := self.hessian) is None:
             root = self._differenced(W, theta, *moves(), damping)
-            return Expansion(theta, self.free, gradient, root=root)
+            return Expansion(theta, self.n_intercepts, gradient, root=root)
         parts: list[HessianPart] = []
         for node in self._curved:
             at = self._outer.position(node)
             argument = values[self._outer.arguments[at][0]]
             parts += hessian.parts(node, argument, cotangents[at], damping, W)
-        return Expansion(theta, self.free, gradient, parts, hessian.means)
+        return Expansion(theta, self.n_intercepts, gradient, parts, hessian.means)
 
     def _differenced(
         self, W: Array, theta: Array, moves: Array, fraction: float, damping: float

@@ -50,19 +50,19 @@ def solve_triangular(factor: Array, right: Array, transposed: bool = False) -> A
 class Metric:
     """How much a change of θ matters to a loss, near ``theta``.
 
-    Any intercept has been minimised out of ``root``, and ``head`` is its own row. ``scale`` is the
-    size of each column. ``determined`` says that the data are known to fix every coefficient.
+    Any intercept has been minimised out of ``root``, and has its own row. ``scale`` is the size of
+    each column. ``determined`` says that the data are known to fix every coefficient.
     """
 
     theta: Array
     root: Array
     scale: Array
-    head: Array
+    intercept_row: Array
     determined: bool
 
     @property
     def centre(self) -> Array:
-        return self.theta[len(self.head) :]
+        return self.theta[len(self.intercept_row) :]
 
     def holds(self, objective: float) -> bool:
         """Whether the curvature accounts for the gradient, as it may not for a Huber loss."""
@@ -71,12 +71,14 @@ class Metric:
     @cached_property
     def resolution(self) -> float:
         """How far the last bit of θ moves the predictions, in this norm."""
-        sizes = np.abs(self.head) @ np.abs(self.theta), self.scale @ np.abs(self.centre)
+        sizes = np.abs(self.intercept_row) @ np.abs(self.theta), self.scale @ np.abs(self.centre)
         return float(EPS * (sizes[0].sum() + sizes[1]))
 
     def image(self, change: Array) -> Array:
         """A change in all the unknowns, in coordinates where its length is its effect."""
-        return np.concatenate([self.head @ change, self.root @ change[len(self.head) :]])
+        return np.concatenate(
+            [self.intercept_row @ change, self.root @ change[len(self.intercept_row) :]]
+        )
 
 
 @dataclass(frozen=True)
@@ -91,26 +93,31 @@ class Model(Metric):
     target: Array
     null: Array
     newton: Array
-    head_target: Array
+    intercept_target: Array
     unexplained: float
 
     @classmethod
     def of(
-        cls, theta: Array, factor: Array, gradient: Array, free: int, sizes: Array | float = 0.0
+        cls,
+        theta: Array,
+        factor: Array,
+        gradient: Array,
+        n_intercepts: int,
+        sizes: Array | float = 0.0,
     ) -> Model:
-        """From the Hessian's triangular factor. If ``free`` is 1, an intercept comes first.
+        """From the Hessian's triangular factor. If ``n_intercepts`` is 1, an intercept comes first.
 
         ``sizes`` are the lengths of any larger columns that these were computed from.
         """
-        head, root = factor[:free].copy(), factor[free:, free:]
-        flat = free and not head[0, 0]
+        intercept_row, root = factor[:n_intercepts].copy(), factor[n_intercepts:, n_intercepts:]
+        flat = n_intercepts and not intercept_row[0, 0]
         if flat:
-            head[0, 0] = 1.0
-        head_target = gradient[:free] / head.diagonal()
-        slope = gradient[free:] - head_target @ head[:, free:]
+            intercept_row[0, 0] = 1.0
+        intercept_target = gradient[:n_intercepts] / intercept_row.diagonal()
+        slope = gradient[n_intercepts:] - intercept_target @ intercept_row[:, n_intercepts:]
         # Rounding error in a column is relative to its entries, not to their spread.
-        squares = factor[:, free:] ** 2
-        scale, entries = np.sqrt(squares[free:].sum(axis=0)), np.sqrt(squares.sum(axis=0))
+        squares = factor[:, n_intercepts:] ** 2
+        scale, entries = np.sqrt(squares[n_intercepts:].sum(axis=0)), np.sqrt(squares.sum(axis=0))
         entries = np.maximum(entries, sizes)
         varies = scale > _DEPENDENT * entries
         scale = np.where(varies, scale, np.where(entries > 0, entries, 1.0))
@@ -128,14 +135,16 @@ class Model(Metric):
             target = vectors[kept] @ slope / singular[kept]
             newton = -(target / singular[kept]) @ vectors[kept]  # equal columns share equally
         unexplained = np.inf if flat and gradient[0] else math.hypot(*(null @ slope))
-        metric = theta, root * scale, scale, head, not len(null)
-        return cls(*metric, target, null * scale, newton / scale, head_target, unexplained)
+        metric = theta, root * scale, scale, intercept_row, not len(null)
+        return cls(*metric, target, null * scale, newton / scale, intercept_target, unexplained)
 
     def holds(self, objective: float) -> bool:
         return self.unexplained <= _UNEXPLAINED * np.sqrt(objective)
 
     def complete(self, beta: Array) -> Array:
         """All the unknowns, with the intercept that is best for ``beta``."""
-        free = len(self.head)
-        right = self.head_target + self.head[:, free:] @ (beta - self.centre)
-        return np.concatenate([self.theta[:free] - right / self.head.diagonal(), beta])
+        n_intercepts = len(self.intercept_row)
+        right = self.intercept_target + self.intercept_row[:, n_intercepts:] @ (beta - self.centre)
+        return np.concatenate(
+            [self.theta[:n_intercepts] - right / self.intercept_row.diagonal(), beta]
+        )

@@ -21,18 +21,18 @@ from ._model import Metric, safe_cholesky
 
 def step_on_sphere(ball: Ball, expansion: Expansion) -> tuple[Array, float, Metric] | None:
     """The next θ, the multiplier of ‖β‖², and the metric; or None if this does not apply."""
-    theta, free = expansion.theta, expansion.free
-    beta, gradient = theta[free:], expansion.gradient
+    theta, n_intercepts = expansion.theta, expansion.n_intercepts
+    beta, gradient = theta[n_intercepts:], expansion.gradient
     on_sphere = abs(beta @ beta - ball.bound) < ON_SPHERE * ball.bound
     applies = on_sphere and not ball.penalty if ball.bounded else ball.penalty > 0
     if not (applies and expansion.parts):
         return None
-    head, rest, wide = _without_intercept(expansion)
-    if not head.diagonal().all():
+    intercept_row, rest, wide = _without_intercept(expansion)
+    if not intercept_row.diagonal().all():
         return None
     # The intercept takes the value that is best for β, which changes the slope in β.
-    level = gradient[:free] / head.diagonal()
-    slope = gradient[free:] - level @ head[:, free:]
+    level = gradient[:n_intercepts] / intercept_row.diagonal()
+    slope = gradient[n_intercepts:] - level @ intercept_row[:, n_intercepts:]
     ridge = ball.penalty or -float(slope @ beta) / (2 * ball.bound)
     system = rest @ rest.T if wide else rest.copy()
     system.flat[:: len(system) + 1] += 2 * ridge
@@ -49,10 +49,13 @@ def step_on_sphere(ball: Ball, expansion: Expansion) -> tuple[Array, float, Metr
     if ball.bounded:
         moved -= normal * (beta @ step) / (beta @ normal)
         moved *= math.sqrt(ball.bound / (moved @ moved))
-    intercept = theta[:free] - (level + head[:, free:] @ (moved - beta)) / head.diagonal()
+    intercept = (
+        theta[:n_intercepts]
+        - (level + intercept_row[:, n_intercepts:] @ (moved - beta)) / intercept_row.diagonal()
+    )
     root = rest if wide else factor
     determined = not wide and safe_cholesky(rest) is not None
-    metric = Metric(theta, root, np.linalg.norm(root, axis=0), head, determined)
+    metric = Metric(theta, root, np.linalg.norm(root, axis=0), intercept_row, determined)
     return np.concatenate([intercept, moved]), ridge, metric
 
 
@@ -61,19 +64,30 @@ def _without_intercept(expansion: Expansion) -> tuple[Array, Array, bool]:
 
     The rest is the Hessian in β. For wide data it is the fewer rows whose Gram matrix is that.
     """
-    parts, free = expansion.parts, expansion.free
-    wide = sum(int(np.count_nonzero(part.weights)) for part in parts) < len(expansion.theta) - free
+    parts, n_intercepts = expansion.parts, expansion.n_intercepts
+    wide = (
+        sum(int(np.count_nonzero(part.weights)) for part in parts)
+        < len(expansion.theta) - n_intercepts
+    )
     if wide:
         matrix = np.vstack([x.rows(np.flatnonzero(x.weights)) @ x.centred for x in parts])
-        first = matrix[:, :free].T @ matrix
+        first = matrix[:, :n_intercepts].T @ matrix
     else:
         matrix = np.asarray(sum(x.centred.T @ (x.gram @ x.centred) for x in parts))
-        first = matrix[:free]
+        first = matrix[:n_intercepts]
     length = np.sqrt(first.diagonal())[:, None]
-    head = np.divide(first, length, out=np.zeros(first.shape), where=length > 0)
+    intercept_row = np.divide(first, length, out=np.zeros(first.shape), where=length > 0)
     if wide:
-        rest = matrix[:, free:] - matrix[:, :free] / np.maximum(length.T, 1e-300) @ head[:, free:]
+        rest = (
+            matrix[:, n_intercepts:]
+            - matrix[:, :n_intercepts]
+            / np.maximum(length.T, 1e-300)
+            @ intercept_row[:, n_intercepts:]
+        )
     else:
-        rest = matrix[free:, free:] - head[:, free:].T @ head[:, free:]
-    head[:, free:] += length * expansion.means
-    return head, rest, wide
+        rest = (
+            matrix[n_intercepts:, n_intercepts:]
+            - intercept_row[:, n_intercepts:].T @ intercept_row[:, n_intercepts:]
+        )
+    intercept_row[:, n_intercepts:] += length * expansion.means
+    return intercept_row, rest, wide

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..._common import dense, quietly
 from ...errors import SolverFailure, StableCVXError
-from ..form import NEARLY_FEASIBLE, Coefficients, Point, Split
+from ..form import NEARLY_FEASIBLE, Coefficients, Form, Point
 from ..losses import Model
 from ..steps import (
     BetaProblem,
@@ -31,8 +31,8 @@ from ..steps import (
     record_weights,
 )
 from ._interrupts import hearing_ctrl_c
-from ._rescaled import Rescaled, Restated
-from ._settings import Profile
+from ._normalised import Normalised, Rescaled
+from ._profiles import Profile
 
 #: The roughest tolerance that a solver is given, in early rounds or ahead of Newton's method.
 _ROUGHEST = 1e-6
@@ -61,10 +61,12 @@ class ConicSolver(StepSolver):
         self._finest, self._sharpen = accuracy, self._profile.interior_point
         self._unsettled = {cp.USER_LIMIT}  # the statuses that call for a retry
         self._problems: dict[Any, Any] = {}
-        self._rescaled: dict[Any, Rescaled | Restated] = {}
+        self._rescaled: dict[Any, Rescaled | Normalised] = {}
 
     def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
-        problem = self._problem(WeightProblem.form_of(step), partial(WeightProblem, step), step)
+        problem = self._problem(
+            WeightProblem.signature_of(step), partial(WeightProblem, step), step
+        )
         # An error e in the objective allows one of about sqrt(e) in the weights.
         if 0 < precision**2 < self.accuracy and self._sharpen:
             self._finest = self.accuracy / _SHARPER
@@ -82,19 +84,19 @@ class ConicSolver(StepSolver):
             self._solve(problem, self.accuracy)
         return problem.answer()
 
-    def coefficients(self, split: Split, point: Point, precision: float = 0.0) -> Point:
+    def coefficients(self, form: Form, point: Point, precision: float = 0.0) -> Point:
         """The stated step. If the loss is smooth, Newton's method then removes the last error."""
-        block = split.coefficients
+        block = form.coefficients
         assert block is not None
-        by_models = partial(newton, split, precision=precision, general=self.minimise)
+        by_models = partial(newton, form, precision=precision, general=self.minimise)
         finish = partial(by_models, count=self.work.count_newton_step)
         if not block.has_small_models:
-            return self._stated_coefficients(split, point, self.accuracy)
-        if self._by_models(split):
+            return self._stated_coefficients(form, point, self.accuracy)
+        if self._by_models(form):
             return finish(by_models(point, direct=False))
         try:
             if not self.automatic or block.loss.restricted is not None:
-                point = self._stated_coefficients(split, point, max(self.accuracy, _ROUGHEST))
+                point = self._stated_coefficients(form, point, max(self.accuracy, _ROUGHEST))
         except SolverFailure as failure:
             # Badly scaled columns can defeat a solver that the models, being scaled, do not.
             if block.loss.restricted or ("unbounded" in failure.status and not block.nonnegative):
@@ -102,40 +104,42 @@ class ConicSolver(StepSolver):
             self.work.retries += 1
             point = by_models(point, direct=False)
         point = finish(point)
-        if point.model is not None and not point.model.holds(split.scale(point)):
+        if point.model is not None and not point.model.holds(form.scale(point)):
             with suppress(SolverFailure):  # the certificate will judge what there is
-                point = self._stated_coefficients(split, point, self.accuracy)
+                point = self._stated_coefficients(form, point, self.accuracy)
         return point
 
-    def _by_models(self, split: Split) -> bool:
+    def _by_models(self, form: Form) -> bool:
         """Whether the β-step needs Newton's method, for want of exponential cones."""
-        assert split.coefficients is not None
-        loss = split.coefficients.loss
+        assert form.coefficients is not None
+        loss = form.coefficients.loss
         if self._profile.exponential or not loss.smooth:
             return False
         return not loss.with_weights_fixed()[0].is_qpwa()
 
-    def _stated_coefficients(self, split: Split, point: Point, accuracy: float) -> Point:
-        block = split.coefficients
+    def _stated_coefficients(self, form: Form, point: Point, accuracy: float) -> Point:
+        block = form.coefficients
         assert block is not None
-        scale, W = split.scale(point), point.W
+        scale, W = form.scale(point), point.W
         if point.loss is None:
-            theta = split.scales.sizes.theta if point.theta is None else point.theta
-            scale = split.magnitude(split.with_theta(point, theta))
-        if block.size > split.n:
-            W = np.maximum(W, split.counts.uniform(_LEAST_WEIGHT * split.unit))
-        problem = self._problem((BetaProblem, block), partial(BetaProblem, split, W), W, scale)
+            theta = form.scales.sizes.theta if point.theta is None else point.theta
+            scale = form.magnitude(form.with_theta(point, theta))
+        if block.size > form.n:
+            W = np.maximum(W, form.counts.uniform(_LEAST_WEIGHT * form.unit))
+        problem = self._problem((BetaProblem, block), partial(BetaProblem, form, W), W, scale)
         self._solve(problem, accuracy)
         found = problem.answer()
-        beta = found.x[block.free :]
-        moved = split.with_theta(point, np.r_[found.x[: block.free], onto_balls(block, beta)])
+        beta = found.x[block.n_intercepts :]
+        moved = form.with_theta(
+            point, np.r_[found.x[: block.n_intercepts], onto_balls(block, beta)]
+        )
         # Where the columns are far from the origin, even that tiny change moves every prediction.
-        unmoved = split.with_theta(point, found.x)
-        is_costly = split.objective(moved) - split.objective(unmoved) > accuracy * scale
+        unmoved = form.with_theta(point, found.x)
+        is_costly = form.objective(moved) - form.objective(unmoved) > accuracy * scale
         if is_costly and block.beyond_balls(beta) <= NEARLY_FEASIBLE:
             moved = unmoved
         was_feasible = point.loss is not None and block.excess(point.theta) <= NEARLY_FEASIBLE
-        if was_feasible and not split.objective(moved) <= split.objective(point):
+        if was_feasible and not form.objective(moved) <= form.objective(point):
             moved = point  # the solver's error exceeds what was left to gain
         return replace(moved, multipliers=point.multipliers | found.multipliers)
 
@@ -159,8 +163,8 @@ class ConicSolver(StepSolver):
         if not self.automatic:  # no loop follows, which could mend an inaccurate answer
             self._unsettled.add(cp.OPTIMAL_INACCURATE)
         unedited = isinstance(problem, BetaProblem) and not problem.edited
-        if unedited and self._by_models(problem.split):
-            point = newton(problem.split, Point(problem.W), general=self.minimise, direct=False)
+        if unedited and self._by_models(problem.form):
+            point = newton(problem.form, Point(problem.W), general=self.minimise, direct=False)
             record_newton(problem, self, point)
         else:
             self._solve(problem, self.accuracy)
@@ -170,7 +174,7 @@ class ConicSolver(StepSolver):
         with problem.equilibrated():
             self._solve_equilibrated(problem, accuracy)
         if isinstance(problem, WeightProblem) and not problem.has_duals:  # as under SCIP
-            W = np.maximum(problem.split.W.value, 0)
+            W = np.maximum(problem.form.W.value, 0)
             record_weights(problem, W, problem.solver_stats, problem.status)
         self.succeeded = True
 
@@ -178,15 +182,15 @@ class ConicSolver(StepSolver):
         if self.automatic and not isinstance(problem, ModelProblem):
             for fraction in _MAGNIFICATIONS[:-1]:
                 try:
-                    return self._solve_restated(problem, accuracy, fraction)
+                    return self._solve_normalised(problem, accuracy, fraction)
                 except SolverFailure as failure:
                     if failure.status == cp.INFEASIBLE and isinstance(problem, WeightProblem):
                         raise  # the search for a start often tries steps that are infeasible
                 self.work.retries += 1
-            return self._solve_restated(problem, accuracy, _MAGNIFICATIONS[-1])
+            return self._solve_normalised(problem, accuracy, _MAGNIFICATIONS[-1])
         if (
             not (self._profile.rescale and isinstance(problem, WeightProblem))
-            or problem.split.unit == 1
+            or problem.form.unit == 1
         ):
             return self._run(problem, accuracy)
         if problem not in self._rescaled:
@@ -194,10 +198,10 @@ class ConicSolver(StepSolver):
         self._run(self._rescaled[problem].begin(), accuracy)
         self._rescaled[problem].finish()
 
-    def _solve_restated(self, problem: StepProblem, accuracy: float, fraction: float) -> None:
-        key = problem, Restated.factor_for(problem), fraction
+    def _solve_normalised(self, problem: StepProblem, accuracy: float, fraction: float) -> None:
+        key = problem, Normalised.factor_for(problem), fraction
         if key not in self._rescaled:
-            self._rescaled[key] = Restated(problem, fraction)
+            self._rescaled[key] = Normalised(problem, fraction)
         self._run(self._rescaled[key].begin(), accuracy)
         self._rescaled[key].finish()
 

@@ -12,7 +12,7 @@ import numpy as np
 from ...errors import SolverFailure
 from ..autodiff import flatten
 from ..boundary import set_value
-from ..form import Point, Split
+from ..form import Form, Point
 from ..steps import WholeSolver, onto_balls
 from ._matrices import CONES
 
@@ -76,11 +76,11 @@ class CustomWhole(WholeSolver):
         super().__init__(method.name, accuracy, options)
         self._function = method.function
 
-    def iterates(self, split: Split, start: Point) -> Iterator[Point]:
-        variables, values = split.inputs(start)
+    def iterates(self, form: Form, start: Point) -> Iterator[Point]:
+        variables, values = form.inputs(start)
         for variable, value in zip(variables, values):
             set_value(variable, value)
-        whole = WholeProgram(split.problem, split.W, split.program)
+        whole = WholeProgram(form.problem, form.W, form.program)
         result = self._function(whole, self.accuracy, **self.options)
         for iterations in result if isinstance(result, Iterator) else [result]:
             self.work.settings = {"accuracy": self.accuracy, **self.options}
@@ -88,9 +88,11 @@ class CustomWhole(WholeSolver):
             W, *others = (variable.value for variable in variables)
             if any(value is None or not np.isfinite(value).all() for value in (W, *others)):
                 raise SolverFailure(self.name, "whole program", "its answer is not finite")
-            self.succeeded, point = True, Point(np.clip(W, *split.box))
-            if (block := split.coefficients) is not None:
+            self.succeeded, point = True, Point(np.clip(W, *form.box))
+            if (block := form.coefficients) is not None:
                 theta = flatten(others)
-                theta = np.r_[theta[: block.free], onto_balls(block, theta[block.free :])]
-                point = split.with_theta(point, theta)
+                theta = np.r_[
+                    theta[: block.n_intercepts], onto_balls(block, theta[block.n_intercepts :])
+                ]
+                point = form.with_theta(point, theta)
             yield point

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..form import Point, Split
+from ..form import Form, Point
 from ..steps import WholeSolver
 from ..terms import AffineNorm
 
@@ -25,11 +25,11 @@ class GradientSolver(WholeSolver):
         if options:
             raise ValueError("GRADIENT has no solver_options.")
 
-    def check(self, split: Split) -> None:
-        block, held = split.coefficients, [limit for limit in split.limits if limit.bounded]
+    def check(self, form: Form) -> None:
+        block, held = form.coefficients, [limit for limit in form.limits if limit.bounded]
         if block is None or any(not limit.equality for limit in held):
             raise ValueError("GRADIENT solves only the penalised forms, such as PenalizedDWR.")
-        if split.linear or split.others or block.others:
+        if form.linear or form.others or block.others:
             raise ValueError("GRADIENT cannot take extra constraints or keep_class_share.")
         totals = [x for x in held if isinstance(x.term, AffineNorm) and x.term.affine.is_total]
         if block.constraints or len(totals) < len(held):
@@ -37,18 +37,18 @@ class GradientSolver(WholeSolver):
         if not block.loss.smooth:
             raise ValueError("GRADIENT needs a smooth loss.")
 
-    def iterates(self, split: Split, start: Point) -> Iterator[Point]:
-        point, objective = start, split.objective(start)
-        sizes = {_move_beta: 1 / split.total, _move_omega: split.total / split.scale(start)}
+    def iterates(self, form: Form, start: Point) -> Iterator[Point]:
+        point, objective = start, form.objective(start)
+        sizes = {_move_beta: 1 / form.total, _move_omega: form.total / form.scale(start)}
         while True:
             before = objective
             self.work.iterations += _STEPS_PER_ROUND
             for _ in range(_STEPS_PER_ROUND):
                 for move in sizes:
-                    trial_at = move(split, point)
+                    trial_at = move(form, point)
                     for size in _GROWTH * sizes[move] * 0.5 ** np.arange(40):
                         trial = trial_at(size)
-                        if (value := split.objective(trial)) < objective:
+                        if (value := form.objective(trial)) < objective:
                             point, objective, sizes[move] = trial, value, size
                             break
             if not objective < before:
@@ -56,8 +56,8 @@ class GradientSolver(WholeSolver):
             yield point
 
 
-def _move_beta(split: Split, point: Point) -> Trial:
-    block = split.coefficients
+def _move_beta(form: Form, point: Point) -> Trial:
+    block = form.coefficients
     assert block is not None and point.theta is not None
     model = block.expand(point.W, point.theta).model
     gradient = model.target @ model.root + 2 * block.l2.penalty * model.centre
@@ -65,19 +65,19 @@ def _move_beta(split: Split, point: Point) -> Trial:
     def trial(size: float) -> Point:
         beta = model.centre - size * gradient
         beta = np.sign(beta) * np.maximum(np.abs(beta) - size * block.l1.penalty, 0)
-        return split.with_theta(point, model.complete(beta))
+        return form.with_theta(point, model.complete(beta))
 
     return trial
 
 
-def _move_omega(split: Split, point: Point) -> Trial:
-    W, gradient = point.W, split.gradient(point)
-    fixed = any(limit.equality for limit in split.limits)
+def _move_omega(form: Form, point: Point) -> Trial:
+    W, gradient = point.W, form.gradient(point)
+    fixed = any(limit.equality for limit in form.limits)
     if fixed:  # ω stays on a sphere
-        gradient = gradient - W @ gradient / split.total
+        gradient = gradient - W @ gradient / form.total
 
     def trial(size: float) -> Point:
         moved = W * (1 - 2 * size * gradient) ** 2
-        return point.at(moved * (split.total / moved.sum()) if fixed else moved)
+        return point.at(moved * (form.total / moved.sum()) if fixed else moved)
 
     return trial

@@ -17,10 +17,10 @@ from ..._common import Array
 from ...errors import SolverFailure
 from ..autodiff import flatten, swap
 from ..boundary import DNLPError
-from ..form import Limit, Point, Split
+from ..form import Form, Limit, Point
 from ..moments import Passes
 from ..steps import WholeSolver, onto_balls, standard_basis
-from ..terms import ConvexTerm, GeneralBalance, SquaredNorm, StatedNorm
+from ..terms import ConvexTerm, GeneralBalance, SquaredNorm, WrittenNorm
 
 _STEP = "whole program"
 #: Threads share the warning filters, so they must take turns to change and restore them.
@@ -30,9 +30,9 @@ _FILTERS = threading.Lock()
 class IpoptSolver(WholeSolver):
     lifts = True
 
-    def iterates(self, split: Split, start: Point) -> Iterator[Point]:
-        whole = _WholeProblem(split.stated(), start, split.scale(start))
-        problem, block = whole.problem, split.coefficients
+    def iterates(self, form: Form, start: Point) -> Iterator[Point]:
+        whole = _WholeProblem(form.as_written(), start, form.scale(start))
+        problem, block = whole.problem, form.coefficients
         settings = {"tol": self.accuracy, "bound_relax_factor": 0.0, "print_level": 0, "sb": "yes"}
         self.work.settings = settings = settings | self.options
         scratch = TemporaryDirectory(ignore_cleanup_errors=True)
@@ -57,41 +57,43 @@ class IpoptSolver(WholeSolver):
         self.claimed, self.succeeded = problem.status == cp.OPTIMAL, True
         self.work.iterations += sum(map(int, re.findall(r"Number of Iterations\.+: (\d+)", text)))
         self.work.compile_time += problem.compilation_time or 0.0
-        point = Point(np.clip(split.unit * whole.w.value, whole.lower, split.box[1]))
+        point = Point(np.clip(form.unit * whole.w.value, whole.lower, form.box[1]))
         if block is not None:
             theta = flatten(variable.value for variable in whole.coefficients)
-            theta = np.r_[theta[: block.free], onto_balls(block, theta[block.free :])]
-            point = split.with_theta(point, theta)
+            theta = np.r_[
+                theta[: block.n_intercepts], onto_balls(block, theta[block.n_intercepts :])
+            ]
+            point = form.with_theta(point, theta)
         yield point
 
 
 class _WholeProblem:
-    """The split's own expressions, on fresh variables that hold the starting point.
+    """The form's own expressions, on fresh variables that hold the starting point.
 
     The moments and the residuals get variables too. Otherwise the Hessian of the Lagrangian would
     be a dense n x n matrix.
     """
 
-    def __init__(self, split: Split, start: Point, scale: float) -> None:
-        self._start, self.lower = start, np.full(split.n, split.box[0])
-        for _, term in split.non_convex:
+    def __init__(self, form: Form, start: Point, scale: float) -> None:
+        self._start, self.lower = start, np.full(form.n, form.box[0])
+        for _, term in form.non_convex:
             kept = term.kept_rows(start.W)[0]
             self.lower[kept] = np.maximum(self.lower[kept], term.least_weight)
-        self.w = _variable(start.W / split.unit, bounds=[self.lower / split.unit, None])
-        self._old, values = split.inputs(start)
+        self.w = _variable(start.W / form.unit, bounds=[self.lower / form.unit, None])
+        self._old, values = form.inputs(start)
         self.coefficients = [_variable(value) for value in values[1:]]
-        self._new = [split.unit * self.w, *self.coefficients]
-        others = [*(each.constraint for each in split.linear), *split.others.values()]
+        self._new = [form.unit * self.w, *self.coefficients]
+        others = [*(each.constraint for each in form.linear), *form.others.values()]
         self._constraints = [self._own(constraint) for constraint in others]
-        objective = sum(self._hold(limit) for limit in split.limits)
-        if (block := split.coefficients) is not None:
+        objective = sum(self._hold(limit) for limit in form.limits)
+        if (block := form.coefficients) is not None:
             beta = self.coefficients[-1]
             objective += self._own(block.loss.expression)
             objective += block.l1.penalty * cp.norm1(beta) if block.l1.penalty else 0
             objective += block.l2.penalty * cp.sum_squares(beta) if block.l2.penalty else 0
             held = map(self._own, block.constraints.values())
-            self._constraints += [beta == 0] if block.pinned else held
-        self.problem = cp.Problem(cp.Minimize(objective * (split.n / scale)), self._constraints)
+            self._constraints += [beta == 0] if block.held_at_zero else held
+        self.problem = cp.Problem(cp.Minimize(objective * (form.n / scale)), self._constraints)
 
     def _own(self, expression: Any) -> Any:
         return swap(expression, self._old, self._new)
@@ -121,7 +123,7 @@ class _WholeProblem:
         return limit.penalty * size**2 * value if limit.penalty else 0
 
     def _residual(self, term: SquaredNorm, size: float) -> Any:
-        if not isinstance(term, StatedNorm):
+        if not isinstance(term, WrittenNorm):
             return cp.vec(self._own(term.inner), order="F") / size
         W, general = self._start.W, GeneralBalance(term, Passes())
         basis, change = standard_basis(general)

@@ -18,11 +18,11 @@ import numpy as np
 from ...errors import SolverFailure
 from ..autodiff import affine_map, quote
 from ..boundary import SolverStats, read_dual, variable_ids
-from ..form import Split
+from ..form import Form
 from ..steps import Cone, StepProblem, WeightProblem, record_link_duals
 from ._conic import ConicSolver
-from ._rescaled import UnitWeights
-from ._settings import Profile
+from ._normalised import UnitWeights
+from ._profiles import Profile
 from ._tangent import Secant, Tangent
 
 _MOST_QPS = 60
@@ -157,10 +157,10 @@ class QPSolver(ConicSolver):
         #: Called before each QP is solved, with its step, the QP, and the constant that it omits.
         self.watcher: Callable[[StepProblem, StepProblem, float], None] | None = None
 
-    def _by_models(self, split: Split) -> bool:
+    def _by_models(self, form: Form) -> bool:
         """A quadratic loss is its own model, which is smaller than a QP with n rows."""
-        assert split.coefficients is not None
-        return split.coefficients.loss.quadratic or super()._by_models(split)
+        assert form.coefficients is not None
+        return form.coefficients.loss.quadratic or super()._by_models(form)
 
     def solve(self, problem: StepProblem) -> None:
         super().solve(problem)

@@ -8,11 +8,11 @@ from typing import Any
 
 from ..._common import check_memory, option
 from ..dual import DualSolver
-from ..form import Split
+from ..form import Form
 from ..steps import StepSolver, WholeSolver, Work, states_factors
 from ._conic import CheckingSolver, ConicSolver
+from ._profiles import profile_of
 from ._routes import FAST, GENERAL, Route, is_auto, is_known, name_of, route, takes_steps
-from ._settings import profile_of
 
 DEFAULT_ACCURACY = 1e-9
 
@@ -24,8 +24,8 @@ _TIGHT = 1e-10
 Options = Mapping[str, Any]
 
 
-def _residuals(split: Split) -> int:
-    return sum(term.residuals for _, term in split.balances)
+def _residuals(form: Form) -> int:
+    return sum(term.residuals for _, term in form.balances)
 
 
 def _are_clarabels(bare: Options) -> bool:
@@ -34,7 +34,7 @@ def _are_clarabels(bare: Options) -> bool:
 
 
 def choose(
-    solver: object, split: Split, weights: bool, bare: Options, edited: bool = False
+    solver: object, form: Form, weights: bool, bare: Options, edited: bool = False
 ) -> tuple[Route, str | None]:
     """Resolve ``"auto"`` for one step, and refuse a solver that cannot take it.
 
@@ -49,7 +49,7 @@ def choose(
         )
     if automatic and _are_clarabels(bare):
         chosen = route(GENERAL)
-    objection = chosen.kind.objection(split, weights)
+    objection = chosen.kind.objection(form, weights)
     if edited and chosen.name == FAST:
         objection = "its parameters have been changed"
     if objection and not automatic:
@@ -60,16 +60,16 @@ def choose(
         )
     chosen = route(GENERAL) if objection else chosen
     if weights:
-        _check_memory(chosen, split, objection)
+        _check_memory(chosen, form, objection)
     return chosen, objection
 
 
-def _check_memory(solver: Route, split: Split, objection: str | None = None) -> None:
-    n, pairs = split.n, _residuals(split)
+def _check_memory(solver: Route, form: Form, objection: str | None = None) -> None:
+    n, pairs = form.n, _residuals(form)
     if not (solver.kind.lifts and pairs):
         return
     needed = n * pairs * _BYTES_PER_ENTRY
-    if issubclass(solver.kind, StepSolver) and all(states_factors(x) for x, _ in split.non_convex):
+    if issubclass(solver.kind, StepSolver) and all(states_factors(x) for x, _ in form.non_convex):
         needed = n * pairs * _BYTES_TO_FACTOR + n * n * _BYTES_PER_ENTRY
     subject = f"{solver.name} needs the lifted matrix of {pairs:,} pairs x {n:,} rows"
     advice = f"Use {option('solver', FAST)}, which never forms it."
@@ -115,7 +115,7 @@ class Solvers:
     @classmethod
     def assign(
         cls,
-        split: Split,
+        form: Form,
         solver: object = "auto",
         beta_solver: object = None,
         accuracy: float = DEFAULT_ACCURACY,
@@ -128,20 +128,20 @@ class Solvers:
                 raise ValueError(f"{method.name} has no steps, so it takes no beta_solver.")
             _refuse_unused({method.name}, keyed)
             whole = make(method, accuracy, keyed, bare)
-            whole.check(split)
-            _check_memory(method, split)
-            steps = cls.assign(split)
+            whole.check(form)
+            _check_memory(method, form)
+            steps = cls.assign(form)
             return cls(steps.weights, steps.coefficients, whole)
         asked = solver, solver if beta_solver is None else beta_solver
-        if split.convex and split.coefficients is not None and all(map(is_auto, asked)):
+        if form.convex and form.coefficients is not None and all(map(is_auto, asked)):
             _refuse_unused({FAST, GENERAL}, keyed)
             only = make(route(GENERAL), accuracy, keyed, bare)
             only.automatic = not _are_clarabels(bare)
             return cls(only, only)
-        first, reason = choose(asked[0], split, True, bare)
+        first, reason = choose(asked[0], form, True, bare)
         second, reasons = first, {"weight step": reason}
-        if split.coefficients is not None:
-            second, reasons["beta step"] = choose(asked[1], split, False, bare)
+        if form.coefficients is not None:
+            second, reasons["beta step"] = choose(asked[1], form, False, bare)
         if bare and first.name != second.name and beta_solver is not None:
             example: dict[str, Any] = {name: {} for name in sorted([first.name, second.name])}
             raise ValueError(f"With two solvers, key solver_options by name, as in {example}.")

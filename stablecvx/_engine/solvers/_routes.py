@@ -20,8 +20,8 @@ from ._custom import WHOLE, CustomWhole, Method
 from ._gradient import GradientSolver
 from ._ipopt import IpoptSolver
 from ._matrices import MatrixInterface
+from ._profiles import Profile, profile_of
 from ._qp import QPSolver
-from ._settings import Profile, profile_of
 
 #: A name, one of CVXPY's solver objects, or what `register_solver` returns.
 SolverLike = str | Interface | Method

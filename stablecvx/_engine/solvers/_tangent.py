@@ -35,8 +35,8 @@ class Tangent:
         self.normals = [cp.Parameter(variable.size) for variable in variables]
         self.slopes = [cp.Parameter(variable.size) for variable in variables]
         self.curvatures = [cp.Parameter(nonneg=True) for _ in variables]
-        self.reach = cp.Parameter()
-        self.plane = sum(a @ x for a, x in zip(self.normals, variables)) <= self.reach
+        self.plane_offset = cp.Parameter()
+        self.plane = sum(a @ x for a, x in zip(self.normals, variables)) <= self.plane_offset
         self.objective = sum(
             curvature * cp.sum_squares(x) + slope @ x
             for curvature, slope, x in zip(self.curvatures, self.slopes, variables)
@@ -51,7 +51,7 @@ class Tangent:
         length = self.factor * float(np.linalg.norm(self.points[0]))
         normals = [self.factor**2 * self.points[0] / max(length, 1e-300)]
         curvatures = [self.factor**2 / (2 * max(length, _NEAR_AXIS * self.radius)), 1.0]
-        self.reach.value = self.radius + sum(drift @ drift for drift in self.points[1:])
+        self.plane_offset.value = self.radius + sum(drift @ drift for drift in self.points[1:])
         normals += [2 * drift for drift in self.points[1:]]
         for index, point in enumerate(self.points):
             set_value(self.normals[index], normals[index])

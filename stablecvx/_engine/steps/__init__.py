@@ -2,8 +2,8 @@
 
 from ._beta_problem import BetaProblem, ModelProblem, WholeProblem
 from ._newton import newton, onto_balls, record_newton, refuse_separable
+from ._normalising import normalised, normalised_constraint, stand_ins
 from ._problem import Cone, StepProblem
-from ._restating import restated, restated_constraint, stand_ins
 from ._solver import WORK_COLUMNS, Solver, StepSolver, WholeSolver, Work
 from ._step_duals import record_link_duals, record_weights
 from ._weight_problem import WeightProblem, standard_basis, states_factors

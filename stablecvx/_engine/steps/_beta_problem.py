@@ -11,10 +11,10 @@ import numpy as np
 from ..._common import Array, dense
 from ..autodiff import flatten
 from ..boundary import Node, read_dual
-from ..form import Coefficients, Point, Split, unused_name
+from ..form import Coefficients, Form, Point, unused_name
 from ..losses import Model
-from ._problem import Cone, Scaling, StepProblem
-from ._restating import restated_constraint
+from ._normalising import normalised_constraint
+from ._problem import Cone, Equilibration, StepProblem
 from ._weight_step import StepSolution
 
 #: A solver's tolerance on the objective is absolute near 0, and its error in β is the square root
@@ -33,12 +33,12 @@ class BetaProblem(StepProblem):
     kind = "beta step"
     magnitude = _MAGNITUDE
 
-    def __init__(self, split: Split, W: Array, model: Model | None = None) -> None:
-        if split.coefficients is None:
+    def __init__(self, form: Form, W: Array, model: Model | None = None) -> None:
+        if form.coefficients is None:
             raise ValueError(
                 "The problem has no variables but the weights, so it has no beta step."
             )
-        self.split, self.block, block = split, split.coefficients, split.coefficients
+        self.form, self.block, block = form, form.coefficients, form.coefficients
         loss, beta = block.loss, block.variables[-1]
         objective, self._fixed = (_stated(model, block), []) if model else loss.with_weights_fixed()
         self._penalties = []
@@ -55,18 +55,18 @@ class BetaProblem(StepProblem):
             radius = cp.Constant(math.sqrt(l2.bound))
             cones[l2.name] = Cone(cp.vec(beta, order="F"), radius, rate=l2.rate / radius.value / 2)
         parameters = [*(parameter for parameter, _ in self._fixed), *self._penalties]
-        scaling = Scaling([(parameter, 1.0) for parameter in parameters])
-        scalings: Any = {None: scaling} if loss.rows is not None and model is None else None
-        super().__init__(objective, bounds, cones, scalings)
-        self.load(W, split.total)
+        scaling = Equilibration([(parameter, 1.0) for parameter in parameters])
+        equilibrations: Any = {None: scaling} if loss.rows is not None and model is None else None
+        super().__init__(objective, bounds, cones, equilibrations)
+        self.load(W, form.total)
 
     def load(self, W: Array, scale: float) -> None:
         """``scale`` is the objective's order of magnitude."""
         self.W, self.scale = W, scale
         for parameter, tape in self._fixed:
             parameter.value = parameter.project(tape.value([W]))
-        if self.scalings:
-            self.scalings[None].factor = self.magnitude / scale
+        if self.equilibrations:
+            self.equilibrations[None].factor = self.magnitude / scale
         self.loaded = [(parameter, parameter.value) for parameter in self.parameters()]
 
     def answer(self) -> StepSolution:
@@ -81,8 +81,8 @@ def _stated(model: Model, block: Coefficients) -> Node:
     """The change in the loss that a model foretells, in the program's own variables."""
     move = cp.hstack([cp.vec(x, order="F") for x in block.variables]) - model.theta
     rows = np.vstack([model.root, math.sqrt(_NULL_CURVATURE) * model.null])
-    rows = np.vstack([model.head, np.pad(rows, [(0, 0), (block.free, 0)])])
-    target = np.r_[model.head_target, model.target, np.zeros(len(model.null))]
+    rows = np.vstack([model.intercept_row, np.pad(rows, [(0, 0), (block.n_intercepts, 0)])])
+    target = np.r_[model.intercept_target, model.target, np.zeros(len(model.null))]
     return cp.sum_squares(rows @ move) / 2 + (target @ rows) @ move
 
 
@@ -92,18 +92,18 @@ class WholeProblem(StepProblem):
     kind = "convex problem"
     magnitude = _MAGNITUDE
 
-    def __init__(self, split: Split, scale: float) -> None:
-        self.split, self.scale, self.loaded = split, scale, []
-        super().__init__(split.scales.objective, split.constraints)
+    def __init__(self, form: Form, scale: float) -> None:
+        self.form, self.scale, self.loaded = form, scale, []
+        super().__init__(form.scales.objective, form.constraints)
 
     def answer(self) -> Point:
         """With the dual value of each constraint, as the program states it."""
-        split, duals = self.split, {name: read_dual(each) for name, each in self.named.items()}
-        point = split.on_total(Point(np.clip(split.W.value, *split.box), multipliers=duals))
-        if split.coefficients is None:
+        form, duals = self.form, {name: read_dual(each) for name, each in self.named.items()}
+        point = form.on_total(Point(np.clip(form.W.value, *form.box), multipliers=duals))
+        if form.coefficients is None:
             return point
-        theta = flatten(dense(variable.value) for variable in split.coefficients.variables)
-        return split.with_theta(point, theta.astype(float))
+        theta = flatten(dense(variable.value) for variable in form.coefficients.variables)
+        return form.with_theta(point, theta.astype(float))
 
 
 class ModelProblem(StepProblem):
@@ -120,7 +120,7 @@ class ModelProblem(StepProblem):
         # β is `unit * b`, with b of order 1. Under other constraints each entry has its own unit.
         # It moves furthest in the flattest direction, as where columns are nearly dependent.
         flattest = np.linalg.svd(model.root, compute_uv=False).min(initial=model.scale.min())
-        typical = min(math.sqrt(scale) / flattest, self._reach(scale))
+        typical = min(math.sqrt(scale) / flattest, self._largest_length(scale))
         common = max(typical, float(np.abs(model.centre).max()))
         self._unit: Any = block.scales.of_theta()[-size:] if block.others else common
         self._z, self._b = z, b = cp.Variable(size, name="z"), cp.Variable(size, name="b")
@@ -145,19 +145,19 @@ class ModelProblem(StepProblem):
             bounds[block.l2.name] = cp.norm(shares) <= radius / unit
             cones[block.l2.name] = Cone(shares, cp.Constant(radius / unit))
             self._rates[block.l2.name] = block.l2.rate / (2 * radius * unit)
-        variables = block.variables[block.free :]
+        variables = block.variables[block.n_intercepts :]
         ends = np.cumsum([variable.size for variable in variables])
         parts = [
             cp.reshape(unit * shares[end - variable.size : end], variable.shape, order="F")
             for variable, end in zip(variables, ends)
         ]
-        new = [*block.scales.variables[: 1 + block.free], *parts]
+        new = [*block.scales.variables[: 1 + block.n_intercepts], *parts]
         for name, constraint in block.others.items():
-            bounds[name], self._rates[name] = restated_constraint(block.scales, constraint, new)
+            bounds[name], self._rates[name] = normalised_constraint(block.scales, constraint, new)
         super().__init__(objective, bounds, cones)
         self.load(model, scale)
 
-    def _reach(self, scale: float) -> float:
+    def _largest_length(self, scale: float) -> float:
         """The length of β at which a bound or a penalty matters as much as the loss."""
         l1, l2 = self.block.l1, self.block.l2
         return min(l1.bound, math.sqrt(l2.bound), math.sqrt(scale / (l2.penalty or 1e-300)))
@@ -165,8 +165,10 @@ class ModelProblem(StepProblem):
     def load(self, model: Model, scale: float) -> None:
         self.model, self._weight = model, self.magnitude / scale
         root = np.vstack([model.root, math.sqrt(_NULL_CURVATURE) * model.null]) / math.sqrt(scale)
-        reach = np.minimum(self._reach(scale), self._unit if self.block.others else math.inf)
-        metric = np.vstack([root, np.eye(len(model.centre)) / reach])
+        largest_length = np.minimum(
+            self._largest_length(scale), self._unit if self.block.others else math.inf
+        )
+        metric = np.vstack([root, np.eye(len(model.centre)) / largest_length])
         change = np.linalg.inv(np.linalg.qr(metric, mode="r"))
         _, singular, rotation = np.linalg.svd(root @ change)
         self._in_beta = change = change @ rotation.T

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._common import SUM_ERROR, Array
 from ..boundary import SolverStats, set_value
-from ..form import NEARLY_FEASIBLE, STEP_TOL, Coefficients, Multipliers, Point, Split
+from ..form import NEARLY_FEASIBLE, STEP_TOL, Coefficients, Form, Multipliers, Point
 from ..kkt import within_balls
 from ..losses import Expansion, Metric, Model, solve_within_balls, step_on_sphere
 from ._solver import Solver
@@ -43,7 +43,7 @@ class Minimum(NamedTuple):
 
 
 def newton(
-    split: Split,
+    form: Form,
     point: Point,
     precision: float = 0.0,
     general: ModelSolver | None = None,
@@ -54,19 +54,19 @@ def newton(
 
     ``count`` is called for each model.
     """
-    block = split.coefficients
+    block = form.coefficients
     assert block is not None
     # A θ just outside the constraints may be lower than any inside, so it is not to be kept.
     cold = point.theta is None or block.excess(point.theta) > NEARLY_FEASIBLE
     if point.theta is None or point.loss is None:
         # Under general constraints the first step is taken whole, so any start will do.
         start = block.scales.sizes.theta if block.others else np.zeros(block.size)
-        point = split.with_theta(point, start if point.theta is None else point.theta)
+        point = form.with_theta(point, start if point.theta is None else point.theta)
     damping = 1.0 if cold else 0.0
     for _ in range(_MOST_MODELS):
         assert point.theta is not None
         # At a cold start the rows' losses may all be equal, which says nothing of the scale.
-        value, scale = split.objective(point), (split.magnitude if cold else split.scale)(point)
+        value, scale = form.objective(point), (form.magnitude if cold else form.scale)(point)
         expansion = block.expand(point.W, point.theta, damping)
         found = minimise_model(block, expansion, scale, general, direct)
         del expansion
@@ -77,12 +77,12 @@ def newton(
         multipliers = point.multipliers | found.multipliers
         point = replace(point, model=found.metric, multipliers=multipliers)
         # Zero may break the user's own constraints, so a cold first step is taken whole.
-        trial, size = _line_search(split, point, found.theta, whole=cold and bool(block.others))
+        trial, size = _line_search(form, point, found.theta, whole=cold and bool(block.others))
         if trial is None:
             break
-        point, gained = trial, value - split.objective(trial)
+        point, gained = trial, value - form.objective(trial)
         # A quadratic loss takes one model, and from a cold start another to remove its rounding.
-        little = max(_SETTLED, precision) * scale + split.noise(point)
+        little = max(_SETTLED, precision) * scale + form.noise(point)
         settled = block.loss.quadratic or (size == 1 and gained <= little)
         if not cold and (
             settled or 0 <= 10 * (value - gained) <= block.floor(point, value - gained)
@@ -93,19 +93,17 @@ def newton(
     return point
 
 
-def _line_search(
-    split: Split, point: Point, goal: Array, whole: bool
-) -> tuple[Point | None, float]:
+def _line_search(form: Form, point: Point, goal: Array, whole: bool) -> tuple[Point | None, float]:
     """The first point that is no higher as the step is halved, and the fraction that was taken."""
-    assert split.coefficients is not None and point.theta is not None
-    value, scale = split.objective(point), split.scale(point)
+    assert form.coefficients is not None and point.theta is not None
+    value, scale = form.objective(point), form.scale(point)
     for size in (0.5**halvings for halvings in range(60)):
         theta = goal if size == 1 else point.theta + size * (goal - point.theta)
-        trial = split.with_theta(point, theta)
-        gained = value - split.objective(trial)
-        if gained >= -split.noise(point) or (whole and math.isfinite(gained)):
+        trial = form.with_theta(point, theta)
+        gained = value - form.objective(trial)
+        if gained >= -form.noise(point) or (whole and math.isfinite(gained)):
             return trial, size
-        if split.coefficients.loss.quadratic or gained >= -_SETTLED * scale:
+        if form.coefficients.loss.quadratic or gained >= -_SETTLED * scale:
             break  # the solver's error exceeds what is left to gain
     return None, 0.0
 
@@ -128,7 +126,7 @@ def minimise_model(
         theta, multiplier, metric = step
         return Minimum(theta, {l2.name: multiplier * l2.rate} if l2.bounded else {}, metric)
     model = expansion.model
-    if block.pinned:
+    if block.held_at_zero:
         binds = math.inf if (model.target @ model.root).any() else 0.0
         multipliers = {x.name: binds if x.bound == 0 else 0.0 for x in (l1, l2) if x.bounded}
         return Minimum(model.complete(0 * model.centre), multipliers, model)
@@ -146,21 +144,21 @@ def minimise_model(
 
 def onto_balls(block: Coefficients, beta: Array) -> Array:
     """Remove a solver's last error: a β outside a ball, or barely inside, goes onto it."""
-    if block.pinned:
+    if block.held_at_zero:
         return np.zeros(len(beta))
-    reach = 1 + block.beyond_balls(beta)
-    return beta / reach if reach > 1 - _ON_BALL * (not block.others) else beta
+    relative_norm = 1 + block.beyond_balls(beta)
+    return beta / relative_norm if relative_norm > 1 - _ON_BALL * (not block.others) else beta
 
 
-def refuse_separable(split: Split, point: Point) -> None:
+def refuse_separable(form: Form, point: Point) -> None:
     """Raise if the loss falls for ever as θ grows, as it does for separable classes."""
-    block = split.coefficients
+    block = form.coefficients
     if block is None or block.l1.present or block.l2.present or block.others:
         return
     if not (block.nonnegative and block.loss.smooth) or block.loss.quadratic:
         return
     assert point.theta is not None and point.loss is not None
-    W = np.where(point.W > split.counts.times(_NO_WEIGHT * split.unit), point.W, 0.0)
+    W = np.where(point.W > form.counts.times(_NO_WEIGHT * form.unit), point.W, 0.0)
     value = point.loss.value(W)
     if not 0 < value < _VANISHING * block.loss_at_zero.value(W):
         return
@@ -176,12 +174,12 @@ def record_newton(problem: Any, solver: Solver, point: Point) -> None:
 
     Within the two balls, the status rests on a check of the KKT conditions.
     """
-    refuse_separable(problem.split, point)
-    for variable, value in zip(*(part[1:] for part in problem.split.inputs(point))):
+    refuse_separable(problem.form, point)
+    for variable, value in zip(*(part[1:] for part in problem.form.inputs(point))):
         set_value(variable, value)
     duals = {name: point.multipliers.get(name, 0.0) for name in problem.named}
-    split = problem.split.around(point)
-    is_best = bool(split.coefficients.others) or split.is_perfect(point)
-    is_best = is_best or within_balls(split, point)[0] <= max(STEP_TOL, solver.accuracy**0.5)
+    form = problem.form.around(point)
+    is_best = bool(form.coefficients.others) or form.is_perfect(point)
+    is_best = is_best or within_balls(form, point)[0] <= max(STEP_TOL, solver.accuracy**0.5)
     status = cp.OPTIMAL if solver.claimed and is_best else cp.OPTIMAL_INACCURATE
     problem.record(status, duals, SolverStats(solver.name, num_iters=solver.work.iterations))

@@ -22,7 +22,7 @@ from ..boundary import (
     write_dual,
     write_failure,
 )
-from ..form import Gauge, Split
+from ..form import Form, Gauge
 
 #: CVXPY's memory for compiling parameters can grow with their size times the problem's. So with
 #: more entries than this they are compiled as constants, anew for each solve.
@@ -40,7 +40,7 @@ class Cone:
 
 
 @dataclass
-class Scaling:
+class Equilibration:
     """An objective or a constraint is multiplied by c if each parameter is by c to its power."""
 
     parameters: list[tuple[cp.Parameter, float]] = field(default_factory=list)
@@ -61,8 +61,8 @@ class StepProblem(QuietProblem):
     kind = "step"
     #: The size of the objective that solvers work best with.
     magnitude: float = 1.0
-    #: The split that it is a step of, and the objective's order of magnitude.
-    split: Split
+    #: The form that it is a step of, and the objective's order of magnitude.
+    form: Form
     scale: float
     #: The parameters' values as they were set, to tell whether a user has changed them.
     loaded: list[tuple[cp.Parameter, Any]]
@@ -72,13 +72,13 @@ class StepProblem(QuietProblem):
         objective: Node,
         named: Mapping[str, cp.Constraint],
         cones: Mapping[str, Cone] | None = None,
-        scalings: Mapping[str | None, Scaling] | None = None,
+        equilibrations: Mapping[str | None, Equilibration] | None = None,
         names: Mapping[int, str] | None = None,
     ) -> None:
         super().__init__(cp.Minimize(objective), list(named.values()))
         self.named, self.cones, self._names = dict(named), dict(cones or {}), names
         #: By constraint name; the objective's is under None.
-        self.scalings = dict(scalings or {})
+        self.equilibrations = dict(equilibrations or {})
         #: The matrices that the last solver was given.
         self.data: Any = None
 
@@ -111,7 +111,7 @@ class StepProblem(QuietProblem):
         The solution is the same. Afterwards the value and the dual values are in the step's units.
         """
         saved = []
-        for scaling in self.scalings.values():
+        for scaling in self.equilibrations.values():
             for parameter, power in scaling.parameters:
                 saved.append((parameter, parameter.value))
                 parameter.value = parameter.value * scaling.factor**power
@@ -139,11 +139,11 @@ class StepProblem(QuietProblem):
 
     def _size_of(self, name: str, sides: list[Any]) -> Any:
         """The program's own constraints are measured as a certificate would measure them."""
-        split, limit = self.split, self.split.limit(name)
+        form, limit = self.form, self.form.limit(name)
         if limit is not None and limit.equality:
             return limit.natural_size
-        if limit is None and name in split.constraints:
-            return np.min(split.gauge(name, split.uniform()).size)
+        if limit is None and name in form.constraints:
+            return np.min(form.gauge(name, form.uniform()).size)
         return max(np.abs(side).max() for side in sides) or 1.0
 
     @property
@@ -161,7 +161,7 @@ class StepProblem(QuietProblem):
         return self._factor(None)
 
     def _factor(self, name: str | None) -> float:
-        return self.scalings[name].factor if name in self.scalings else 1.0
+        return self.equilibrations[name].factor if name in self.equilibrations else 1.0
 
     def record(self, status: str, duals: Mapping[str, Any], statistics: SolverStats) -> None:
         """Take the variables' present values as an answer that was found by other means."""

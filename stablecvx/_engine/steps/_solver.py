@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..form import Point, Split
+from ..form import Form, Point
 from ._problem import StepProblem
 from ._weight_step import StepSolution, WeightStep
 
@@ -86,8 +86,8 @@ class StepSolver(Solver, ABC):
     """Solves the convex steps."""
 
     @staticmethod
-    def objection(split: Split, weights: bool) -> str | None:
-        """Why it cannot take the split's weight step, or else its β-step; None if it can try."""
+    def objection(form: Form, weights: bool) -> str | None:
+        """Why it cannot take the form's weight step, or else its β-step; None if it can try."""
         return None
 
     def reset(self) -> None:
@@ -98,7 +98,7 @@ class StepSolver(Solver, ABC):
         """``precision`` is a relative error in W that the caller can bear; 0 asks for the least."""
 
     @abstractmethod
-    def coefficients(self, split: Split, point: Point, precision: float = 0.0) -> Point:
+    def coefficients(self, form: Form, point: Point, precision: float = 0.0) -> Point:
         """The point with the best θ for its weights, up to a relative error of ``precision``."""
 
     @abstractmethod
@@ -107,11 +107,11 @@ class StepSolver(Solver, ABC):
 
 
 class WholeSolver(Solver, ABC):
-    """Solves the whole split without convex steps, from a feasible point."""
+    """Solves the whole form without convex steps, from a feasible point."""
 
-    def check(self, split: Split) -> None:
-        """Raise ``ValueError`` for a split that this method cannot take."""
+    def check(self, form: Form) -> None:
+        """Raise ``ValueError`` for a form that this method cannot take."""
 
     @abstractmethod
-    def iterates(self, split: Split, start: Point) -> Iterator[Point]:
+    def iterates(self, form: Form, start: Point) -> Iterator[Point]:
         """A point for each round, until the method can do no more."""

@@ -26,7 +26,7 @@ def record_weights(
 
     Returns the relative error in the KKT conditions, by the problem's own expressions.
     """
-    step, split, variable = problem.step, problem.split, problem.split.W
+    step, form, variable = problem.step, problem.form, problem.form.W
     variable.value = W
     links = _links(problem)
     moments, meanings = ([link.args[side] for link in links.values()] for side in (0, 1))
@@ -37,7 +37,7 @@ def record_weights(
         ones = (1.0 * (np.arange(len(entries)) == entry) for entry in np.flatnonzero(entries))
         return np.reshape([tape.gradient(values, one)[0] for one in ones], (-1, len(W)))
 
-    boxes = {each.name for each in split.on_single_weights}
+    boxes = {each.name for each in form.on_single_weights}
     normals, active, signed = {}, {}, []
     for name, constraint in problem.bounds.items():
         if name in boxes:
@@ -53,10 +53,10 @@ def record_weights(
         signed += [not isinstance(constraint, Equality)] * len(normals[name])
     gradient = gradients(problem.objective.expr, np.ones(1, dtype=bool))[0]
     stacked = np.vstack([np.empty((0, len(W))), *normals.values()])
-    below = np.maximum(W - step.lower, 0) / split.unit
-    room = below, split.room_above(W), 0.0, split.counts.mass
+    below = np.maximum(W - step.lower, 0) / form.unit
+    room = below, form.room_above(W), 0.0, form.counts.mass
     found, reduced = fit_multipliers(gradient, stacked, np.array(signed), *room)
-    duals: dict[str, Any] = dict.fromkeys(problem.named, 0.0) | box_multipliers(split, W, reduced)
+    duals: dict[str, Any] = dict.fromkeys(problem.named, 0.0) | box_multipliers(form, W, reduced)
     for name, values in zip(normals, np.split(found, np.cumsum([*map(len, normals.values())]))):
         duals[name] = np.zeros(len(active[name]))
         duals[name][active[name]] = values
@@ -66,7 +66,7 @@ def record_weights(
     problem.record(status, duals, statistics)
     record_link_duals(problem)
     # The error is relative to how much the parts of the Lagrangian's gradient vary over the rows.
-    size = step.scale / split.total + np.std(gradient) + np.abs(found) @ np.std(stacked, axis=1)
+    size = step.scale / form.total + np.std(gradient) + np.abs(found) @ np.std(stacked, axis=1)
     move = np.clip(reduced / size, -np.inf if room[1] is None else -room[1], below)
     return float(np.sqrt(np.mean(move**2)))
 
@@ -74,11 +74,11 @@ def record_weights(
 def record_link_duals(problem: WeightProblem) -> None:
     """The dual values of ``moments == basis @ W`` follow from those of the other constraints."""
     links = _links(problem)
-    variables = [problem.split.W, *(link.args[0] for link in links.values())]
+    variables = [problem.form.W, *(link.args[0] for link in links.values())]
     lagrangian = problem.objective.expr + sum(
         np.ravel(each.dual_value, order="F") @ cp.vec(each.expr, order="F")
         for each in problem.bounds.values()
-        if variable_ids(each) != {problem.split.W.id} and np.any(each.dual_value)
+        if variable_ids(each) != {problem.form.W.id} and np.any(each.dual_value)
     )
     tape = Tape(lagrangian, variables)
     slopes = tape.gradient(tape.forward([each.value for each in variables]))

@@ -11,9 +11,9 @@ from scipy import sparse
 
 from ..._common import Array, check_memory, dense
 from ..boundary import Node, read_dual, set_value
-from ..form import Limit, Point, Split, unused_name
+from ..form import Form, Limit, Point, unused_name
 from ..terms import Balance, ConvexTerm, Dispersion, LinearTerm, SquaredNorm, Term
-from ._problem import Cone, Scaling, StepProblem
+from ._problem import Cone, Equilibration, StepProblem
 from ._weight_step import StepSolution, WeightStep
 
 _BYTES_TO_STATE = 30  # for each entry of the matrix of moments
@@ -74,14 +74,14 @@ class WeightProblem(StepProblem):
     total: Node | None = None
 
     def __init__(self, step: WeightStep) -> None:
-        self.split = split = step.split
-        self.form, self.magnitude = self.form_of(step), math.sqrt(split.n)
+        self.form = form = step.form
+        self.magnitude = math.sqrt(form.n)
         self._pieces: list[Node] = []
         self._held: dict[str, cp.Constraint] = {}
         #: The constraints that are the step's own, and not the program's.
         self.links: dict[str, cp.Constraint] = {}
         self._cones: dict[str, Cone] = {}
-        self._scales: dict[str | None, Scaling] = {None: Scaling()}
+        self._scales: dict[str | None, Equilibration] = {None: Equilibration()}
         self._labels: dict[int, str] = {}
         self._bounds_at: dict[str, cp.Parameter] = {}
         self._penalties: dict[str, cp.Parameter] = {}
@@ -89,24 +89,24 @@ class WeightProblem(StepProblem):
         self._bases: dict[str, tuple[Any, Any]] = {}
         self._damped = set(step.damping)
         self._state_loss(step.loss)
-        for limit in split.limits:
+        for limit in form.limits:
             self._state_limit(limit)
-        linear = {each.name: each.constraint for each in split.linear}
-        constraints = {**self._held, **linear, **split.others}
-        self._minima = cp.Parameter(split.n, name="least_weights") if step.kept.size else None
+        linear = {each.name: each.constraint for each in form.linear}
+        constraints = {**self._held, **linear, **form.others}
+        self._minima = cp.Parameter(form.n, name="least_weights") if step.kept.size else None
         if self._minima is not None:
-            self.links[unused_name("groups", split.constraints)] = split.W >= self._minima
-        objective = sum(self._pieces[1:], self._pieces[0]) if self._pieces else 0 * cp.sum(split.W)
+            self.links[unused_name("groups", form.constraints)] = form.W >= self._minima
+        objective = sum(self._pieces[1:], self._pieces[0]) if self._pieces else 0 * cp.sum(form.W)
         super().__init__(
             objective, constraints | self.links, self._cones, self._scales, self._labels
         )
         self.load(step)
 
     @classmethod
-    def around(cls, split: Split, point: Point) -> WeightProblem:
+    def around(cls, form: Form, point: Point) -> WeightProblem:
         """The step from a point as a program states it, with a proximal weight of 1."""
-        split.reset()
-        return cls(WeightStep.around(split, point, least_damping=1.0))
+        form.reset()
+        return cls(WeightStep.around(form, point, least_damping=1.0))
 
     @property
     def bounds(self) -> dict[str, cp.Constraint]:
@@ -115,22 +115,22 @@ class WeightProblem(StepProblem):
     @property
     def counted(self) -> Dispersion | None:
         """The dispersion, if the rows have counts. It is then a norm of ``W / sqrt(mass)``."""
-        limit = self.split.dispersion
-        return limit.term if limit and self.split.counts.values is not None else None  # type: ignore[return-value]
+        limit = self.form.dispersion
+        return limit.term if limit and self.form.counts.values is not None else None  # type: ignore[return-value]
 
     @staticmethod
-    def form_of(step: WeightStep) -> tuple[Any, ...]:
+    def signature_of(step: WeightStep) -> tuple[Any, ...]:
         """Steps of one form differ only in their parameters' values."""
-        limits = [(x.name, x.term, x.bounded, x.equality, x.penalty > 0) for x in step.split.limits]
+        limits = [(x.name, x.term, x.bounded, x.equality, x.penalty > 0) for x in step.form.limits]
         return type(step.loss), bool(step.kept.size), *limits, *step.damping
 
     def _state_loss(self, loss: Term | None) -> None:
         if isinstance(loss, LinearTerm):
-            self._losses = cp.Parameter(self.split.n, name="losses")
-            self._pieces.append(self._losses @ self.split.W)
+            self._losses = cp.Parameter(self.form.n, name="losses")
+            self._pieces.append(self._losses @ self.form.W)
             self._scales[None].parameters.append((self._losses, 1.0))
-        elif loss is not None and self.split.coefficients is not None:
-            expression, self._fixed = self.split.coefficients.loss.with_theta_fixed()
+        elif loss is not None and self.form.coefficients is not None:
+            expression, self._fixed = self.form.coefficients.loss.with_theta_fixed()
             self._pieces.append(expression)
 
     def _state_limit(self, limit: Limit) -> None:
@@ -155,7 +155,7 @@ class WeightProblem(StepProblem):
             left = cp.abs(vector) if each_entry else cp.pnorm(_flat(vector), term.order)
             left = cp.pos(vector) if term.one_sided else left
             if isinstance(term, Balance) and term.outer is not None:
-                left = term.outer.of(term.stated.expansion @ vector)
+                left = term.outer.of(term.written.expansion @ vector)
             if drift is not None:
                 left = left + cp.sum_squares(drift)
             if name in self._scales:
@@ -174,8 +174,8 @@ class WeightProblem(StepProblem):
 
     def _linearise(self, limit: Limit, term: Balance) -> tuple[Node, Node | None]:
         """The residual, and the drift unless that has joined the objective."""
-        tag = f"_{limit.name}" if len(self.split.non_convex) > 1 else ""
-        W = self.split.W
+        tag = f"_{limit.name}" if len(self.form.non_convex) > 1 else ""
+        W = self.form.W
         basis, change = self._bases[limit.name] = standard_basis(term)
         if states_factors(limit):
             sizes = W.size + 1, min(term.pattern.shape[0] - term.residuals, W.size + 1)
@@ -185,9 +185,7 @@ class WeightProblem(StepProblem):
             variable = _MomentsVariable(matrix.value, W, f"moments{tag}")
             patterns = [pattern[: term.residuals].tocoo(), pattern[term.residuals :].tocoo()]
             self.total = variable[-1] / basis[-1, 0]
-            self.links[unused_name(f"moments{tag}", self.split.constraints)] = (
-                variable == matrix @ W
-            )
+            self.links[unused_name(f"moments{tag}", self.form.constraints)] = variable == matrix @ W
         name = "factor" if variable is W else "jacobian"
         residual = _AffineParameter(patterns[0], variable, f"{name}{tag}", f"offset{tag}")
         drift = _AffineParameter(patterns[1], variable, f"drift{tag}", f"drift_offset{tag}")
@@ -195,13 +193,13 @@ class WeightProblem(StepProblem):
         self._labels |= residual.names | drift.names
         objective = self._scales[None].parameters
         if term.outer is not None:
-            largest = cp.max(term.outer.of(term.stated.expansion @ residual.expression))
+            largest = cp.max(term.outer.of(term.written.expansion @ residual.expression))
             self._penalise(limit, cp.square(largest))
         elif limit.penalty:
             self._pieces.append(cp.sum_squares(residual.expression))
             objective += residual.scaled(0.5)
         else:
-            self._scales[limit.name] = Scaling(residual.scaled(1.0), 1 / term.natural_size)
+            self._scales[limit.name] = Equilibration(residual.scaled(1.0), 1 / term.natural_size)
         if limit.name in self._damped:
             self._pieces.append(cp.sum_squares(drift.expression))
             objective += drift.scaled(0.5)
@@ -211,15 +209,15 @@ class WeightProblem(StepProblem):
         return residual.expression, drift.expression
 
     def load(self, step: WeightStep) -> None:
-        self.step, self.split, self.scale = step, step.split, step.scale
-        self.scalings[None].factor = self.magnitude / step.scale
+        self.step, self.form, self.scale = step, step.form, step.scale
+        self.equilibrations[None].factor = self.magnitude / step.scale
         if isinstance(step.loss, LinearTerm):
             self._losses.value = step.loss.losses
         elif isinstance(step.loss, ConvexTerm):
-            self.scalings[None].factor = 1.0
+            self.equilibrations[None].factor = 1.0
             for parameter, tape in self._fixed:
                 parameter.value = parameter.project(tape.value(step.loss.fixed))
-        for limit in step.split.limits:
+        for limit in step.form.limits:
             name, term = limit.name, limit.term
             if name in self._bounds_at:
                 is_norm = isinstance(term, SquaredNorm)
@@ -231,7 +229,7 @@ class WeightProblem(StepProblem):
                 residual.load(*numbers[0], 1.0 if term.outer else math.sqrt(limit.penalty or 1.0))
                 drift.load(*numbers[1], math.sqrt(step.proximal * step.damping.get(name, 1.0)))
         if self._minima is not None:
-            least = np.full(step.split.n, -step.split.unit)  # no bound, since W is not negative
+            least = np.full(step.form.n, -step.form.unit)  # no bound, since W is not negative
             least[step.kept] = step.minima
             self._minima.value = least
         self.loaded = [(parameter, parameter.value) for parameter in self.parameters()]
@@ -245,15 +243,15 @@ class WeightProblem(StepProblem):
         return [_factor(x, basis, offset) for x, offset in maps] if states_factors(limit) else maps
 
     def answer(self) -> StepSolution:
-        """The solved problem's values, with multipliers for the bounds as the split has them."""
+        """The solved problem's values, with multipliers for the bounds as the form has them."""
         step = self.step
         multipliers = {name: read_dual(constraint) for name, constraint in self.bounds.items()}
-        for limit in step.split.limits:
+        for limit in step.form.limits:
             if limit.equality:
                 multipliers[limit.name] = np.ravel(multipliers[limit.name], order="F")
             elif limit.bounded and isinstance(limit.term, SquaredNorm):
                 multipliers[limit.name] /= 2 * math.sqrt(limit.bound)
-        return StepSolution(np.clip(step.split.W.value, step.lower, step.split.box[1]), multipliers)
+        return StepSolution(np.clip(step.form.W.value, step.lower, step.form.box[1]), multipliers)
 
 
 def states_factors(limit: Limit) -> bool:

@@ -1,4 +1,4 @@
-"""The weight step: the convex problem in W that stands for a split near a point.
+"""The weight step: the convex problem in W that stands for a form near a point.
 
 Each non-convex bound ``‖R(W)‖² <= λ`` becomes ``‖R̃(W)‖ + κ ‖drift(W)‖² <= √λ``. R̃ is R linearised,
 the drift is linear and 0 at the centre, and κ is the *proximal weight*.
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..._common import SAMPLED_ROWS, Array
-from ..form import Limit, Multipliers, Point, Split
+from ..form import Form, Limit, Multipliers, Point
 from ..terms import Balance, Linearisation, LinearTerm, Term, highest_minima
 
 #: The least damping, relative to the objective, and the least ‖R‖ that it is reckoned for.
@@ -32,7 +32,7 @@ class WeightStep:
     joins the objective, times the limit's ``damping``. The rows ``kept`` stay above ``minima``.
     """
 
-    split: Split
+    form: Form
     centre: Array
     loss: Term | None
     moments: dict[str, Array]
@@ -47,20 +47,20 @@ class WeightStep:
     @classmethod
     def around(
         cls,
-        split: Split,
+        form: Form,
         point: Point,
         moments: dict[str, Array] | None = None,
         proximal: float = 1.0,
         least_damping: float = _LEAST_DAMPING,
     ) -> WeightStep:
-        loss, scale = point.loss, split.scale(point)
+        loss, scale = point.loss, form.scale(point)
         if isinstance(loss, LinearTerm):  # the weights may have found rows with next to no loss
-            typical = np.sort(np.abs(loss.losses[:: split.n // SAMPLED_ROWS + 1]))
-            scale = max(scale, _LEAST_SCALE * split.total * float(typical[len(typical) // 2]))
-        own = {limit.name: point.moments(term) for limit, term in split.non_convex}
+            typical = np.sort(np.abs(loss.losses[:: form.n // SAMPLED_ROWS + 1]))
+            scale = max(scale, _LEAST_SCALE * form.total * float(typical[len(typical) // 2]))
+        own = {limit.name: point.moments(term) for limit, term in form.non_convex}
         moments = moments or own
         damping, directions = {}, {}
-        for limit, term in split.non_convex:
+        for limit, term in form.non_convex:
             name, usual = limit.name, scale / term.natural_size
             if limit.equality:
                 damping[name] = least_damping * usual
@@ -70,26 +70,26 @@ class WeightStep:
             elif limit.penalty:
                 size = max(math.sqrt(term.value(moments[name])), _LEAST_DAMPING * term.natural_size)
                 damping[name] = 2 * limit.penalty * size
-        held = [term.kept_rows(point.W) for _, term in split.non_convex]
+        held = [term.kept_rows(point.W) for _, term in form.non_convex]
         kept, minima = held.pop() if held else (np.empty(0, dtype=int), np.empty(0))
         for rows, least in held:
             kept, minima = highest_minima(np.r_[kept, rows], np.r_[minima, least])
         numbers = scale, proximal, damping, directions
-        return cls(split, point.W, loss, moments, own, *numbers, kept, minima)
+        return cls(form, point.W, loss, moments, own, *numbers, kept, minima)
 
     def linearise(self, limit: Limit, proximal: float = 1.0) -> Linearisation:
         """Of a non-convex limit, with its squared drift multiplied by ``proximal``."""
         assert isinstance(limit.term, Balance)
-        w = self.centre if self.split.unit == 1 else self.centre / self.split.unit
+        w = self.centre if self.form.unit == 1 else self.centre / self.form.unit
         at, direction = self.moments[limit.name], self.directions.get(limit.name)
         return limit.term.linearise(at, w, proximal, direction)
 
     @property
     def lower(self) -> Any:
         """The least value of each weight."""
-        lower = self.split.box[0]
+        lower = self.form.box[0]
         if self.kept.size:
-            lower = np.full(self.split.n, lower)
+            lower = np.full(self.form.n, lower)
             lower[self.kept] = np.maximum(lower[self.kept], self.minima)
         return lower
 

@@ -11,4 +11,4 @@ from ._general import GeneralBalance
 from ._jacobian import KernelPlan
 from ._outer import Outer
 from ._recognition import balance_term
-from ._stated import StatedNorm
+from ._written import WrittenNorm

@@ -11,7 +11,7 @@ from typing import Any
 from ..._common import Array
 from ..moments import Moments
 from ._base import NonConvexNorm, probes
-from ._stated import StatedNorm
+from ._written import WrittenNorm
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,15 @@ class Balance(NonConvexNorm):
     residuals: int
     drifts: int
 
-    def __init__(self, stated: StatedNorm, moment_map: Moments) -> None:
-        self._stated, self.moment_map = stated, moment_map
-        self.inner, self.order = stated.inner, stated.order
-        self.one_sided, self.outer = stated.one_sided, stated.outer
-        self.unit, self.counts, self.divides = stated.unit, stated.counts, stated.divides
+    def __init__(self, written: WrittenNorm, moment_map: Moments) -> None:
+        self._written, self.moment_map = written, moment_map
+        self.inner, self.order = written.inner, written.order
+        self.one_sided, self.outer = written.one_sided, written.outer
+        self.unit, self.counts, self.divides = written.unit, written.counts, written.divides
 
     @property
-    def stated(self) -> StatedNorm:
-        return self._stated
+    def written(self) -> WrittenNorm:
+        return self._written
 
     def moments(self, W: Array) -> Array:
         return self.moment_map.of(W if self.unit == 1 else W / self.unit)

@@ -56,7 +56,7 @@ class Term(ABC):
         return self.divergence.weights if self.divergence and not self.divergence.entropic else 0.0
 
     @property
-    def stated(self) -> Term:
+    def written(self) -> Term:
         """The same term, computed from the program's expression and from nothing else."""
         return self
 

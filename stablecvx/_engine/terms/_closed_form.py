@@ -15,7 +15,7 @@ from ..moments import FEW_MOMENTS, GramMoments, Products
 from ._balance import Balance, Linearisation
 from ._base import PROBES, probes, squared_norm
 from ._jacobian import Jacobian, KernelPlan
-from ._stated import StatedNorm
+from ._written import WrittenNorm
 
 #: The rows' exact lengths take about this many dense passes over the data.
 _DENSE_PASSES = 5
@@ -30,10 +30,10 @@ class ClosedForm(Balance):
 
     moment_map: GramMoments
 
-    def __init__(self, stated: StatedNorm, products: Products, scales: Array) -> None:
+    def __init__(self, written: WrittenNorm, products: Products, scales: Array) -> None:
         pairs = scales > 0
         pairs[0, 0] |= not pairs.any()  # a step needs one residual, even if that is always 0
-        super().__init__(stated, GramMoments(products, pairs))
+        super().__init__(written, GramMoments(products, pairs))
         self.products, self.design, self.pairs = products, products.f, pairs
         self.residuals, self.drifts, self.factor = self.moment_map.m, len(pairs), scales
         uniform = self.as_matrix(self.at_uniform)

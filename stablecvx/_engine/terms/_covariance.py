@@ -10,21 +10,21 @@ from ..._common import Array
 from ..moments import Products
 from ._closed_form import ClosedForm
 from ._jacobian import Jacobian
-from ._stated import StatedNorm
+from ._written import WrittenNorm
 
 
 class Covariance(ClosedForm):
     """``mean(w x_j x_k) − mean(w x_j) mean(w x_k)`` times ``multiples[j, k]``, for j <= k."""
 
     def __init__(
-        self, stated: StatedNorm, products: Products, multiples: Array, fixed_total: bool
+        self, written: WrittenNorm, products: Products, multiples: Array, fixed_total: bool
     ) -> None:
         design = products.f
         # The formula depends on where X is centred, unless the weights average exactly 1.
         self._shift = np.zeros(design.p) if fixed_total else design.mean / design.scale
         self._shifted = bool(self._shift.any())
         sizes = design.scale * (design.varies | (self._shift != 0))
-        super().__init__(stated, products, multiples * np.outer(sizes, sizes))
+        super().__init__(written, products, multiples * np.outer(sizes, sizes))
         self.divides = False  # under a fixed total, the expression may divide by that
 
     def as_matrix(self, moments: Array) -> Array:

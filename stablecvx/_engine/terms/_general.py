@@ -28,7 +28,7 @@ from ..moments import (
 )
 from ._balance import Balance, Linearisation
 from ._sources import Pairs, WeightedSum, as_weighted_sum
-from ._stated import StatedNorm
+from ._written import WrittenNorm
 
 #: The curvature along a direction is estimated from this many random changes of the moments.
 _CHANGES = 4
@@ -41,21 +41,21 @@ class GeneralBalance(Balance):
     others come from an explicit matrix.
     """
 
-    def __init__(self, stated: StatedNorm, passes: Passes) -> None:
-        moment_map, self._seeds = _standardise(stated, passes)
-        super().__init__(stated, moment_map)
+    def __init__(self, written: WrittenNorm, passes: Passes) -> None:
+        moment_map, self._seeds = _standardise(written, passes)
+        super().__init__(written, moment_map)
         self._change = sparse.vstack(self._seeds, "csr")
-        self._at_zero = stated.moments(np.zeros(stated.W.size))
-        self.natural_size, self.residuals = stated.natural_size, stated.reduction.shape[0]
-        self._reduction = stated.reduction / self.natural_size
+        self._at_zero = written.moments(np.zeros(written.W.size))
+        self.natural_size, self.residuals = written.natural_size, written.reduction.shape[0]
+        self._reduction = written.reduction / self.natural_size
         self._last: tuple[Array | None, Array] = None, self._at_zero
-        self._curved = self._find_curved() if stated.analytic else np.arange(moment_map.size)
+        self._curved = self._find_curved() if written.analytic else np.arange(moment_map.size)
         self.drifts = len(self._curved)
 
     def _find_curved(self) -> Array:
         """The moments in which an analytic residual is not linear, which show at random weights."""
         along = np.random.default_rng(0).standard_normal(self.residuals)
-        curvatures = self._curvatures(self.moments(self.stated.random_weights()), along)
+        curvatures = self._curvatures(self.moments(self.written.random_weights()), along)
         return np.flatnonzero(curvatures >= math.sqrt(DIFFERENCE) * curvatures.max())
 
     def _sources(self, moments: Array) -> Array:
@@ -64,20 +64,20 @@ class GeneralBalance(Balance):
         return self._last[1]
 
     def residual(self, moments: Array) -> Array:
-        return self.stated.residual(self._sources(moments))
+        return self.written.residual(self._sources(moments))
 
     def _slopes(self, moments: Array, along: Array) -> Array:
         """The gradient of ``along @ residual`` in the moments."""
-        stated, values = self.stated, self.stated.forward(self._sources(moments))
-        return flatten(stated.tape.gradient(values, along @ stated.reduction)) @ self._change
+        written, values = self.written, self.written.forward(self._sources(moments))
+        return flatten(written.tape.gradient(values, along @ written.reduction)) @ self._change
 
     def value(self, moments: Array) -> float:
         residual = self.residual(moments)
-        return self.measure(residual if self.outer is None else self.stated.expansion @ residual)
+        return self.measure(residual if self.outer is None else self.written.expansion @ residual)
 
     def _in_residual(self, moments: Array) -> Array:
         """The value's gradient in the residual."""
-        residual, expansion = self.residual(moments), self.stated.expansion
+        residual, expansion = self.residual(moments), self.written.expansion
         return (
             self.slopes(expansion @ residual) @ expansion if self.outer else self.slopes(residual)
         )
@@ -88,7 +88,7 @@ class GeneralBalance(Balance):
 
     def in_moments(self, moments: Array) -> Any:
         jacobian, curved = self._linear_parts
-        sources = unflatten(self._sources(moments), self.stated.sources)
+        sources = unflatten(self._sources(moments), self.written.sources)
         for matrix, tape in curved:
             jacobian = jacobian + matrix @ tape.jacobian(tape.forward(sources), self._seeds)
         return jacobian
@@ -99,7 +99,7 @@ class GeneralBalance(Balance):
 
         This gives the constant matrix for the moments, and one for each atom with that atom's tape.
         """
-        sources, expression = self.stated.sources, self.stated.expression
+        sources, expression = self.written.sources, self.written.expression
         atoms = largest(expression, _is_nonlinear)
         matrix = self._reduction @ affine_matrix(expression, *sources, *atoms)
         ends = accumulate((atom.size for atom in atoms), initial=len(self._at_zero))
@@ -143,28 +143,30 @@ class GeneralBalance(Balance):
 
     @cached_property
     def pattern(self) -> Any:
-        residual = self._reduction @ self.stated.tape.pattern(self._seeds)
+        residual = self._reduction @ self.written.tape.pattern(self._seeds)
         return abs(sparse.vstack([residual, self._drift(np.ones(self.drifts))], "csr"))
 
     def nonlinear(self, moments: Array) -> Array:
         return moments[self._curved]
 
     def denominators(self, moments: Array) -> Array:
-        values = self.stated.forward(self._sources(moments))
-        return flatten(values[at] for at in self.stated.quotients)
+        values = self.written.forward(self._sources(moments))
+        return flatten(values[at] for at in self.written.quotients)
 
     def groups(self, W: Array) -> tuple[Array, Array]:
-        return self.stated.groups(W)
+        return self.written.groups(W)
 
     def residual_in(self, moments: Node) -> Node:
         """The residual, as a CVXPY expression in the moments."""
-        stated = self.stated
-        ends = [0, *accumulate(source.size for source in stated.sources)]
+        written = self.written
+        ends = [0, *accumulate(source.size for source in written.sources)]
         parts = [
             cp.reshape(seed @ moments + self._at_zero[start:end], source.shape, order="F")
-            for source, seed, (start, end) in zip(stated.sources, self._seeds, pairwise(ends))
+            for source, seed, (start, end) in zip(written.sources, self._seeds, pairwise(ends))
         ]
-        return stated.reduction @ cp.vec(swap(stated.expression, stated.sources, parts), order="F")
+        return written.reduction @ cp.vec(
+            swap(written.expression, written.sources, parts), order="F"
+        )
 
 
 def _is_nonlinear(node: Node) -> bool:
@@ -177,13 +179,13 @@ def _is_nonlinear(node: Node) -> bool:
     return sum(varying) > 1 or (any(varying) and not node.is_atom_affine())
 
 
-def _standardise(stated: StatedNorm, passes: Passes) -> tuple[Moments, list[Any]]:
+def _standardise(written: WrittenNorm, passes: Passes) -> tuple[Moments, list[Any]]:
     """The moments, and each source's sparse Jacobian in them."""
-    sums = [as_weighted_sum(source, stated.W) for source in stated.sources]
+    sums = [as_weighted_sum(source, written.W) for source in written.sources]
     products = {at: each for at, each in enumerate(sums) if each and each.has_pairs}
     explicit = {
-        at: _explicit(source, sums[at], stated.W)
-        for at, source in enumerate(stated.sources)
+        at: _explicit(source, sums[at], written.W)
+        for at, source in enumerate(written.sources)
         if at not in products
     }
     parts: list[tuple[Sequence[int], Moments, list[Any]]] = []
@@ -193,7 +195,7 @@ def _standardise(stated: StatedNorm, passes: Passes) -> tuple[Moments, list[Any]
         parts.append((list(explicit), *_matrix_moments(list(explicit.values()))))
     stacked = Stacked([moments for _, moments, _ in parts])
     seeds: dict[int, Any] = {}
-    identity = stated.unit * stated.counts.n * sparse.eye_array(stacked.size, format="csr")
+    identity = written.unit * written.counts.n * sparse.eye_array(stacked.size, format="csr")
     for (positions, _, jacobians), place in zip(parts, stacked.slices):
         seeds |= {at: jacobian @ identity[place] for at, jacobian in zip(positions, jacobians)}
     return stacked, [seeds[at] for at in range(len(sums))]

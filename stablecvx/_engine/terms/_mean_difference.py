@@ -10,7 +10,7 @@ from ..._common import Array
 from ..moments import Products
 from ._closed_form import ClosedForm
 from ._jacobian import Jacobian
-from ._stated import StatedNorm
+from ._written import WrittenNorm
 
 #: The drift's scale is kept until its direction or a group's weight changes by this fraction.
 _SIMILAR = 0.05
@@ -21,9 +21,9 @@ _FIRST_ROWS = 32
 class MeanDifference(ClosedForm):
     """``multiples[j, k]`` times the mean of f_k in the group that z_j marks, less outside it."""
 
-    def __init__(self, stated: StatedNorm, products: Products, multiples: Array) -> None:
+    def __init__(self, written: WrittenNorm, products: Products, multiples: Array) -> None:
         self._last_drift: tuple[Any, Any, Any] = None, None, None
-        super().__init__(stated, products, multiples * (products.f.scale * products.f.varies))
+        super().__init__(written, products, multiples * (products.f.scale * products.f.varies))
 
     def reset(self) -> None:
         self._last_drift = None, None, None

@@ -17,24 +17,24 @@ from ._covariance import Covariance
 from ._general import GeneralBalance
 from ._mean_difference import MeanDifference
 from ._sources import Pairs, WeightedSum, as_weighted_sum
-from ._stated import StatedNorm
+from ._written import WrittenNorm
 
 #: With a total that is not fixed, the two are compared at this multiple of the usual total.
 _OTHER_TOTAL = 0.875
 
 
-def balance_term(stated: StatedNorm, passes: Passes, fixed_total: bool) -> Balance:
+def balance_term(written: WrittenNorm, passes: Passes, fixed_total: bool) -> Balance:
     """``fixed_total`` says that only weights with the usual total matter."""
-    if not stated.analytic:
-        return GeneralBalance(stated, passes)
-    sums = [as_weighted_sum(source, stated.W) for source in stated.sources]
-    probe = _Probe(stated, sums, fixed_total)
+    if not written.analytic:
+        return GeneralBalance(written, passes)
+    sums = [as_weighted_sum(source, written.W) for source in written.sources]
+    probe = _Probe(written, sums, fixed_total)
     found: Balance | None = None
-    if probe.products and stated.quotients:
+    if probe.products and written.quotients:
         found = _as_mean_differences(probe, passes)
     if probe.products and found is None:
         found = _as_covariances(probe, passes)
-    return found or GeneralBalance(stated, passes)
+    return found or GeneralBalance(written, passes)
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,9 @@ class _Probe:
     """Finds out what an expression is by evaluating it."""
 
     def __init__(
-        self, stated: StatedNorm, sums: Sequence[WeightedSum | None], fixed_total: bool
+        self, written: WrittenNorm, sums: Sequence[WeightedSum | None], fixed_total: bool
     ) -> None:
-        self.stated, self.fixed_total = stated, fixed_total
+        self.written, self.fixed_total = written, fixed_total
         #: The sources that multiply two columns, by their positions.
         self.products = {at: each for at, each in enumerate(sums) if each and each.has_pairs}
 
@@ -63,20 +63,20 @@ class _Probe:
         The products' sums are set to 0, to 1, and to a code for each pair. The change in an entry
         then spells out the code of its pair.
         """
-        stated, width = self.stated, pairs.F.shape[1]
-        uniform = stated.counts.uniform(stated.unit)
+        written, width = self.written, pairs.F.shape[1]
+        uniform = written.counts.uniform(written.unit)
         values = [
-            np.zeros(source.shape) if at in self.products else stated.source(at, uniform)
-            for at, source in enumerate(stated.sources)
+            np.zeros(source.shape) if at in self.products else written.source(at, uniform)
+            for at, source in enumerate(written.sources)
         ]
-        at_zero = stated.entries(flatten(values))
-        large = np.abs(stated.at_random).max() or 1.0  # so that no other part swamps the change
+        at_zero = written.entries(flatten(values))
+        large = np.abs(written.at_random).max() or 1.0  # so that no other part swamps the change
 
         def change(code: Callable[[Array, Array], Array]) -> Array:
             for (at, product), (left, right) in zip(self.products.items(), pairs.sides):
                 sums = code(left.place[:, None], right.place) * np.outer(left.scale, right.scale)
                 values[at] = large * product.factor * sums
-            return (stated.entries(flatten(values)) - at_zero) / large
+            return (written.entries(flatten(values)) - at_zero) / large
 
         def number(j: Array, k: Array) -> Array:
             if pairs.Z is pairs.F:
@@ -94,7 +94,7 @@ class _Probe:
 
     def merged(self, entries: _Entries, multiples: Array, shape: tuple[int, int]) -> Array:
         """For each pair, the one multiple that has the norm of all of its entries' multiples."""
-        merged, order = np.zeros(shape), self.stated.order
+        merged, order = np.zeros(shape), self.written.order
         if order == np.inf:
             np.maximum.at(merged, (entries.j, entries.k), np.abs(multiples))
             return merged
@@ -107,18 +107,18 @@ class _Probe:
 
         Each entry is ``shares`` of its pair's residual, and is computed from numbers of ``sizes``.
         """
-        stated, level = self.stated, 1.0 if self.fixed_total else _OTHER_TOTAL
-        weights = level * stated.random_weights()
-        moments = form.moment_map.from_gram(form.products.exact_gram(weights / stated.unit))
+        written, level = self.written, 1.0 if self.fixed_total else _OTHER_TOTAL
+        weights = level * written.random_weights()
+        moments = form.moment_map.from_gram(form.products.exact_gram(weights / written.unit))
         residual = form.natural_size * form.as_matrix(moments)
         # The sources are linear, but any constant in one stays as it is.
-        sources = unflatten(stated.at_random, stated.sources)
+        sources = unflatten(written.at_random, written.sources)
         if level != 1:
             sources = [
-                level * value if at in self.products else stated.source(at, weights)
+                level * value if at in self.products else written.source(at, weights)
                 for at, value in enumerate(sources)
             ]
-        errors = stated.entries(flatten(sources)).copy()
+        errors = written.entries(flatten(sources)).copy()
         errors[entries.at] -= shares * residual[entries.j, entries.k]
         allowed = np.zeros(len(errors))
         allowed[entries.at] = SAME_FORMULA * sizes
@@ -126,31 +126,31 @@ class _Probe:
 
 
 def _as_covariances(probe: _Probe, passes: Passes) -> Covariance | None:
-    pairs, stated = Pairs.together(list(probe.products.values())), probe.stated
+    pairs, written = Pairs.together(list(probe.products.values())), probe.written
     if (entries := probe.entries(pairs)) is None:
         return None
     products, j, k = passes.over(pairs.F), entries.j, entries.k
-    multiples = entries.slope * (stated.unit * stated.counts.n)
+    multiples = entries.slope * (written.unit * written.counts.n)
     merged = probe.merged(entries, multiples, (products.f.p, products.f.p))
-    form = Covariance(stated, products, merged, probe.fixed_total)
-    reach = np.abs(products.f.mean) + products.f.scale
-    sizes = np.abs(multiples) * reach[j] * reach[k]
+    form = Covariance(written, products, merged, probe.fixed_total)
+    magnitudes = np.abs(products.f.mean) + products.f.scale
+    sizes = np.abs(multiples) * magnitudes[j] * magnitudes[k]
     return form if probe.agrees(form, entries, multiples / merged[j, k], sizes) else None
 
 
 def _as_mean_differences(probe: _Probe, passes: Passes) -> MeanDifference | None:
-    pairs, stated = Pairs.apart(list(probe.products.values())), probe.stated
+    pairs, written = Pairs.apart(list(probe.products.values())), probe.written
     for transposed, (flags, X) in enumerate([(pairs.Z, pairs.F), (pairs.F, pairs.Z)]):
         entries = probe.entries(pairs, bool(transposed)) if _is_binary(flags) else None
         if entries is None:
             continue
         products, j, k = passes.of_groups(flags, X), entries.j, entries.k
-        inside = products.z.sums(stated.counts.uniform())[:-1] / stated.counts.n
-        multiples = entries.slope * (stated.unit * stated.counts.n) * (inside * (1 - inside))[j]
+        inside = products.z.sums(written.counts.uniform())[:-1] / written.counts.n
+        multiples = entries.slope * (written.unit * written.counts.n) * (inside * (1 - inside))[j]
         merged = probe.merged(entries, multiples, (products.z.p, products.f.p))
         if not np.all(multiples) or not np.all((inside > 0) & (inside < 1)):
             continue
-        form = MeanDifference(stated, products, merged)
+        form = MeanDifference(written, products, merged)
         sizes = np.abs(multiples) * (np.abs(products.f.mean) + products.f.scale)[k]
         if probe.agrees(form, entries, multiples / merged[j, k], sizes):
             return form

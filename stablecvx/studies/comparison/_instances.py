@@ -189,10 +189,10 @@ def _own(name: str, given: Any) -> Instance:
         )
     if len(given) == 3:
         return _given(name, *given)
-    split = read_problem(*given)  # what is outside the family is refused before any solver runs
-    unknowns = 0 if split.coefficients is None else split.coefficients.size
+    form = read_problem(*given)  # what is outside the family is refused before any solver runs
+    unknowns = 0 if form.coefficients is None else form.coefficients.size
     data = partial(fresh_copy, *fresh_copy(*given))
-    return Instance(name, Alternation(), split.n, unknowns, 0, data, digest_of(*given))
+    return Instance(name, Alternation(), form.n, unknowns, 0, data, digest_of(*given))
 
 
 def _given(name: str, estimator: Any, X: Any, y: Any) -> Instance:

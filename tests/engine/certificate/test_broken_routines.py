@@ -53,9 +53,9 @@ def stay(real):
 
 
 def keep_theta(real):
-    def broken(split, point, *arguments, **options):
-        theta = np.zeros(split.coefficients.size) if point.theta is None else point.theta
-        return split.with_theta(point, theta)
+    def broken(form, point, *arguments, **options):
+        theta = np.zeros(form.coefficients.size) if point.theta is None else point.theta
+        return form.with_theta(point, theta)
 
     return broken
 

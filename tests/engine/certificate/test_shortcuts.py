@@ -92,13 +92,13 @@ LIES = {
         "entropy",
     ),
     "entries are 0": (
-        "stablecvx._engine.terms._stated",
+        "stablecvx._engine.terms._written",
         "generic_entries",
         changed(first_only),
         "pairs",
     ),
     "entries are equal": (
-        "stablecvx._engine.terms._stated",
+        "stablecvx._engine.terms._written",
         "generic_entries",
         changed(np.ones_like),
         "pairs",
@@ -153,7 +153,7 @@ LIES = {
     ),
     "the total": (
         "stablecvx._engine.form._reader",
-        "pinned",
+        "with_constant_total",
         lambda real: lambda x, W, total: real(x, W, 0.7 * total),
         "variance",
     ),
@@ -208,7 +208,7 @@ def test_only_a_tree_without_pieces_is_analytic():
 
 def test_a_penalty_that_is_zero_at_random_weights_still_counts():
     ignoring = fit()
-    with_penalty = ignoring.objective + 3000 * np.sum(falls(ignoring._split.W).value ** 2)
+    with_penalty = ignoring.objective + 3000 * np.sum(falls(ignoring._form.W).value ** 2)
     penalised = PROGRAMS["hinge"]()
     assert penalised.certificate.converged and penalised.objective < 0.95 * with_penalty
 
@@ -222,7 +222,7 @@ def test_a_bound_that_is_zero_at_random_weights_still_counts():
 
 def test_a_bound_that_is_quadratic_only_near_uniform_weights():
     found = PROGRAMS["huber"]()
-    W, beta = found._split.W, found._split.coefficients.variables[0]
+    W, beta = found._form.W, found._form.coefficients.variables[0]
     rules = [cp.sum(W) == n, cp.sum(cp.huber(W - 1, 2)) <= 3 * n]
     assert W.value.max() > 3
     best = cp.Problem(cp.Minimize(W @ (y - X @ beta.value) ** 2), rules).solve(solver="CLARABEL")

@@ -10,7 +10,7 @@ from scipy import sparse
 from stablecvx._engine.autodiff import Tape
 from stablecvx._engine.form import read_problem
 from stablecvx._engine.moments import Passes
-from stablecvx._engine.terms import ClosedForm, Counts, GeneralBalance, StatedNorm
+from stablecvx._engine.terms import ClosedForm, Counts, GeneralBalance, WrittenNorm
 
 RANDOM = np.random.default_rng(0)
 A, B = RANDOM.normal(size=(2, 12, 3))
@@ -45,7 +45,7 @@ def test_values_and_derivatives_match_cvxpy_and_finite_differences(build):
     assert tape.gradient(values, cotangent)[0] == pytest.approx(
         cotangent @ expected, rel=1e-6, abs=1e-7
     )
-    stated = StatedNorm(expression, W, 1.0, Counts(12), reduced=True)
+    stated = WrittenNorm(expression, W, 1.0, Counts(12), reduced=True)
     for term in stated, (general := GeneralBalance(stated, Passes())):
         moments = term.moments(at)
         jacobian = term.jacobian(moments, np.ones(general.residuals, dtype=bool))
@@ -72,19 +72,19 @@ def awkward(kind, free_total):
 def test_the_closed_form_is_the_programs_expression(kind, free_total):
     program, W = awkward(kind, free_total)
     program.W.value = W = W * (0.95 if free_total else 1)
-    ((_, form),) = program.split().balances
+    ((_, form),) = program.form().balances
     assert isinstance(form, ClosedForm)
     assert form.value(form.moments(W)) == pytest.approx(program.terms[BALANCE[kind]].value)
     # With the total fixed, only directions that keep it matter.
     along, gradients, grams = np.eye(80) - (0 if free_total else 1 / 80), [], []
-    for term in form.stated, form:
+    for term in form.written, form:
         moments = term.moments(W)
         jacobian = term.jacobian(moments, np.ones(len(term.residual(moments)), dtype=bool)) @ along
         gradients.append(term.gradient(moments) @ along)
         grams.append(jacobian.T @ jacobian)
     assert gradients[1] == pytest.approx(gradients[0], rel=1e-7, abs=1e-9 * abs(gradients[0]).max())
     assert grams[1] == pytest.approx(grams[0], abs=1e-9 * grams[0].max())
-    for ours, theirs in zip(form.kept_rows(W), form.stated.kept_rows(W)):
+    for ours, theirs in zip(form.kept_rows(W), form.written.kept_rows(W)):
         assert ours == pytest.approx(theirs)
 
 

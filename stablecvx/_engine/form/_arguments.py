@@ -1,7 +1,7 @@
-"""The sizes of a problem's *forms*: the affine arguments of its atoms, such as ``y - X @ beta``.
+"""The sizes of the *arguments*: the affine expressions inside atoms, such as ``y - X @ beta``.
 
-A form is measured by the spread of the data in it, and not by their distance from the origin. So
-adding a Unix time to y changes nothing but the rounding error.
+An argument is measured by the spread of the data in it, and not by their distance from the origin.
+So adding a Unix time to y changes nothing but the rounding error.
 """
 
 from __future__ import annotations
@@ -19,9 +19,9 @@ from ._gauge import Sample
 
 #: These atoms have a scale of their own, which is 1.
 SELF_SCALED = cp.exp, cp.logistic, cp.log_sum_exp
-#: However well a form is fitted, its entries are taken to be this fraction of its spread.
+#: However well an argument is fitted, its entries are taken to be this fraction of its spread.
 _LEAST_LEVEL = 1e-3
-#: A solver's relative error is about this. It leaves the same in each form.
+#: A solver's relative error is about this. It leaves the same in each argument.
 SOLVER_ERROR = 1e-9
 
 
@@ -35,7 +35,7 @@ def is_curved(node: Node) -> bool:
     return isinstance(node, cp.Expression) and bool(node.args) and not node.is_atom_affine()
 
 
-class Form:
+class Argument:
     """A function of the ``variables``, of which W is the first."""
 
     def __init__(
@@ -73,9 +73,9 @@ class Form:
 
 
 class Resolution:
-    """How much of an objective is only the effect of small errors in its forms.
+    """How much of an objective is only the effect of small errors in its arguments.
 
-    A form without data is measured at the coefficients' typical ``sizes``.
+    An argument without data is measured at the coefficients' typical ``sizes``.
     """
 
     def __init__(
@@ -88,70 +88,77 @@ class Resolution:
             for f, x in summands(objective)
             if not (x.is_affine() and W.id in variable_ids(x))
         ]
-        found = {id(node): (node, False) for _, node in pieces if _is_form(node)}
+        found = {id(node): (node, False) for _, node in pieces if _is_argument(node)}
         for atom in filter(is_curved, walk(root := add_up(pieces))):
-            for node in (node for argument in atom.args for node in largest(argument, _is_form)):
+            for node in (
+                node for argument in atom.args for node in largest(argument, _is_argument)
+            ):
                 found[id(node)] = node, isinstance(atom, SELF_SCALED)
         if len(variables) > 1:  # an error in W would also reach each row's loss
             found.pop(id(W), None)
-        #: The variables that a penalty holds directly, besides the forms that they are part of.
+        #: The variables that a penalty holds directly, besides the arguments that they are part of.
         self._penalised = {id(variable) for variable in variables[1:] if _is_in(variable, found)}
-        self._forms = [Form(node, variables, uniform, flag) for node, flag in found.values()]
-        self._tape = Tape(root, [*variables, *(form.node for form in self._forms)])
+        self._arguments = [
+            Argument(node, variables, uniform, flag) for node, flag in found.values()
+        ]
+        self._tape = Tape(root, [*variables, *(argument.node for argument in self._arguments)])
 
     def of_spread(self, values: Sample, fraction: float, penalties: bool = False) -> float:
-        """The effect of rounding, and of an error of this fraction of each form's spread.
+        """The effect of rounding, and of an error of this fraction of each argument's spread.
 
         The effect through ``penalties`` on the coefficients is left out unless it is asked for. A
         heavy one would excuse any error in the loss.
         """
-        return self._effect(values, lambda form: fraction * self._spread(form), penalties)
+        return self._effect(values, lambda argument: fraction * self._spread(argument), penalties)
 
     def across_flats(self, values: Sample) -> float:
         """A millionth of the effect of a long move. A short one has none where a hinge is flat."""
         return 1e-6 * self.of_spread(values, 10.0)
 
     def of_solver(self, values: Sample) -> float:
-        """The effect of rounding, and of a solver's error once the forms are of order 1."""
+        """The effect of rounding, and of a solver's error once the arguments are of order 1."""
 
-        def size(form: Form) -> float:
-            return min(form.spread, 10 * form.level(values)) or self._spread(form)
+        def size(argument: Argument) -> float:
+            return min(argument.spread, 10 * argument.level(values)) or self._spread(argument)
 
-        return self._effect(values, lambda form: SOLVER_ERROR * size(form))
+        return self._effect(values, lambda argument: SOLVER_ERROR * size(argument))
 
-    def _spread(self, form: Form) -> float:
-        if form.spread:
-            return form.spread
+    def _spread(self, argument: Argument) -> float:
+        if argument.spread:
+            return argument.spread
         theta = self._sizes() * np.random.default_rng(0).uniform(0.5, 1.5, len(self._sizes()))
-        return typical(form.at([self._uniform, *unflatten(theta, self._variables[1:])]))
+        return typical(argument.at([self._uniform, *unflatten(theta, self._variables[1:])]))
 
     def at_rest(self, values: Sample) -> float:
-        """The objective's curved part with every form at 0."""
-        return self._value(values, [np.zeros(form.node.size) for form in self._forms])
+        """The objective's curved part with every argument at 0."""
+        return self._value(values, [np.zeros(argument.node.size) for argument in self._arguments])
 
     def _effect(
-        self, values: Sample, error: Callable[[Form], float], penalties: bool = False
+        self, values: Sample, error: Callable[[Argument], float], penalties: bool = False
     ) -> float:
-        exact = [form.at(values) for form in self._forms]
+        exact = [argument.at(values) for argument in self._arguments]
         moved = [
-            entries + np.copysign(error(form) + form.rounding(values), entries)
-            if penalties or id(form.node) not in self._penalised
+            entries + np.copysign(error(argument) + argument.rounding(values), entries)
+            if penalties or id(argument.node) not in self._penalised
             else entries
-            for form, entries in zip(self._forms, exact)
+            for argument, entries in zip(self._arguments, exact)
         ]
         effect = abs(self._value(values, moved) - self._value(values, exact))
         return effect if np.isfinite(effect) else 0.0
 
-    def _value(self, values: Sample, forms: list[Array]) -> float:
-        shaped = [x.reshape(form.node.shape, order="F") for x, form in zip(forms, self._forms)]
+    def _value(self, values: Sample, arguments: list[Array]) -> float:
+        shaped = [
+            x.reshape(argument.node.shape, order="F")
+            for x, argument in zip(arguments, self._arguments)
+        ]
         return self._tape.value([*values, *shaped]).item()
 
 
-def _is_form(node: Node) -> bool:
+def _is_argument(node: Node) -> bool:
     return bool(variable_ids(node)) and node.is_affine()
 
 
-def _is_in(variable: Node, forms: dict[int, tuple[Node, bool]]) -> bool:
+def _is_in(variable: Node, arguments: dict[int, tuple[Node, bool]]) -> bool:
     return any(
-        node is not variable and variable.id in variable_ids(node) for node, _ in forms.values()
+        node is not variable and variable.id in variable_ids(node) for node, _ in arguments.values()
     )

@@ -36,7 +36,7 @@ def stand_ins(scales: Scales) -> list[Node]:
     return found
 
 
-def restated(scales: Scales, root: Node, new: Sequence[Node]) -> Node:
+def normalised(scales: Scales, root: Node, new: Sequence[Node]) -> Node:
     """The tree with ``new`` in place of the variables, and its atoms' arguments of order 1.
 
     A solver gives each atom variables of its own, and its tolerances on those are absolute.
@@ -57,15 +57,19 @@ def restated(scales: Scales, root: Node, new: Sequence[Node]) -> Node:
     return substitute(root, replacement)
 
 
-def restated_constraint(scales: Scales, constraint: Node, new: Sequence[Node]) -> tuple[Node, Any]:
+def normalised_constraint(
+    scales: Scales, constraint: Node, new: Sequence[Node]
+) -> tuple[Node, Any]:
     """The same in units of its gauge; and the factor that gives back its dual value."""
     if not variable_ids(constraint) <= {variable.id for variable in scales.variables}:
-        return restated(scales, constraint, new), 1.0
+        return normalised(scales, constraint, new), 1.0
     size = Gauge.over(constraint, scales.variables, scales.samples).size
     if not isinstance(constraint, Inequality | Equality):
-        return constraint.copy([restated(scales, x, new) / size for x in constraint.args]), 1 / size
+        return constraint.copy(
+            [normalised(scales, x, new) / size for x in constraint.args]
+        ), 1 / size
     rate = 1 / size.reshape(constraint.shape, order="F")
-    values = cp.multiply(rate, restated(scales, constraint.expr, new))
+    values = cp.multiply(rate, normalised(scales, constraint.expr, new))
     return values == 0 if isinstance(constraint, Equality) else values <= 0, rate
 
 

@@ -30,7 +30,7 @@ from ._counts import Counts
 from ._outer import Outer
 
 
-class StatedNorm(NonConvexNorm):
+class WrittenNorm(NonConvexNorm):
     """The expression is cut in two: its ``sources``, and a small function of them on a ``tape``.
 
     A source is an affine function of W that sums over the rows, such as ``X.T @ W``. The moments of

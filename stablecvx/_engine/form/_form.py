@@ -26,7 +26,7 @@ from ..terms import (
     SquaredNorm,
     Term,
 )
-from ._forms import SOLVER_ERROR
+from ._arguments import SOLVER_ERROR
 from ._gauge import Gauge
 from ._scales import Scales
 
@@ -119,13 +119,13 @@ class LinearConstraint:
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """The block of all variables but W. As one vector θ, it is ``free`` intercepts and then β.
+    """The block of all variables but W. As one vector θ, it is any intercept and then β.
 
     ``constraints`` has all of the block's, and ``others`` those that are not one of the two balls.
     """
 
     variables: tuple[cp.Variable, ...]
-    free: int
+    n_intercepts: int
     loss: Loss
     nonnegative: bool
     scales: Scales
@@ -151,7 +151,7 @@ class Coefficients:
         return bool(self.others) or not self.has_small_models or self.loss.hessian is None
 
     @property
-    def pinned(self) -> bool:
+    def held_at_zero(self) -> bool:
         return self.l1.bound == 0 or self.l2.bound == 0
 
     def expand(self, W: Array, theta: Array, damping: float = 0.0) -> Expansion:
@@ -164,7 +164,7 @@ class Coefficients:
 
     def beyond_balls(self, beta: Array) -> float:
         """How far β is outside the two balls, relatively. It is negative inside them."""
-        if self.pinned:
+        if self.held_at_zero:
             return math.inf if beta.any() else 0.0
         return max(np.abs(beta).sum() / self.l1.bound, math.sqrt(beta @ beta / self.l2.bound)) - 1
 
@@ -214,7 +214,7 @@ class Coefficients:
         if self.others or any(variable.value is None for variable in self.variables):
             return None
         theta = flatten(variable.value for variable in self.variables).astype(float)
-        beta = theta[self.free :]
+        beta = theta[self.n_intercepts :]
         # Coefficients that were on a ball may be just outside it after a change of units.
         sizes = (np.abs(beta).sum(), self.l1.bound), (beta @ beta, self.l2.bound)
         return theta if all(size <= bound * (1 + SUM_ERROR) for size, bound in sizes) else None
@@ -222,7 +222,7 @@ class Coefficients:
     def penalty(self, theta: Array) -> float:
         if not (self.l1.penalty or self.l2.penalty):
             return 0.0
-        beta = theta[self.free :]
+        beta = theta[self.n_intercepts :]
         return float(self.l1.penalty * np.abs(beta).sum() + self.l2.penalty * (beta @ beta))
 
 
@@ -237,8 +237,8 @@ class Point:
     model: Metric | None = None  # the last that the β-step used
     known: dict[Term, Array] = field(default_factory=dict)  # the moments computed so far
     values: dict[Term, float] = field(default_factory=dict)
-    #: Each split's objective, scale and magnitude here. A changed copy starts without them.
-    sizes: dict[Split, tuple[float, ...]] = field(default_factory=dict, init=False)
+    #: Each form's objective, scale and magnitude here. A changed copy starts without them.
+    sizes: dict[Form, tuple[float, ...]] = field(default_factory=dict, init=False)
 
     def moments(self, term: Term) -> Array:
         if term not in self.known:
@@ -258,10 +258,10 @@ class Point:
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class Form:
     """Minimise the loss, if there is one, plus the penalties, within the constraints.
 
-    The program itself is one split. The searches for a feasible start are others, with the same
+    The program itself is one form. The searches for a feasible start are others, with the same
     terms held by other ``limits``, and without ``coefficients``.
 
     ``unit`` is the mean of uniform weights. ``others`` has the convex constraints on W that are
@@ -284,7 +284,7 @@ class Split:
     convex: bool = False
     #: The terms that have a number in place of the total: the name, as written, and as read. A
     #: penalty has no name.
-    pinned: tuple[tuple[str | None, Node, Node], ...] = ()
+    rewritten_terms: tuple[tuple[str | None, Node, Node], ...] = ()
     #: The constraints as they were written, if weighted sums have been centred anywhere.
     uncentred: Mapping[str, cp.Constraint] | None = None
     problem: cp.Problem | None = None
@@ -304,13 +304,13 @@ class Split:
     def limit(self, name: str | None) -> Limit | None:
         return next((limit for limit in self.limits if limit.name == name), None)
 
-    def weights_only(self, limits: list[Limit]) -> Split:
+    def weights_only(self, limits: list[Limit]) -> Form:
         held = tuple(limit for limit in limits if limit.bounded or limit.penalty)
         return replace(self, limits=held, coefficients=None, constant=0.0, convex=False)
 
-    def stated(self) -> Split:
-        """The same split, with each term computed from the program's expression alone."""
-        return replace(self, limits=tuple(replace(x, term=x.term.stated) for x in self.limits))
+    def as_written(self) -> Form:
+        """The same form, with each term computed from the program's expression alone."""
+        return replace(self, limits=tuple(replace(x, term=x.term.written) for x in self.limits))
 
     def on_total(self, point: Point) -> Point:
         """Where sums were centred, the written ones magnify the least error in the total."""
@@ -318,15 +318,15 @@ class Split:
             return point
         return point.at(point.W * (self.total / point.W.sum()))
 
-    def around(self, point: Point) -> Split:
-        """The same split, with its scales taken at a point."""
+    def around(self, point: Point) -> Form:
+        """The same form, with its scales taken at a point."""
         if self.coefficients is None:
             return self
         scales = self.scales.around(self.inputs(point)[1])
         return replace(self, scales=scales, coefficients=replace(self.coefficients, scales=scales))
 
-    def around_data(self, W: Array) -> Split:
-        """The same split, with its scales taken near the data if those are far from the origin."""
+    def around_data(self, W: Array) -> Form:
+        """The same form, with its scales taken near the data if those are far from the origin."""
         if self.coefficients is None:
             return self
         near = self.around(Point(W, self.scales.sizes.rough_fit()))
@@ -347,7 +347,7 @@ class Split:
 
     @cached_property
     def balances(self) -> list[tuple[Limit, Balance]]:
-        """The non-convex limits, unless this is the `stated` split."""
+        """The non-convex limits, unless this is the `stated` form."""
         return [(each, each.term) for each in self.limits if isinstance(each.term, Balance)]
 
     @cached_property
@@ -358,7 +358,7 @@ class Split:
 
     @property
     def on_weights(self) -> list[str]:
-        """The names of the program's constraints on W that this split holds."""
+        """The names of the program's constraints on W that this form holds."""
         held = {*(x.name for x in self.limits), *(x.name for x in self.linear), *self.others}
         return [name for name in self.constraints if name in held]
 

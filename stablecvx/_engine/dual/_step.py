@@ -26,7 +26,7 @@ _LARGEST_DRIFT = 100.0
 
 
 @dataclass(frozen=True)
-class ScaledSolution:
+class DualSolution:
     """``on_sets`` has a multiplier for each set, and ``on_divergences`` one for each bound."""
 
     w: Array
@@ -37,17 +37,17 @@ class ScaledSolution:
     error: float = math.nan  # the norm of the dual's gradient, which is the constraints' residual
 
 
-class ScaledStep:
+class DualStep:
     """Minimise ``mean(costs * w)`` under the ``rule``, with the rows in their ``sets``.
 
     The rows are ``jacobian @ moments.of(w) + offset``. The objective is the step's over its scale.
     """
 
     def __init__(self, step: WeightStep, shape: Shape) -> None:
-        split = step.split
+        form = step.form
         self.step, self.shape, self.moments = step, shape, shape.moments
-        self.n, self.counts, self.scale = split.n, split.counts, step.scale
-        self.centre = step.centre if split.unit == 1 else step.centre / split.unit
+        self.n, self.counts, self.scale = form.n, form.counts, step.scale
+        self.centre = step.centre if form.unit == 1 else step.centre / form.unit
         self._constant = 0.0
         self._losses = self._linear_part()
         self.rule = self._rule()
@@ -72,10 +72,10 @@ class ScaledStep:
 
     def costs(self) -> Array | None:
         """They are not kept, since on long data each vector counts."""
-        return None if self._losses is None else self._losses * (self.step.split.total / self.scale)
+        return None if self._losses is None else self._losses * (self.step.form.total / self.scale)
 
     def _rule(self) -> WeightRule:
-        split, counts = self.step.split, self.counts
+        form, counts = self.step.form, self.counts
         divergences, budgets, penalties = [Divergence(counts.over(1.0))], [math.inf], [0.0]
         self._on_divergences: dict[int, tuple[str, float]] = {}
         for limit in self.shape.divergences:
@@ -85,17 +85,17 @@ class ScaledStep:
             size = weights if isinstance(weights, float) else float(weights.mean())
             if not isinstance(limit.term, Dispersion):
                 at = len(divergences)
-                centre = given.centre / split.unit
+                centre = given.centre / form.unit
                 divergences.append(Divergence(given.weights / size, centre, given.entropic))
                 budgets, penalties = [*budgets, math.inf], [*penalties, 0.0]
             # The term is its least value, plus this factor times the mean of the divergence.
-            factor = size * split.total * (1.0 if given.entropic else split.unit)
+            factor = size * form.total * (1.0 if given.entropic else form.unit)
             penalties[at] += limit.penalty * factor / self.scale
             self._constant += limit.penalty * given.least
             if (budget := (limit.bound - given.least) / factor) < budgets[at]:
                 budgets[at], self._on_divergences[at] = budget, (limit.name, 1 / factor)
-        lower, upper = (each / split.unit for each in split.box)
-        box = Box(lower, upper, self.step.kept, self.step.minima / split.unit)
+        lower, upper = (each / form.unit for each in form.box)
+        box = Box(lower, upper, self.step.kept, self.step.minima / form.unit)
         return WeightRule(divergences, np.array(budgets), np.array(penalties), box, counts)
 
     def _next_rows(self, count: int) -> slice:
@@ -188,28 +188,32 @@ class ScaledStep:
     @property
     def kind(self) -> object:
         """The multipliers of one step are a good start for the next of the same kind."""
-        limits = self.step.split.limits
+        limits = self.step.form.limits
         return self.has_costs, *((limit.name, limit.bound, limit.penalty) for limit in limits)
 
-    def reach(self) -> float:
+    def largest_dispersion(self) -> float:
         """A bound on ``mean(w² / mass)``; a total may be up to twice the usual one."""
         from_total = 4.0 * self.counts.most_dispersion if self.shape.holds_total else math.inf
         return min(2 * self.rule.budgets[0], from_total)
 
     def ceiling(self) -> float:
         """A bound on the optimum. A dual value above it shows that the step is infeasible."""
-        penalised = (x.term for x in self.step.split.limits if x.penalty)
-        reach = self.reach()
-        if reach == math.inf or not all(isinstance(term, Dispersion) for term in penalised):
+        penalised = (x.term for x in self.step.form.limits if x.penalty)
+        largest_dispersion = self.largest_dispersion()
+        if largest_dispersion == math.inf or not all(
+            isinstance(term, Dispersion) for term in penalised
+        ):
             return math.inf
         drifts = (each.stiffness for each in self.sets if isinstance(each, Penalty))
-        ceiling = self.rule.penalties[0] * reach / 2 + _LARGEST_DRIFT * sum(drifts) / 2
+        ceiling = self.rule.penalties[0] * largest_dispersion / 2 + _LARGEST_DRIFT * sum(drifts) / 2
         if (costs := self.costs()) is not None:
-            ceiling += math.sqrt(float(costs @ self.counts.times(costs)) / self.n * reach)
+            ceiling += math.sqrt(
+                float(costs @ self.counts.times(costs)) / self.n * largest_dispersion
+            )
         return ceiling * (1 + _MARGIN)
 
-    def unscaled(self, found: ScaledSolution) -> StepSolution:
-        unit, multipliers = self.step.split.unit, Multipliers()
+    def as_solution(self, found: DualSolution) -> StepSolution:
+        unit, multipliers = self.step.form.unit, Multipliers()
         for at, (name, rate) in self._on_divergences.items():
             multipliers[name] = float(found.on_divergences[at] * rate * self.scale)
         for at, (name, rate) in self._rates.items():

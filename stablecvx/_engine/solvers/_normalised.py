@@ -14,8 +14,8 @@ from ..steps import (
     BetaProblem,
     StepProblem,
     WeightProblem,
-    restated,
-    restated_constraint,
+    normalised,
+    normalised_constraint,
     stand_ins,
 )
 
@@ -27,9 +27,9 @@ class UnitWeights:
     """
 
     def __init__(self, step: WeightProblem, divisor: float = 1.0, total: Any = None) -> None:
-        self._step, self.W, self.unit = step, step.split.W, step.split.unit
-        self._units = self.unit * (1.0 if step.counted is None else step.split.counts.mass**0.5)
-        self.w, self._divisor, self._total = cp.Variable(step.split.n, nonneg=True), divisor, total
+        self._step, self.W, self.unit = step, step.form.W, step.form.unit
+        self._units = self.unit * (1.0 if step.counted is None else step.form.counts.mass**0.5)
+        self.w, self._divisor, self._total = cp.Variable(step.form.n, nonneg=True), divisor, total
 
     def factor(self, vector: Any) -> float | None:
         """c, if the vector has the norm of ``c * w``."""
@@ -67,7 +67,7 @@ class Rescaled:
     """The whole step in those weights, for a conic solver."""
 
     def __init__(self, step: WeightProblem) -> None:
-        self._step, self._weights = step, UnitWeights(step, math.sqrt(step.split.n))
+        self._step, self._weights = step, UnitWeights(step, math.sqrt(step.form.n))
         constraints = {name: self._weights.of(each) for name, each in step.named.items()}
         self.problem = StepProblem(self._weights.of(step.objective.expr), constraints)
         self.problem.kind = step.kind
@@ -83,7 +83,7 @@ class Rescaled:
         self._step.record(self.problem.status, duals, self.problem.solver_stats)
 
 
-class Restated:
+class Normalised:
     """Any step, with each variable, each atom's argument and each constraint of order 1.
 
     ``"auto"`` and the certificate use this, so that their results do not depend on the units. The
@@ -91,14 +91,16 @@ class Restated:
     """
 
     def __init__(self, step: StepProblem, fraction: float = 1.0) -> None:
-        self._step, scales, factor = step, step.split.scales, fraction * self.factor_for(step)
+        self._step, scales, factor = step, step.form.scales, fraction * self.factor_for(step)
         self._new = stand_ins(scales)
-        pairs = {name: restated_constraint(scales, x, self._new) for name, x in step.named.items()}
+        pairs = {
+            name: normalised_constraint(scales, x, self._new) for name, x in step.named.items()
+        }
         for name, cone in step.cones.items() if isinstance(step, BetaProblem) else ():
-            length = restated(scales, cp.norm(cone.vector), self._new) / cone.radius.value
+            length = normalised(scales, cp.norm(cone.vector), self._new) / cone.radius.value
             pairs[name] = length <= 1, cone.rate / cone.radius.value  # its square is harder
         self._rates = {name: rate / factor for name, (_, rate) in pairs.items()}
-        objective = factor * restated(scales, step.objective.expr, self._new)
+        objective = factor * normalised(scales, step.objective.expr, self._new)
         self.problem = StepProblem(objective, {name: pair[0] for name, pair in pairs.items()})
         self.problem.kind, self.problem.magnitude = step.kind, fraction * step.magnitude
 
@@ -109,12 +111,12 @@ class Restated:
 
     def begin(self) -> StepProblem:
         if isinstance(self._step, WeightProblem):
-            set_value(self._step.split.W, self._step.step.centre)  # the moments follow W
+            set_value(self._step.form.W, self._step.step.centre)  # the moments follow W
         return self.problem
 
     def finish(self) -> None:
         used = {variable.id for variable in self._step.variables()}
-        for variable, stand_in in zip(self._step.split.scales.variables, self._new):
+        for variable, stand_in in zip(self._step.form.scales.variables, self._new):
             if variable.id in used:
                 set_value(variable, dense(stand_in.value))
         duals = {name: read_dual(x, self._rates[name]) for name, x in self.problem.named.items()}
