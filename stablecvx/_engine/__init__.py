@@ -4,15 +4,18 @@ from .alternation import (
     FIRST_CEILING,
     Aim,
     AlternationResult,
-    Descent,
+    Engine,
+    Found,
+    Frontier,
     Settings,
-    StartSearch,
-    Workspace,
+    Start,
     alternate,
+    check_miss,
+    refuse_miss,
     solve_as_method,
 )
 from .autodiff import Tape, flatten, walk
-from .boundary import Flags, Interface, SolverStats, set_value, variable_ids
+from .boundary import Flags, Interface, SolverStats, variable_ids
 from .certificate import Certificate, ConstraintCheck
 from .form import FEASIBILITY, Form, Point, Reader, read_problem
 from .losses import Ball, Model, triangular_factor

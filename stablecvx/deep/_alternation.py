@@ -13,7 +13,7 @@ import pandas as pd
 from .._common import Array, Progress
 from .._engine import FEASIBILITY, ConstraintCheck, Settings
 from ..errors import InfeasibleBoundsError
-from ..estimators import Rule, Solution, Start, solve
+from ..estimators import ProgramSolver, Rule, Solution, WarmStart, solve_keeping_classes
 from ..programs import DGBRProgram, Network, OpenBound
 from ._certificate import DeepCertificate
 from ._training import TERMS, NetworkStep, Parameters
@@ -104,8 +104,9 @@ class DeepFit:
 
     def _solve(self, at: Parameters, W: Array, automatic: Collection[str] = ()) -> Solution:
         program = self._program(at.network, **{name: OpenBound() for name in automatic})
-        start = None if automatic else Start(W, at.beta, at.intercept)
-        return solve(program, self.settings, automatic, self.rule, start=start)
+        start = None if automatic else WarmStart(W, at.beta, at.intercept)
+        solver = ProgramSolver(program, self.settings, automatic, start=start)
+        return solve_keeping_classes(solver, self.rule)
 
     def _step(self, solution: Solution, network: Network) -> NetworkStep:
         bounds = {name: self.bounds[name] for name in ("lambda1", "lambda2", "lambda7")}
@@ -154,7 +155,7 @@ class DeepFit:
         uniform = self._copies / (n := self._copies.sum())
         if self.bounds["lambda1"] == math.inf and "lambda1" not in self.automatic:
             return uniform
-        W = solve(program, settings, {"lambda1"}, self.rule, weights_only=True).W
+        W = ProgramSolver(program, settings, {"lambda1"}, weights_only=True).solve(self.rule).W
         W = W / W.sum()
         allowed = max(self.bounds["lambda3"] / self.rule.dispersion_ratio - 1 / n, 0.0)
         spread = float(np.sum((W - uniform) ** 2 / self._copies))

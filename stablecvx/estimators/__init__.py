@@ -1,6 +1,6 @@
 """The scikit-learn estimators. Users import them from ``stablecvx``."""
 
-from ._automatic import Rule
+from ._automatic import LOOSENINGS, Rule
 from ._core import (
     Arguments,
     CarriesSolvers,
@@ -21,7 +21,7 @@ from ._mixins import ClassifierMixin, RegressorMixin
 from ._penalized import PenalizedCRLR, PenalizedDWR
 from ._posed import Posed
 from ._rows import Rows
-from ._safeguards import probabilities
-from ._solve import Solution, Start, solve, workspace_for
+from ._safeguards import probabilities, solve_keeping_classes
+from ._solve import ProgramSolver, Solution, WarmStart, engine_for
 from ._summary import MEANINGS, Summary, coefficient_table, ess_fraction
 from ._warnings import Baseline, about_classes, about_weights, announce, uniform_imbalance

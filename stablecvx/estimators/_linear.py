@@ -7,23 +7,21 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from .._common import Array, Matrix, Progress, showing_progress
-from ..programs import CRLRProgram, DWRProgram, Program
+from .._engine import row_threads
+from ..programs import CRLRProgram, DWRProgram
 from . import _warnings
-from ._automatic import Rule
 from ._core import Arguments, ProgramEstimator, feature_names
 from ._inputs import checked, training_data
 from ._mixins import ClassifierMixin, RegressorMixin
 from ._posed import Posed
 from ._safeguards import Safeguarded, keep_class_means, probabilities
-from ._solve import Solution, Start, solve
+from ._solve import ProgramSolver, Solution, WarmStart
 from ._summary import Summary
-from ._warnings import Baseline
 
 #: Attributes that hold one value for each binary problem, and their source in a Solution.
 PER_PROBLEM = {
@@ -62,22 +60,22 @@ class LinearModel(ProgramEstimator):
         classes = {repr(label): rows.y == code for code, label in enumerate(labels.tolist())}
         targets = dict(list(classes.items())[len(classes) == 2 :]) or {"": rows.y}
         rule, fits = arguments.rule(list(classes.values()), rows.counts), []
-
-        def solved(y: Array, start: Start | None, used: Rule) -> tuple[Solution, Program, Baseline]:
-            program, workspace, baseline = posed.program(y.astype(float), bounds)
-            found = solve(program, settings, automatic, used, penalties, start, workspace=workspace)
-            restarts = _in_units_of_data(found.restarts, posed)
-            found = replace(found, bounds=found.bounds | posed.scaling, restarts=restarts)
-            return found, program, baseline
-
-        with showing_progress(settings.verbose), posed.suggesting():
+        with row_threads(), showing_progress(settings.verbose), posed.suggesting():
             for (label, target), start in zip(targets.items(), self._starts(len(targets), posed)):
                 if len(targets) > 1:
                     Progress.begin(f"class {label}")
-                fits.append(Safeguarded(partial(solved, target, start), rule, arguments.adjustable))
+                program, engine, baseline = posed.program(target.astype(float), bounds)
+                solver = ProgramSolver(
+                    program, settings, automatic, penalties=penalties, start=start, engine=engine
+                )
+                fits.append(Safeguarded(solver, baseline, rule, arguments.adjustable))
             if len(fits) > 1 and arguments.adjustable:
                 keep_class_means(fits)
-        solutions, program, baseline = [x.solution for x in fits], fits[0].program, fits[0].baseline
+        solutions, program, baseline = (
+            [_as_reported(x.solution, posed) for x in fits],
+            fits[0].program,
+            fits[0].baseline,
+        )
         self.adjustments_ = [
             f"Class {label}: " * (len(fits) > 1) + account
             for label, fit in zip(targets, fits)
@@ -122,7 +120,7 @@ class LinearModel(ProgramEstimator):
         self._fit(X, y, sample_weight)
         return self
 
-    def _starts(self, count: int, posed: Posed) -> list[Start | None]:
+    def _starts(self, count: int, posed: Posed) -> list[WarmStart | None]:
         data = posed.data
         # A conversion between the constrained and the penalised form leaves a first start.
         last = self.__dict__.pop("_initial", None)
@@ -135,7 +133,7 @@ class LinearModel(ProgramEstimator):
             np.reshape(last[1], (count, -1)),
         )
         intercepts = last[2] + coef @ data.location
-        return [Start(*start) for start in zip(weights, coef * data.scale, intercepts)]
+        return [WarmStart(*start) for start in zip(weights, coef * data.scale, intercepts)]
 
     def _linear(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "coef_")
@@ -147,13 +145,13 @@ class LinearModel(ProgramEstimator):
         return Summary.of(self)
 
 
-def _in_units_of_data(restarts: pd.DataFrame | None, posed: Posed) -> pd.DataFrame | None:
-    """The table of restarts, with each start's coefficients as ``coef_`` would have them."""
-    if restarts is None:
-        return None
-    coef = np.stack(restarts.pop("beta").tolist()) / posed.data.scale
-    intercept = restarts.get("intercept", 0.0) - coef @ posed.data.location
-    return restarts.assign(intercept=intercept, coef=list(coef))
+def _as_reported(solution: Solution, posed: Posed) -> Solution:
+    """The bounds say how X was scaled, and each restart has its coefficients as ``coef_`` does."""
+    if (restarts := solution.restarts) is not None:
+        coef = np.stack(restarts.pop("beta").tolist()) / posed.data.scale
+        intercept = restarts.get("intercept", 0.0) - coef @ posed.data.location
+        restarts = restarts.assign(intercept=intercept, coef=list(coef))
+    return replace(solution, bounds=solution.bounds | posed.scaling, restarts=restarts)
 
 
 def _notes(

@@ -9,12 +9,12 @@ from typing import Any
 from scipy import sparse
 
 from .._common import Array, Matrix, option
-from .._engine import Workspace, variable_ids
+from .._engine import Engine, variable_ids
 from ..errors import InfeasibleBoundsError
 from ..programs import DWRProgram, Program
 from ._core import Arguments, is_auto
 from ._rows import Rows
-from ._solve import workspace_for
+from ._solve import engine_for
 from ._warnings import Baseline, column_spreads, scales_differ
 
 
@@ -35,18 +35,18 @@ class Posed:
             if _needs_scaling(arguments, self.rows):
                 arguments, self.scaling = arguments.with_scaling(True), {"standardize": True}
         self.arguments, self.data = arguments, arguments.scaled(self.rows.X, self.rows.counts)
-        self._first: tuple[Program, Workspace, Baseline] | None = None
+        self._first: tuple[Program, Engine, Baseline] | None = None
 
-    def program(self, y: Array, bounds: Mapping[str, float]) -> tuple[Program, Workspace, Baseline]:
+    def program(self, y: Array, bounds: Mapping[str, float]) -> tuple[Program, Engine, Baseline]:
         """The program for a target, and what it shares: the first stage, and the baseline."""
         if self._first is None:
             program = self.arguments.program(self.data, y, bounds)
             if not self.arguments.terms_ignore_y:
-                return program, workspace_for(program), Baseline(program)
+                return program, engine_for(program), Baseline(program)
             # This one is only ever copied, so nothing that a variant works out from y stays on it.
-            self._first = program, workspace_for(program), Baseline(program)
-        program, workspace, baseline = self._first
-        return program.with_target(y), workspace, baseline
+            self._first = program, engine_for(program), Baseline(program)
+        program, engine, baseline = self._first
+        return program.with_target(y), engine, baseline
 
     @contextmanager
     def suggesting(self) -> Iterator[None]:

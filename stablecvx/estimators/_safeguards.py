@@ -7,9 +7,9 @@ that slack is cut first. If that is not enough, the balance itself does the harm
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,14 +18,28 @@ from scipy.special import expit, log_expit, softmax
 from .._common import Array
 from .._engine import Solvers
 from ..programs import CRLRProgram, DWRProgram, Program
-from ._automatic import Rule
-from ._solve import Solution
+from ._automatic import CLASS_FLOOR, Rule
+from ._solve import ProgramSolver, Solution, unweighted_fit
 from ._warnings import RELATIVE_SHIFT, Baseline
 
 #: The mean prediction may move by this many standard deviations of y, or by less for a rare class.
 _MOST_SHIFT = 0.1
 _RATIOS = 1.1, 1.04, 1.015, 1.005, 1.001
 _FRACTIONS = 0.1, 0.2, 0.35, 0.5, 0.7, 0.85, 1.0
+#: If the joint steps take a class below its floor, the start must leave it the next of these.
+_CLASS_FLOORS = (CLASS_FLOOR, 0.3, 0.4, 0.6, 0.9)
+#: Up to this dispersion ratio the joint steps move the weights too little to undo that.
+_LITTLE_ROOM = 1.001
+
+
+def solve_keeping_classes(solver: ProgramSolver, rule: Rule) -> Solution:
+    both = {"balance", "dispersion"} <= solver.automatic.keys()
+    guards_classes = both and rule.classes and rule.dispersion_ratio <= _LITTLE_ROOM
+    for floor in _CLASS_FLOORS:
+        solution = solver.solve(replace(rule, class_floor=floor))
+        if not guards_classes or rule.keeps_classes(solution.W):
+            break
+    return solution
 
 
 class MeanPrediction:
@@ -49,8 +63,7 @@ class MeanPrediction:
 
     def unweighted_scores(self) -> Array:
         program, form = self._program, self._program.form()
-        fitted = Solvers.assign(form).coefficients.coefficients(form, form.uniform())
-        values = {variable.id: value for variable, value in zip(*form.inputs(fitted))}
+        values = unweighted_fit(form, Solvers.assign(form))
         intercept = values[program.intercept.id] if program.fit_intercept else 0.0
         return program.X @ values[program.beta.id] + intercept
 
@@ -80,19 +93,21 @@ class Safeguarded:
 
     def __init__(
         self,
-        solve: Callable[[Rule], tuple[Solution, Program, Baseline]],
+        solver: ProgramSolver,
+        baseline: Baseline,
         rule: Rule,
         adjustable: Collection[str],
     ) -> None:
+        solve = partial(solve_keeping_classes, solver)
         self._solve, self._first_rule, self._rule = solve, rule, rule
-        self.solution, self.program, self.baseline = solve(rule)
+        self.solution, self.program, self.baseline = solve(rule), solver.program, baseline
         self._first, self.mean = self.solution, MeanPrediction(self.program)
         steps = [("dispersion_ratio", x) for x in _RATIOS if x < rule.dispersion_ratio]
         steps += [("imbalance_fraction", x) for x in _FRACTIONS if x > rule.imbalance_fraction]
         self._steps: list[tuple[str, Any]] = [step for step in steps if step[0] in adjustable]
         nearest = self._rule, self.solution
         if list(adjustable) == ["imbalance_fraction"] and not self._is_harmless(self.solution):
-            loosest = solve(replace(rule, imbalance_fraction=1.0))[0]
+            loosest = solve(replace(rule, imbalance_fraction=1.0))
             if not self._is_harmless(loosest):  # so it is the user's own dispersion bound
                 self._steps.clear()
         while adjustable and not self._is_harmless(self.solution):
@@ -111,7 +126,7 @@ class Safeguarded:
         if not self._steps:
             return False
         self._rule = replace(self._rule, **dict([self._steps.pop(0)]))
-        self.solution = self._solve(self._rule)[0]
+        self.solution = self._solve(self._rule)
         return True
 
     def account(self) -> str | None:

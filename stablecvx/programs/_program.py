@@ -124,7 +124,7 @@ class Program(ABC):
         self.extra_constraints = self._named(constraints)
         if self.extra_constraints:  # these are checked now, under a stand-in for the objective
             biconvex = cp.Minimize(cp.sum(self.W) * cp.sum_squares(self.beta))
-            self.reader.read(biconvex, self.extra_constraints)
+            Reader(self.W, self._unit, counts).read(biconvex, self.extra_constraints)
 
     @abstractmethod
     def row_losses(self, eta: cp.Expression) -> cp.Expression:
@@ -252,16 +252,16 @@ class Program(ABC):
         form, weights, slopes = self.form(), self._check_weights(W), check_finite("beta", beta, 1)
         if slopes.shape != (self.p,):
             raise ValueError(f"beta must have shape ({self.p},); got {slopes.shape}.")
-        block = form.coefficients
-        assert block is not None
 
         def point(level: float) -> Point:
-            theta = flatten(slopes if x is self.beta else level for x in block.variables)
-            return Point(weights, theta, block.loss.at(theta))
+            theta = flatten(
+                slopes if x is self.beta else level for x in form.coefficients.variables
+            )
+            return form.with_theta(Point(weights), theta)
 
         if intercept is None and self.fit_intercept:
             start = -float(np.mean(self.X @ slopes))
-            found = minimize_scalar(lambda b: form.objective(point(start + b)), tol=1e-12)
+            found = minimize_scalar(lambda b: form.objective(point(start + b)).value, tol=1e-12)
             intercept = start + found.x
         return WeightProblem.around(form, point(intercept or 0.0))
 
@@ -281,26 +281,36 @@ class Program(ABC):
         """The named term as the loop reads it, if it is on W."""
         if name not in self.terms or variable_ids(self.terms[name]) != {self.W.id}:
             return None
-        if not self.reader.has_read:  # how a term is read depends on the constraint on the total
+        if self.reader.terms is None:  # how a term is read depends on the constraint on the total
             self.form()
-        return self.reader.term(self.terms[name])
+        assert self.reader.terms is not None
+        return self.reader.terms.term(self.terms[name])
 
     def form(self) -> Form:
         """The program as the loop reads it. This is for the package's own use, and may change."""
         named = {k: each for k, each in self._all_constraints().items() if not self.is_open(k)}
         form = self.reader.read(self.objective, named)
-        block, own = form.coefficients, variable_ids(self.beta) | variable_ids(self.intercept)
-        if block is None or not {x.id for x in block.variables} <= own:
+        self.check_variables(form)
+        return form
+
+    def check_variables(self, form: Form) -> None:
+        """This is for the package's own use, and may change."""
+        own = variable_ids(self.beta) | variable_ids(self.intercept)
+        if not set() < {variable.id for variable in form.coefficients.variables} <= own:
             raise ValueError(
                 "A program's variables must be W, beta and intercept. For other variables, write "
                 "a cvxpy.Problem and give it to stablecvx.alternate."
             )
-        return form
 
     @cached_property
     def reader(self) -> Reader:
         """It keeps what has been derived. This is for the package's own use, and may change."""
-        return Reader(self.W, self.uniform_weight * (self.count / self.n), self.sample_weight)
+        return Reader(self.W, self._unit, self.sample_weight)
+
+    @property
+    def _unit(self) -> float:
+        """The mean of W at uniform weights."""
+        return self.uniform_weight * (self.count / self.n)
 
     def _all_constraints(self) -> dict[str, cp.Constraint]:
         order = {name: index for index, name in enumerate(self.bounds)}
@@ -335,12 +345,13 @@ class Program(ABC):
         return named
 
     def _check_weights(self, W: ArrayLike) -> Array:
+        """The weights in standard form."""
         weights = check_finite("W", W, 1)
         if weights.shape != (self.n,) or not weights.max() > 0:
             raise ValueError(f"W must hold {self.n} weights, not all zero.")
         if weights.min() < -_NEGATIVE * weights.max():
             raise ValueError("W must not be negative.")
-        return np.maximum(weights, 0)
+        return np.maximum(weights, 0) / self._unit
 
 
 def _labelled(objective: cp.Minimize, constraints: Mapping[str, cp.Constraint]) -> cp.Problem:

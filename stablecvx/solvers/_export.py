@@ -18,11 +18,9 @@ from .._engine import (
     ConeProgram,
     MatrixInterface,
     ModelProblem,
-    Point,
     QPSolver,
     StepProblem,
     WeightProblem,
-    flatten,
     raw_result,
     read_problem,
     route,
@@ -108,7 +106,7 @@ def export_qps(
         factor = float(solved.objective_factor)
         if isinstance(solved, ModelProblem):  # Newton's model is of the change in the loss
             theta = solved.model.complete(solved.model.centre)
-            constant += factor * solved.block.loss.at(theta).value(step.W)
+            constant += factor * solved.block.loss.at(theta).value(step.w)
         matrices, number = _standard_form(qp, quadratic=True)[0], len(contents) + 1
         notes = [
             f"QP {number} for a {step.kind}, from stablecvx {__version__}.",
@@ -133,12 +131,8 @@ def _step_of(given: Exported, kind: str | None) -> cp.Problem:
     form = read_problem(problem, W)
     if any(variable.value is None for variable in problem.variables()):
         problem.solve(method="ALTERNATE", weights=W, scheme="two_stage")
-    if kind == "beta_step":
-        return BetaProblem(form, W.value)
-    point = Point(W.value)
-    if form.coefficients is not None:
-        point = form.with_theta(point, flatten(x.value for x in form.coefficients.variables))
-    return WeightProblem.around(form, point)
+    point = form.point_at([variable.value for variable in form.variables])
+    return BetaProblem(form, point.w) if kind == "beta_step" else WeightProblem.around(form, point)
 
 
 def _writer(path: Location) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from .._engine import Settings, row_threads
-from ..estimators import uniform_imbalance, workspace_for
+from ..estimators import engine_for, uniform_imbalance
 from ..programs import Program
 
 #: An imbalance below this fraction of that at uniform weights is as good as 0.
@@ -26,18 +26,14 @@ def least_imbalances(
     )
     program.set_bounds(**dict.fromkeys(filter(program.is_open, program.bounds), math.inf))
     program.set_bounds(**{balance: _ENOUGH * uniform_imbalance(program) or _ENOUGH})
-    workspace = workspace_for(program, weights_only=True)
     with row_threads():
-        form, solvers = workspace.read(program.first_stage(), settings)
-        search, limit, point = (
-            workspace.search(form, solvers, settings),
-            form.limit(balance),
-            None,
-        )
+        form = program.reader.read_problem(program.first_stage())
+        frontier = engine_for(program, weights_only=True).frontier(form, settings)
+        limit, point = form.limit(balance), None
         for cap in dispersions:
-            if (point := point or search.most_uniform_within(cap)) is None or limit is None:
+            if (point := point or frontier.most_uniform_within(cap)) is None or limit is None:
                 yield 0.0 if limit is None else math.nan
                 continue
-            enough = {**search.bounds, balance: _ENOUGH * search.most_uniform.value(limit.term)}
-            point = search.least_imbalance(cap, point, enough, _TOL)[0]
+            enough = {**frontier.bounds, balance: _ENOUGH * frontier.most_uniform.value(limit.term)}
+            point = frontier.least_imbalance(cap, point, enough, _TOL).point
             yield point.value(limit.term) ** (0.5 if limit.rooted else 1.0)

@@ -17,11 +17,11 @@ from ..estimators import (
     Posed,
     ProgramEstimator,
     ProgramMaker,
+    ProgramSolver,
     Solution,
     announce,
     feature_names,
     keep_arguments,
-    solve,
     training_data,
 )
 from ..programs import CRLRProgram, DWRProgram, Program, UserConstraints
@@ -70,7 +70,9 @@ def _first_stage(arguments: Arguments, program: Program, automatic: Collection[s
 
     settings = arguments.settings(scheme="two_stage")
     try:
-        solution = solve(program, settings, automatic, arguments.rule(), weights_only=True)
+        solution = ProgramSolver(program, settings, automatic, weights_only=True).solve(
+            arguments.rule()
+        )
     except InfeasibleBoundsError as error:
         error.suggested_bounds = offered(error.suggested_bounds)
         raise

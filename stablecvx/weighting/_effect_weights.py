@@ -11,15 +11,13 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from .._common import Array, quietly
-from .._engine import FIRST_CEILING, AlternationResult, Certificate, Reader, Workspace, alternate
+from .._common import Array
+from .._engine import FIRST_CEILING, AlternationResult, Certificate, Engine, Reader, Settings, Tape
 from ..errors import InfeasibleBoundsError
-from ..estimators import Arguments, Posed
+from ..estimators import LOOSENINGS, Arguments, Posed
 from ..programs import ConfounderProgram
 from ._comparison import LISTED, Groups, largest_differences
 
-#: A balance bound that cannot be met is loosened this far from the least towards no weighting.
-_WAY_BACK = 0.05
 #: A standardised difference below this is a solver's error.
 _BALANCED = 1e-4
 _SETTINGS = ("solver", "solver_options", "accuracy", "tol", "max_iter")
@@ -61,8 +59,7 @@ class EffectWeights:
     @cached_property
     def uniform_imbalance(self) -> float:
         program = self._program()
-        program.W.value = program.uniform
-        return float(program.terms["lambda1"].value)
+        return _value(program, program.terms["lambda1"], program.uniform).item()
 
     def solve(self) -> Solved:
         bounds, automatic = self.arguments.bounds()
@@ -107,14 +104,13 @@ class EffectWeights:
         return 1.0 if self.posed.data.counts is None else self.posed.data.counts
 
     def _loosened(self, least: float) -> float:
-        return least + _WAY_BACK * max(self.uniform_imbalance - least, _WAY_BACK * least)
+        return least + LOOSENINGS[0] * max(self.uniform_imbalance - least, LOOSENINGS[0] * least)
 
     def _solve(
         self, program: ConfounderProgram, problem: cp.Problem, **settings: Any
     ) -> AlternationResult:
         reader = Reader(program.W, 1 / program.W.size, self.posed.data.counts)
-        with quietly():  # the estimator warns of an uncertified fit under its own name
-            return alternate(problem, program.W, **settings, _workspace=Workspace(reader))
+        return Engine(reader).solve(problem, Settings(**settings))
 
     def _within(self, bounds: dict[str, float]) -> Solved:
         program = self._program(**bounds)
@@ -124,15 +120,17 @@ class EffectWeights:
         if bounds["lambda1"] == 0:  # the equations' multipliers; the slope in λ1 is infinite
             duals["lambda1"] = inf if np.any(duals["lambda1"]) else 0.0
         rounds = max(len(result.history), 1)
-        return Solved(program.W.value, bounds, duals, result.certificate, result.solver, rounds)
+        return Solved(
+            result.value(program.W), bounds, duals, result.certificate, result.solver, rounds
+        )
 
     def _closest(self, program: ConfounderProgram, gaps: cp.Expression) -> Array:
         """The weights that come nearest to balance."""
-        program.W.value = program.uniform
-        size = float(np.linalg.norm(gaps.value)) or 1.0
-        nearest = cp.Minimize(cp.sum_squares(gaps / size))
-        self._solve(program, cp.Problem(nearest, program.problem().constraints))
-        return program.W.value
+        size = float(np.linalg.norm(_value(program, gaps, program.uniform))) or 1.0
+        nearest = cp.Problem(
+            cp.Minimize(cp.sum_squares(gaps / size)), program.problem().constraints
+        )
+        return self._solve(program, nearest).value(program.W)
 
     def _least(self, cap: float) -> float:
         program = self._program(inf, cap)
@@ -142,8 +140,9 @@ class EffectWeights:
                 f"The valid range is [{uniform:g}, inf].",
                 {"lambda1": inf, "lambda2": inf},
             )
-        self._closest(program, program.gaps)
-        return float(program.terms["lambda1"].value)
+        return _value(
+            program, program.terms["lambda1"], self._closest(program, program.gaps)
+        ).item()
 
     def _obstacle(self) -> str:
         """Sentences that name the columns in which the groups do not overlap, if any."""
@@ -157,3 +156,7 @@ class EffectWeights:
         if left := largest_differences(self.groups.balance(weights), _BALANCED):
             return f"{start} At best they still differ in {left} standard deviations. "
         return ""
+
+
+def _value(program: ConfounderProgram, expression: cp.Expression, W: Array) -> Array:
+    return Tape(expression, [program.W]).value([W])

@@ -1,37 +1,33 @@
-"""Solve any CVXPY problem of the family."""
+"""The public way into the engine, which leaves its answer on the problem as CVXPY would."""
 
 from __future__ import annotations
 
+import math
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
+from inspect import signature
 from typing import Any
 
 import cvxpy as cp
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from ..._common import Array, check_finite, showing_progress, warn
-from ...errors import SolverFailure
-from ..autodiff import quote
-from ..certificate import certify
-from ..form import FEASIBILITY, Form, Point, Reader
-from ..kkt import project
-from ..moments import row_threads
-from ..solvers import DEFAULT_ACCURACY, SolverLike, Solvers
-from ._contradiction import refuse_contradictions
-from ._history import History
-from ._loop import PlainRounds
-from ._monitor import MAX_ITER
+from ..._common import Array, check_finite, warn
+from ...errors import InfeasibleBoundsError, SolverFailure
+from ..boundary import PSD, SOC, SolverStats, set_value, write_answer, write_dual, write_failure
+from ..form import Reader, check_problem, name_constraints
+from ..solvers import DEFAULT_ACCURACY, SolverLike
+from ._contradictions import ContradictionError
+from ._descent import MAX_ITER
+from ._engine import Engine, Start
 from ._result import AlternationResult
-from ._runs import Job, Run, as_one, best_of, convex, fixed_weights, joint, restart_table
 from ._settings import Settings
-from ._start import ROUGH, Aim
-from ._workspace import Workspace
-from ._write_back import clearing, write_back
+
+#: CVXPY's keywords that ask for another kind of problem.
+_OTHER_KINDS = "gp", "qcp", "nlp", "requires_grad"
+#: Those that only say how to compile. They are ignored, because each step is compiled as it needs.
+_COMPILING = "canon_backend", "enforce_dpp", "ignore_dpp"
 
 
 def alternate(
@@ -51,7 +47,6 @@ def alternate(
     scheme: str = "joint",
     warm_start: bool = False,
     accelerate: bool = True,
-    _workspace: Workspace | None = None,
 ) -> AlternationResult:
     """Find a local solution by alternating between the weights and all the other variables.
 
@@ -92,115 +87,89 @@ def alternate(
     InfeasibleBoundsError
         If the constraints contradict one another, or no weights are found that meet them.
     """
-    options = solver_options, accuracy, tol, max_iter, n_restarts, random_state, verbose, accelerate
-    settings = Settings(scheme, solver, beta_solver, *options)
-    workspace = _workspace or Workspace(Reader(weights))
-    started = time.perf_counter()
-    with row_threads(), showing_progress(verbose), clearing(problem), _refusing_too_large(weights):
-        form, solvers = workspace.read(problem, settings)
-        initial = None if start is None else _check_start(start, form.n)
-        history = History(solvers, workspace.terms, workspace.stopwatch)
-        verdict_on = partial(certify, problem, workspace.reader, tol=tol, terms=workspace.terms)
-        job = Job(form, solvers, settings, history, verdict_on)
-        runs = _solve(job, workspace, initial, warm_start)
-        result, status = _conclude(problem, job, runs)
-    if workspace.write_back:
-        result = write_back(problem, result, status, time.perf_counter() - started)
+    settings = Settings(
+        scheme=scheme,
+        solver=solver,
+        beta_solver=beta_solver,
+        solver_options=solver_options,
+        accuracy=accuracy,
+        tol=tol,
+        max_iter=max_iter,
+        n_restarts=n_restarts,
+        random_state=random_state,
+        verbose=verbose,
+        accelerate=accelerate,
+    )
+    engine, started = Engine(Reader(weights)), time.perf_counter()
+    try:
+        check_problem(problem)
+        values = {variable.id: variable.value for variable in problem.variables() if warm_start}
+        if start is not None:
+            values[weights.id] = _checked_start(start, weights.size)
+        result = engine.solve(problem, settings, Start(values, is_required=start is not None))
+    except Exception as error:
+        if isinstance(problem, cp.Problem):
+            write_failure(problem, _status_after(error), None)
+        raise
+    _write_back(problem, result, time.perf_counter() - started)
     if not result.certificate.converged:
         warn(f"alternate did not converge. {result.certificate}", ConvergenceWarning, stacklevel=2)
-    elif status != cp.OPTIMAL:
+    elif problem.status != cp.OPTIMAL:
         warn(f"Both blocks together may improve. {result.certificate}", ConvergenceWarning, 2)
-    return result
+    return replace(result, objective=float(problem.value))
 
 
-def _solve(job: Job, workspace: Workspace, start: Array | None, warm_start: bool) -> list[Run]:
-    """Find feasible weights, and go on from them."""
-    form, solvers, settings = job.form, job.solvers, job.settings
-    is_joint, block = settings.scheme == "joint", form.coefficients
-    one_solve = form.convex and is_joint and solvers.conic
-    if one_solve and block is not None:
-        return convex(job)
-    if form.coupled:
+def solve_as_method(
+    problem: cp.Problem, solver: Any = None, weights: cp.Variable | None = None, **keywords: Any
+) -> float:
+    """``problem.solve(method="ALTERNATE")``. As in CVXPY, other keywords are the solver's."""
+    if weights is None:
         raise ValueError(
-            f"{quote(next(iter(form.coupled.values())))} couples the weights with the other "
-            "variables, so the problem must be solved as one, by 'auto' or by a conic solver."
+            'Say which variable the weights are: solve(method="ALTERNATE", weights=W).'
         )
-    if block is not None and block.others:
-        refuse_contradictions(form, block.constraints)
-    theta = block.stored() if warm_start and block else None
-    given = form.W.value if warm_start and start is None else start
-    given = as_one(form, solvers).W if one_solve else given
-    if is_joint and given is not None and (point := _entered(form, solvers, given, theta)):
-        return joint(job, replace(point, theta=theta, loss=None))
-
-    search = workspace.search(form, solvers, settings)
-    aim = Aim.of(settings, search.cap)
-    first = search.find(search.bounds, aim, None if start is None else search.near(Point(start)))
-    if isinstance(first, Point):
-        workspace.refuse(search, aim, first)
-    stage = search.stage(only=is_joint)
-    if is_joint:
-        first, is_only_point = search.conclude(first, aim)
-        if not is_only_point:
-            return joint(job, replace(first.point, theta=theta))
-    elif (own := form.limit(workspace.dispersion)) and own is not form.dispersion:
-        first, stage = search.least_of(own, first.point, aim), search.stage(own)
-    return fixed_weights(job, replace(first, point=replace(first.point, theta=theta)), stage)
+    for name in _OTHER_KINDS:
+        if keywords.pop(name, False):
+            raise ValueError(f'solve(method="ALTERNATE") does not take {name}=True.')
+    ours = {
+        name: keywords.pop(name) for name in signature(alternate).parameters if name in keywords
+    }
+    if theirs := {name: value for name, value in keywords.items() if name not in _COMPILING}:
+        ours["solver_options"] = {**(ours.get("solver_options") or {}), **theirs}
+    return alternate(problem, weights, "auto" if solver is None else solver, **ours).objective
 
 
-def _entered(form: Form, solvers: Solvers, W: Array, theta: Array | None) -> Point | None:
-    """The weights, moved onto the constraints; None if they are too far from them."""
-    point = Point(np.clip(W, *form.box))
-    if any(np.any(point.W[term.kept_rows(point.W)[0]] <= 0) for _, term in form.non_convex):
-        return None
-    if (near := project(form, point)) or theta is None:
-        return near
-    with suppress(SolverFailure):  # as after a bound has been tightened along a path
-        return PlainRounds(form, solvers).weight_step(form.with_theta(point, theta), ROUGH)
-    return None
-
-
-def _conclude(problem: cp.Problem, job: Job, runs: list[Run]) -> tuple[AlternationResult, str]:
-    """The best run's figures as the problem states them, and its status."""
-    form, solvers, settings, best = job.form, job.solvers, job.settings, best_of(job.form, runs)
-    descent, sign = best.descent, -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
-    restarts = restart_table(form, runs, best) if settings.n_restarts else None
-    for table in (best.history, restarts):
-        if table is not None and sign < 0:
-            table["objective"] *= sign
-    certificate = best.verdict.certificate
-    if certificate.max_violation <= FEASIBILITY and not certificate.converged:
-        certificate = replace(certificate, stop_reason=descent.reason)
-    result = AlternationResult(
-        objective=sign * (descent.state.objective + form.constant),
-        certificate=certificate,
-        history=best.history,
-        duals=best.verdict.duals,
-        solver=solvers.name,
-        restarts=restarts,
-        fallbacks=dict(solvers.fallbacks),
-        rounds=max(descent.rounds, 1),
-        claimed=descent.reason != MAX_ITER and not descent.failure and solvers.claimed,
-        _form=form,
-        _point=descent.point,
-    )
-    status = cp.USER_LIMIT if descent.reason == MAX_ITER else cp.OPTIMAL_INACCURATE
-    is_optimal = result.certificate.converged and result.certificate.scope != "partial"
-    return result, cp.OPTIMAL if is_optimal else status
-
-
-def _check_start(start: ArrayLike, n: int) -> Array:
+def _checked_start(start: ArrayLike, n: int) -> Array:
     weights = check_finite("start", start, 1)
     if weights.shape != (n,) or weights.min() < 0 or not weights.any():
         raise ValueError(f"start must hold {n} weights that are not negative, and not all zero.")
     return weights
 
 
-@contextmanager
-def _refusing_too_large(weights: cp.Variable) -> Iterator[None]:
-    """The sizes that are known in advance are checked before any work. This covers the rest."""
-    try:
-        yield
-    except MemoryError as error:
-        message = f"This problem, with {weights.size:,} weights, is too large for the memory."
-        raise ValueError(f"{message} {error}") from None
+def _write_back(problem: cp.Problem, result: AlternationResult, seconds: float) -> None:
+    certificate, compiling = result.certificate, float(result.history["compile_time"].sum())
+    status = cp.USER_LIMIT if certificate.stop_reason == MAX_ITER else cp.OPTIMAL_INACCURATE
+    if certificate.converged and certificate.scope != "partial":
+        status = cp.OPTIMAL
+    for variable in problem.variables():
+        set_value(variable, result.value(variable))
+    statistics = SolverStats(
+        solver_name=result.solver,
+        solve_time=seconds - compiling,
+        setup_time=compiling,
+        num_iters=result.rounds,
+        extra_stats=certificate,
+    )
+    write_answer(problem, status, statistics, certificate=certificate)
+    for name, constraint in name_constraints(problem.constraints).items():
+        # A cone on non-convex terms was solved as an inequality, whose multiplier is not its dual.
+        was_rewritten = isinstance(constraint, SOC | PSD) and not constraint.is_dcp()
+        write_dual(constraint, math.nan if was_rewritten else result.duals[name])
+
+
+def _status_after(error: Exception) -> str | None:
+    """An error that says nothing about the problem leaves it as it was before any solve."""
+    if isinstance(error, InfeasibleBoundsError):
+        return cp.INFEASIBLE if isinstance(error, ContradictionError) else cp.INFEASIBLE_INACCURATE
+    if isinstance(error, SolverFailure) and error.status in (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE):
+        return cp.UNBOUNDED
+    return None

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._common import Progress
+from ..._common import Array, Progress
 from ..autodiff import Tape
+from ..boundary import Equality, Inequality, Node
 from ..certificate import check
-from ..form import Form, Gauge, Point, unused_name
+from ..form import Form, Point, unused_name
 from ..kkt import Stationarity
 from ..solvers import Solvers
 from ..steps import WORK_COLUMNS
@@ -44,18 +45,25 @@ class History:
     The first round's times and counts include the search for a feasible start.
     """
 
-    def __init__(self, solvers: Solvers, terms: Mapping[str, Any], stopwatch: Stopwatch) -> None:
-        self._solvers, self._terms, self._stopwatch = solvers, terms, stopwatch
+    def __init__(
+        self, form: Form, solvers: Solvers, terms: Mapping[str, Node], stopwatch: Stopwatch
+    ) -> None:
+        self._form, self._solvers, self._terms, self._stopwatch = form, solvers, terms, stopwatch
+        self._columns = {
+            name: unused_name(name, _COLUMNS) for name in {**terms, **form.constraints}
+        }
+        #: The loop has already evaluated these expressions, which spares a pass over the data.
+        self._known = {id(limit.expression): limit.term for limit in form.limits}
         self._rows: list[dict[str, Any]] = []
         self._tapes: dict[int, Tape] = {}
-        self._gauges: dict[str, Gauge] = {}
 
-    def record(self, form: Form, point: Point, residual: float) -> None:
-        values, work = self._values(form, point), self._solvers.take_work()
+    def record(self, point: Point, residual: float) -> None:
+        values = {column: self._value(name, point) for name, column in self._columns.items()}
+        work = self._solvers.take_work()
         self._rows.append(
             {
-                "objective": form.objective(point) + form.constant,
-                **{unused_name(name, _COLUMNS): value for name, value in values.items()},
+                "objective": self._form.objective(point).value + self._form.constant,
+                **values,
                 "kkt_residual": residual,
                 **self._stopwatch.lap(work.compile_time),
                 **work.row(),
@@ -64,30 +72,28 @@ class History:
         )
         Progress.tick("alternating", residual)
 
-    def _values(self, form: Form, point: Point) -> dict[str, float]:
-        variables, inputs = form.inputs(point)
-        terms = {id(limit.expression): limit.term for limit in form.limits}
+    def _value(self, name: str, point: Point) -> float:
+        constraint: Any = self._form.constraints.get(name)
+        if constraint is None or constraint.args[0] is self._terms.get(name):
+            return float(self._evaluate(self._terms[name], point).item())
+        sides = [self._evaluate(side, point) for side in constraint.args]
+        if isinstance(constraint, Inequality | Equality) and constraint.size == 1:
+            return float(sides[0].item())
+        return check(self._form.gauge(name, point), sides)[0].value
 
-        def evaluate(expression: Any) -> np.ndarray:
-            if id(expression) in terms:  # its value is known, which spares a pass over X
-                return np.reshape(point.value(terms[id(expression)]), expression.shape)
-            if id(expression) not in self._tapes:
-                self._tapes[id(expression)] = Tape(expression, variables)
-            return self._tapes[id(expression)].value(inputs)
+    def _evaluate(self, expression: Node, point: Point) -> Array:
+        if id(expression) in self._known:
+            return np.array(point.value(self._known[id(expression)]))
+        if id(expression) not in self._tapes:
+            self._tapes[id(expression)] = Tape(expression, self._form.variables)
+        return self._tapes[id(expression)].value(self._form.values(point))
 
-        values = {}
-        for name in {**self._terms, **form.constraints}:
-            constraint: Any = form.constraints.get(name)
-            if constraint is None or constraint.args[0] is self._terms.get(name):
-                values[name] = evaluate(self._terms[name]).item()
-            else:
-                gauge = self._gauges[name] = self._gauges.get(name) or form.gauge(name, point)
-                values[name] = check(gauge, list(map(evaluate, constraint.args)))[0].value
-        return values
-
-    def take(self, form: Form, state: Stationarity) -> pd.DataFrame:
-        """The rounds recorded since the last call. ``state`` is the verdict on the last one."""
-        rows, self._rows = self._rows, []
-        rows[-1] |= {"objective": state.objective + form.constant, "kkt_residual": state.residual}
+    def table(self, verdict: Stationarity) -> pd.DataFrame:
+        """The last round has the figures of the ``verdict`` on it."""
+        rows = self._rows
+        rows[-1] |= {
+            "objective": verdict.objective + self._form.constant,
+            "kkt_residual": verdict.residual,
+        }
         index = pd.RangeIndex(1, len(rows) + 1, name="round")
         return pd.DataFrame({name: [row[name] for row in rows] for name in rows[0]}, index)

@@ -1,122 +1,94 @@
-"""Measure each point of a descent, and say how precise the next step must be."""
+"""Measure each point of a descent, notice when it stalls, and say how precise a step must be."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 
-from ...errors import SolverFailure
-from ..certificate import leave_saddle
-from ..form import GAP_WEIGHT, Form, Point
+from ..certificate import with_curvature
+from ..form import GAP_WEIGHT, Form, Objective, Point
 from ..kkt import Stationarity, has_kink, stationarity
 
-CONVERGED = "the KKT residual is within tol"
-MAX_ITER = "max_iter was reached"
-STALLED = "the solver found no lower point"
-REACHED = "its goal was reached"
-SADDLE = "it is a saddle point or a maximum"
-
-#: The loop gives up after this many rounds in which neither the residual falls by the first
+#: A descent has stalled after this many rounds in which neither the residual falls by the first
 #: fraction nor the objective by the second.
-_PATIENCE, _RESIDUAL_FALLS, _OBJECTIVE_FALLS = 15, 0.1, 1e-10
+_STALL_ROUNDS, _RESIDUAL_FALLS, _OBJECTIVE_FALLS = 15, 0.1, 1e-10
 #: The curvature of the non-convex terms is costly. While it makes no difference to the residual,
 #: it is worked out only once in this many rounds.
 _REFINE_EVERY = 8
-#: A start with less slack than this is on the dispersion bound, which says nothing of the set.
+#: A start with less slack than this is on the dispersion bound, and does not show the set's width.
 _LEAST_SLACK = 1e-7
 #: A step's relative error may be this fraction of the residual, up to the second number. It may be
-#: up to the third where the non-convex terms are only penalised and there is no loss.
+#: up to the third where the only aim is to lower the imbalance.
 _ROUGH_STEP, _ROUGHEST_STEP, _ROUGHEST_SEARCH = 0.05, 3e-3, 1e-2
 #: After each round that gains nothing, the step is this much more precise.
 _TIGHTER = 100.0
 
-#: Gives the full verdict on a point that seems to be a solution, or at which a descent ends.
+#: Gives the full verdict on a point. That is costly, so it is asked only if the point may pass.
 Judge = Callable[[Point], Stationarity]
 
 
-@dataclass(frozen=True)
-class Descent:
-    """``failure`` is set if a solver failed."""
-
-    point: Point
-    state: Stationarity
-    reason: str
-    rounds: int
-    failure: SolverFailure | None = None
-
-
 class Monitor:
-    """Measures each point. Unless it is ``patient``, it notices when they stop getting better."""
-
-    def __init__(self, form: Form, tol: float, judge: Judge | None, patient: bool) -> None:
-        self._form, self._tol, self._judge, self.patient = form, tol, judge, patient
-        self.rounds, self._last_gain, self._state = -1, 0, Stationarity(math.inf)
-        self._tightening, self._judged = 1.0, False
-        self._amplification = 1.0  # as foretold by the slack that the start leaves
+    def __init__(self, form: Form, start: Point, tol: float, judge: Judge | None) -> None:
+        self._form, self._tol, self._judge = form, tol, judge
+        #: That of the last point, and the rounds that led to it.
+        self.state, self.rounds = Stationarity(math.inf), -1
+        self._is_judged, self._last_progress, self._tightening = False, 0, 1.0
         self._objective = self._best_residual = self._best_objective = math.inf
+        self._lowers_imbalance = any(limit.penalty for limit, _ in form.non_convex)
+        # Until there are multipliers, the start's slack shows how narrow the feasible set is.
+        self._first_amplification = 1.0
+        if (limit := form.dispersion) and form.coefficients.size:
+            slack = limit.bound / start.value(limit.term) - 1
+            self._first_amplification = slack**-0.5 if _LEAST_SLACK < slack < 1 else 1.0
 
     @property
-    def stalled(self) -> bool:
-        return not self.patient and self.rounds > self._last_gain + _PATIENCE
+    def has_stalled(self) -> bool:
+        return self.rounds > self._last_progress + _STALL_ROUNDS
 
-    def measure(self, point: Point) -> float:
-        """The residual. θ has just been solved for, so it is checked only once the weights pass."""
-        form = self._form
-        objective, scale = form.objective(point), form.scale(point)
+    def measure(self, point: Point) -> None:
+        """θ has just been solved for, so it is checked only once the weights pass."""
+        self.state = self._estimate(point)
+        self._is_judged = self.state.residual <= self._tol
+        if self._is_judged and self._judge:
+            self.state = self._judge(point)
+        elif self._lowers_imbalance:  # it may have come to rest at a saddle, with imbalance left
+            self.state = with_curvature(self.state, self._form, point, self._tol)
+        self.rounds += 1
+        self._note_progress(self._form.objective(point))
+
+    def verdict(self, point: Point) -> Stationarity:
+        """On the point that was last measured."""
+        return self._judge(point) if self._judge and not self._is_judged else self.state
+
+    def _estimate(self, point: Point) -> Stationarity:
+        form, objective = self._form, self._form.objective(point)
         if form.is_perfect(point):
-            state = Stationarity(0.0)
-        elif has_kink(form, point):  # the last round's gain foretells the gap
-            state = Stationarity(GAP_WEIGHT * max(self._objective - objective, 0) / scale)
-        else:
-            refine = self._state.sharp or self.rounds % _REFINE_EVERY == 1
-            state = stationarity(form, point, self._tol, refine)
-        self._judged = state.residual <= self._tol
-        if self._judged:
-            state = self._judge(point) if self._judge else self._with_curvature(point, state)
-        self._state = state
-        if self.rounds < 0 and (limit := form.dispersion) and form.coefficients is not None:
-            slack = limit.bound / point.value(limit.term) - 1
-            self._amplification = slack**-0.5 if _LEAST_SLACK < slack < 1 else 1.0
-        idle = objective > self._objective - _OBJECTIVE_FALLS * scale
-        stuck = (idle or state.slack) and state.residual > (
-            1 - _RESIDUAL_FALLS
-        ) * self._best_residual
-        self._tightening = self._tightening * _TIGHTER if stuck else 1.0
-        self.rounds, self._objective = self.rounds + 1, objective
-        lower = objective < self._best_objective - _OBJECTIVE_FALLS * scale
-        if lower or state.residual < (1 - _RESIDUAL_FALLS) * self._best_residual:
-            self._best_residual = min(state.residual, self._best_residual)
-            self._best_objective, self._last_gain = objective, self.rounds
-        return state.residual
+            return Stationarity(0.0)
+        if has_kink(form, point):  # the last round's gain is a guess at what is left to gain
+            return Stationarity(
+                GAP_WEIGHT * max(self._objective - objective.value, 0) / objective.scale
+            )
+        refine = self.state.needs_curvature or self.rounds % _REFINE_EVERY == 1
+        return stationarity(form, point, self._tol, refine)
 
-    def end(self, point: Point, reason: str, failure: SolverFailure | None = None) -> Descent:
-        state = self._state
-        if self._judge and not self._judged:
-            state = self._judge(point)
-        if state.residual <= self._tol:
-            reason, failure = CONVERGED, None
-        return Descent(point, state, reason, self.rounds, failure)
-
-    def _with_curvature(self, point: Point, state: Stationarity) -> Stationarity:
-        """A search that has come to rest with imbalance left may be at a saddle."""
-        if not any(limit.penalty for limit, _ in self._form.non_convex):
-            return state
-        lower = leave_saddle(self._form, point)[1]
-        return state if lower is None else replace(state, residual=math.inf, lower=lower)
-
-    def lower_nearby(self, point: Point) -> Point | None:
-        """If the point that was last measured is a saddle: a lower one, as this form has it."""
-        if (lower := self._state.lower) is None:
-            return None
-        point = point.at(lower.W)
-        return point if lower.theta is None else self._form.with_theta(point, lower.theta)
+    def _note_progress(self, objective: Objective) -> None:
+        residual, negligible = self.state.residual, _OBJECTIVE_FALLS * objective.scale
+        residual_fell = residual < (1 - _RESIDUAL_FALLS) * self._best_residual
+        objective_fell = objective.value <= self._objective - negligible
+        # A step that is too rough leaves the objective where it was, or a bound not quite reached.
+        is_too_rough = not objective_fell or residual > self.state.step_length
+        is_stuck = is_too_rough and residual > (1 - _RESIDUAL_FALLS) * self._best_residual
+        self._tightening = self._tightening * _TIGHTER if is_stuck else 1.0
+        self._objective = objective.value
+        if residual_fell or objective.value < self._best_objective - negligible:
+            self._best_residual = min(residual, self._best_residual)
+            self._best_objective, self._last_progress = objective.value, self.rounds
 
     def precision(self) -> float:
         """Early steps may be rough, but less so where a narrow feasible set magnifies errors."""
-        form, residual = self._form, self._state.residual
-        if form.coefficients is None and any(limit.penalty for limit, _ in form.non_convex):
-            return min(_ROUGH_STEP * residual, _ROUGHEST_SEARCH) / self._tightening
-        factor = self._state.amplification
-        factor = self._amplification if factor == 1 else factor
-        return min(_ROUGH_STEP * residual / factor, _ROUGHEST_STEP / factor**2) / self._tightening
+        rough = _ROUGH_STEP * self.state.residual
+        if self._lowers_imbalance and not self._form.coefficients.size:
+            return min(rough, _ROUGHEST_SEARCH) / self._tightening
+        factor = self.state.amplification
+        factor = self._first_amplification if factor == 1 else factor
+        return min(rough / factor, _ROUGHEST_STEP / factor**2) / self._tightening

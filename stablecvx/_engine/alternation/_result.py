@@ -1,17 +1,20 @@
-"""What `alternate` returns."""
+"""What `alternate` returns, and the choice of the run that it describes."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 import pandas as pd
 
 from ..._common import Array
 from ..certificate import Certificate
-from ..form import Form, Point
+from ..form import FEASIBILITY, Form, Point, unused_name
 from ..steps import BetaProblem, WeightProblem
+from ._descent import MAX_ITER
+from ._runs import Job, Run
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class AlternationResult:
 
     def value(self, variable: cp.Variable) -> Array:
         """A ``variable``'s value in this answer, whatever has been solved since."""
-        for known, value in zip(*self._form.inputs(self._point)):
+        for known, value in zip(self._form.variables, self._form.values(self._point)):
             if known is variable:
                 return value
         raise ValueError(f"{variable} is not a variable of the problem that was solved.")
@@ -64,7 +67,7 @@ class AlternationResult:
     @property
     def determined(self) -> bool:
         """Whether the weighted rows are known to determine every coefficient."""
-        return self._point.model is not None and self._point.model.determined
+        return self._point.metric is not None and self._point.metric.determined
 
     def weight_step(self) -> cp.Problem:
         """The convex problem in the weights, built around the answer."""
@@ -72,4 +75,57 @@ class AlternationResult:
 
     def beta_step(self) -> cp.Problem:
         """The convex problem in the other variables, with the answer's weights fixed."""
-        return BetaProblem(self._form, self._point.W)
+        return BetaProblem(self._form, self._point.w)
+
+
+def result_of(job: Job, runs: list[Run]) -> AlternationResult:
+    """The best run, with its figures as the problem states them."""
+    best, solvers = _best_of(job.form, runs), job.solvers
+    outcome, certificate = best.outcome, best.verdict.certificate
+    if certificate.max_violation <= FEASIBILITY and not certificate.converged:
+        certificate = replace(certificate, stop_reason=outcome.reason)
+    restarts = _restart_table(job.form, runs, best) if job.settings.n_restarts else None
+    sign = -1.0 if isinstance(job.whole.problem.objective, cp.Maximize) else 1.0
+    for table in (best.history, restarts):
+        if table is not None and sign < 0:
+            table["objective"] *= sign
+    return AlternationResult(
+        objective=sign * (best.verdict.objective + job.form.constant),
+        certificate=certificate,
+        history=best.history,
+        duals=best.verdict.duals,
+        solver=solvers.name,
+        restarts=restarts,
+        fallbacks=dict(solvers.fallbacks),
+        rounds=max(outcome.rounds, 1),
+        claimed=outcome.reason != MAX_ITER and not outcome.failure and solvers.claimed,
+        _form=job.form,
+        _point=outcome.point,
+    )
+
+
+def _best_of(form: Form, runs: list[Run]) -> Run:
+    """The lowest run that is feasible. A certified one wins a tie."""
+    feasible = [run for run in runs if run.verdict.certificate.max_violation <= FEASIBILITY] or runs
+    lowest = min(feasible, key=lambda run: run.verdict.objective)
+    tie = lowest.verdict.objective + form.rounding_error(lowest.outcome.point)
+    tied = [run for run in feasible if run.verdict.objective <= tie]
+    return min([lowest, *tied], key=lambda run: not run.verdict.certificate.converged)
+
+
+def _restart_table(form: Form, runs: list[Run], best: Run) -> pd.DataFrame:
+    """A row for each run. Each variable but the weights has a column, under its own name."""
+    least, block, rows = best.verdict.objective, form.coefficients, []
+    for outcome, verdict, history in runs:
+        difference = (outcome.point.theta - best.outcome.point.theta)[block.n_intercepts :]
+        row: dict[str, Any] = {
+            "objective": verdict.objective + form.constant,
+            "gap": (verdict.objective - least) / abs(least) if least else 0.0,
+            "coef_distance": float(np.linalg.norm(difference)),
+            "kkt_residual": verdict.residual,
+            "n_iter": len(history),
+        }
+        for variable, value in zip(block.variables, form.values(outcome.point)[1:]):
+            row[unused_name(variable.name(), row)] = value if variable.shape else value.item()
+        rows.append(row)
+    return pd.DataFrame(rows).rename_axis("start")

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._common import check_count
-from ..form import Form
-from ..solvers import DEFAULT_ACCURACY, SolverLike, Solvers, name_of, takes_steps
+from ..solvers import DEFAULT_ACCURACY, SolverLike, name_of, takes_steps
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,3 @@ class Settings:
                 f"{name_of(self.solver)} does not solve step by step, so it cannot take "
                 "scheme='two_stage'."
             )
-
-    def solvers(self, form: Form) -> Solvers:
-        choices = self.solver, self.beta_solver, self.accuracy, self.solver_options
-        return Solvers.assign(form, *choices)

@@ -1,14 +1,15 @@
 """Tell a minimum from a saddle, by the Lagrangian's curvature along the active constraints.
 
-With the other variables at their best for each W, that curvature is a matrix in W alone. It is a
-diagonal plus a matrix of low rank, so a few Lanczos steps find a negative eigenvalue. Each product
-with it is a finite difference of the Lagrangian's gradient.
+With θ at its best for each w, that curvature is a matrix in w alone. It is a diagonal plus a matrix
+of low rank, so a few Lanczos steps find a negative eigenvalue if there is one. Each product with
+the matrix is a finite difference of the Lagrangian's gradient.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
@@ -16,132 +17,132 @@ from scipy.linalg import eigh_tridiagonal
 from ..._common import Array
 from ...errors import SolverFailure
 from ..form import Form, Point
-from ..kkt import (
-    ACTIVE,
-    Conditions,
-    fit_multipliers,
-    has_kink,
-    project,
-    room_below,
-    solve_normal_equations,
-)
+from ..kkt import ACTIVE, ActiveSet, Room, has_kink, project, room_at
 from ..solvers import tight_solver
 from ..steps import WeightStep
+from ._blocks import examine_coefficients
 
-#: A weight must have this much room, in mean weights, to take part.
+#: A weight takes part only if it has this much room to move.
 _FREE = 1e-3
 #: The finite differences move the weights by this much, relatively. That is their error too, so an
 #: eigenvalue is negative if it is below ten times that, relative to the largest or to the scale.
 _DIFFERENCE = 1e-4
-#: The least and the most Lanczos steps. Small problems get twice as many.
+#: The least and the most Lanczos steps. A problem with few rows gets twice as many.
 _FEWEST, _MOST, _FEW_ROWS = 4, 12, 500
-#: The moves that are tried along a direction of negative curvature, in mean weights.
+#: The lengths of the moves that are tried along a direction of negative curvature.
 _MOVES = 0.3, 0.1, 0.03, 0.01, 0.003
 
 
-def leave_saddle(
-    form: Form, point: Point, error_of: Callable[[Point], float] = lambda point: 0.0
-) -> tuple[bool, Point | None]:
-    """Whether the curvature is known not to be negative; and a lower feasible point, if it is.
+class Curvature(NamedTuple):
+    """If the curvature is undefined, or its check was inconclusive, neither field is set."""
 
-    ``error_of`` measures how far a point's θ is from the best for its weights.
-    """
-    block = form.coefficients
-    if form.convex:
-        return True, None
+    is_minimum: bool = False
+    #: A feasible point with a lower objective, which shows that this one is a saddle.
+    lower: Point | None = None
+
+
+def check_curvature(form: Form, point: Point) -> Curvature:
     if has_kink(form, point):
-        return False, None
-    # Where the loss has a kink in θ, the weights alone are checked, which earns no verdict.
-    smooth, solver = block is None or block.loss.smooth, tight_solver()
-    errors: list[float] = []
-
-    def completed(moved: Point) -> Point:
-        if block and smooth:
-            moved = solver.coefficients(form, moved, _DIFFERENCE)
-            if not errors:  # the first answer shows whether that routine can be trusted
-                errors.append(error_of(moved))
-        return moved
-
+        return Curvature()
     try:
-        if (inside := _off_idle_bounds(form, point)) is not None:
-            direction = _negative_direction(form, completed(inside), completed)
-            if direction is not None and (lower := _along(form, point, direction, completed)):
-                return False, lower
-        if (direction := _negative_direction(form, point, completed)) is None:
-            return smooth and max(errors, default=0.0) <= _DIFFERENCE / 10, None
-        return False, _along(form, point, direction, completed)
+        return _SaddleSearch(form).run(point)
     except SolverFailure:
-        return False, None
+        return Curvature()
 
 
-def _off_idle_bounds(form: Form, point: Point) -> Point | None:
-    """At a vertex, a weight that loses nothing by leaving its bound is moved just inside."""
-    W, conditions, above = point.W, Conditions(form, point), form.room_above(point.W)
-    below, near = room_below(form, W), form.counts.times(_FREE)
-    inward = 1.0 * (below <= near) - (0.0 if above is None else above <= near)
-    if np.count_nonzero(inward) < form.n / 2:
+class _SaddleSearch:
+    def __init__(self, form: Form) -> None:
+        self._form, self._solver = form, tight_solver()
+        #: The error of the first β-step, which shows whether the others can be trusted.
+        self._beta_error: float | None = None
+
+    def run(self, point: Point) -> Curvature:
+        if (inside := self._off_vertex(point)) is not None:
+            direction = self._negative_direction(self._with_best_theta(inside))
+            if direction is not None and (lower := self._lower_along(point, direction)):
+                return Curvature(lower=lower)
+        if (direction := self._negative_direction(point)) is not None:
+            return Curvature(lower=self._lower_along(point, direction))
+        # Where the loss has a kink in θ, only the weights were checked, which shows no minimum.
+        is_accurate = (self._beta_error or 0.0) <= _DIFFERENCE / 10
+        return Curvature(is_minimum=self._form.coefficients.loss.smooth and is_accurate)
+
+    def _with_best_theta(self, point: Point) -> Point:
+        block = self._form.coefficients
+        if block.size and block.loss.smooth:
+            point = self._solver.coefficients(self._form, point, _DIFFERENCE)
+            if self._beta_error is None:
+                self._beta_error = examine_coefficients(self._form, point).residual
+        return point
+
+    def _active_set(self, point: Point) -> ActiveSet:
+        values, size, _ = self._form.conditions.at(point)
+        return ActiveSet(
+            self._form, point, self._form.conditions.is_equality | (values > -ACTIVE * size)
+        )
+
+    def _off_vertex(self, point: Point) -> Point | None:
+        """At a vertex, each weight that loses nothing by leaving its bound is moved just inside."""
+        form, room = self._form, room_at(self._form, point.w)
+        near = form.counts.times(_FREE)
+        inwards = 1.0 * (room.below <= near) - (0.0 if room.above is None else room.above <= near)
+        if np.count_nonzero(inwards) < form.n / 2:
+            return None
+        negligible = _FREE * form.objective(point).scale / form.n
+        slopes = self._active_set(point).fit(form.gradient(point), room, negligible / form.n)[1]
+        inwards *= np.abs(slopes) <= negligible
+        return point.moved_to(point.w + 2 * near * inwards) if inwards.any() else None
+
+    def _lower_along(self, point: Point, direction: Array) -> Point | None:
+        """A feasible point that is clearly lower, one way or the other."""
+        form, objective = self._form, self._form.objective(point)
+        goal = objective.value - form.rounding_error(point) - _DIFFERENCE**2 * objective.scale
+        least = WeightStep(form, point).lower
+        for move in (sign * length for length in _MOVES for sign in (1, -1)):
+            w = np.clip(point.w + move * direction, np.maximum(least, point.w / 10), form.box[1])
+            found = project(form, point.moved_to(w), least)
+            if found and form.objective(found := self._with_best_theta(found)).value < goal:
+                return found
         return None
-    active = conditions.equality | (conditions.values > -ACTIVE * conditions.size)
-    normals, signed = conditions.normals(active), ~conditions.equality[active]
-    tie = _FREE * form.scale(point) / form.total
-    slopes = fit_multipliers(form.gradient(point), normals, signed, below, above, tie / form.n)[1]
-    inward *= np.abs(slopes) <= tie
-    return point.at(W + 2 * near * form.unit * inward) if inward.any() else None
 
+    def _negative_direction(self, point: Point) -> Array | None:
+        """A direction of negative curvature, whose entries have a root mean square of about 1."""
+        form, conditions = self._form, self._form.conditions
+        room, scale = room_at(form, point.w).either_way, form.objective(point).scale
+        # In this metric, the curvature that comes from the dispersion is the same in each weight.
+        metric = (room > form.counts.times(_FREE)) * (
+            point.w if form.entropic else form.counts.mass
+        )
+        root, active = np.sqrt(metric), self._active_set(point)
+        multipliers = active.fit(form.gradient(point), Room(metric, None))[0]
+        # An inequality without a multiplier can be left at no cost, so it rules out no direction.
+        active.keep(
+            conditions.is_equality
+            | (multipliers * conditions.at(point).size > _DIFFERENCE**2 * scale)
+        )
+        multipliers *= active.mask
+        gradient = form.gradient(point) + multipliers[active.mask] @ active.normals
 
-def _along(
-    form: Form, point: Point, direction: Array, completed: Callable[[Point], Point]
-) -> Point | None:
-    """A feasible point that is clearly lower, one way or the other."""
-    goal = form.objective(point) - form.noise(point) - _DIFFERENCE**2 * form.scale(point)
-    step = WeightStep.around(form, point)  # the move keeps to the floors that a step would
-    lower = np.maximum(step.lower, point.W / 10)
-    for move in (sign * size for size in _MOVES for sign in (1, -1)):
-        W = np.clip(point.W + move * direction, lower, form.box[1])
-        found = project(form, point.at(W), (step.kept, step.minima))
-        if found and form.objective(found := completed(found)) < goal:
-            return found
-    return None
+        def along_constraints(x: Array) -> Array:
+            if len(active.normals):
+                x = x - root * active.least_move(metric, active.normals @ (root * x))
+            return x * (root > 0)
 
+        def hessian_times(x: Array) -> Array:
+            move = root * x
+            half_of_room = 0.5 / np.max(np.abs(move) / np.maximum(room, _FREE**2))
+            length = min(_DIFFERENCE * math.sqrt(form.n), half_of_room)
+            moved = self._with_best_theta(point.moved_to(point.w + length * move))
+            change = form.gradient(moved) + conditions.combination(moved, multipliers) - gradient
+            return along_constraints(root * change * (form.n / (length * scale)))
 
-def _negative_direction(
-    form: Form, point: Point, completed: Callable[[Point], Point]
-) -> Array | None:
-    """In the weights' units, with a root mean square of about one mean weight."""
-    W, conditions, above = point.W, Conditions(form, point), form.room_above(point.W)
-    room = room_below(form, W) if above is None else np.minimum(room_below(form, W), above)
-    # In this metric, the curvature that comes from the dispersion is the same in each weight.
-    free = room > form.counts.times(_FREE)
-    metric = free * (W / form.unit if form.entropic else form.counts.mass)
-    active = conditions.equality | (conditions.values > -ACTIVE * conditions.size)
-    normals, signed = conditions.normals(active), ~conditions.equality[active]
-    multipliers = fit_multipliers(form.gradient(point), normals, signed, metric, None, math.inf)[0]
-    # An inequality that has no multiplier may be left without cost.
-    worth = multipliers * conditions.size[active] / form.scale(point)
-    holding = ~signed | (worth > _DIFFERENCE**2)
-    active[active], normals, multipliers = holding, normals[holding], multipliers[holding]
-    root, mean_loss = np.sqrt(metric), form.scale(point) / form.total
-    level, on_each = form.gradient(point) + multipliers @ normals, np.zeros(len(active))
-    on_each[active] = multipliers
-
-    def along_constraints(x: Array) -> Array:
-        if len(normals):
-            x = x - root * (solve_normal_equations(normals, metric, normals @ (root * x)) @ normals)
-        return x * (root > 0)
-
-    def product(x: Array) -> Array:
-        move = root * x
-        inside = 0.5 / np.max(np.abs(move) / np.maximum(room, _FREE**2))
-        size = min(_DIFFERENCE * math.sqrt(form.n), inside)
-        moved = completed(point.at(W + size * form.unit * move))
-        gradient = form.gradient(moved) + Conditions(form, moved).combination(on_each)
-        return along_constraints(root * (gradient - level) / (size * mean_loss))
-
-    start = along_constraints(np.random.default_rng(0).standard_normal(form.n))
-    if start @ start < _FREE:  # the constraints leave no direction
-        return None
-    vector = _lanczos(product, start / np.linalg.norm(start), 1 + (form.n <= _FEW_ROWS))
-    return None if vector is None else root * vector * form.unit * math.sqrt(form.n)
+        start = along_constraints(np.random.default_rng(0).standard_normal(form.n))
+        if start @ start < _FREE:  # the constraints leave no direction
+            return None
+        vector = _lanczos(
+            hessian_times, start / np.linalg.norm(start), 2 if form.n <= _FEW_ROWS else 1
+        )
+        return None if vector is None else root * vector * math.sqrt(form.n)
 
 
 def _lanczos(product: Callable[[Array], Array], start: Array, effort: int) -> Array | None:

@@ -16,7 +16,7 @@ from ..._common import Array, dense, fits_in_memory
 from ..form import Limit
 from ..moments import blas_threads
 from ..terms import ClosedForm
-from ._active_set import ActiveSetMethod, Quadratic, RowProblem
+from ._active_set_method import ActiveSetMethod, Quadratic, RowProblem
 from ._preconditioners import ALWAYS_DENSE
 from ._sets import Interval, NormBall, Penalty
 from ._shape import affine_of
@@ -138,7 +138,7 @@ def _row_problem(step: DualStep) -> tuple[RowProblem, int]:
     sizes = np.concatenate([each.sizes for each in maps])
     sizes[0] = maps[0].matrix[0, 0]
     normals = np.vstack([dense(each.matrix) for each in maps]) / sizes[:, None]
-    targets = -np.concatenate([each.offset for each in maps]) / sizes / step.step.form.total
+    targets = -np.concatenate([each.offset for each in maps]) / sizes / step.n
     balance, total, proximal = step.sets[0], step.sets[first_affine + position], step.step.proximal
     radius, on_residual, on_drift = math.inf, balance.stiffness, step.sets[1].stiffness * proximal
     if isinstance(balance, NormBall):

@@ -47,7 +47,7 @@ class Shape:
         self.divergences: list[Limit] = []
         self.balances: list[Limit] = []
         self.affine: list[Limit | LinearConstraint] = []
-        if block is not None and not block.loss.linear:
+        if not block.loss.linear:
             raise Unrecognised(f"{quote(block.loss.expression)} is not linear in the weights")
         for constraint in form.others.values():
             raise Unrecognised(f"{quote(constraint)} is neither linear nor a bound on one number")
@@ -96,7 +96,7 @@ class Shape:
         places, rows = iter(self.moments.slices[len(self.balances) :]), [np.empty((4, 0))]
         for source in self.affine:
             affine = affine_of(source)
-            unit = sizes = affine.sizes * self.form.total
+            unit = sizes = affine.sizes * self.form.n
             if (
                 isinstance(source, Limit) and not source.equality
             ):  # a norm has one unit for all rows

@@ -56,7 +56,8 @@ class DualSolver(StepSolver):
                 Shape(form)
             except Unrecognised as reason:
                 return str(reason)
-        elif (block := form.coefficients) is not None:
+        else:
+            block = form.coefficients
             if block.loss.kink is not None:
                 return f"{quote(block.loss.kink)} is not smooth"
             if not block.loss.smooth:
@@ -107,7 +108,7 @@ class DualSolver(StepSolver):
 
     def solve(self, problem: StepProblem) -> None:
         if isinstance(problem, BetaProblem):
-            record_newton(problem, self, self.coefficients(problem.form, Point(problem.W)))
+            record_newton(problem, self, self.coefficients(problem.form, Point(problem.w)))
             return
         assert isinstance(problem, WeightProblem)
         problem.form.reset()

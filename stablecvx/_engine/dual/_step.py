@@ -1,4 +1,4 @@
-"""A weight step in DUAL's units: weights that average 1, and an objective and rows of order 1."""
+"""A weight step as DUAL takes it, with an objective and rows of order 1."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class DualStep:
         form = step.form
         self.step, self.shape, self.moments = step, shape, shape.moments
         self.n, self.counts, self.scale = form.n, form.counts, step.scale
-        self.centre = step.centre if form.unit == 1 else step.centre / form.unit
+        self.centre = step.centre
         self._constant = 0.0
         self._losses = self._linear_part()
         self.rule = self._rule()
@@ -72,7 +72,7 @@ class DualStep:
 
     def costs(self) -> Array | None:
         """They are not kept, since on long data each vector counts."""
-        return None if self._losses is None else self._losses * (self.step.form.total / self.scale)
+        return None if self._losses is None else self._losses * (self.n / self.scale)
 
     def _rule(self) -> WeightRule:
         form, counts = self.step.form, self.counts
@@ -85,17 +85,15 @@ class DualStep:
             size = weights if isinstance(weights, float) else float(weights.mean())
             if not isinstance(limit.term, Dispersion):
                 at = len(divergences)
-                centre = given.centre / form.unit
-                divergences.append(Divergence(given.weights / size, centre, given.entropic))
+                divergences.append(Divergence(given.weights / size, given.centre, given.entropic))
                 budgets, penalties = [*budgets, math.inf], [*penalties, 0.0]
             # The term is its least value, plus this factor times the mean of the divergence.
-            factor = size * form.total * (1.0 if given.entropic else form.unit)
+            factor = size * form.n
             penalties[at] += limit.penalty * factor / self.scale
             self._constant += limit.penalty * given.least
             if (budget := (limit.bound - given.least) / factor) < budgets[at]:
                 budgets[at], self._on_divergences[at] = budget, (limit.name, 1 / factor)
-        lower, upper = (each / form.unit for each in form.box)
-        box = Box(lower, upper, self.step.kept, self.step.minima / form.unit)
+        box = Box(*form.box, self.step.kept, self.step.minima)
         return WeightRule(divergences, np.array(budgets), np.array(penalties), box, counts)
 
     def _next_rows(self, count: int) -> slice:
@@ -213,7 +211,7 @@ class DualStep:
         return ceiling * (1 + _MARGIN)
 
     def as_solution(self, found: DualSolution) -> StepSolution:
-        unit, multipliers = self.step.form.unit, Multipliers()
+        multipliers = Multipliers()
         for at, (name, rate) in self._on_divergences.items():
             multipliers[name] = float(found.on_divergences[at] * rate * self.scale)
         for at, (name, rate) in self._rates.items():
@@ -221,8 +219,7 @@ class DualStep:
         places = zip(self.shape.balances, self.moments.slices)
         known: dict[Term, Array] = {limit.term: found.moments[place] for limit, place in places}
         lower_bound = found.lower_bound * self.scale + self._constant
-        W = found.w if unit == 1 else found.w * unit
-        return StepSolution(W, multipliers, known, lower_bound)
+        return StepSolution(found.w, multipliers, known, lower_bound)
 
 
 def _stack(blocks: list[Any], firsts: list[int]) -> Any:

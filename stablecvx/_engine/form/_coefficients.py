@@ -1,110 +1,112 @@
-"""Read the block of variables other than the weights: its loss, its two balls, and the rest."""
+"""The second block: all the variables but the weights, with their loss and their constraints."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 
-from ..autodiff import add_up, quote, summands
-from ..boundary import Node, variable_ids
-from ..losses import Ball, Loss
-from ..moments import Passes
-from ._form import Coefficients
-from ._norms import Norm, Pieces, as_norm, is_scalar_bound, left_side
-from ._outside import advice, culprit
+from ..._common import Array
+from ..autodiff import flatten, unflatten
+from ..losses import Ball, Expansion, Loss
 from ._scales import Scales
 
-
-class CoefficientReader:
-    """Keeps the last loss, which a fit reads again each time that a bound is chosen."""
-
-    def __init__(self, W: cp.Variable, passes: Passes) -> None:
-        self.W, self._passes = W, passes
-        self._losses: dict[object, tuple[Loss, bool]] = {}
-
-    def read(
-        self,
-        scales: Scales,
-        n_intercepts: int,
-        pieces: Pieces,
-        constraints: dict[str, Node],
-        sign: float,
-        box: tuple[Any, Any],
-    ) -> Coefficients:
-        """``pieces`` are the parts of the objective that involve the variables, times ``sign``."""
-        variables = tuple(scales.variables[1:])
-        beta = variables[-1] if len(variables) == n_intercepts + 1 else None
-        balls: dict[float, Ball] = {1: Ball(), 2: Ball()}
-        others, in_loss = {}, []
-        for name, constraint in constraints.items():
-            left, bound = left_side(constraint) if is_scalar_bound(constraint) else ([], 0.0)
-            norm = as_norm(left)
-            if norm is None or not _is_ball(norm, beta) or bound < 0 or balls[norm.order].bounded:
-                others[name] = constraint
-            else:
-                balls[norm.order] = _ball(name, norm, bound)
-        for factor, node in pieces:
-            norm = as_norm(summands(node, factor))
-            if norm is not None and _is_ball(norm, beta) and norm.rooted == (norm.order == 1):
-                ball = balls[norm.order]
-                penalty = ball.penalty + norm.factor ** (norm.order / 2)
-                balls[norm.order] = replace(ball, penalty=penalty)
-            elif factor:
-                in_loss.append((factor, node))
-        key = (*((factor, id(node)) for factor, node in in_loss), *(x.id for x in variables))
-        if key not in self._losses:
-            loss = Loss(add_up(in_loss), self.W, variables, n_intercepts, self._passes, box)
-            self._losses = {key: (loss, _checked(loss, sign).is_nonneg())}
-        loss, nonnegative = self._losses[key]
-        return Coefficients(
-            variables,
-            n_intercepts,
-            loss,
-            nonnegative,
-            scales,
-            balls[1],
-            balls[2],
-            constraints,
-            others,
-        )
+#: Newton's models are dense under general constraints, so they suit only this many unknowns.
+_MOST_CONSTRAINED = 300
+#: A β this close to the surface of a ball, relatively, is meant to be on it.
+_ON_BALL = 1e-7
 
 
-def intercept_first(
-    variables: list[cp.Variable], W: cp.Variable, pieces: Pieces, constraints: list[Node]
-) -> tuple[list[cp.Variable], int]:
-    """Those but W, starting with any scalar that nothing holds; and whether there is one."""
-    penalised = [node for _, node in pieces if W.id not in variable_ids(node)]
-    held = set().union(*map(variable_ids, [*constraints, *penalised]))
-    intercept = [x for x in variables if not x.shape and x.id not in held][:1]
-    rest = [x for x in variables if not any(x is other for other in (W, *intercept))]
-    return intercept + rest, len(intercept)
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """As one vector θ, the ``variables`` are any intercept and then β.
 
+    A problem in the weights alone has a block with no variables.
+    """
 
-def _checked(loss: Loss, sign: float) -> Node:
-    """The loss with the weights fixed. It must be convex in each block."""
-    blocks = ["the other variables", "the weights"]
-    tested = in_theta = loss.with_weights_fixed()[0]
-    if in_theta.is_convex() and loss.rows is None:
-        tested, blocks = loss.with_theta_fixed()[0], blocks[::-1]
-    if tested.is_convex():
-        return in_theta
-    part = culprit(loss.expression, tested)
-    raise ValueError(
-        f"In the objective, {quote(part)} is not {'convex' if sign > 0 else 'concave'} in "
-        f"{blocks[0]} by the DCP rules, even with {blocks[1]} fixed.{advice(part)}"
-        + " A maximisation needs a concave objective."
-        * (sign < 0)
-    )
+    variables: tuple[cp.Variable, ...]
+    n_intercepts: int
+    loss: Loss
+    #: Whether the DCP rules show that the loss is never negative.
+    nonnegative: bool
+    scales: Scales
+    #: The bounds and the penalties on ‖β‖₁ and on ‖β‖₂².
+    l1: Ball = Ball()
+    l2: Ball = Ball()
+    #: All of the block's constraints, and those of them that are not one of the two balls.
+    constraints: Mapping[str, cp.Constraint] = field(default_factory=dict)
+    others: Mapping[str, cp.Constraint] = field(default_factory=dict)
 
+    @cached_property
+    def size(self) -> int:
+        return sum(variable.size for variable in self.variables)
 
-def _is_ball(norm: Norm, beta: cp.Variable | None) -> bool:
-    return norm.vector is beta and (norm.order == 2 or (norm.order == 1 and norm.rooted))
+    @property
+    def suits_newton(self) -> bool:
+        """Whether Newton's method can take the β-step, and is quicker than a conic solver."""
+        most = min(self.scales.variables[0].size, _MOST_CONSTRAINED)
+        is_curved = self.loss.smooth and self.loss.flat is None
+        return is_curved and not (self.others and self.size > most)
 
+    @property
+    def needs_scales(self) -> bool:
+        """Whether the β-step depends on the typical sizes of the unknowns."""
+        return bool(self.others) or not self.suits_newton or self.loss.hessian is None
 
-def _ball(name: str, norm: Norm, bound: float) -> Ball:
-    if norm.order == 1 or not norm.rooted:
-        rate = norm.factor ** (-norm.order / 2)
-        return Ball(name, bound * rate, rate=rate)
-    return Ball(name, bound**2 / norm.factor, rate=2 * bound / norm.factor)
+    @property
+    def held_at_zero(self) -> bool:
+        return self.l1.bound == 0 or self.l2.bound == 0
+
+    def expand(self, w: Array, theta: Array, damping: float = 0.0) -> Expansion:
+        return self.loss.expand(w, theta, self.scales.differences, damping)
+
+    def penalty(self, theta: Array) -> float:
+        if not (self.l1.penalty or self.l2.penalty):
+            return 0.0
+        beta = theta[self.n_intercepts :]
+        return float(self.l1.penalty * np.abs(beta).sum() + self.l2.penalty * (beta @ beta))
+
+    def excess(self, theta: Array) -> float:
+        """The largest violation of the constraints other than the balls."""
+        values: Any = [None, *unflatten(theta, self.variables)] if self.others else []
+        return self.scales.excess(self.others.values(), values)
+
+    def beyond_balls(self, beta: Array) -> float:
+        """How far β is outside the two balls, relatively. It is negative inside them."""
+        if self.held_at_zero:
+            return math.inf if beta.any() else 0.0
+        return max(np.abs(beta).sum() / self.l1.bound, math.sqrt(beta @ beta / self.l2.bound)) - 1
+
+    def onto_balls(self, beta: Array) -> Array:
+        """Remove a solver's last error: a β outside a ball, or barely inside, goes onto it."""
+        ratio = 1 + self.beyond_balls(beta)
+        return beta / ratio if ratio > 1 - _ON_BALL * (not self.others) else beta
+
+    def cleaned(self, theta: Array) -> Array:
+        """The same for all of θ."""
+        intercept, beta = np.split(theta, [self.n_intercepts])
+        return np.concatenate([intercept, self.onto_balls(beta)])
+
+    @cached_property
+    def variation(self) -> float:
+        """How much the loss varies with θ; infinite if that is unknown."""
+        if not self.size:
+            return math.inf
+        uniform = self.loss.space.counts.uniform()
+        losses = [self.loss.at(flatten(x[1:])).value(uniform) for x in self.scales.samples]
+        changes = np.abs(np.diff(list(filter(math.isfinite, losses))))
+        return float(np.median(changes)) if changes.size else math.inf
+
+    def loss_at_zero(self, w: Array) -> float:
+        return self.loss.at(np.zeros(self.size)).value(w)
+
+    @cached_property
+    def null_loss(self) -> float:
+        """The loss at θ = 0 and uniform weights, or 0 if that is not finite."""
+        loss = self.loss_at_zero(self.loss.space.counts.uniform())
+        return loss if math.isfinite(loss) else 0.0

@@ -18,9 +18,9 @@ from ..._common import SAME_FORMULA, Array
 from ...errors import InfeasibleBoundsError
 from ..autodiff import Tape, flatten, generic_entries, quote
 from ..boundary import Equality, Inequality, Node
-from ..terms import Counts, Outer, WrittenNorm
-from ._form import Limit
+from ..terms import Outer, WeightSpace, WrittenNorm
 from ._gauge import units_of
+from ._limits import Limit
 from ._outside import advice, culprit
 from ._sizes import draws
 from ._spellings import entries_of, is_smooth, outer_and_inner
@@ -32,16 +32,15 @@ _NUDGE = 1e-9
 def composite_limit(
     name: str,
     constraint: Node,
-    W: cp.Variable,
-    unit: float,
-    counts: Counts,
+    space: WeightSpace,
     fixed_total: bool,
     shortcuts: bool,
 ) -> Limit:
     """Its term is a `WrittenNorm`. With ``shortcuts``, entries that cannot move are left out."""
-    samples = [x * (unit / x.mean()) for x in draws(counts.uniform(), positive=True)]
+    W = space.W
+    samples = [space.to_user(w / w.mean()) for w in draws(space.counts.uniform(), positive=True)]
     equality, entries = isinstance(constraint, Equality), entries_of(constraint, is_smooth)
-    norm = partial(WrittenNorm, W=W, unit=unit, counts=counts, reduced=shortcuts)
+    norm = partial(WrittenNorm, space=space, reduced=shortcuts)
     if entries is None:
         inner, outer, rates = _with_outer(constraint, W, samples)
         written = norm(inner, order=np.inf, outer=outer)

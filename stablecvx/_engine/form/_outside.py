@@ -47,8 +47,10 @@ def check_atoms(roots: Sequence[Node]) -> None:
             raise ValueError("The problem has complex numbers; write it with real ones.")
 
 
-def check_numbers(problem: cp.Problem) -> None:
+def check_problem(problem: cp.Problem) -> None:
     """Refuse NaN anywhere, and infinity anywhere but on one side of a constraint."""
+    if not isinstance(problem, cp.Problem):
+        raise ValueError(f"problem must be a cvxpy.Problem; got a {type(problem).__name__}.")
     check_atoms([problem.objective, *problem.constraints])
     for node in (node for root in (problem.objective, *problem.constraints) for node in walk(root)):
         for leaf in (arg for arg in node.args if isinstance(arg, cp.Constant | cp.Parameter)):

@@ -7,6 +7,7 @@ of numbers that are far from the origin, such as times, is one of their deviatio
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import cvxpy as cp
@@ -15,13 +16,15 @@ from scipy import sparse
 
 from ..._common import Array
 from ..autodiff import Tape, constant_value, is_matrix_product, substitute
-from ..boundary import Node, variable_ids
-from ..terms import Affine, ConvexTerm
+from ..boundary import Equality, Inequality, Node, variable_ids
+from ..terms import Affine, WeightSpace, positive
+from ._gauge import Gauge
 from ._norms import as_norm, is_scalar_bound, left_side
 from ._spellings import entries_of, is_smooth
 
 #: Numbers are far from the origin if their mean is more than this many times their deviation.
 _FAR = 1e4
+_LEVELS = [2.0**power for power in range(-40, 41)]
 
 
 def centred(root: Node, W: cp.Variable, total: float) -> Node:
@@ -87,5 +90,42 @@ def slope_in_total(
             entries = entries_of(node, is_smooth) if np.size(multipliers) > 1 else None
             node = node.expr if entries is None else entries
         tape = Tape(node, [W])
-        slopes.append(tape.gradient(tape.forward([ConvexTerm.inside(at)]), multipliers)[0].mean())
+        slopes.append(tape.gradient(tape.forward([positive(at)]), multipliers)[0].mean())
     return float(slopes[0] - slopes[1])
+
+
+def read_total(
+    constraints: Iterable[Node], affine_of: Callable[[Node], Affine]
+) -> tuple[float, bool]:
+    """The level at which equal weights meet the constraint on their total; and whether it is exact.
+
+    Failing such a constraint, the level is that of one on a group's total. Failing both, it is 0.
+    """
+    sums: list[tuple[Affine, bool]] = []
+    for each in constraints:
+        if each.size == 1 and isinstance(each, Equality | Inequality) and each.expr.is_affine():
+            sums.append((affine_of(each.expr), isinstance(each, Equality)))
+        elif is_scalar_bound(each):
+            pieces, bound = left_side(each)
+            norm = as_norm(pieces)
+            if norm is not None and norm.vector.size == 1 and norm.vector.is_affine():
+                sums.insert(0, (affine_of(norm.vector), bound == 0))
+    sums = [
+        (affine, exact) for affine, exact in sums if affine.level and (exact or affine.is_total)
+    ]
+    if not sums:
+        return 0.0, False
+    affine, exact = max(sums, key=lambda pair: (pair[0].is_total, pair[1]))
+    return affine.level or 0.0, exact and affine.is_total
+
+
+def highest_level(constraints: Iterable[Node], space: WeightSpace) -> float:
+    """The greatest power of 2 at which equal weights meet the convex constraints."""
+    gauges = [Gauge(each, [space.W]) for each in constraints if each.is_dcp()]
+
+    def is_feasible(level: float) -> bool:
+        return all(gauge.excess([level * space.counts.uniform()]) <= 0 for gauge in gauges)
+
+    feasible = list(filter(is_feasible, _LEVELS)) or [1.0]
+    is_unbounded = feasible[-1] == _LEVELS[-1]
+    return max(feasible[0], 1.0) if is_unbounded else feasible[-1]

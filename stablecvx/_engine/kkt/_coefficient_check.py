@@ -29,9 +29,8 @@ _Found = tuple[float, ...]
 
 def within_balls(form: Form, point: Point) -> tuple[float, float, Multipliers]:
     """The step's relative length, the relative gain from using up any slack, and multipliers."""
-    block, scale = form.coefficients, form.scale(point)
-    assert block is not None and point.theta is not None
-    expansion, unit = block.expand(point.W, point.theta), math.sqrt(2 * scale)
+    block, scale = form.coefficients, form.objective(point).scale
+    expansion, unit = block.expand(point.w, point.theta), math.sqrt(2 * scale)
     found = _under_ridge(block, expansion)
     if found is None or not found[0] <= _SURELY_SHORT * unit:
         # Another method's zeros are only tiny, but a true entry may be too. Either reading serves.

@@ -1,115 +1,126 @@
-"""Put a step's answer exactly on the program's constraints.
+"""Put a step's answer exactly on the problem's constraints.
 
-A solver leaves a small error, and a linearisation a second-order one. Newton's method along the
-normals of the active constraints removes both, and changes the objective only to second order. So
-every iterate is feasible, and the objectives of two rounds can be compared without noise.
+A solver leaves a small error, and a linearisation leaves one of second order. Newton's method along
+the normals of the active constraints removes both, and changes the objective only to second order.
+So every point of the loop is feasible, and the objectives of two rounds can be compared.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._common import SUM_ERROR, Array
+from ..._common import SUM_ERROR
 from ..form import NEARLY_FEASIBLE, Form, Point
-from ._conditions import Conditions
-from ._multipliers import solve_normal_equations
+from ._active_set import ActiveSet, Room
 
-#: The relative error that is aimed for, the least that can be asked, and the most that may be left
-#: once rounding stops Newton's method from making progress.
-_EXACT, _FINEST, _MOST_LEFT = 1e-11, 2e-15, 1e-8
-#: A bound with a multiplier that is slack by less than this is meant to be active. After a rough
-#: step, so is one that is slack by this multiple of its precision, which the next would not see.
-_SNAP, _UNSEEN = 1e-5, 2.0
-#: A move that takes this fraction of the slack of a weight that matters is not a small correction.
-_TOO_FAR, _MATTERS = 0.9, 1e-6
+#: The relative error in a constraint that is aimed for, and the least that is ever asked.
+_EXACT, _FINEST = 1e-11, 2e-15
+#: An error of up to this may be left, once rounding stops Newton's method from making progress.
+_MOST_LEFT = 1e-8
+#: An inequality that has a multiplier and is slack by less than this is meant to be active.
+_NEARLY_ACTIVE = 1e-5
+#: So is one that is slack by less than this multiple of the step's own error.
+_STEP_ERRORS = 2.0
+#: A weight with less room than this has no say in whether a correction is too large.
+_LITTLE_ROOM = 1e-6
 #: The same normals serve again after a correction that leaves at most this fraction of the error.
 _CONVERGING = 0.01
-_MOST_ITERATIONS = 8
-#: The same two limits under exact balance. That often holds only once every row of a rare flag is
-#: dropped, and Newton's method converges slowly to such a point.
-_EXACT_BALANCE = 3.0, 25
 
-#: Rows that a step has kept, and their least weights.
-Floors = tuple[Array, Array]
+
+class _Effort(NamedTuple):
+    #: A correction that would use this multiple of a weight's room shows that Newton has failed.
+    largest_move: float
+    iterations: int
+
+
+_USUAL = _Effort(0.9, 8)
+#: Exact balance often holds only once every row of a rare flag is dropped, and Newton's method
+#: converges slowly to such a point.
+_FOR_EXACT_BALANCE = _Effort(3.0, 25)
 
 
 def project(
     form: Form,
     point: Point,
-    floors: Floors | None = None,
+    lower: Any = None,
     precision: float = 0.0,
     count: Callable[[], None] = lambda: None,
 ) -> Point | None:
     """The nearby feasible point, or None if Newton's method does not find one.
 
-    After a rough step, of the given ``precision``, an error of about its square may be left.
+    ``lower`` has the least weights that a step allowed, and ``precision`` is that step's relative
+    error. ``count`` is called for each correction.
     """
-    (lower, upper), conditions = form.box, Conditions(form, point)
-    multipliers, held = conditions.gathered(point.multipliers), conditions.equality
-    # A large multiplier magnifies a constraint's error in the objective, and no exact point would
-    # then seem as low. So a rough step that stalls there is refused, and is taken more precisely.
-    worth = float(np.abs(multipliers) @ conditions.size) / form.scale(point)
-    target = max(min(max(_EXACT, precision**2), _MOST_LEFT) / max(1.0, 20 * worth), _FINEST)
-    most = _MOST_LEFT / max(1.0, worth if precision else 0.0)
-    unseen = np.maximum(_SNAP, _UNSEEN * precision * conditions.reach / conditions.size)
-    slack_below = np.where(multipliers > 0, -unseen, _EXACT)
-    exact = any(limit.equality for limit, _ in form.non_convex)
-    reach, iterations = _EXACT_BALANCE if exact else (_TOO_FAR, _MOST_ITERATIONS)
-    worst, normals = math.inf, np.empty(0)
-    for _ in range(iterations):
-        held = held | ~(conditions.values <= slack_below * conditions.size)
-        distances = conditions.values[held]
-        error = float((np.abs(distances) / conditions.resolution[held]).max(initial=0.0))
-        if error <= target or (error <= most and error > worst / 2):
+    conditions, lower = form.conditions, form.box[0] if lower is None else lower
+    values, size, resolution = conditions.at(point)
+    multipliers = conditions.as_vector(point.multipliers)
+
+    # A point that is slightly infeasible has a lower objective than its feasible neighbours, so the
+    # next round would be rejected. The difference is the error times the multiplier, and so a
+    # large multiplier calls for a smaller error.
+    sensitivity = float(np.abs(multipliers) @ size) / form.objective(point).scale
+    wanted = min(max(_EXACT, precision**2), _MOST_LEFT) / max(1.0, 20 * sensitivity)
+    wanted = max(wanted, _FINEST)
+    bearable = _MOST_LEFT / max(1.0, sensitivity) if precision else _MOST_LEFT
+
+    step_errors = precision * np.maximum(conditions.step_sizes / size, 1.0)
+    nearly_active = np.maximum(_NEARLY_ACTIVE, _STEP_ERRORS * step_errors)
+    is_slack_below = np.where(multipliers > 0, -nearly_active, _EXACT)
+    is_exact = any(limit.equality for limit, _ in form.non_convex)
+    effort = _FOR_EXACT_BALANCE if is_exact else _USUAL
+
+    held, last_error, active = conditions.is_equality, math.inf, None
+    for _ in range(effort.iterations):
+        held = held | ~(values <= is_slack_below * size)
+        error = float((np.abs(values) / resolution)[held].max(initial=0.0))
+        if error <= wanted or last_error / 2 < error <= bearable:
             return form.on_total(point) if _meets_the_rest(form, point) else None
-        if not error < 2 * worst:
+        if not error < 2 * last_error:
             return None
-        if len(normals) != len(distances) or error > _CONVERGING * worst:
-            normals = conditions.normals(held)
-            if not math.isfinite(normals.sum()):
+        if active is None or error > _CONVERGING * last_error or (held != active.mask).any():
+            active = None  # on long data, the old normals must go before the new ones come
+            active = ActiveSet(form, point, held)
+            if not active.is_finite:
                 return None
-        worst, W = error, point.W
-        slack = W - lower
-        if floors is not None and floors[0].size:
-            slack[floors[0]] = np.minimum(slack[floors[0]], W[floors[0]] - floors[1])
-        if isinstance(upper, np.ndarray):
-            slack = np.minimum(slack, upper - W)
-        # Each weight moves in proportion to its slack, so zeros stay zeros.
-        factor = solve_normal_equations(normals, slack, distances) @ normals
-        largest = max(factor.max(), -factor.min())
-        if largest < SUM_ERROR and all(is_feasible(x, point) for x in (form, form.as_written())):
-            return point  # rounding error hides the bound itself, and this is inside it
-        if not largest < min(reach, 1.0):
-            if not np.abs(factor[slack > _MATTERS * form.unit]).max(initial=0) < reach:
+
+        # Each weight moves in proportion to its room, so a weight on its bound stays there.
+        room = Room(point.w - lower, form.room_above(point.w)).either_way
+        fractions = active.least_move(room, values[held])
+        largest = max(fractions.max(), -fractions.min())
+        if (
+            largest < SUM_ERROR
+            and is_feasible(form, point)
+            and is_feasible(form.as_written(), point)
+        ):
+            return point  # the move is lost in rounding error, and the point is inside the bounds
+        if not largest < min(effort.largest_move, 1.0):
+            if not np.abs(fractions[room > _LITTLE_ROOM]).max(initial=0) < effort.largest_move:
                 return None
-            factor = factor.clip(-1.0, 1.0)
-        factor *= slack
-        del slack
-        point = point.at(np.subtract(W, factor, out=factor))
+            fractions = fractions.clip(-1.0, 1.0)
+        fractions *= room
+        del room
+        point, last_error = point.moved_to(np.subtract(point.w, fractions, out=fractions)), error
         count()
-        conditions = Conditions(form, point)
+        values, size, resolution = conditions.at(point)
     return None
 
 
 def is_feasible(form: Form, point: Point) -> bool:
     """Whether the weights meet the form's constraints as they are."""
     lower, upper = form.box
-    if not (np.all(point.W >= lower) and np.all(point.W <= upper)):
+    if not (np.all(point.w >= lower) and np.all(point.w <= upper)):
         return False
-    conditions = Conditions(form, point)
-    errors = np.where(conditions.equality, np.abs(conditions.values), conditions.values)
-    allowed = _EXACT * np.maximum(
-        10 * conditions.resolution, conditions.size * ~conditions.equality
-    )
+    (values, size, resolution), is_equality = form.conditions.at(point), form.conditions.is_equality
+    errors = np.where(is_equality, np.abs(values), values)
+    allowed = _EXACT * np.maximum(10 * resolution, size * ~is_equality)
     return bool(np.all(errors <= allowed)) and _meets_the_rest(form, point)
 
 
 def _meets_the_rest(form: Form, point: Point) -> bool:
-    """The constraints that have no normal to move along."""
-    kinked = (x for x in form.limits if x.bounded and not x.has_normals)
-    excesses = [(point.value(x.term) - x.bound) / x.size(point) for x in kinked]
-    excesses.append(form.scales.excess(form.others.values(), [point.W]))
-    return all(excess <= NEARLY_FEASIBLE for excess in excesses)
+    """Whether it meets the constraints that have no normal to move along."""
+    excesses = [limit.excess(point) for limit in form.kinked if limit.bounded]
+    return all(x <= NEARLY_FEASIBLE for x in [*excesses, form.excess_of_others(point.w)])

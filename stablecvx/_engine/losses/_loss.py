@@ -30,7 +30,7 @@ from ..autodiff import (
 )
 from ..boundary import MulExpression, Node, Sum, domain_of, variable_ids
 from ..moments import Passes
-from ..terms import ConvexTerm, LinearTerm, Term
+from ..terms import ConvexTerm, LinearTerm, Term, WeightSpace
 from ._expansion import Expansion, HessianPart
 from ._hessian import Hessian
 
@@ -50,13 +50,13 @@ class Loss:
     def __init__(
         self,
         expression: Node,
-        W: cp.Variable,
+        space: WeightSpace,
         variables: Sequence[cp.Variable],
         n_intercepts: int,
         passes: Passes,
         box: tuple[Any, Any],
     ) -> None:
-        self._box = box
+        self.space, self._box, W = space, box, space.W
         self.expression, self.W, self.variables, self.n_intercepts = (
             expression,
             W,
@@ -81,7 +81,7 @@ class Loss:
             if not node.is_affine():
                 return False
             matrix, offset = affine_map(node, weights)
-            entries = sparse.coo_array(matrix)
+            entries = sparse.coo_array(self.space.slopes_from_user(matrix))
             lower, upper = (np.broadcast_to(side, weights.size) for side in self._box)
             worst = np.where(entries.data > 0, lower[entries.col], upper[entries.col])
             least = np.bincount(entries.row, entries.data * worst, len(offset)) + offset
@@ -169,14 +169,16 @@ class Loss:
         return self._last[1]
 
     def at(self, theta: Array) -> Term:
-        """The loss as a function of W."""
+        """The loss as a function of w."""
         if self.rows is not None:
-            return LinearTerm(self._outer.value([None, *self._predictors(theta)]))
+            losses = self._outer.value([None, *self._predictors(theta)])
+            return LinearTerm(self.space.slopes_from_user(losses))
         if self.linear:
             values = self._outer.forward([np.zeros(self.W.size), *self._predictors(theta)])
-            return LinearTerm(self._outer.gradient(values)[0], values[self._outer.root].item())
+            losses = self.space.slopes_from_user(self._outer.gradient(values)[0])
+            return LinearTerm(losses, values[self._outer.root].item())
         fixed, smooth = unflatten(theta, self.variables), self._smooth_in_weights
-        return ConvexTerm(self.expression, self._tape, fixed, smooth=smooth)
+        return ConvexTerm(self.expression, self._tape, self.space, fixed, smooth=smooth)
 
     @cached_property
     def _tape(self) -> Tape:
@@ -207,12 +209,13 @@ class Loss:
         return values, cotangents, gradient
 
     def expand(
-        self, W: Array, theta: Array, moves: Callable[[], tuple[Array, float]], damping: float = 0.0
+        self, w: Array, theta: Array, moves: Callable[[], tuple[Array, float]], damping: float = 0.0
     ) -> Expansion:
         """The gradient and the Hessian in θ. ``damping`` adds curvature where a loss is flat.
 
         If there is no rule for the Hessian, it is differenced along a fraction of some ``moves``.
         """
+        W = self.space.to_user(w)
         values, cotangents, gradient = self._backward(W, theta)
         if (hessian := self.hessian) is None:
             root = self._differenced(W, theta, *moves(), damping)

@@ -64,7 +64,7 @@ class Metric:
     def centre(self) -> Array:
         return self.theta[len(self.intercept_row) :]
 
-    def holds(self, objective: float) -> bool:
+    def explains_gradient(self, objective: float) -> bool:
         """Whether the curvature accounts for the gradient, as it may not for a Huber loss."""
         return True
 
@@ -138,7 +138,7 @@ class Model(Metric):
         metric = theta, root * scale, scale, intercept_row, not len(null)
         return cls(*metric, target, null * scale, newton / scale, intercept_target, unexplained)
 
-    def holds(self, objective: float) -> bool:
+    def explains_gradient(self, objective: float) -> bool:
         return self.unexplained <= _UNEXPLAINED * np.sqrt(objective)
 
     def complete(self, beta: Array) -> Array:

@@ -26,7 +26,6 @@ from ..steps import (
     WeightProblem,
     WeightStep,
     newton,
-    onto_balls,
     record_newton,
     record_weights,
 )
@@ -87,10 +86,9 @@ class ConicSolver(StepSolver):
     def coefficients(self, form: Form, point: Point, precision: float = 0.0) -> Point:
         """The stated step. If the loss is smooth, Newton's method then removes the last error."""
         block = form.coefficients
-        assert block is not None
         by_models = partial(newton, form, precision=precision, general=self.minimise)
         finish = partial(by_models, count=self.work.count_newton_step)
-        if not block.has_small_models:
+        if not block.suits_newton:
             return self._stated_coefficients(form, point, self.accuracy)
         if self._by_models(form):
             return finish(by_models(point, direct=False))
@@ -104,14 +102,15 @@ class ConicSolver(StepSolver):
             self.work.retries += 1
             point = by_models(point, direct=False)
         point = finish(point)
-        if point.model is not None and not point.model.holds(form.scale(point)):
+        if point.metric is not None and not point.metric.explains_gradient(
+            form.objective(point).scale
+        ):
             with suppress(SolverFailure):  # the certificate will judge what there is
                 point = self._stated_coefficients(form, point, self.accuracy)
         return point
 
     def _by_models(self, form: Form) -> bool:
         """Whether the β-step needs Newton's method, for want of exponential cones."""
-        assert form.coefficients is not None
         loss = form.coefficients.loss
         if self._profile.exponential or not loss.smooth:
             return False
@@ -119,27 +118,22 @@ class ConicSolver(StepSolver):
 
     def _stated_coefficients(self, form: Form, point: Point, accuracy: float) -> Point:
         block = form.coefficients
-        assert block is not None
-        scale, W = form.scale(point), point.W
+        scale, w = form.objective(point).scale, point.w
         if point.loss is None:
-            theta = form.scales.sizes.theta if point.theta is None else point.theta
-            scale = form.magnitude(form.with_theta(point, theta))
+            theta = point.theta if point.theta.size else form.scales.sizes.theta
+            scale = form.objective(form.with_theta(point, theta)).magnitude
         if block.size > form.n:
-            W = np.maximum(W, form.counts.uniform(_LEAST_WEIGHT * form.unit))
-        problem = self._problem((BetaProblem, block), partial(BetaProblem, form, W), W, scale)
+            w = np.maximum(w, _LEAST_WEIGHT * form.counts.mass)
+        problem = self._problem((BetaProblem, block), partial(BetaProblem, form, w), w, scale)
         self._solve(problem, accuracy)
         found = problem.answer()
-        beta = found.x[block.n_intercepts :]
-        moved = form.with_theta(
-            point, np.r_[found.x[: block.n_intercepts], onto_balls(block, beta)]
-        )
+        moved, unmoved = (form.with_theta(point, x) for x in (block.cleaned(found.x), found.x))
         # Where the columns are far from the origin, even that tiny change moves every prediction.
-        unmoved = form.with_theta(point, found.x)
-        is_costly = form.objective(moved) - form.objective(unmoved) > accuracy * scale
-        if is_costly and block.beyond_balls(beta) <= NEARLY_FEASIBLE:
+        is_costly = form.objective(moved).value - form.objective(unmoved).value > accuracy * scale
+        if is_costly and block.beyond_balls(found.x[block.n_intercepts :]) <= NEARLY_FEASIBLE:
             moved = unmoved
         was_feasible = point.loss is not None and block.excess(point.theta) <= NEARLY_FEASIBLE
-        if was_feasible and not form.objective(moved) <= form.objective(point):
+        if was_feasible and not form.objective(moved).value <= form.objective(point).value:
             moved = point  # the solver's error exceeds what was left to gain
         return replace(moved, multipliers=point.multipliers | found.multipliers)
 
@@ -164,7 +158,7 @@ class ConicSolver(StepSolver):
             self._unsettled.add(cp.OPTIMAL_INACCURATE)
         unedited = isinstance(problem, BetaProblem) and not problem.edited
         if unedited and self._by_models(problem.form):
-            point = newton(problem.form, Point(problem.W), general=self.minimise, direct=False)
+            point = newton(problem.form, Point(problem.w), general=self.minimise, direct=False)
             record_newton(problem, self, point)
         else:
             self._solve(problem, self.accuracy)
@@ -174,8 +168,13 @@ class ConicSolver(StepSolver):
         with problem.equilibrated():
             self._solve_equilibrated(problem, accuracy)
         if isinstance(problem, WeightProblem) and not problem.has_duals:  # as under SCIP
-            W = np.maximum(problem.form.W.value, 0)
-            record_weights(problem, W, problem.solver_stats, problem.status)
+            space = problem.form.space
+            record_weights(
+                problem,
+                space.from_user(np.maximum(space.W.value, 0)),
+                problem.solver_stats,
+                problem.status,
+            )
         self.succeeded = True
 
     def _solve_equilibrated(self, problem: StepProblem, accuracy: float) -> None:
@@ -190,7 +189,7 @@ class ConicSolver(StepSolver):
             return self._solve_normalised(problem, accuracy, _MAGNIFICATIONS[-1])
         if (
             not (self._profile.rescale and isinstance(problem, WeightProblem))
-            or problem.form.unit == 1
+            or problem.form.space.unit == 1
         ):
             return self._run(problem, accuracy)
         if problem not in self._rescaled:

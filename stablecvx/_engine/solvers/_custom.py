@@ -10,10 +10,9 @@ import cvxpy as cp
 import numpy as np
 
 from ...errors import SolverFailure
-from ..autodiff import flatten
 from ..boundary import set_value
 from ..form import Form, Point
-from ..steps import WholeSolver, onto_balls
+from ..steps import WholeSolver
 from ._matrices import CONES
 
 WHOLE = "program"
@@ -76,23 +75,15 @@ class CustomWhole(WholeSolver):
         super().__init__(method.name, accuracy, options)
         self._function = method.function
 
-    def iterates(self, form: Form, start: Point) -> Iterator[Point]:
-        variables, values = form.inputs(start)
-        for variable, value in zip(variables, values):
+    def iterates(self, form: Form, start: Point, whole: WholeProgram) -> Iterator[Point]:
+        for variable, value in zip(form.variables, form.values(start)):
             set_value(variable, value)
-        whole = WholeProgram(form.problem, form.W, form.program)
         result = self._function(whole, self.accuracy, **self.options)
         for iterations in result if isinstance(result, Iterator) else [result]:
             self.work.settings = {"accuracy": self.accuracy, **self.options}
             self.work.iterations += iterations if isinstance(iterations, int) else 1
-            W, *others = (variable.value for variable in variables)
-            if any(value is None or not np.isfinite(value).all() for value in (W, *others)):
+            values = [variable.value for variable in form.variables]
+            if any(value is None or not np.isfinite(value).all() for value in values):
                 raise SolverFailure(self.name, "whole program", "its answer is not finite")
-            self.succeeded, point = True, Point(np.clip(W, *form.box))
-            if (block := form.coefficients) is not None:
-                theta = flatten(others)
-                theta = np.r_[
-                    theta[: block.n_intercepts], onto_balls(block, theta[block.n_intercepts :])
-                ]
-                point = form.with_theta(point, theta)
-            yield point
+            self.succeeded = True
+            yield form.cleaned(form.point_at(values))

@@ -27,7 +27,7 @@ class GradientSolver(WholeSolver):
 
     def check(self, form: Form) -> None:
         block, held = form.coefficients, [limit for limit in form.limits if limit.bounded]
-        if block is None or any(not limit.equality for limit in held):
+        if not block.size or any(not limit.equality for limit in held):
             raise ValueError("GRADIENT solves only the penalised forms, such as PenalizedDWR.")
         if form.linear or form.others or block.others:
             raise ValueError("GRADIENT cannot take extra constraints or keep_class_share.")
@@ -37,9 +37,12 @@ class GradientSolver(WholeSolver):
         if not block.loss.smooth:
             raise ValueError("GRADIENT needs a smooth loss.")
 
-    def iterates(self, form: Form, start: Point) -> Iterator[Point]:
-        point, objective = start, form.objective(start)
-        sizes = {_move_beta: 1 / form.total, _move_omega: form.total / form.scale(start)}
+    def iterates(self, form: Form, start: Point, whole: Any) -> Iterator[Point]:
+        point, objective = start, form.objective(start).value
+        sizes = {
+            _move_beta: 1 / form.space.total,
+            _move_omega: form.n / form.objective(start).scale,
+        }
         while True:
             before = objective
             self.work.iterations += _STEPS_PER_ROUND
@@ -48,7 +51,7 @@ class GradientSolver(WholeSolver):
                     trial_at = move(form, point)
                     for size in _GROWTH * sizes[move] * 0.5 ** np.arange(40):
                         trial = trial_at(size)
-                        if (value := form.objective(trial)) < objective:
+                        if (value := form.objective(trial).value) < objective:
                             point, objective, sizes[move] = trial, value, size
                             break
             if not objective < before:
@@ -58,8 +61,7 @@ class GradientSolver(WholeSolver):
 
 def _move_beta(form: Form, point: Point) -> Trial:
     block = form.coefficients
-    assert block is not None and point.theta is not None
-    model = block.expand(point.W, point.theta).model
+    model = block.expand(point.w, point.theta).model
     gradient = model.target @ model.root + 2 * block.l2.penalty * model.centre
 
     def trial(size: float) -> Point:
@@ -71,13 +73,13 @@ def _move_beta(form: Form, point: Point) -> Trial:
 
 
 def _move_omega(form: Form, point: Point) -> Trial:
-    W, gradient = point.W, form.gradient(point)
+    w, gradient = point.w, form.gradient(point)
     fixed = any(limit.equality for limit in form.limits)
     if fixed:  # ω stays on a sphere
-        gradient = gradient - W @ gradient / form.total
+        gradient = gradient - w @ gradient / form.n
 
     def trial(size: float) -> Point:
-        moved = W * (1 - 2 * size * gradient) ** 2
-        return point.at(moved * (form.total / moved.sum()) if fixed else moved)
+        moved = w * (1 - 2 * size * gradient) ** 2
+        return point.moved_to(moved * (form.n / moved.sum()) if fixed else moved)
 
     return trial

@@ -15,12 +15,12 @@ import numpy as np
 
 from ..._common import Array
 from ...errors import SolverFailure
-from ..autodiff import flatten, swap
+from ..autodiff import swap
 from ..boundary import DNLPError
 from ..form import Form, Limit, Point
 from ..moments import Passes
-from ..steps import WholeSolver, onto_balls, standard_basis
-from ..terms import ConvexTerm, GeneralBalance, SquaredNorm, WrittenNorm
+from ..steps import WholeSolver, standard_basis
+from ..terms import GROUP_FLOOR, ConvexTerm, GeneralBalance, SquaredNorm, WrittenNorm
 
 _STEP = "whole program"
 #: Threads share the warning filters, so they must take turns to change and restore them.
@@ -30,9 +30,9 @@ _FILTERS = threading.Lock()
 class IpoptSolver(WholeSolver):
     lifts = True
 
-    def iterates(self, form: Form, start: Point) -> Iterator[Point]:
-        whole = _WholeProblem(form.as_written(), start, form.scale(start))
-        problem, block = whole.problem, form.coefficients
+    def iterates(self, form: Form, start: Point, whole: Any) -> Iterator[Point]:
+        smooth = _WholeProblem(form.as_written(), start, form.objective(start).scale)
+        problem = smooth.problem
         settings = {"tol": self.accuracy, "bound_relax_factor": 0.0, "print_level": 0, "sb": "yes"}
         self.work.settings = settings = settings | self.options
         scratch = TemporaryDirectory(ignore_cleanup_errors=True)
@@ -57,14 +57,8 @@ class IpoptSolver(WholeSolver):
         self.claimed, self.succeeded = problem.status == cp.OPTIMAL, True
         self.work.iterations += sum(map(int, re.findall(r"Number of Iterations\.+: (\d+)", text)))
         self.work.compile_time += problem.compilation_time or 0.0
-        point = Point(np.clip(form.unit * whole.w.value, whole.lower, form.box[1]))
-        if block is not None:
-            theta = flatten(variable.value for variable in whole.coefficients)
-            theta = np.r_[
-                theta[: block.n_intercepts], onto_balls(block, theta[block.n_intercepts :])
-            ]
-            point = form.with_theta(point, theta)
-        yield point
+        W = form.space.to_user(np.maximum(smooth.w.value, smooth.lower))
+        yield form.cleaned(form.point_at([W, *(x.value for x in smooth.coefficients)]))
 
 
 class _WholeProblem:
@@ -77,16 +71,15 @@ class _WholeProblem:
     def __init__(self, form: Form, start: Point, scale: float) -> None:
         self._start, self.lower = start, np.full(form.n, form.box[0])
         for _, term in form.non_convex:
-            kept = term.kept_rows(start.W)[0]
-            self.lower[kept] = np.maximum(self.lower[kept], term.least_weight)
-        self.w = _variable(start.W / form.unit, bounds=[self.lower / form.unit, None])
-        self._old, values = form.inputs(start)
-        self.coefficients = [_variable(value) for value in values[1:]]
-        self._new = [form.unit * self.w, *self.coefficients]
+            kept = term.kept_rows(start.w)[0]
+            self.lower[kept] = np.maximum(self.lower[kept], GROUP_FLOOR)
+        self.w = _variable(start.w, bounds=[self.lower, None])
+        self.coefficients = [_variable(value) for value in form.values(start)[1:]]
+        self._old, self._new = form.variables, [form.space.unit * self.w, *self.coefficients]
         others = [*(each.constraint for each in form.linear), *form.others.values()]
         self._constraints = [self._own(constraint) for constraint in others]
         objective = sum(self._hold(limit) for limit in form.limits)
-        if (block := form.coefficients) is not None:
+        if (block := form.coefficients).size:
             beta = self.coefficients[-1]
             objective += self._own(block.loss.expression)
             objective += block.l1.penalty * cp.norm1(beta) if block.l1.penalty else 0
@@ -125,9 +118,9 @@ class _WholeProblem:
     def _residual(self, term: SquaredNorm, size: float) -> Any:
         if not isinstance(term, WrittenNorm):
             return cp.vec(self._own(term.inner), order="F") / size
-        W, general = self._start.W, GeneralBalance(term, Passes())
+        w, general = self._start.w, GeneralBalance(term, Passes())
         basis, change = standard_basis(general)
-        moments, at_start = _variable(basis @ W), general.moments(W)
+        moments, at_start = _variable(basis @ term.space.to_user(w)), general.moments(w)
         unused = at_start - change @ moments.value  # the residual does not depend on those
         residual = _variable(general.residual(at_start) / size)
         self._constraints += [

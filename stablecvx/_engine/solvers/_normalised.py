@@ -27,14 +27,14 @@ class UnitWeights:
     """
 
     def __init__(self, step: WeightProblem, divisor: float = 1.0, total: Any = None) -> None:
-        self._step, self.W, self.unit = step, step.form.W, step.form.unit
+        self._step, self.W, self.unit = step, step.form.space.W, step.form.space.unit
         self._units = self.unit * (1.0 if step.counted is None else step.form.counts.mass**0.5)
         self.w, self._divisor, self._total = cp.Variable(step.form.n, nonneg=True), divisor, total
 
     def factor(self, vector: Any) -> float | None:
         """c, if the vector has the norm of ``c * w``."""
         if (counted := self._step.counted) is not None:
-            return math.sqrt(counted.factor) * self.unit if vector is counted.inner else None
+            return math.sqrt(counted.factor) if vector is counted.inner else None
         (factor, node), *more = summands(vector)
         return abs(factor) * self.unit if node is self.W and not more else None
 
@@ -55,7 +55,7 @@ class UnitWeights:
         return substitute(root, replacement)
 
     def begin(self) -> None:
-        centre = self._step.step.centre
+        centre = self.unit * self._step.step.centre
         set_value(self.W, centre)  # the moments follow W
         self.w.value = centre / self._units
 
@@ -111,7 +111,8 @@ class Normalised:
 
     def begin(self) -> StepProblem:
         if isinstance(self._step, WeightProblem):
-            set_value(self._step.form.W, self._step.step.centre)  # the moments follow W
+            space = self._step.form.space
+            set_value(space.W, space.to_user(self._step.step.centre))  # the moments follow W
         return self.problem
 
     def finish(self) -> None:

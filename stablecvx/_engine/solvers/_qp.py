@@ -159,7 +159,6 @@ class QPSolver(ConicSolver):
 
     def _by_models(self, form: Form) -> bool:
         """A quadratic loss is its own model, which is smaller than a QP with n rows."""
-        assert form.coefficients is not None
         return form.coefficients.loss.quadratic or super()._by_models(form)
 
     def solve(self, problem: StepProblem) -> None:

@@ -133,14 +133,14 @@ class Solvers:
             steps = cls.assign(form)
             return cls(steps.weights, steps.coefficients, whole)
         asked = solver, solver if beta_solver is None else beta_solver
-        if form.convex and form.coefficients is not None and all(map(is_auto, asked)):
+        if form.convex and form.coefficients.size and all(map(is_auto, asked)):
             _refuse_unused({FAST, GENERAL}, keyed)
             only = make(route(GENERAL), accuracy, keyed, bare)
             only.automatic = not _are_clarabels(bare)
             return cls(only, only)
         first, reason = choose(asked[0], form, True, bare)
         second, reasons = first, {"weight step": reason}
-        if form.coefficients is not None:
+        if form.coefficients.size:
             second, reasons["beta step"] = choose(asked[1], form, False, bare)
         if bare and first.name != second.name and beta_solver is not None:
             example: dict[str, Any] = {name: {} for name in sorted([first.name, second.name])}

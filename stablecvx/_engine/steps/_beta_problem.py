@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from ..._common import Array, dense
+from ..._common import Array
 from ..autodiff import flatten
 from ..boundary import Node, read_dual
 from ..form import Coefficients, Form, Point, unused_name
@@ -33,8 +34,8 @@ class BetaProblem(StepProblem):
     kind = "beta step"
     magnitude = _MAGNITUDE
 
-    def __init__(self, form: Form, W: Array, model: Model | None = None) -> None:
-        if form.coefficients is None:
+    def __init__(self, form: Form, w: Array, model: Model | None = None) -> None:
+        if not form.coefficients.size:
             raise ValueError(
                 "The problem has no variables but the weights, so it has no beta step."
             )
@@ -58,13 +59,13 @@ class BetaProblem(StepProblem):
         scaling = Equilibration([(parameter, 1.0) for parameter in parameters])
         equilibrations: Any = {None: scaling} if loss.rows is not None and model is None else None
         super().__init__(objective, bounds, cones, equilibrations)
-        self.load(W, form.total)
+        self.load(w, form.space.total)
 
-    def load(self, W: Array, scale: float) -> None:
+    def load(self, w: Array, scale: float) -> None:
         """``scale`` is the objective's order of magnitude."""
-        self.W, self.scale = W, scale
+        self.w, self.scale = w, scale
         for parameter, tape in self._fixed:
-            parameter.value = parameter.project(tape.value([W]))
+            parameter.value = parameter.project(tape.value([self.form.space.to_user(w)]))
         if self.equilibrations:
             self.equilibrations[None].factor = self.magnitude / scale
         self.loaded = [(parameter, parameter.value) for parameter in self.parameters()]
@@ -99,11 +100,10 @@ class WholeProblem(StepProblem):
     def answer(self) -> Point:
         """With the dual value of each constraint, as the program states it."""
         form, duals = self.form, {name: read_dual(each) for name, each in self.named.items()}
-        point = form.on_total(Point(np.clip(form.W.value, *form.box), multipliers=duals))
-        if form.coefficients is None:
-            return point
-        theta = flatten(dense(variable.value) for variable in form.coefficients.variables)
-        return form.with_theta(point, theta.astype(float))
+        point = form.point_at([variable.value for variable in form.variables])
+        return form.on_total(
+            replace(point.moved_to(np.clip(point.w, *form.box)), multipliers=duals)
+        )
 
 
 class ModelProblem(StepProblem):

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._common import SUM_ERROR, Array
 from ..boundary import SolverStats, set_value
-from ..form import NEARLY_FEASIBLE, STEP_TOL, Coefficients, Form, Multipliers, Point
+from ..form import NEARLY_FEASIBLE, STEP_TOL, Coefficients, Form, Multipliers, Objective, Point
 from ..kkt import within_balls
 from ..losses import Expansion, Metric, Model, solve_within_balls, step_on_sphere
 from ._solver import Solver
@@ -21,17 +21,16 @@ from ._weight_step import StepSolution
 #: Minimises a model within the block's constraints, given the objective's order of magnitude.
 ModelSolver = Callable[[Coefficients, Model, float], StepSolution]
 
-_MOST_MODELS = 200
+_MOST_MODELS, _MOST_HALVINGS = 200, 60
 #: After a full step that gains less than this fraction, the next would gain about its square.
 _SETTLED = 1e-7
-#: A β this close to the surface of a ball, relatively, is meant to be on it.
-_ON_BALL = 1e-7
-#: The damping is divided by this after each full step, and is multiplied by it after a short one.
+#: The damping is divided by this after each full step.
 _DAMPING_FACTOR = 10.0
-#: Weights below this fraction of a uniform one are an interior-point solver's zeros.
+#: Weights below this are an interior-point solver's zeros.
 _NO_WEIGHT = 1e-6
-#: If doubling θ removes more than this fraction of a loss this small, the loss has no minimum.
-_FALLS, _VANISHING = 0.1, 1e-4
+#: The loss has no minimum if it is below the first fraction of its value at θ = 0, and doubling θ
+#: still removes the second fraction of it.
+_VANISHING, _FALLS = 1e-4, 0.1
 
 
 class Minimum(NamedTuple):
@@ -55,55 +54,67 @@ def newton(
     ``count`` is called for each model.
     """
     block = form.coefficients
-    assert block is not None
-    # A θ just outside the constraints may be lower than any inside, so it is not to be kept.
-    cold = point.theta is None or block.excess(point.theta) > NEARLY_FEASIBLE
-    if point.theta is None or point.loss is None:
-        # Under general constraints the first step is taken whole, so any start will do.
-        start = block.scales.sizes.theta if block.others else np.zeros(block.size)
-        point = form.with_theta(point, start if point.theta is None else point.theta)
-    damping = 1.0 if cold else 0.0
+    # A θ just outside the constraints may be lower than any inside, so it counts as no start.
+    is_cold = not point.theta.size or block.excess(point.theta) > NEARLY_FEASIBLE
+    if not point.theta.size:
+        point = form.with_theta(
+            point, block.scales.sizes.theta if block.others else np.zeros(block.size)
+        )
+    elif point.loss is None:
+        point = form.with_theta(point, point.theta)
+    # The damping adds curvature where a loss such as Huber's has none.
+    damping = 1.0 if is_cold else 0.0
     for _ in range(_MOST_MODELS):
-        assert point.theta is not None
+        before = form.objective(point)
         # At a cold start the rows' losses may all be equal, which says nothing of the scale.
-        value, scale = form.objective(point), (form.magnitude if cold else form.scale)(point)
-        expansion = block.expand(point.W, point.theta, damping)
-        found = minimise_model(block, expansion, scale, general, direct)
-        del expansion
+        scale = before.magnitude if is_cold else before.scale
+        found = minimise_model(
+            block, block.expand(point.w, point.theta, damping), scale, general, direct
+        )
         count()
-        if not (found.metric.holds(scale) or damping):
+        if not (damping or found.metric.explains_gradient(scale)):
             damping = 1.0
             continue
-        multipliers = point.multipliers | found.multipliers
-        point = replace(point, model=found.metric, multipliers=multipliers)
-        # Zero may break the user's own constraints, so a cold first step is taken whole.
-        trial, size = _line_search(form, point, found.theta, whole=cold and bool(block.others))
-        if trial is None:
+        point = replace(
+            point, metric=found.metric, multipliers=point.multipliers | found.multipliers
+        )
+        # The start may break the user's own constraints, and then so may a part of the step.
+        lower, fraction = _line_search(
+            form, point, before, found.theta, is_cold and bool(block.others)
+        )
+        if lower is None:
             break
-        point, gained = trial, value - form.objective(trial)
+        point, after = lower, form.objective(lower)
         # A quadratic loss takes one model, and from a cold start another to remove its rounding.
-        little = max(_SETTLED, precision) * scale + form.noise(point)
-        settled = block.loss.quadratic or (size == 1 and gained <= little)
-        if not cold and (
-            settled or 0 <= 10 * (value - gained) <= block.floor(point, value - gained)
-        ):
+        negligible = max(_SETTLED, precision) * scale + form.rounding_error(point)
+        is_settled = block.loss.quadratic or (
+            fraction == 1 and before.value - after.value <= negligible
+        )
+        if not is_cold and (is_settled or 0 <= 10 * after.value <= after.floor):
             break
-        cold = False
-        damping = damping / _DAMPING_FACTOR if size == 1 else min(max(damping, size) * 2, 1.0)
+        is_cold = False
+        damping = (
+            damping / _DAMPING_FACTOR if fraction == 1 else min(2 * max(damping, fraction), 1.0)
+        )
     return point
 
 
-def _line_search(form: Form, point: Point, goal: Array, whole: bool) -> tuple[Point | None, float]:
+def _line_search(
+    form: Form, point: Point, before: Objective, goal: Array, must_be_whole: bool
+) -> tuple[Point | None, float]:
     """The first point that is no higher as the step is halved, and the fraction that was taken."""
-    assert form.coefficients is not None and point.theta is not None
-    value, scale = form.objective(point), form.scale(point)
-    for size in (0.5**halvings for halvings in range(60)):
-        theta = goal if size == 1 else point.theta + size * (goal - point.theta)
+    for halvings in range(_MOST_HALVINGS):
+        fraction = 0.5**halvings
+        theta = point.theta + fraction * (goal - point.theta) if halvings else goal
         trial = form.with_theta(point, theta)
-        gained = value - form.objective(trial)
-        if gained >= -form.noise(point) or (whole and math.isfinite(gained)):
-            return trial, size
-        if form.coefficients.loss.quadratic or gained >= -_SETTLED * scale:
+        rise = form.objective(trial).value - before.value
+        if (
+            rise <= 0
+            or rise <= form.rounding_error(point)
+            or (must_be_whole and math.isfinite(rise))
+        ):
+            return trial, fraction
+        if form.coefficients.loss.quadratic or rise <= _SETTLED * before.scale:
             break  # the solver's error exceeds what is left to gain
     return None, 0.0
 
@@ -139,30 +150,24 @@ def minimise_model(
         assert general is not None
         found = general(block, model, scale)
         beta, multipliers = found.x, found.multipliers
-    return Minimum(model.complete(onto_balls(block, beta)), multipliers, model)
-
-
-def onto_balls(block: Coefficients, beta: Array) -> Array:
-    """Remove a solver's last error: a β outside a ball, or barely inside, goes onto it."""
-    if block.held_at_zero:
-        return np.zeros(len(beta))
-    relative_norm = 1 + block.beyond_balls(beta)
-    return beta / relative_norm if relative_norm > 1 - _ON_BALL * (not block.others) else beta
+    return Minimum(model.complete(block.onto_balls(beta)), multipliers, model)
 
 
 def refuse_separable(form: Form, point: Point) -> None:
     """Raise if the loss falls for ever as θ grows, as it does for separable classes."""
     block = form.coefficients
-    if block is None or block.l1.present or block.l2.present or block.others:
+    is_free = not (block.l1.present or block.l2.present or block.others)
+    if (
+        point.loss is None
+        or not (is_free and block.nonnegative and block.loss.smooth)
+        or block.loss.quadratic
+    ):
         return
-    if not (block.nonnegative and block.loss.smooth) or block.loss.quadratic:
+    w = np.where(point.w > form.counts.times(_NO_WEIGHT), point.w, 0.0)
+    value = point.loss.value(w)
+    if not 0 < value < _VANISHING * block.loss_at_zero(w):
         return
-    assert point.theta is not None and point.loss is not None
-    W = np.where(point.W > form.counts.times(_NO_WEIGHT * form.unit), point.W, 0.0)
-    value = point.loss.value(W)
-    if not 0 < value < _VANISHING * block.loss_at_zero.value(W):
-        return
-    if block.loss.at(2 * point.theta).value(W) < (1 - _FALLS) * value:
+    if block.loss.at(2 * point.theta).value(w) < (1 - _FALLS) * value:
         raise ValueError(
             "The weighted classes are separable, so without a bound on beta the loss has no "
             "minimum. Give the coefficients a finite bound (lambda3) or a penalty (mu3)."
@@ -175,7 +180,7 @@ def record_newton(problem: Any, solver: Solver, point: Point) -> None:
     Within the two balls, the status rests on a check of the KKT conditions.
     """
     refuse_separable(problem.form, point)
-    for variable, value in zip(*(part[1:] for part in problem.form.inputs(point))):
+    for variable, value in zip(problem.form.variables[1:], problem.form.values(point)[1:]):
         set_value(variable, value)
     duals = {name: point.multipliers.get(name, 0.0) for name in problem.named}
     form = problem.form.around(point)

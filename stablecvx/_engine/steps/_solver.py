@@ -113,5 +113,5 @@ class WholeSolver(Solver, ABC):
         """Raise ``ValueError`` for a form that this method cannot take."""
 
     @abstractmethod
-    def iterates(self, form: Form, start: Point) -> Iterator[Point]:
-        """A point for each round, until the method can do no more."""
+    def iterates(self, form: Form, start: Point, whole: Any) -> Iterator[Point]:
+        """A point for each round, until it can do no more. ``whole`` is a `WholeProgram`."""

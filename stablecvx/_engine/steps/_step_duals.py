@@ -11,8 +11,8 @@ from ..._common import Array, dense
 from ..autodiff import Tape, affine_map, swap
 from ..boundary import Equality, SolverStats, variable_ids, write_dual
 from ..form import Gauge
-from ..kkt import box_multipliers, fit_multipliers
-from ..terms import ConvexTerm
+from ..kkt import Room, box_multipliers, fit_multipliers
+from ..terms import positive
 from ._weight_problem import WeightProblem
 
 #: A constraint that is slack by less than this, relatively, may have a multiplier.
@@ -20,20 +20,20 @@ _ACTIVE = 1e-6
 
 
 def record_weights(
-    problem: WeightProblem, W: Array, statistics: SolverStats, status: str = cp.OPTIMAL
+    problem: WeightProblem, w: Array, statistics: SolverStats, status: str = cp.OPTIMAL
 ) -> float:
-    """Write W to the problem as its solution, with a dual value for every constraint.
+    """Write the weights to the problem as its solution, with a dual value for every constraint.
 
     Returns the relative error in the KKT conditions, by the problem's own expressions.
     """
-    step, form, variable = problem.step, problem.form, problem.form.W
-    variable.value = W
+    step, form, variable = problem.step, problem.form, problem.form.space.W
+    variable.value = W = form.space.to_user(w)
     links = _links(problem)
     moments, meanings = ([link.args[side] for link in links.values()] for side in (0, 1))
 
     def gradients(expression: Any, entries: Array) -> Array:
         tape = Tape(swap(expression, moments, meanings), [variable])
-        values = tape.forward([ConvexTerm.inside(W)])
+        values = tape.forward([positive(W)])
         ones = (1.0 * (np.arange(len(entries)) == entry) for entry in np.flatnonzero(entries))
         return np.reshape([tape.gradient(values, one)[0] for one in ones], (-1, len(W)))
 
@@ -53,32 +53,34 @@ def record_weights(
         signed += [not isinstance(constraint, Equality)] * len(normals[name])
     gradient = gradients(problem.objective.expr, np.ones(1, dtype=bool))[0]
     stacked = np.vstack([np.empty((0, len(W))), *normals.values()])
-    below = np.maximum(W - step.lower, 0) / form.unit
-    room = below, form.room_above(W), 0.0, form.counts.mass
-    found, reduced = fit_multipliers(gradient, stacked, np.array(signed), *room)
-    duals: dict[str, Any] = dict.fromkeys(problem.named, 0.0) | box_multipliers(form, W, reduced)
+    gradient, stacked = map(form.space.slopes_from_user, (gradient, stacked))
+    below, above = room = Room(np.maximum(w - step.lower, 0), form.room_above(w))
+    found, reduced = fit_multipliers(
+        gradient, stacked, np.array(signed), room, 0.0, form.counts.mass
+    )
+    duals: dict[str, Any] = dict.fromkeys(problem.named, 0.0) | box_multipliers(form, w, reduced)
     for name, values in zip(normals, np.split(found, np.cumsum([*map(len, normals.values())]))):
         duals[name] = np.zeros(len(active[name]))
         duals[name][active[name]] = values
     for name in problem.links.keys() - links.keys():  # the floors that keep each group
         held = step.kept[below[step.kept] < _ACTIVE]
-        duals[name] = np.bincount(held, np.maximum(reduced[held], 0), len(W))
+        duals[name] = np.bincount(held, np.maximum(reduced[held], 0), len(W)) / form.space.unit
     problem.record(status, duals, statistics)
     record_link_duals(problem)
     # The error is relative to how much the parts of the Lagrangian's gradient vary over the rows.
-    size = step.scale / form.total + np.std(gradient) + np.abs(found) @ np.std(stacked, axis=1)
-    move = np.clip(reduced / size, -np.inf if room[1] is None else -room[1], below)
+    size = step.scale / form.n + np.std(gradient) + np.abs(found) @ np.std(stacked, axis=1)
+    move = np.clip(reduced / size, -np.inf if above is None else -above, below)
     return float(np.sqrt(np.mean(move**2)))
 
 
 def record_link_duals(problem: WeightProblem) -> None:
     """The dual values of ``moments == basis @ W`` follow from those of the other constraints."""
     links = _links(problem)
-    variables = [problem.form.W, *(link.args[0] for link in links.values())]
+    variables = [problem.form.space.W, *(link.args[0] for link in links.values())]
     lagrangian = problem.objective.expr + sum(
         np.ravel(each.dual_value, order="F") @ cp.vec(each.expr, order="F")
         for each in problem.bounds.values()
-        if variable_ids(each) != {problem.form.W.id} and np.any(each.dual_value)
+        if variable_ids(each) != {problem.form.space.W.id} and np.any(each.dual_value)
     )
     tape = Tape(lagrangian, variables)
     slopes = tape.gradient(tape.forward([each.value for each in variables]))

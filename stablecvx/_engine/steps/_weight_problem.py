@@ -95,8 +95,10 @@ class WeightProblem(StepProblem):
         constraints = {**self._held, **linear, **form.others}
         self._minima = cp.Parameter(form.n, name="least_weights") if step.kept.size else None
         if self._minima is not None:
-            self.links[unused_name("groups", form.constraints)] = form.W >= self._minima
-        objective = sum(self._pieces[1:], self._pieces[0]) if self._pieces else 0 * cp.sum(form.W)
+            self.links[unused_name("groups", form.constraints)] = form.space.W >= self._minima
+        objective = (
+            sum(self._pieces[1:], self._pieces[0]) if self._pieces else 0 * cp.sum(form.space.W)
+        )
         super().__init__(
             objective, constraints | self.links, self._cones, self._scales, self._labels
         )
@@ -106,7 +108,7 @@ class WeightProblem(StepProblem):
     def around(cls, form: Form, point: Point) -> WeightProblem:
         """The step from a point as a program states it, with a proximal weight of 1."""
         form.reset()
-        return cls(WeightStep.around(form, point, least_damping=1.0))
+        return cls(WeightStep(form, point, least_damping=1.0))
 
     @property
     def bounds(self) -> dict[str, cp.Constraint]:
@@ -127,9 +129,9 @@ class WeightProblem(StepProblem):
     def _state_loss(self, loss: Term | None) -> None:
         if isinstance(loss, LinearTerm):
             self._losses = cp.Parameter(self.form.n, name="losses")
-            self._pieces.append(self._losses @ self.form.W)
+            self._pieces.append(self._losses @ self.form.space.W)
             self._scales[None].parameters.append((self._losses, 1.0))
-        elif loss is not None and self.form.coefficients is not None:
+        elif loss is not None:
             expression, self._fixed = self.form.coefficients.loss.with_theta_fixed()
             self._pieces.append(expression)
 
@@ -175,7 +177,7 @@ class WeightProblem(StepProblem):
     def _linearise(self, limit: Limit, term: Balance) -> tuple[Node, Node | None]:
         """The residual, and the drift unless that has joined the objective."""
         tag = f"_{limit.name}" if len(self.form.non_convex) > 1 else ""
-        W = self.form.W
+        W = self.form.space.W
         basis, change = self._bases[limit.name] = standard_basis(term)
         if states_factors(limit):
             sizes = W.size + 1, min(term.pattern.shape[0] - term.residuals, W.size + 1)
@@ -212,7 +214,7 @@ class WeightProblem(StepProblem):
         self.step, self.form, self.scale = step, step.form, step.scale
         self.equilibrations[None].factor = self.magnitude / step.scale
         if isinstance(step.loss, LinearTerm):
-            self._losses.value = step.loss.losses
+            self._losses.value = step.loss.losses / step.form.space.unit
         elif isinstance(step.loss, ConvexTerm):
             self.equilibrations[None].factor = 1.0
             for parameter, tape in self._fixed:
@@ -229,9 +231,9 @@ class WeightProblem(StepProblem):
                 residual.load(*numbers[0], 1.0 if term.outer else math.sqrt(limit.penalty or 1.0))
                 drift.load(*numbers[1], math.sqrt(step.proximal * step.damping.get(name, 1.0)))
         if self._minima is not None:
-            least = np.full(step.form.n, -step.form.unit)  # no bound, since W is not negative
+            least = np.full(step.form.n, -1.0)  # no bound, since W is not negative
             least[step.kept] = step.minima
-            self._minima.value = least
+            self._minima.value = step.form.space.to_user(least)
         self.loaded = [(parameter, parameter.value) for parameter in self.parameters()]
 
     def _numbers(self, limit: Limit, term: Balance) -> list[tuple[Any, Array]]:
@@ -251,7 +253,10 @@ class WeightProblem(StepProblem):
                 multipliers[limit.name] = np.ravel(multipliers[limit.name], order="F")
             elif limit.bounded and isinstance(limit.term, SquaredNorm):
                 multipliers[limit.name] /= 2 * math.sqrt(limit.bound)
-        return StepSolution(np.clip(step.form.W.value, step.lower, step.form.box[1]), multipliers)
+        space = step.form.space
+        return StepSolution(
+            np.clip(space.from_user(space.W.value), step.lower, step.form.box[1]), multipliers
+        )
 
 
 def states_factors(limit: Limit) -> bool:
@@ -276,7 +281,7 @@ def standard_basis(term: Balance) -> tuple[Any, Any]:
     lengths = np.sqrt((matrix**2).sum(axis=1))
     used = (term.pattern.sum(axis=0) > 0) & (lengths > 0)
     used[-1] = True
-    basis = sparse.diags_array(1 / (lengths[used] * term.unit)) @ matrix[used]
+    basis = sparse.diags_array(1 / (lengths[used] * term.written.space.unit)) @ matrix[used]
     return basis, sparse.diags_array(lengths / n, format="csc")[:, used]
 
 

@@ -1,7 +1,11 @@
-"""The weight step: the convex problem in W that stands for a form near a point.
+"""The weight step: the convex problem in w that stands for a form near a point.
 
-Each non-convex bound ``‖R(W)‖² <= λ`` becomes ``‖R̃(W)‖ + κ ‖drift(W)‖² <= √λ``. R̃ is R linearised,
-the drift is linear and 0 at the centre, and κ is the *proximal weight*.
+Each non-convex bound ``‖R(w)‖² <= λ`` becomes ``‖R̃(w)‖ + κ ‖drift(w)‖² <= √λ``. R̃ is R linearised.
+The *drift* is linear in w and is 0 at the point, and its squared norm is about the error of R̃. So
+the *proximal weight* κ sets how cautious the step is.
+
+Under a penalty or a bound of 0, there is no such inequality to hold the drift. Its squared norm
+then joins the objective, with a factor that is called the *damping*.
 """
 
 from __future__ import annotations
@@ -16,77 +20,74 @@ from ..._common import SAMPLED_ROWS, Array
 from ..form import Form, Limit, Multipliers, Point
 from ..terms import Balance, Linearisation, LinearTerm, Term, highest_minima
 
-#: The least damping, relative to the objective, and the least ‖R‖ that it is reckoned for.
+#: The least damping, relative to the objective. Under a penalty, it is also the least relative ‖R‖
+#: that the damping is worked out for.
 _LEAST_DAMPING = 1e-3
 #: The most, likewise. A residual of tiny scale has a huge multiplier, which would freeze the rest.
 _MOST_DAMPING = 3.0
-#: A step's objective is taken to be at least this fraction of a typical row's loss.
+#: The weights may have found rows with next to no loss. So a step's objective is taken to be at
+#: least this fraction of what typical rows would give.
 _LEAST_SCALE = 1e-3
 
 
-@dataclass(frozen=True, eq=False)
 class WeightStep:
-    """The numbers that define one step. ``moments`` are where each non-convex term is linearised.
+    """The numbers that define one step, whichever solver takes it.
 
-    Under a penalty or a bound of 0 there is no cone to hold the drift. Its squared norm then
-    joins the objective, times the limit's ``damping``. The rows ``kept`` stay above ``minima``.
+    Each non-convex term is linearised at the point's own moments, or at a ``guess`` of the
+    answer's.
     """
 
-    form: Form
-    centre: Array
-    loss: Term | None
-    moments: dict[str, Array]
-    own_moments: dict[str, Array]  # those of the centre
-    scale: float
-    proximal: float
-    damping: dict[str, float]
-    directions: dict[str, Array]
-    kept: Array
-    minima: Array
-
-    @classmethod
-    def around(
-        cls,
+    def __init__(
+        self,
         form: Form,
         point: Point,
-        moments: dict[str, Array] | None = None,
+        guess: dict[str, Array] | None = None,
         proximal: float = 1.0,
         least_damping: float = _LEAST_DAMPING,
-    ) -> WeightStep:
-        loss, scale = point.loss, form.scale(point)
-        if isinstance(loss, LinearTerm):  # the weights may have found rows with next to no loss
-            typical = np.sort(np.abs(loss.losses[:: form.n // SAMPLED_ROWS + 1]))
-            scale = max(scale, _LEAST_SCALE * form.total * float(typical[len(typical) // 2]))
-        own = {limit.name: point.moments(term) for limit, term in form.non_convex}
-        moments = moments or own
-        damping, directions = {}, {}
+    ) -> None:
+        self.form, self.centre, self.loss, self.proximal = form, point.w, point.loss, proximal
+        #: The objective's order of magnitude.
+        self.scale = form.objective(point).scale
+        if isinstance(self.loss, LinearTerm):
+            sample = np.sort(np.abs(self.loss.losses[:: form.n // SAMPLED_ROWS + 1]))
+            self.scale = max(self.scale, _LEAST_SCALE * form.n * float(sample[len(sample) // 2]))
+        #: By each limit's name: the centre's moments, and those at which it is linearised.
+        self.own_moments = {limit.name: point.moments(term) for limit, term in form.non_convex}
+        self.moments = guess or self.own_moments
+        self.damping: dict[str, float] = {}
+        #: Under a bound of 0 the residual vanishes, so its multipliers say which errors matter.
+        self._directions: dict[str, Array] = {}
+        #: The rows that must keep some weight, so that no group is emptied, and their minima.
+        self.kept, self.minima = np.empty(0, dtype=int), np.empty(0)
         for limit, term in form.non_convex:
-            name, usual = limit.name, scale / term.natural_size
             if limit.equality:
-                damping[name] = least_damping * usual
-                if isinstance(multipliers := point.multipliers.get(name), np.ndarray):
-                    directions[name], size = multipliers, float(np.linalg.norm(multipliers))
-                    damping[name] = max(damping[name], min(size, _MOST_DAMPING * usual))
+                self._damp_equality(limit, point.multipliers.get(limit.name), least_damping)
             elif limit.penalty:
-                size = max(math.sqrt(term.value(moments[name])), _LEAST_DAMPING * term.natural_size)
-                damping[name] = 2 * limit.penalty * size
-        held = [term.kept_rows(point.W) for _, term in form.non_convex]
-        kept, minima = held.pop() if held else (np.empty(0, dtype=int), np.empty(0))
-        for rows, least in held:
-            kept, minima = highest_minima(np.r_[kept, rows], np.r_[minima, least])
-        numbers = scale, proximal, damping, directions
-        return cls(form, point.W, loss, moments, own, *numbers, kept, minima)
+                norm = math.sqrt(term.value(self.moments[limit.name]))
+                self.damping[limit.name] = (
+                    2 * limit.penalty * max(norm, _LEAST_DAMPING * term.natural_size)
+                )
+            if term.divides:
+                rows, minima = term.kept_rows(point.w)
+                self.kept, self.minima = highest_minima(
+                    np.append(self.kept, rows), np.append(self.minima, minima)
+                )
+
+    def _damp_equality(self, limit: Limit, multipliers: Any, least_damping: float) -> None:
+        usual, size = self.scale / limit.natural_size, 0.0
+        if isinstance(multipliers, np.ndarray):
+            self._directions[limit.name], size = multipliers, float(np.linalg.norm(multipliers))
+        self.damping[limit.name] = max(least_damping * usual, min(size, _MOST_DAMPING * usual))
 
     def linearise(self, limit: Limit, proximal: float = 1.0) -> Linearisation:
         """Of a non-convex limit, with its squared drift multiplied by ``proximal``."""
         assert isinstance(limit.term, Balance)
-        w = self.centre if self.form.unit == 1 else self.centre / self.form.unit
-        at, direction = self.moments[limit.name], self.directions.get(limit.name)
-        return limit.term.linearise(at, w, proximal, direction)
+        moments, direction = self.moments[limit.name], self._directions.get(limit.name)
+        return limit.term.linearise(moments, self.centre, proximal, direction)
 
     @property
     def lower(self) -> Any:
-        """The least value of each weight."""
+        """The least value of each weight, as a number or a vector."""
         lower = self.form.box[0]
         if self.kept.size:
             lower = np.full(self.form.n, lower)
@@ -100,5 +101,7 @@ class StepSolution:
 
     x: Array
     multipliers: Multipliers = field(default_factory=dict)
-    moments: dict[Term, Array] = field(default_factory=dict)  # of x, if the solver has them anyway
-    lower_bound: float = -math.inf  # on the optimum, by weak duality
+    #: The terms' moments at x, if the solver has them anyway.
+    moments: dict[Term, Array] = field(default_factory=dict)
+    #: On the optimum, by weak duality.
+    lower_bound: float = -math.inf

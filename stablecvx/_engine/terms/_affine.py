@@ -17,15 +17,20 @@ from ._divergence import Divergence
 
 
 class Affine:
-    """``matrix @ W + offset``. The matrix is sparse, unless it is one row of several entries."""
+    """An expression as ``matrix @ w + offset``, where ``W = unit * w``.
 
-    def __init__(self, expression: Node, W: cp.Variable) -> None:
+    The matrix is sparse, unless it is one row of several entries.
+    """
+
+    def __init__(self, expression: Node, W: cp.Variable, unit: float = 1.0) -> None:
         self.matrix, self.offset = affine_map(expression, W)
+        if unit != 1:
+            self.matrix = unit * self.matrix
         if not sparse.issparse(self.matrix) and np.count_nonzero(self.matrix) == 1:
             self.matrix = sparse.csr_array(self.matrix)
 
-    def __call__(self, W: Array) -> Array:
-        return self.matrix @ W + self.offset
+    def __call__(self, w: Array) -> Array:
+        return self.matrix @ w + self.offset
 
     def rows(self, mask: Array) -> Array:
         return dense(self.matrix if mask.all() else self.matrix[mask])
@@ -69,12 +74,12 @@ class Affine:
 class AffineNorm(SquaredNorm):
     """``‖affine(W)‖²``, such as the printed bound on the weights' total."""
 
-    def __init__(self, inner: Node, affine: Affine, unit: float) -> None:
-        self.inner, self.affine = inner, affine
-        self.natural_size = unit * float(np.linalg.norm(abs(self.affine.matrix).sum(axis=1))) or 1.0
+    def __init__(self, inner: Node, affine: Affine) -> None:
+        self.inner, self.affine, self.residuals = inner, affine, len(affine.offset)
+        self.natural_size = float(np.linalg.norm(abs(affine.matrix).sum(axis=1))) or 1.0
 
-    def moments(self, W: Array) -> Array:
-        return self.affine.matrix @ W
+    def moments(self, w: Array) -> Array:
+        return self.affine.matrix @ w
 
     def residual(self, moments: Array) -> Array:
         return moments + self.affine.offset
@@ -92,7 +97,7 @@ class AffineNorm(SquaredNorm):
     @cached_property
     def curvature(self) -> Array | float:
         # One row spreads its curvature over all the weights, which leaves none to speak of.
-        return 0.0 if len(self.affine.offset) == 1 else 2 * (self.affine.matrix**2).sum(axis=0)
+        return 0.0 if self.residuals == 1 else 2 * (self.affine.matrix**2).sum(axis=0)
 
     @cached_property
     def divergence(self) -> Divergence | None:

@@ -29,24 +29,23 @@ class Linearisation:
 
 
 class Balance(NonConvexNorm):
-    """The moments are ``moment_map.of(W / unit)``, and the last of them is that vector's mean."""
+    """The moments are ``moment_map.of(w)``, and the last of them is the mean weight."""
 
-    #: The numbers of entries in the residual and in the drift.
-    residuals: int
+    #: The number of entries in the drift.
     drifts: int
 
     def __init__(self, written: WrittenNorm, moment_map: Moments) -> None:
         self._written, self.moment_map = written, moment_map
         self.inner, self.order = written.inner, written.order
         self.one_sided, self.outer = written.one_sided, written.outer
-        self.unit, self.counts, self.divides = written.unit, written.counts, written.divides
+        self.counts, self.divides = written.counts, written.divides
 
     @property
     def written(self) -> WrittenNorm:
         return self._written
 
-    def moments(self, W: Array) -> Array:
-        return self.moment_map.of(W if self.unit == 1 else W / self.unit)
+    def moments(self, w: Array) -> Array:
+        return self.moment_map.of(w)
 
     @cached_property
     def at_uniform(self) -> Array:
@@ -57,7 +56,7 @@ class Balance(NonConvexNorm):
     def linearise(
         self, moments: Array, w: Array, proximal: float = 1.0, direction: Array | None = None
     ) -> Linearisation:
-        """``proximal`` multiplies the squared drift, and w are the present weights over the unit.
+        """``proximal`` multiplies the squared drift, and w are the present weights.
 
         The error is estimated along ``direction``, which is the residual by default.
         """
@@ -84,8 +83,8 @@ class Balance(NonConvexNorm):
 
     @property
     def per_weight(self) -> float:
-        """What turns a gradient from `Moments.pull_back` into one in the program's units."""
-        return self.natural_size / (self.unit * self.counts.n)
+        """What turns a gradient from `Moments.pull_back` into one of the residual itself."""
+        return self.natural_size / self.counts.n
 
     def jacobian(self, moments: Array, entries: Array) -> Array:
         rows = self.per_weight * self.in_moments(moments)[entries]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Self
@@ -12,33 +12,36 @@ import numpy as np
 
 from ..._common import Array
 from ..boundary import Node
-from ._counts import Counts
 from ._divergence import Divergence
 from ._outer import Outer
+from ._space import Counts
 
 #: The least weight, as a fraction of a uniform one, of the heaviest row in a denominator.
-_GROUP_FLOOR = 0.01
+GROUP_FLOOR = 0.01
 #: A row with more than this fraction of a denominator may at most halve in one step.
 _DOMINANT = 0.1
 #: A sum over many residuals is estimated from this many random combinations of them.
 PROBES = 16
 
 
-class Term(ABC):
-    """A term is evaluated from its *moments*: the linear functions of W that it depends on."""
+class Term:
+    """A scalar function of the weights w.
+
+    It is evaluated from its *moments*, which are the linear functions of w that it depends on.
+    """
 
     convex = True
     smooth = True
 
-    def moments(self, W: Array) -> Array:
-        return W
+    def moments(self, w: Array) -> Array:
+        return w
 
     @abstractmethod
     def value(self, moments: Array) -> float: ...
 
     @abstractmethod
     def gradient(self, moments: Array) -> Array:
-        """In W, of shape (n,)."""
+        """In w, of shape (n,)."""
 
     @property
     def divergence(self) -> Divergence | None:
@@ -78,6 +81,8 @@ class SquaredNorm(Term):
     """``‖R(W)‖²``. The vector R is the *residual*, and ``inner`` is its CVXPY expression."""
 
     inner: Node
+    #: The number of entries in the residual.
+    residuals: int
     order: float = 2
     #: Whether the norm is that of the residual's positive part.
     one_sided = False
@@ -89,10 +94,10 @@ class SquaredNorm(Term):
 
     @abstractmethod
     def jacobian(self, moments: Array, entries: Array) -> Array:
-        """The gradients in W of the residual's entries that the mask selects, as dense rows."""
+        """The gradients in w of the residual's entries that the mask selects, as dense rows."""
 
     def combination(self, moments: Array, multipliers: Array) -> Array:
-        """The gradient in W of ``multipliers @ residual``."""
+        """The gradient in w of ``multipliers @ residual``."""
         return multipliers[multipliers != 0] @ self.jacobian(moments, multipliers != 0)
 
     def value(self, moments: Array) -> float:
@@ -103,7 +108,6 @@ class NonConvexNorm(SquaredNorm):
     """The squared norm of a smooth residual that is not affine. A step linearises it."""
 
     convex = False
-    unit: float  # the mean of uniform weights
     counts: Counts
     #: Whether the residual has a denominator that depends on W.
     divides = False
@@ -133,7 +137,7 @@ class NonConvexNorm(SquaredNorm):
             return 2 * self.outer.value(entries) * self.outer.slopes(entries)
         return 2 * (np.maximum(entries, 0) if self.one_sided else entries)
 
-    def groups(self, W: Array) -> tuple[Array, Array]:
+    def groups(self, w: Array) -> tuple[Array, Array]:
         """For each group of rows that makes up a denominator: its heaviest row, and its weight."""
         raise NotImplementedError
 
@@ -146,21 +150,16 @@ class NonConvexNorm(SquaredNorm):
         other.order = 2
         return other
 
-    @property
-    def least_weight(self) -> float:
-        """Of the heaviest row in a group, if that row has a mass of 1."""
-        return _GROUP_FLOOR * self.unit
-
-    def kept_rows(self, W: Array) -> tuple[Array, Array]:
+    def kept_rows(self, w: Array) -> tuple[Array, Array]:
         """Rows that a step from W must keep, so that no group is emptied, and their minima.
 
-        The heaviest row of each group keeps ``least_weight``, and a dominant row at most halves.
+        The heaviest row of each group keeps `GROUP_FLOOR`, and a dominant row at most halves.
         """
         if not self.divides:
             return np.empty(0, dtype=int), np.empty(0)
-        rows, totals = self.groups(W)
-        halves = np.where(W[rows] > _DOMINANT * totals, W[rows] / 2, 0.0)
-        return highest_minima(rows, np.maximum(halves, self.least_weight * self.counts.at(rows)))
+        rows, totals = self.groups(w)
+        halves = np.where(w[rows] > _DOMINANT * totals, w[rows] / 2, 0.0)
+        return highest_minima(rows, np.maximum(halves, GROUP_FLOOR * self.counts.at(rows)))
 
 
 def squared_norm(vector: Array, order: float) -> float:

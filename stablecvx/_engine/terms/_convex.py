@@ -10,44 +10,50 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..._common import Array
+from ..._common import SUM_ERROR, Array
 from ..autodiff import Tape, is_analytic, walk
 from ..boundary import AddExpression, DivExpression, Elementwise, NegExpression, Node, variable_ids
 from ._base import SquaredNorm, Term
-from ._counts import Counts
 from ._divergence import Divergence
+from ._space import WeightSpace
 
-#: Gradients are taken this far inside W > 0, relatively, since an entropy has none at 0.
-_INTERIOR = 1e-14
+_LEAST_WEIGHT = 1e-14
+
+
+def positive(weights: Array) -> Array:
+    """The weights with their zeros raised a little, because an entropy has no gradient at 0."""
+    return np.maximum(weights, _LEAST_WEIGHT * (weights.mean() or 1.0))
 
 
 class ConvexTerm(Term):
-    """Any convex expression. ``tape`` takes W, then the values in ``fixed``.
+    """Any convex expression. ``tape`` takes W, and then the values in ``fixed``.
 
-    ``uniform`` weights are needed only to tell whether the term is a divergence.
+    With ``shortcuts``, its values at random weights may show that it is a divergence.
     """
 
     def __init__(
         self,
         expression: Node,
         tape: Tape,
+        space: WeightSpace,
         fixed: Sequence[Array] = (),
         *,
         smooth: bool,
-        uniform: Array | None = None,
+        shortcuts: bool = False,
     ) -> None:
-        self.expression, self._tape, self.fixed = expression, tape, fixed
-        self.smooth, self._uniform = smooth, uniform
+        self.expression, self._tape, self._space, self.fixed = expression, tape, space, fixed
+        self.smooth, self._shortcuts = smooth, shortcuts
 
     def value(self, moments: Array) -> float:
-        return self._tape.value([moments, *self.fixed]).item()
+        return self._tape.value([self._space.to_user(moments), *self.fixed]).item()
 
     def gradient(self, moments: Array) -> Array:
-        return self._tape.gradient(self._tape.forward([self.inside(moments), *self.fixed]))[0]
+        values = self._tape.forward([self._space.to_user(positive(moments)), *self.fixed])
+        return self._space.slopes_from_user(self._tape.gradient(values)[0])
 
-    @staticmethod
-    def inside(W: Array) -> Array:
-        return np.maximum(W, _INTERIOR * (W.mean() or 1.0))
+    def slope(self, w: Array) -> float:
+        """The first-order change if each weight doubled or vanished."""
+        return float(np.nan_to_num(np.abs(self.gradient(w)), posinf=0.0) @ w)
 
     @cached_property
     def entropic(self) -> bool:
@@ -56,13 +62,13 @@ class ConvexTerm(Term):
 
     @cached_property
     def separable(self) -> bool:
-        return _is_separable(self.expression, self._tape.inputs[0])
+        return _is_separable(self.expression, self._space.W)
 
     @cached_property
     def divergence(self) -> Divergence | None:
-        if self._uniform is None or not is_analytic(self.expression):
+        if not (self._shortcuts and is_analytic(self.expression)):
             return None
-        return Divergence.matching(self.value, self.gradient, self._uniform)
+        return Divergence.matching(self.value, self.gradient, self._space.counts.uniform())
 
 
 def _is_separable(node: Node, W: Node) -> bool:
@@ -83,14 +89,15 @@ def _is_entrywise(node: Node, W: Node) -> bool:
 
 
 class Dispersion(SquaredNorm):
-    """``factor * Σ W² / mass``, which is a multiple of the sum of squares over all copies."""
+    """``factor * Σ w² / mass``, which is a multiple of the sum of squares over all copies."""
 
     separable = True
 
-    def __init__(self, W: cp.Variable, factor: float, unit: float, counts: Counts) -> None:
-        self.W, self.factor, self.counts = W, factor, counts
-        #: The value for uniform weights of the usual total.
-        self.uniform = factor * W.size * unit**2
+    def __init__(self, space: WeightSpace, factor: float) -> None:
+        self._space, self.factor, self.counts = space, factor, space.counts
+        self.residuals = space.counts.n
+        #: The value at uniform weights.
+        self.uniform = factor * space.counts.n
         self.natural_size = math.sqrt(self.uniform)
 
     @cached_property
@@ -99,9 +106,10 @@ class Dispersion(SquaredNorm):
 
     @cached_property
     def inner(self) -> Node:
+        slopes, W = self._slopes / self._space.unit, self._space.W
         if self.counts.values is not None:
-            return cp.multiply(self._slopes, self.W)
-        return self.W if self.factor == 1 else math.sqrt(self.factor) * self.W
+            return cp.multiply(slopes, W)
+        return W if math.isclose(slopes, 1, rel_tol=SUM_ERROR) else float(slopes) * W
 
     @cached_property
     def divergence(self) -> Divergence:

@@ -26,12 +26,12 @@ class Divergence:
     entropic: bool = False
     least: float = 0.0
 
-    def above_least(self, W: Array) -> float:
-        distances = kl_div(W, self.centre) if self.entropic else np.square(W - self.centre) / 2
+    def above_least(self, w: Array) -> float:
+        distances = kl_div(w, self.centre) if self.entropic else np.square(w - self.centre) / 2
         return float(np.sum(self.weights * distances))
 
-    def gradient(self, W: Array) -> Array:
-        return self.weights * (np.log(W / self.centre) if self.entropic else W - self.centre)
+    def gradient(self, w: Array) -> Array:
+        return self.weights * (np.log(w / self.centre) if self.entropic else w - self.centre)
 
     @classmethod
     def matching(
@@ -43,7 +43,7 @@ class Divergence:
         centre, and a third, at random, shows whether the function is of that kind.
         """
         random = uniform * np.random.default_rng(0).uniform(0.5, 3, len(uniform))
-        low, high, expected = (gradient(W) for W in (uniform, math.e * uniform, random))
+        low, high, expected = (gradient(w) for w in (uniform, math.e * uniform, random))
         size = np.abs(low) + np.abs(high)
         for entropic in (False, True):
             weights = _collapsed((high - low) / (1 if entropic else (math.e - 1) * uniform))

@@ -45,8 +45,8 @@ class GeneralBalance(Balance):
         moment_map, self._seeds = _standardise(written, passes)
         super().__init__(written, moment_map)
         self._change = sparse.vstack(self._seeds, "csr")
-        self._at_zero = written.moments(np.zeros(written.W.size))
-        self.natural_size, self.residuals = written.natural_size, written.reduction.shape[0]
+        self._at_zero = written.moments(np.zeros(self.counts.n))
+        self.natural_size, self.residuals = written.natural_size, written.residuals
         self._reduction = written.reduction / self.natural_size
         self._last: tuple[Array | None, Array] = None, self._at_zero
         self._curved = self._find_curved() if written.analytic else np.arange(moment_map.size)
@@ -84,7 +84,7 @@ class GeneralBalance(Balance):
 
     def gradient(self, moments: Array) -> Array:
         slopes = self._slopes(moments, self._in_residual(moments))
-        return self.moment_map.pull_back(slopes / (self.unit * self.counts.n))
+        return self.moment_map.pull_back(slopes / self.counts.n)
 
     def in_moments(self, moments: Array) -> Any:
         jacobian, curved = self._linear_parts
@@ -153,8 +153,8 @@ class GeneralBalance(Balance):
         values = self.written.forward(self._sources(moments))
         return flatten(values[at] for at in self.written.quotients)
 
-    def groups(self, W: Array) -> tuple[Array, Array]:
-        return self.written.groups(W)
+    def groups(self, w: Array) -> tuple[Array, Array]:
+        return self.written.groups(w)
 
     def residual_in(self, moments: Node) -> Node:
         """The residual, as a CVXPY expression in the moments."""
@@ -181,10 +181,10 @@ def _is_nonlinear(node: Node) -> bool:
 
 def _standardise(written: WrittenNorm, passes: Passes) -> tuple[Moments, list[Any]]:
     """The moments, and each source's sparse Jacobian in them."""
-    sums = [as_weighted_sum(source, written.W) for source in written.sources]
+    sums = [as_weighted_sum(source, written.space.W) for source in written.sources]
     products = {at: each for at, each in enumerate(sums) if each and each.has_pairs}
     explicit = {
-        at: _explicit(source, sums[at], written.W)
+        at: _explicit(source, sums[at], written.space.W)
         for at, source in enumerate(written.sources)
         if at not in products
     }
@@ -195,7 +195,7 @@ def _standardise(written: WrittenNorm, passes: Passes) -> tuple[Moments, list[An
         parts.append((list(explicit), *_matrix_moments(list(explicit.values()))))
     stacked = Stacked([moments for _, moments, _ in parts])
     seeds: dict[int, Any] = {}
-    identity = written.unit * written.counts.n * sparse.eye_array(stacked.size, format="csr")
+    identity = written.space.total * sparse.eye_array(stacked.size, format="csr")
     for (positions, _, jacobians), place in zip(parts, stacked.slices):
         seeds |= {at: jacobian @ identity[place] for at, jacobian in zip(positions, jacobians)}
     return stacked, [seeds[at] for at in range(len(sums))]

@@ -95,13 +95,13 @@ class MeanDifference(ClosedForm):
     def denominators(self, moments: Array) -> Array:
         return np.concatenate(self._weights(moments)[:2])
 
-    def groups(self, W: Array) -> tuple[Array, Array]:
+    def groups(self, w: Array) -> tuple[Array, Array]:
         design = self.products.z
         heaviest, count = np.full(2 * design.p, -1), _FIRST_ROWS
         while (heaviest < 0).any():
-            least = np.partition(W, -count)[-count] if count < len(W) else -np.inf
-            rows = np.flatnonzero(W >= least)
-            rows = rows[np.argsort(-W[rows], kind="stable")]
+            least = np.partition(w, -count)[-count] if count < len(w) else -np.inf
+            rows = np.flatnonzero(w >= least)
+            rows = rows[np.argsort(-w[rows], kind="stable")]
             for start in range(0, len(rows), design.block_rows):
                 part = rows[start : start + design.block_rows]
                 inside = design.block(part)[:-1] > 0.5
@@ -111,5 +111,5 @@ class MeanDifference(ClosedForm):
                 if (heaviest >= 0).all():
                     break
             count *= _FIRST_ROWS
-        sums = design.sums(W)
+        sums = design.sums(w)
         return heaviest, np.concatenate([sums[:-1], sums[-1] - sums[:-1]])

@@ -17,17 +17,14 @@ from ._covariance import Covariance
 from ._general import GeneralBalance
 from ._mean_difference import MeanDifference
 from ._sources import Pairs, WeightedSum, as_weighted_sum
-from ._written import WrittenNorm
-
-#: With a total that is not fixed, the two are compared at this multiple of the usual total.
-_OTHER_TOTAL = 0.875
+from ._written import OTHER_TOTAL, WrittenNorm
 
 
 def balance_term(written: WrittenNorm, passes: Passes, fixed_total: bool) -> Balance:
     """``fixed_total`` says that only weights with the usual total matter."""
     if not written.analytic:
         return GeneralBalance(written, passes)
-    sums = [as_weighted_sum(source, written.W) for source in written.sources]
+    sums = [as_weighted_sum(source, written.space.W) for source in written.sources]
     probe = _Probe(written, sums, fixed_total)
     found: Balance | None = None
     if probe.products and written.quotients:
@@ -64,7 +61,7 @@ class _Probe:
         then spells out the code of its pair.
         """
         written, width = self.written, pairs.F.shape[1]
-        uniform = written.counts.uniform(written.unit)
+        uniform = written.counts.uniform()
         values = [
             np.zeros(source.shape) if at in self.products else written.source(at, uniform)
             for at, source in enumerate(written.sources)
@@ -107,9 +104,9 @@ class _Probe:
 
         Each entry is ``shares`` of its pair's residual, and is computed from numbers of ``sizes``.
         """
-        written, level = self.written, 1.0 if self.fixed_total else _OTHER_TOTAL
+        written, level = self.written, 1.0 if self.fixed_total else OTHER_TOTAL
         weights = level * written.random_weights()
-        moments = form.moment_map.from_gram(form.products.exact_gram(weights / written.unit))
+        moments = form.moment_map.from_gram(form.products.exact_gram(weights))
         residual = form.natural_size * form.as_matrix(moments)
         # The sources are linear, but any constant in one stays as it is.
         sources = unflatten(written.at_random, written.sources)
@@ -130,7 +127,7 @@ def _as_covariances(probe: _Probe, passes: Passes) -> Covariance | None:
     if (entries := probe.entries(pairs)) is None:
         return None
     products, j, k = passes.over(pairs.F), entries.j, entries.k
-    multiples = entries.slope * (written.unit * written.counts.n)
+    multiples = entries.slope * written.space.total
     merged = probe.merged(entries, multiples, (products.f.p, products.f.p))
     form = Covariance(written, products, merged, probe.fixed_total)
     magnitudes = np.abs(products.f.mean) + products.f.scale
@@ -146,7 +143,7 @@ def _as_mean_differences(probe: _Probe, passes: Passes) -> MeanDifference | None
             continue
         products, j, k = passes.of_groups(flags, X), entries.j, entries.k
         inside = products.z.sums(written.counts.uniform())[:-1] / written.counts.n
-        multiples = entries.slope * (written.unit * written.counts.n) * (inside * (1 - inside))[j]
+        multiples = entries.slope * written.space.total * (inside * (1 - inside))[j]
         merged = probe.merged(entries, multiples, (products.z.p, products.f.p))
         if not np.all(multiples) or not np.all((inside > 0) & (inside < 1)):
             continue

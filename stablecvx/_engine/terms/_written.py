@@ -26,8 +26,12 @@ from ..autodiff import (
 from ..boundary import DivExpression, MulExpression, Node, Promote, Sum, variable_ids
 from ..moments import distinct
 from ._base import NonConvexNorm, probes
-from ._counts import Counts
 from ._outer import Outer
+from ._space import WeightSpace
+
+#: Unless the total is fixed, an expression is probed at this multiple of the usual total. At the
+#: usual one, a covariance with a constant column would vanish.
+OTHER_TOTAL = 0.875
 
 
 class WrittenNorm(NonConvexNorm):
@@ -41,9 +45,7 @@ class WrittenNorm(NonConvexNorm):
     def __init__(
         self,
         inner: Node,
-        W: cp.Variable,
-        unit: float,
-        counts: Counts,
+        space: WeightSpace,
         order: float = 2,
         one_sided: bool = False,
         outer: Outer | None = None,
@@ -51,19 +53,23 @@ class WrittenNorm(NonConvexNorm):
         reduced: bool,
     ) -> None:
         self.one_sided, self.outer, self._reduced = one_sided, outer, reduced
-        self.inner, self.W, self.unit, self.counts, self.order = inner, W, unit, counts, order
+        self.inner, self.space, self.counts, self.order = inner, space, space.counts, order
         self.expression = _divide_last(inner)
         self.sources = largest(self.expression, _is_source)
         self.tape = Tape(self.expression, self.sources)
-        self._source_tapes = [Tape(source, [W]) for source in self.sources]
+        self._source_tapes = [Tape(source, [space.W]) for source in self.sources]
         self._last: tuple[Array | None, Values] = None, []
         self.divides, self.analytic = bool(self.quotients), is_analytic(self.expression)
 
-    def moments(self, W: Array) -> Array:
-        return flatten(self.source(index, W) for index in range(len(self.sources)))
+    @property
+    def residuals(self) -> int:  # type: ignore[override]
+        return self.reduction.shape[0]
 
-    def source(self, index: int, W: Array) -> Array:
-        return self._source_tapes[index].value([W])
+    def moments(self, w: Array) -> Array:
+        return flatten(self.source(index, w) for index in range(len(self.sources)))
+
+    def source(self, index: int, w: Array) -> Array:
+        return self._source_tapes[index].value([self.space.to_user(w)])
 
     def forward(self, moments: Array) -> Values:
         """The tape's values, which are kept for the last moments that were asked about."""
@@ -82,15 +88,15 @@ class WrittenNorm(NonConvexNorm):
         return self._pull_back(moments, self.slopes(self.entries(moments)))
 
     def _pull_back(self, moments: Array, cotangent: Array, start: int | None = None) -> Array:
-        gradient = np.zeros(self.W.size)
+        gradient = np.zeros(self.counts.n)
         parts = self.tape.backward(self.forward(moments), cotangent, start)
         for tape, part in zip(self._source_tapes, parts):
             if part is not None and part.any():
                 gradient += tape.gradient(tape.constants, part)[0]
-        return gradient
+        return self.space.slopes_from_user(gradient)
 
     def curvatures(self, moments: Array) -> Iterator[Array]:
-        total = np.zeros(self.W.size)
+        total = np.zeros(self.counts.n)
         for probe in probes(self.inner.size):
             total = total + 2 * self._pull_back(moments, probe) ** 2
             yield total
@@ -99,7 +105,7 @@ class WrittenNorm(NonConvexNorm):
         return self.reduction @ self.entries(moments)
 
     def jacobian(self, moments: Array, entries: Array) -> Array:
-        rows = np.empty((np.count_nonzero(entries), self.W.size))
+        rows = np.empty((np.count_nonzero(entries), self.counts.n))
         for row, entry in zip(rows, np.flatnonzero(entries)):
             cotangent = np.zeros(self.inner.size)
             cotangent[self.reduction.indices[entry]] = self.reduction.data[entry]
@@ -111,8 +117,8 @@ class WrittenNorm(NonConvexNorm):
 
     def random_weights(self) -> Array:
         """They have the usual total, and are the same at each call."""
-        draws = self.counts.times(np.random.default_rng(0).exponential(size=self.W.size))
-        return draws * (self.unit / draws.mean())
+        draws = self.counts.times(np.random.default_rng(0).exponential(size=self.counts.n))
+        return draws / draws.mean()
 
     @cached_property
     def at_random(self) -> Array:
@@ -121,7 +127,7 @@ class WrittenNorm(NonConvexNorm):
 
     @cached_property
     def natural_size(self) -> float:  # type: ignore[override]
-        uniform = self.entries(self.moments(self.counts.uniform(self.unit)))
+        uniform = self.entries(self.moments(self.counts.uniform()))
         # Sampling noise sets the size for data that happen to be balanced already.
         noise = self.entries(self.at_random) - uniform
         noise *= min(math.sqrt(self.counts.n / self.counts.total), 1.0)
@@ -133,8 +139,7 @@ class WrittenNorm(NonConvexNorm):
         if not self._reduced:
             every = np.arange(self.inner.size)
             return every, every, every, np.ones(len(every))
-        # The total is not the usual one, at which a covariance with a constant column vanishes.
-        sources = unflatten(self.moments(0.93 * self.random_weights()), self.sources)
+        sources = unflatten(self.moments(OTHER_TOTAL * self.random_weights()), self.sources)
         entries = generic_entries(self.expression, self.sources, sources)
         undefined = ~np.isfinite(entries)  # nothing is known of these, so each stays on its own
         entries[undefined] = np.random.default_rng(0).uniform(1, 2, np.count_nonzero(undefined))
@@ -181,8 +186,8 @@ class WrittenNorm(NonConvexNorm):
                         members.append(np.packbits(row > 0))
         return members
 
-    def groups(self, W: Array) -> tuple[Array, Array]:
-        weights = (np.unpackbits(bits, count=len(W)) * W for bits in self._members)
+    def groups(self, w: Array) -> tuple[Array, Array]:
+        weights = (np.unpackbits(bits, count=len(w)) * w for bits in self._members)
         found = np.reshape([(inside.argmax(), inside.sum()) for inside in weights], (-1, 2))
         return found[:, 0].astype(int), found[:, 1]
 

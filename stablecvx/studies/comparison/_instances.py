@@ -190,7 +190,7 @@ def _own(name: str, given: Any) -> Instance:
     if len(given) == 3:
         return _given(name, *given)
     form = read_problem(*given)  # what is outside the family is refused before any solver runs
-    unknowns = 0 if form.coefficients is None else form.coefficients.size
+    unknowns = form.coefficients.size
     data = partial(fresh_copy, *fresh_copy(*given))
     return Instance(name, Alternation(), form.n, unknowns, 0, data, digest_of(*given))
 

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from variants import PLAIN, Entropy, Huber, Plain, correlations, covariance, covariances
 
 from stablecvx import CRLR, DWR, Certificate, InfeasibleBoundsError, PenalizedDWR, alternate
-from stablecvx._engine.alternation._loop import PlainRounds
+from stablecvx._engine.alternation._rounds import PlainRounds
 from stablecvx.programs import DWRProgram
 
 X, y = uncentred("dwr")

@@ -54,7 +54,7 @@ def stay(real):
 
 def keep_theta(real):
     def broken(form, point, *arguments, **options):
-        theta = np.zeros(form.coefficients.size) if point.theta is None else point.theta
+        theta = point.theta if point.theta.size else np.zeros(form.coefficients.size)
         return form.with_theta(point, theta)
 
     return broken

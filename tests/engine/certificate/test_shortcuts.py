@@ -9,7 +9,7 @@ import pytest
 
 import stablecvx
 from stablecvx._engine.autodiff import is_analytic
-from stablecvx._engine.terms import Divergence
+from stablecvx._engine.terms._divergence import Divergence
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -128,7 +128,7 @@ LIES = {
         "groups",
     ),
     "no moment is curved": (
-        "stablecvx._engine.terms.GeneralBalance",
+        "stablecvx._engine.terms._general.GeneralBalance",
         "_find_curved",
         changed(lambda x: x[:1]),
         "pairs",
@@ -140,25 +140,25 @@ LIES = {
         "kink",
     ),
     "the dispersion's factor": (
-        "stablecvx._engine.form.Reader",
+        "stablecvx._engine.form._term_reader.TermReader",
         "_dispersion",
         changed(lambda x: x and 1.2 * x),
         "covariances",
     ),
     "a ball's radius": (
-        "stablecvx._engine.form._coefficients",
+        "stablecvx._engine.form._coefficient_reader",
         "_ball",
         changed(lambda x: replace(x, bound=0.8 * x.bound)),
         "ball",
     ),
     "the total": (
-        "stablecvx._engine.form._reader",
+        "stablecvx._engine.form._term_reader",
         "with_constant_total",
         lambda real: lambda x, W, total: real(x, W, 0.7 * total),
         "variance",
     ),
     "a penalty's factor": (
-        "stablecvx._engine.form.Reader",
+        "stablecvx._engine.form._term_reader.TermReader",
         "_penalty",
         changed(lambda x: replace(x, penalty=x.penalty / 9)),
         "hinge",
@@ -208,7 +208,7 @@ def test_only_a_tree_without_pieces_is_analytic():
 
 def test_a_penalty_that_is_zero_at_random_weights_still_counts():
     ignoring = fit()
-    with_penalty = ignoring.objective + 3000 * np.sum(falls(ignoring._form.W).value ** 2)
+    with_penalty = ignoring.objective + 3000 * np.sum(falls(ignoring._form.space.W).value ** 2)
     penalised = PROGRAMS["hinge"]()
     assert penalised.certificate.converged and penalised.objective < 0.95 * with_penalty
 
@@ -222,7 +222,7 @@ def test_a_bound_that_is_zero_at_random_weights_still_counts():
 
 def test_a_bound_that_is_quadratic_only_near_uniform_weights():
     found = PROGRAMS["huber"]()
-    W, beta = found._form.W, found._form.coefficients.variables[0]
+    W, beta = found._form.space.W, found._form.coefficients.variables[0]
     rules = [cp.sum(W) == n, cp.sum(cp.huber(W - 1, 2)) <= 3 * n]
     assert W.value.max() > 3
     best = cp.Problem(cp.Minimize(W @ (y - X @ beta.value) ** 2), rules).solve(solver="CLARABEL")

@@ -62,7 +62,7 @@ def test_the_smaller_form_has_the_optimum_of_the_step_on_all_pairs(
     kind, solver, options, monkeypatch, only_the_row_side
 ):
     small = step_of(kind, **options)
-    assert small.variables() == [small.form.W]
+    assert small.variables() == [small.form.space.W]
     monkeypatch.setattr(
         "stablecvx._engine.steps._weight_problem.states_factors", lambda limit: False
     )

@@ -10,7 +10,7 @@ from scipy import sparse
 from stablecvx._engine.autodiff import Tape
 from stablecvx._engine.form import read_problem
 from stablecvx._engine.moments import Passes
-from stablecvx._engine.terms import ClosedForm, Counts, GeneralBalance, WrittenNorm
+from stablecvx._engine.terms import ClosedForm, Counts, GeneralBalance, WeightSpace, WrittenNorm
 
 RANDOM = np.random.default_rng(0)
 A, B = RANDOM.normal(size=(2, 12, 3))
@@ -45,7 +45,7 @@ def test_values_and_derivatives_match_cvxpy_and_finite_differences(build):
     assert tape.gradient(values, cotangent)[0] == pytest.approx(
         cotangent @ expected, rel=1e-6, abs=1e-7
     )
-    stated = WrittenNorm(expression, W, 1.0, Counts(12), reduced=True)
+    stated = WrittenNorm(expression, WeightSpace(W, 1.0, Counts(12)), reduced=True)
     for term in stated, (general := GeneralBalance(stated, Passes())):
         moments = term.moments(at)
         jacobian = term.jacobian(moments, np.ones(general.residuals, dtype=bool))
@@ -71,7 +71,8 @@ def awkward(kind, free_total):
 @pytest.mark.parametrize("free_total", [False, True])
 def test_the_closed_form_is_the_programs_expression(kind, free_total):
     program, W = awkward(kind, free_total)
-    program.W.value = W = W * (0.95 if free_total else 1)
+    program.W.value = W * (0.95 if free_total else 1)
+    W = program.W.value / program.uniform_weight
     ((_, form),) = program.form().balances
     assert isinstance(form, ClosedForm)
     assert form.value(form.moments(W)) == pytest.approx(program.terms[BALANCE[kind]].value)

@@ -9,14 +9,11 @@ import cvxpy as cp
 
 from ...errors import InfeasibleBoundsError, SolverFailure
 from ..autodiff import quote, swap
-from ..boundary import Equality, Inequality, variable_ids
+from ..boundary import Equality, Inequality, Node, variable_ids
 from ..form import FEASIBILITY, Form
 from ..solvers import tight_solver
 from ..steps import StepProblem, normalised_constraint, stand_ins
 from ..terms import SquaredNorm
-
-#: A constraint as ``expression <= 0``, scaled to be of order 1; or a cone, which is kept as it is.
-Scaled = Any
 
 
 class ContradictionError(InfeasibleBoundsError):
@@ -33,16 +30,25 @@ def refuse_contradictions(form: Form, names: Iterable[str]) -> None:
         if _contradict(rest := {key: each for key, each in scaled.items() if key != name}):
             scaled = rest
     listed = " and ".join(f"{name} ({quote(form.constraints[name])})" for name in scaled)
-    on_weights = all(variable_ids(form.constraints[name]) == {form.W.id} for name in scaled)
+    on_weights = all(variable_ids(form.constraints[name]) == {form.space.W.id} for name in scaled)
     what = "non-negative weights meet" if on_weights else "coefficients meet"
     reason = "The constraints contradict one another" if len(scaled) > 1 else "It is infeasible"
     raise ContradictionError(f"No {what} {listed}. {reason}.", {})
 
 
-def _scaled(form: Form, name: str, new: list[Any]) -> Scaled:
+def refuse_contradictions_in_weights(form: Form) -> None:
+    """The same for the constraints on the weights that the form holds."""
+    held = {*(x.name for x in form.limits), *(x.name for x in form.linear), *form.others}
+    refuse_contradictions(form, [name for name in form.constraints if name in held])
+
+
+def _scaled(form: Form, name: str, new: list[Any]) -> Node:
+    """The constraint as an expression of order 1 that must not be positive; or a cone as it is."""
     limit = form.limit(name)
     if limit is not None and isinstance(term := limit.term, SquaredNorm):
-        length = cp.norm(cp.vec(swap(term.inner, [form.W], new), order="F") / term.natural_size)
+        length = cp.norm(
+            cp.vec(swap(term.inner, [form.space.W], new), order="F") / term.natural_size
+        )
         return length - limit.bound**0.5 / term.natural_size
     rows = (each.constraint for each in form.linear if each.name == name)
     constraint = normalised_constraint(form.scales, next(rows, form.constraints[name]), new)[0]
@@ -51,7 +57,7 @@ def _scaled(form: Form, name: str, new: list[Any]) -> Scaled:
     return cp.abs(constraint.expr) if isinstance(constraint, Equality) else constraint.expr
 
 
-def _contradict(scaled: Mapping[str, Scaled]) -> bool:
+def _contradict(scaled: Mapping[str, Node]) -> bool:
     """Whether the least violation that any point has is more than a certificate allows.
 
     That problem is always feasible, so the answer does not rest on a solver's word "infeasible".

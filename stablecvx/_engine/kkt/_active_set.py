@@ -1,15 +1,16 @@
-"""The multipliers that best satisfy the stationarity conditions in W, found by least squares."""
+"""The constraints that bind at a point: their normals, and the least-squares problems in those."""
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import lsq_linear
 
 from ..._common import Array
-from ..form import Form, Multipliers
+from ..form import Form, Multipliers, Point
 
 #: An eigenvalue of a normalised Gram matrix below this, times its order, is rounding error.
 _RANK = 1e-13
@@ -23,6 +24,53 @@ _MOST_ROUNDS = 30
 NEAR_LINEAR = 1e-4
 
 
+class Room(NamedTuple):
+    """How far each weight may fall and rise. The second is None if nothing caps the weights."""
+
+    below: Array
+    above: Array | None
+
+    @property
+    def either_way(self) -> Array:
+        return self.below if self.above is None else np.minimum(self.below, self.above)
+
+
+class ActiveSet:
+    """The conditions of a form that a ``mask`` selects, with their gradients in w as ``normals``.
+
+    The projection, the KKT check and the check of the curvature all work on one of these.
+    """
+
+    def __init__(self, form: Form, point: Point, mask: Array) -> None:
+        self._form, self.mask = form, mask
+        self.normals = form.conditions.normals(point, mask)
+
+    @property
+    def is_finite(self) -> bool:
+        return math.isfinite(self.normals.sum())
+
+    def keep(self, kept: Array) -> None:
+        """Drop the conditions that a second mask does not select."""
+        self.normals, self.mask = self.normals[kept[self.mask]], self.mask & kept
+
+    def fit(self, gradient: Array, room: Room, enough: float = math.inf) -> tuple[Array, Array]:
+        """As `fit_multipliers`, but with a multiplier for every condition of the form."""
+        conditions, mass = self._form.conditions, self._form.counts.mass
+        multipliers, is_inequality = np.zeros(conditions.count), ~conditions.is_equality[self.mask]
+        multipliers[self.mask], gradient = fit_multipliers(
+            gradient, self.normals, is_inequality, room, enough, mass
+        )
+        return multipliers, gradient
+
+    def least_move(self, metric: Array, changes: Array) -> Array:
+        """u, where ``metric * u`` is the shortest move that makes these changes to first order.
+
+        The normals need not be independent.
+        """
+        lengths, values, vectors = _spectrum(self.normals, metric)
+        return (vectors @ ((changes / lengths) @ vectors / values) / lengths) @ self.normals
+
+
 def _spectrum(normals: Array, weights: Array) -> tuple[Array, Array, Array]:
     """The row lengths, and the eigenvalues and vectors of the Gram matrix of the unit rows."""
     gram: Any = 0.0
@@ -34,12 +82,6 @@ def _spectrum(normals: Array, weights: Array) -> tuple[Array, Array, Array]:
     values, vectors, _ = lapack.dsyevd(gram / size / size[:, None])
     kept = values > _RANK * len(values)
     return size, values[kept], vectors[:, kept]
-
-
-def solve_normal_equations(normals: Array, weights: Array, right: Array) -> Array:
-    """Solve ``(normals * weights) @ normals.T @ x = right``, whatever its rank."""
-    size, values, vectors = _spectrum(normals, weights)
-    return vectors @ ((right / size) @ vectors / values) / size
 
 
 def _fit(gradient: Array, normals: Array, weights: Array, least: Array) -> Array:
@@ -57,22 +99,21 @@ def _fit(gradient: Array, normals: Array, weights: Array, least: Array) -> Array
 def fit_multipliers(
     gradient: Array,
     normals: Array,
-    signed: Array,
-    below: Array,
-    above: Array | None,
+    is_inequality: Array,
+    room: Room,
     enough: float,
-    mass: Any = 1.0,
+    mass: Any,
 ) -> tuple[Array, Array]:
-    """The multipliers, and the gradient of the Lagrangian. The ``signed`` ones are not negative.
+    """The multipliers that best meet the KKT conditions, and the Lagrangian's gradient with them.
 
-    ``below`` and ``above`` say how far each weight may fall and rise, in mean weights. The
-    gradient must vanish between the bounds, and point inwards on them. Where the first condition
-    leaves a choice, the second decides it, unless its error is already ``enough`` or less.
+    That gradient must vanish in the weights that have room, and must point inwards in those that
+    are on a bound. Least squares sees to the first. If that leaves a choice of multipliers, the
+    second decides it, unless its error is already ``enough`` or less.
     """
     if not len(normals):
         return np.empty(0), gradient
-    slack = below if above is None else np.minimum(below, above)
-    least = np.where(signed, 0.0, -np.inf)
+    (below, above), slack = room, room.either_way
+    least = np.where(is_inequality, 0.0, -np.inf)
     multipliers = _fit(gradient, normals, slack, least)
     gradient = gradient + multipliers @ normals
     if enough == np.inf:
@@ -100,14 +141,14 @@ def fit_multipliers(
     return multipliers, gradient
 
 
-def box_multipliers(form: Form, W: Array, gradient: Array) -> Multipliers:
+def box_multipliers(form: Form, w: Array, gradient: Array) -> Multipliers:
     """A bound on single weights takes up whatever is left of the Lagrangian's gradient there."""
     multipliers = {}
     for each in form.on_single_weights:
         affine, entries = each.affine, each.affine.matrix.tocoo()
         values = np.bincount(entries.row, -gradient[entries.col] / entries.data, len(affine.offset))
         if not each.equality:
-            active = affine(W) > -NEAR_LINEAR * form.unit * affine.lengths
+            active = affine(w) > -NEAR_LINEAR * affine.lengths
             values = np.maximum(values, 0) * active
         gradient = gradient + values @ affine.matrix
         multipliers[each.name] = each.shaped(values)
