@@ -384,9 +384,9 @@ class Frontier:
     ) -> Descent:
         plain = PlainRounds(form, self.solvers)
         rounds: Rounds = Anderson(plain, start) if self._accelerate else plain
-        return Descent(
-            rounds, start, tol, max_iter, partial(examine, form, tol=tol) if is_answer else None
-        )
+        # The certificate will use the terms as they are written, so the judge must do the same.
+        judge = partial(examine, form.as_written(), tol=tol) if is_answer else None
+        return Descent(rounds, start, tol, max_iter, judge)
 
     def _found(self, bounds: Bounds, outcome: Outcome, reached: bool) -> Found:
         return Found(bounds, outcome, self.dispersion_of(outcome.point), reached)
