@@ -13,6 +13,7 @@ from .alternation import (
     check_miss,
     refuse_miss,
     solve_as_method,
+    values_of,
 )
 from .autodiff import Tape, flatten, walk
 from .boundary import Flags, Interface, SolverStats, variable_ids
@@ -28,7 +29,6 @@ from .solvers import (
     Method,
     QPSolver,
     SolverLike,
-    Solvers,
     WholeProgram,
     available_solvers,
     choose,

@@ -13,7 +13,7 @@ import pandas as pd
 from .._common import Array, Progress
 from .._engine import FEASIBILITY, ConstraintCheck, Settings
 from ..errors import InfeasibleBoundsError
-from ..estimators import ProgramSolver, Rule, Solution, WarmStart, solve_keeping_classes
+from ..estimators import Fit, ProgramSolver, Rule, Solution, trials
 from ..programs import DGBRProgram, Network, OpenBound
 from ._certificate import DeepCertificate
 from ._training import TERMS, NetworkStep, Parameters
@@ -104,9 +104,9 @@ class DeepFit:
 
     def _solve(self, at: Parameters, W: Array, automatic: Collection[str] = ()) -> Solution:
         program = self._program(at.network, **{name: OpenBound() for name in automatic})
-        start = None if automatic else WarmStart(W, at.beta, at.intercept)
+        start = None if automatic else Fit(W, at.beta, at.intercept)
         solver = ProgramSolver(program, self.settings, automatic, start=start)
-        return solve_keeping_classes(solver, self.rule)
+        return next(trials(solver, [self.rule])).solution
 
     def _step(self, solution: Solution, network: Network) -> NetworkStep:
         bounds = {name: self.bounds[name] for name in ("lambda1", "lambda2", "lambda7")}

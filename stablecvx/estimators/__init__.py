@@ -21,7 +21,8 @@ from ._mixins import ClassifierMixin, RegressorMixin
 from ._penalized import PenalizedCRLR, PenalizedDWR
 from ._posed import Posed
 from ._rows import Rows
-from ._safeguards import probabilities, solve_keeping_classes
-from ._solve import ProgramSolver, Solution, WarmStart, engine_for
+from ._safeguards import probabilities
+from ._search import trials
+from ._solve import Fit, ProgramSolver, Solution, engine_for
 from ._summary import MEANINGS, Summary, coefficient_table, ess_fraction
 from ._warnings import Baseline, about_classes, about_weights, announce, uniform_imbalance

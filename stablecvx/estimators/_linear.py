@@ -19,8 +19,9 @@ from ._core import Arguments, ProgramEstimator, feature_names
 from ._inputs import checked, training_data
 from ._mixins import ClassifierMixin, RegressorMixin
 from ._posed import Posed
-from ._safeguards import Safeguarded, keep_class_means, probabilities
-from ._solve import ProgramSolver, Solution, WarmStart
+from ._safeguards import probabilities
+from ._search import RuleSearch, keep_class_means
+from ._solve import Fit, ProgramSolver, Solution
 from ._summary import Summary
 
 #: Attributes that hold one value for each binary problem, and their source in a Solution.
@@ -42,7 +43,9 @@ class LinearModel(ProgramEstimator):
     duals_: Any
     certificate_: Any
 
-    def _form(self, arguments: Arguments) -> tuple[dict[str, float], frozenset[str], Any]:
+    def _bounds_and_penalties(
+        self, arguments: Arguments
+    ) -> tuple[dict[str, float], frozenset[str], Any]:
         """The bounds, the names of the automatic ones, and the penalties if there are any."""
         return *arguments.bounds(), None
 
@@ -53,56 +56,60 @@ class LinearModel(ProgramEstimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any, posed: Posed | None = None) -> Posed:
         """Solve one program for each target. ``posed`` is from a like fit to the same data."""
         X, y, self.sample_weight_ = self._targets(X, y, sample_weight)
-        arguments, names = Arguments.of(self), feature_names(self)
-        settings, (bounds, automatic, penalties) = arguments.settings(), self._form(arguments)
+        arguments = Arguments.of(self)
+        settings, (bounds, automatic, penalties) = (
+            arguments.settings(),
+            self._bounds_and_penalties(arguments),
+        )
         posed = posed or Posed(arguments, X, y, self.sample_weight_)
-        rows, data, labels = posed.rows, posed.data, getattr(self, "classes_", np.empty(0))
-        classes = {repr(label): rows.y == code for code, label in enumerate(labels.tolist())}
-        targets = dict(list(classes.items())[len(classes) == 2 :]) or {"": rows.y}
-        rule, fits = arguments.rule(list(classes.values()), rows.counts), []
+
+        # A regression has one target, and so do two classes. More are each fitted against the rest.
+        rows, labels = posed.rows, getattr(self, "classes_", np.empty(0)).tolist()
+        classes = {repr(label): rows.y == code for code, label in enumerate(labels)}
+        targets = dict(list(classes.items())[1:]) if len(classes) == 2 else classes or {"": rows.y}
+        rule, searches = arguments.rule(list(classes.values()), rows.counts), {}
         with row_threads(), showing_progress(settings.verbose), posed.suggesting():
             for (label, target), start in zip(targets.items(), self._starts(len(targets), posed)):
                 if len(targets) > 1:
                     Progress.begin(f"class {label}")
-                program, engine, baseline = posed.program(target.astype(float), bounds)
+                program, engine, baseline = posed.program(target.astype(float, copy=False), bounds)
                 solver = ProgramSolver(
                     program, settings, automatic, penalties=penalties, start=start, engine=engine
                 )
-                fits.append(Safeguarded(solver, baseline, rule, arguments.adjustable))
-            if len(fits) > 1 and arguments.adjustable:
-                keep_class_means(fits)
-        solutions, program, baseline = (
-            [_as_reported(x.solution, posed) for x in fits],
-            fits[0].program,
-            fits[0].baseline,
-        )
-        self.adjustments_ = [
-            f"Class {label}: " * (len(fits) > 1) + account
-            for label, fit in zip(targets, fits)
-            if (account := fit.account())
-        ]
-        notes = [note for fit in fits for note in _notes(fit, posed, names, classes)]
-        if not solutions[0].determined or rows.X.shape[0] <= rows.X.shape[1]:
-            notes += _warnings.about_columns(rows.X, program, names)
-        single = len(solutions) == 1
-        for attribute, source in PER_PROBLEM.items():
-            values = [getattr(solution, source) for solution in solutions]
-            setattr(self, attribute, values[0] if single else values)
-        weights = [rows.spread(solution.W) for solution in solutions]
-        self.weights_ = weights[0] if single else np.array(weights)
-        self.n_iter_ = max(len(solution.history) for solution in solutions)
-        self.solver_, self.uniform_imbalance_ = solutions[0].solver, baseline.imbalance
-        self.fallbacks_ = solutions[0].fallbacks
-        self._claimed = all(solution.claimed for solution in solutions)
+                searches[label] = RuleSearch(solver, baseline, rule, arguments.adjustable)
+            if len(targets) > 1 and arguments.adjustable:
+                keep_class_means(list(searches.values()))
+            notes = _notes(list(searches.values()), posed, feature_names(self), classes)
+
+        solutions = [_as_reported(search.chosen.solution, posed) for search in searches.values()]
+        self._keep(solutions, posed, bool(classes))
+        self.uniform_imbalance_ = baseline.imbalance
         if isinstance(program, CRLRProgram):
-            self.thresholds_ = program.thresholds * data.scale + data.location
-        coef = np.array([solution.beta for solution in solutions]) / data.scale
-        intercept = np.array([solution.intercept for solution in solutions]) - coef @ data.location
-        self.coef_, self.intercept_ = (
-            (coef, intercept) if classes else (coef[0], float(intercept[0]))
-        )
+            self.thresholds_ = program.thresholds * posed.data.scale + posed.data.location
+        accounts = {label: search.account() for label, search in searches.items()}
+        self.adjustments_ = [
+            f"Class {label}: {account}" if len(targets) > 1 else account
+            for label, account in accounts.items()
+            if account
+        ]
         _warnings.announce(self, solutions, notes)
         return posed
+
+    def _keep(self, solutions: list[Solution], posed: Posed, is_classifier: bool) -> None:
+        """Set the fitted attributes, for the user's own rows and in the user's own units."""
+        is_single = len(solutions) == 1
+        for attribute, source in PER_PROBLEM.items():
+            values = [getattr(solution, source) for solution in solutions]
+            setattr(self, attribute, values[0] if is_single else values)
+        weights = [posed.rows.spread(solution.W) for solution in solutions]
+        self.weights_ = weights[0] if is_single else np.array(weights)
+        self.n_iter_ = max(len(solution.history) for solution in solutions)
+        self.solver_, self.fallbacks_ = solutions[0].solver, solutions[0].fallbacks
+        self._claimed = all(solution.claimed for solution in solutions)
+        coef = np.array([solution.beta for solution in solutions]) / posed.data.scale
+        intercept = np.array([x.intercept for x in solutions]) - coef @ posed.data.location
+        self.coef_ = coef if is_classifier else coef[0]
+        self.intercept_ = intercept if is_classifier else float(intercept[0])
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the weights and the coefficients.
@@ -120,7 +127,7 @@ class LinearModel(ProgramEstimator):
         self._fit(X, y, sample_weight)
         return self
 
-    def _starts(self, count: int, posed: Posed) -> list[WarmStart | None]:
+    def _starts(self, count: int, posed: Posed) -> list[Fit | None]:
         data = posed.data
         # A conversion between the constrained and the penalised form leaves a first start.
         last = self.__dict__.pop("_initial", None)
@@ -133,7 +140,7 @@ class LinearModel(ProgramEstimator):
             np.reshape(last[1], (count, -1)),
         )
         intercepts = last[2] + coef @ data.location
-        return [WarmStart(*start) for start in zip(weights, coef * data.scale, intercepts)]
+        return [Fit(*start) for start in zip(weights, coef * data.scale, intercepts)]
 
     def _linear(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "coef_")
@@ -155,14 +162,21 @@ def _as_reported(solution: Solution, posed: Posed) -> Solution:
 
 
 def _notes(
-    fit: Safeguarded, posed: Posed, names: list[str], classes: dict[str, Array]
+    searches: list[RuleSearch], posed: Posed, names: list[str], classes: dict[str, Array]
 ) -> list[str]:
-    W, y, counts = fit.solution.W, fit.program.y, posed.rows.counts
-    notes = fit.baseline.notes(fit.solution, names, posed.arguments.given["standardize"])
-    if not classes:
-        return notes + _warnings.about_outcome(W, y, counts)
-    unbiased = partial(fit.mean.holds, fit.solution)
-    return notes + _warnings.about_classes(W, y, classes, counts, unbiased)
+    """What the user should hear about the weights, and about the columns."""
+    notes, X, counts = [], posed.rows.X, posed.rows.counts
+    for search in searches:
+        solution, y, guards = search.chosen.solution, search.program.y, search.safeguards
+        notes += guards.baseline.notes(solution, names, posed.arguments.given["standardize"])
+        if classes:
+            is_unbiased = partial(guards.keeps_mean, solution)
+            notes += _warnings.about_classes(solution.W, y, classes, counts, is_unbiased)
+        else:
+            notes += _warnings.about_outcome(solution.W, y, counts)
+    if not searches[0].chosen.solution.determined or X.shape[0] <= X.shape[1]:
+        notes += _warnings.about_columns(X, searches[0].program, names)
+    return notes
 
 
 class Regressor(RegressorMixin, LinearModel):

@@ -27,7 +27,9 @@ class _Penalized(LinearModel):
         names = {name: name.replace("lambda", "mu") for name in self.paper_program.roles}
         return {name: check_nonnegative(mu, getattr(self, mu)) for name, mu in names.items()}
 
-    def _form(self, arguments: Arguments) -> tuple[dict[str, float], frozenset[str], Any]:
+    def _bounds_and_penalties(
+        self, arguments: Arguments
+    ) -> tuple[dict[str, float], frozenset[str], Any]:
         multipliers = self._multipliers()
         for name, role in self.paper_program.roles.items():
             mu = name.replace("lambda", "mu")

@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import pandas as pd
 
 from .._common import Array
-from .._engine import Aim, Ball, Certificate, Engine, Form, Settings, Solvers, Start, variable_ids
+from .._engine import (
+    Aim,
+    Ball,
+    Certificate,
+    Engine,
+    Form,
+    Found,
+    Point,
+    Settings,
+    Start,
+    values_of,
+    variable_ids,
+)
 from ..programs import Program
 from ._automatic import Rule, find_start
 from ._refusal import check_automatic, check_total, no_meaning, refuse_bounds
@@ -22,8 +34,9 @@ from ._refusal import check_automatic, check_total, no_meaning, refuse_bounds
 _PLACEHOLDER = 1.0
 
 
-class WarmStart(NamedTuple):
-    """Values to start from, in the program's units."""
+@dataclass(frozen=True)
+class Fit:
+    """Weights and coefficients, in the program's units."""
 
     W: Array
     beta: Array
@@ -31,12 +44,7 @@ class WarmStart(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Solution:
-    """Everything is in the paper's units."""
-
-    W: Array
-    beta: Array
-    intercept: float
+class Solution(Fit):
     objective: float
     bounds: dict[str, float]
     duals: dict[str, Any]
@@ -72,7 +80,7 @@ class ProgramSolver:
         automatic: Collection[str] = (),
         *,
         penalties: Mapping[str, float] | None = None,
-        start: WarmStart | None = None,
+        start: Fit | None = None,
         weights_only: bool = False,
         engine: Engine | None = None,
     ) -> None:
@@ -96,6 +104,7 @@ class ProgramSolver:
         if not weights_only:
             program.check_variables(self._form)
         check_automatic(program, self._form, self.automatic.values())
+        self._found: Found | None = None
         self._values: dict[int, Any] = {}
         if l2 := self.automatic.get("l2"):
             self._values = self._ridge_fit()
@@ -110,6 +119,16 @@ class ProgramSolver:
                 program.intercept.id: start.intercept,
             }
 
+    @property
+    def uniform_weights(self) -> Array:
+        return self._form.space.uniform_for_user()
+
+    @property
+    def least_dispersed(self) -> Array:
+        """The weights from which the last automatic bounds were chosen."""
+        found = self._found
+        return self._form.space.to_user(found.point.w) if found else self.uniform_weights
+
     def _problem(self) -> cp.Problem:
         if self._penalties:
             return self.program.penalized(**self._penalties)
@@ -121,9 +140,24 @@ class ProgramSolver:
         ridge = Ball(penalty=form.space.total / form.counts.total / 2)
         block = replace(form.coefficients, l1=Ball(), l2=ridge, constraints={}, others={})
         plain = replace(form.weights_only([]), coefficients=block)
-        return unweighted_fit(plain, self._engine.solvers(form, self.settings))
+        return self._beta_step(plain, form.counts.uniform()) | {form.space.W.id: None}
 
-    def solve(self, rule: Rule) -> Solution:
+    def fit_for(self, W: Array) -> Fit:
+        """The best coefficients for any weights, within the program's present bounds on them."""
+        form = self.program.form()
+        return self._as_fit(self._beta_step(form, form.space.from_user(W)))
+
+    def _beta_step(self, form: Form, w: Array) -> dict[int, Any]:
+        solver = self._engine.solvers(self._form, self.settings).coefficients
+        return form.values_by_id(solver.coefficients(form, Point(w)))
+
+    def _as_fit(self, values: Mapping[int, Array]) -> Fit:
+        program = self.program
+        beta = values.get(program.beta.id, np.zeros(program.p))
+        return Fit(values[program.W.id], beta, float(values.get(program.intercept.id, 0.0)))
+
+    def solve(self, rule: Rule, stop_at: Callable[[Fit, float], bool] | None = None) -> Solution:
+        """``stop_at`` gets each round's fit and KKT residual, and says whether to give up there."""
         program = self.program
         self._choose_bounds(rule)
         result = self._engine.solve(
@@ -132,12 +166,10 @@ class ProgramSolver:
             Start(self._values),
             program=None if self._penalties or self._weights_only else program,
             refuse=partial(refuse_bounds, program),
+            stop_at=stop_at and (lambda values, residual: stop_at(self._as_fit(values), residual)),
         )
-        has_intercept = program.fit_intercept and not self._weights_only
         return Solution(
-            W=result.value(program.W),
-            beta=np.zeros(program.p) if self._weights_only else result.value(program.beta),
-            intercept=float(result.value(program.intercept)) if has_intercept else 0.0,
+            **vars(self._as_fit(values_of(result))),
             objective=result.objective,
             bounds=dict(program.bounds),
             duals=dict.fromkeys(program.bounds, 0.0) | result.duals,
@@ -159,16 +191,10 @@ class ProgramSolver:
         if not (dispersion or balance in frontier.terms):
             return
         aim = Aim.of(self.settings, frontier.cap, rule.dispersion_ratio if dispersion else None)
-        found = find_start(frontier, balance, rule, aim)
+        self._found = found = find_start(frontier, balance, rule, aim)
         if balance in found.bounds:
             program.set_bounds(**{balance: found.bounds[balance]})
         if not found.reached:
             refuse_bounds(program, frontier, found, aim)
         if dispersion and (term := program.term(dispersion)):
             program.set_bounds(**{dispersion: rule.dispersion_ratio * found.point.value(term)})
-
-
-def unweighted_fit(form: Form, solvers: Solvers) -> dict[int, Any]:
-    """The coefficients that are best for uniform weights, by the id of their variable."""
-    values = form.values(solvers.coefficients.coefficients(form, form.uniform()))
-    return {variable.id: value for variable, value in zip(form.coefficients.variables, values[1:])}

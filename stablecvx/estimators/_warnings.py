@@ -85,8 +85,8 @@ def _variances(X: Matrix, W: Array, counts: Array | None) -> tuple[Array, Array]
     return before * varies, after
 
 
-def _crushed(before: Array, after: Array) -> Array:
-    return np.flatnonzero((after < _CRUSHED * before) & (before > 0))
+def _crushed(before: Array, after: Array, margin: float = 0.0) -> Array:
+    return np.flatnonzero((after < (_CRUSHED - margin) * before) & (before > 0))
 
 
 def about_weights(
@@ -144,9 +144,11 @@ class Baseline:
             self._last = W, _variances(self._program.X, W, self._program.sample_weight)
         return self._last[1]
 
-    def crushes(self, W: Array) -> bool:
+    def crushes(self, W: Array, margin: float = 0.0) -> bool:
         """Whether a coefficient is left with next to no data. CRLR's L2 bound holds such a one."""
-        return isinstance(self._program, DWRProgram) and bool(_crushed(*self._variances(W)).size)
+        if margin >= _CRUSHED or not isinstance(self._program, DWRProgram):
+            return False
+        return bool(_crushed(*self._variances(W), margin).size)
 
     @cached_property
     def imbalance(self) -> float:

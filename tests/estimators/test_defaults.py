@@ -20,6 +20,7 @@ from stablecvx import (
     report,
     save,
 )
+from stablecvx._engine.dual import DualSolver
 from stablecvx.datasets import make_selection_bias
 from stablecvx.tuning import bound_path, frontier, to_bounds, to_fractions
 
@@ -188,3 +189,23 @@ def test_a_gap_names_its_column(model, value):
         clone(model).fit(pd.DataFrame(X, columns=["pay", "size", "age", "rank"]), y)
     with pytest.raises(ValueError, match="Column 2 of X"):
         clone(model).fit(X, y)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_safeguards_choose_the_first_rule_that_passes_in_few_steps(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(400, 5)) + 0.7 * rng.normal(size=(400, 1))
+    y = X[:, :3].sum(axis=1) * (1 + seed % 2 * X[:, 0] / 3) + 3 * rng.lognormal(0, 0.8, 400)
+    steps, step = [], DualSolver.weights
+    monkeypatch.setattr(DualSolver, "weights", lambda *given: steps.append(1) or step(*given))
+    model, searching = DWR().fit(X, y), len(steps)
+    again = DWR(**model.bounds_).fit(X, y)
+    assert model.adjustments_ and searching <= 2.5 * (len(steps) - searching)
+    assert again.objective_ == pytest.approx(model.objective_, rel=1e-6)
+
+    rules = [(0.2, ratio) for ratio in (1.25, 1.1, 1.04, 1.015, 1.005, 1.001)]
+    for fraction, ratio in [*rules, *((x, 1.001) for x in (0.35, 0.5, 0.7, 0.85, 1.0))]:
+        plain = DWR(imbalance_fraction=fraction, dispersion_ratio=ratio).fit(X, y)
+        if abs(plain.predict(X).mean() - y.mean()) <= 0.1 * y.std():
+            break
+    assert model.bounds_ == pytest.approx(plain.bounds_, rel=1e-5)

@@ -3,5 +3,5 @@
 from ._alternate import alternate, solve_as_method
 from ._engine import Engine, Start, check_miss, refuse_miss
 from ._frontier import FIRST_CEILING, Aim, Found, Frontier
-from ._result import AlternationResult
+from ._result import AlternationResult, values_of
 from ._settings import Settings

@@ -25,7 +25,7 @@ from ._frontier import ROUGH, Aim, Found, Frontier
 from ._history import Stopwatch
 from ._result import AlternationResult, result_of
 from ._rounds import PlainRounds
-from ._runs import Job, Run
+from ._runs import Job, Run, StopAt
 from ._settings import Settings
 
 
@@ -125,11 +125,12 @@ class Engine:
         *,
         program: Any = None,
         refuse: Callable[[Frontier, Found, Aim], NoReturn] = refuse_miss,
+        stop_at: StopAt | None = None,
     ) -> AlternationResult:
         """The variables' own values play no part in this.
 
         A method for the whole problem is told which ``program`` states it. If no feasible weights
-        are found, ``refuse`` raises the error.
+        are found, ``refuse`` raises the error. ``stop_at`` is asked after each round.
         """
         with row_threads(), showing_progress(settings.verbose), _refusing_too_large(self._reader.W):
             form = self._reader.read_problem(problem)
@@ -141,6 +142,7 @@ class Engine:
                 settings=settings,
                 terms=self._terms,
                 stopwatch=self.stopwatch,
+                stop_at=stop_at,
             )
             start = start or Start()
             return result_of(job, _directly(job, start) or self._after_search(job, start, refuse))

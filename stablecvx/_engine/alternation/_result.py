@@ -59,10 +59,10 @@ class AlternationResult:
 
     def value(self, variable: cp.Variable) -> Array:
         """A ``variable``'s value in this answer, whatever has been solved since."""
-        for known, value in zip(self._form.variables, self._form.values(self._point)):
-            if known is variable:
-                return value
-        raise ValueError(f"{variable} is not a variable of the problem that was solved.")
+        values = values_of(self)
+        if getattr(variable, "id", None) not in values:
+            raise ValueError(f"{variable} is not a variable of the problem that was solved.")
+        return values[variable.id]
 
     @property
     def determined(self) -> bool:
@@ -76,6 +76,11 @@ class AlternationResult:
     def beta_step(self) -> cp.Problem:
         """The convex problem in the other variables, with the answer's weights fixed."""
         return BetaProblem(self._form, self._point.w)
+
+
+def values_of(result: AlternationResult) -> dict[int, Array]:
+    """Each variable's value, by its id."""
+    return result._form.values_by_id(result._point)
 
 
 def result_of(job: Job, runs: list[Run]) -> AlternationResult:

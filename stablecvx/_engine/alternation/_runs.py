@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_random_state
 
+from ..._common import Array
 from ...errors import SolverFailure
 from ..boundary import Node
 from ..certificate import FirstStage, Verdict, certify
@@ -32,6 +33,9 @@ _FAR_OFF = 1e-2
 #: A convex problem whose scales were far off is solved again, up to this many times in all.
 _CONVEX_SOLVES = 3
 
+#: From each variable's value, by its id, and the KKT residual: whether to end a run there.
+StopAt = Callable[[Mapping[int, Array], float], bool]
+
 
 class Run(NamedTuple):
     outcome: Outcome
@@ -51,6 +55,7 @@ class Job:
     #: Expressions for the history and the certificate to list, whether they are bounded or not.
     terms: Mapping[str, Node]
     stopwatch: Stopwatch
+    stop_at: StopAt | None
 
     def joint(self, start: Point) -> list[Run]:
         """Alternate from feasible weights, and again from random ones for each restart."""
@@ -76,6 +81,8 @@ class Job:
         descent = Descent(rounds, point, settings.tol, settings.max_iter - 1, self._certify)
         for point in descent:
             history.record(point, descent.residual)
+            if self.stop_at and self.stop_at(self.form.values_by_id(point), descent.residual):
+                break
         outcome = descent.outcome()
         assert isinstance(outcome.state, Verdict)
         return Run(outcome, outcome.state, history.table(outcome.state))
@@ -134,7 +141,7 @@ class Job:
         return point
 
     def _certify(self, point: Point, stage: FirstStage | None = None) -> Verdict:
-        values = {x.id: value for x, value in zip(self.form.variables, self.form.values(point))}
+        values = self.form.values_by_id(point)
         return certify(
             self.whole.problem, self.reader, values, self.settings.tol, self.terms, stage
         )

@@ -84,6 +84,9 @@ class Form:
         others = self.coefficients.variables if point.theta.size else ()
         return [self.space.to_user(point.w), *unflatten(point.theta, others)]
 
+    def values_by_id(self, point: Point) -> dict[int, Array]:
+        return {variable.id: value for variable, value in zip(self.variables, self.values(point))}
+
     def point_at(self, values: Sequence[Any]) -> Point:
         """The inverse of `values`."""
         point = Point(self.space.from_user(values[0]))
