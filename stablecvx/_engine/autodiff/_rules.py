@@ -13,6 +13,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
+from scipy.optimize import approx_fprime
 from scipy.special import softmax
 
 from ..._common import EPS, Array
@@ -229,14 +230,14 @@ def _own_jacobian(node: Node, values: Sequence[Any], which: int) -> Any:
 
 def _differences(node: Node, values: Sequence[Any], which: int) -> Array:
     """The transposed Jacobian of an atom that has none of its own, by forward differences."""
-    at, rows = np.ravel(values[which], order="F"), []
-    step, level = DIFFERENCE * (np.abs(at).max() or 1.0), np.ravel(node.numeric(values), order="F")
-    for entry in range(len(at)):
-        moved = at + step * (np.arange(len(at)) == entry)
-        moved = moved.reshape(np.shape(values[which]), order="F")
-        found = node.numeric([*values[:which], moved, *values[which + 1 :]])
-        rows.append((np.ravel(found, order="F") - level) / step)
-    return np.array(rows)
+
+    def at(entries: Array) -> Array:
+        moved = entries.reshape(np.shape(values[which]), order="F")
+        return np.ravel(node.numeric([*values[:which], moved, *values[which + 1 :]]), order="F")
+
+    entries = np.ravel(values[which], order="F")
+    slopes = approx_fprime(entries, at, DIFFERENCE * (np.abs(entries).max() or 1.0))
+    return slopes.reshape(node.size, -1).T
 
 
 def _sources(node: Node, which: int) -> Array:

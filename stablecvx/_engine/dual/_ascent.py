@@ -157,7 +157,6 @@ class DualAscent:
             units[ball.rows][: ball.residuals] = 1 / max(ball.radius, _LEAST_RADIUS)
         last_error, best, stuck = math.inf, math.inf, 0
         previous: tuple[Array, Array, Array] | None = None
-        point = _enter_balls(dual, point)
         while True:
             little_room = dual.has_little_room(point)
             if little_room and not preconditioners.current.complete and previous is not None:
@@ -212,20 +211,3 @@ class DualAscent:
         self.iterations += 1
         if self.iterations > self.max_iter:
             raise _failure("iteration limit reached")
-
-
-def _enter_balls(dual: DualFunction, point: DualPoint) -> DualPoint:
-    """Give a multiplier to each ball that has none and whose anchor lies outside it.
-
-    So near the kink, a ball's curvature is no guide to the size of that multiplier.
-    """
-    edge = np.zeros(len(point.y))
-    for ball in dual.balls:
-        if not point.y[ball.rows].any():
-            edge[ball.rows] = ball.anchor - point.target[ball.rows]
-    if not edge.any():
-        return point
-    change = dual.step.pull_back(-edge)
-    slope = float(edge @ (point.target - dual.step.offset) + change @ point.w / dual.n)
-    size = -slope * point.mu / float(np.mean(dual.step.counts.times(change**2)) or math.inf)
-    return line_search(dual, point, size * edge, size * change, -abs(size * slope)) or point

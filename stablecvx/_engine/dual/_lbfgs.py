@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from ._dual_function import DualFunction, DualPoint
 SecantPair = tuple[Array, Array, float]
 
 
-class Preconditioner(ABC):
+class Preconditioner:
     """A preconditioner, which L-BFGS corrects with the last few secants."""
 
     #: Whether it knows how flat the dual function is along y itself.
@@ -28,7 +28,7 @@ class Preconditioner(ABC):
     def direction(self, dual: DualFunction, point: DualPoint, gradient: Array, slow: bool) -> Array:
         """A descent direction. ``slow`` says that the last one made poor progress."""
 
-    def begin_step(self, iterations: int) -> None:  # noqa: B027
+    def begin_step(self, iterations: int) -> None:
         """The last step took this many."""
 
     def forget(self) -> None:

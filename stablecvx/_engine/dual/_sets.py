@@ -9,7 +9,7 @@ the anchor is the answer.
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ class SetCurvature(NamedTuple):
     middle: Array | None = None
 
 
-class Set(ABC):
+class Set:
     #: Whether it has the proximal term. An equality and a penalty need none.
     smoothed = True
 

@@ -21,9 +21,8 @@ _GRADIENT_ERROR = 1e-14
 _MULTIPLIER_ACCURACY = 1e-11
 #: A β this close to the L2 ball's surface, relatively, needs only to be scaled onto it.
 ON_SPHERE = 1e-9
-#: The search for that multiplier starts from at least this fraction of its upper bound, and takes
-#: up to this many secant steps before it turns to bracketing.
-_LEAST_GUESS, _SECANT_STEPS = 1e-6, 8
+#: The search for that multiplier starts from at least this fraction of its upper bound.
+_LEAST_GUESS = 1e-6
 
 
 @dataclass(frozen=True)
@@ -88,14 +87,8 @@ def solve_within_balls(l1: Ball, l2: Ball, model: Model) -> tuple[Array, dict[st
 
 def _root(excess: Callable[[float], float], guess: float) -> float:
     """Where a falling function, positive at 0 and nearly linear, crosses 0."""
-    last, now = 0.0, guess
-    for _ in range(_SECANT_STEPS):
-        if abs(excess(now)) <= ON_SPHERE:
-            return now
-        slope = (excess(now) - excess(last)) / (now - last)
-        if not (slope < 0 and 0 < (following := now - excess(now) / slope) != now):
-            break
-        last, now = now, following
+    if abs(excess(guess)) <= ON_SPHERE:
+        return guess
     low = high = guess
     while excess(high) > 0:
         low, high = high, 16 * high + 1e-300

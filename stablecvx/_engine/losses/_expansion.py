@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._common import Array, Matrix
 from ..moments import Products
-from ._model import Model, triangular_factor
+from ._model import Model, streamed_qr, triangular_factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +73,10 @@ class Expansion:
         """The same, factored so that it shows which coefficients the data determine."""
         size, sizes = len(self.theta), np.zeros(len(self.theta) - self.n_intercepts)
         roots = [part.root() for part in self.parts] + ([] if self.root is None else [self.root])
-        factor = roots[0] if len(roots) == 1 else np.vstack([np.empty((0, size)), *roots])
-        if len(factor) != size or np.tril(factor, -1).any():
-            padded = np.vstack([factor, np.zeros((max(size - len(factor), 0), size))])
-            factor = np.asarray(np.linalg.qr(padded, mode="r"))
+        is_triangular = (
+            len(roots) == 1 and len(roots[0]) == size and not np.tril(roots[0], -1).any()
+        )
+        factor = roots[0] if is_triangular else streamed_qr(roots, size)
         for part in self.parts:
             lengths = np.sqrt(np.abs(part.gram.diagonal())) @ abs(part.change)
             sizes = np.hypot(sizes, lengths[self.n_intercepts :])

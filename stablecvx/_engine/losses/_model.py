@@ -34,12 +34,16 @@ def safe_cholesky(gram: Array) -> Array | None:
 
 def triangular_factor(gram: Array, blocks: Callable[[], Iterable[Array]]) -> Array:
     """R with ``R.T @ R = gram``. If that is ill-conditioned, R comes from the rows, by QR."""
-    if (quick := safe_cholesky(gram)) is not None:
-        return quick
-    factor: Any = np.zeros((0, len(gram)))
-    for block in filter(len, blocks()):
+    quick = safe_cholesky(gram)
+    return streamed_qr(blocks(), len(gram)) if quick is None else quick
+
+
+def streamed_qr(blocks: Iterable[Array], width: int) -> Array:
+    """The square R of the QR decomposition of blocks of rows, which are never held together."""
+    factor: Any = np.zeros((0, width))
+    for block in filter(len, blocks):
         factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
-    return np.vstack([factor, np.zeros((len(gram) - len(factor), len(gram)))])
+    return np.vstack([factor, np.zeros((width - len(factor), width))])
 
 
 def solve_triangular(factor: Array, right: Array, transposed: bool = False) -> Array:

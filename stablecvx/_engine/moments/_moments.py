@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -21,7 +21,7 @@ FEW_MOMENTS = 130
 _FILLED = 0.2
 
 
-class Moments(ABC):
+class Moments:
     """M has ``size`` rows and ``n`` columns. It need not exist as a matrix."""
 
     n: int
@@ -43,17 +43,15 @@ class Moments(ABC):
     def take(self, rows: Array) -> Moments:
         """The same moments, averaged over only some rows of the data."""
 
+    @abstractmethod
     def pull_back_all(self, multipliers: Matrix) -> Array:
         """``multipliers @ M``, for a matrix of them."""
-        size = max(BLOCK_ENTRIES // self.size, 100)
-        blocks = (slice(start, start + size) for start in range(0, self.n, size))
-        return np.hstack([multipliers @ self.lift(rows) for rows in blocks])
 
     def matrix(self) -> Any:
         """M, as a sparse matrix. Only a generic solver needs it."""
         return sparse.csr_array(self.lift(slice(None)))
 
-    def use_double_precision(self) -> None:  # noqa: B027
+    def use_double_precision(self) -> None:
         """From now on, give up no precision for speed."""
 
 
@@ -134,28 +132,22 @@ class GramMoments(Moments):
         return self.products.forms(matrix)
 
     def lift(self, rows: slice | Array, first: int = 0) -> Array:
+        return self._lift(rows, slice(first, None))[max(first - self.m, 0) :]
+
+    def _lift(self, rows: slice | Array, pairs: slice | Array) -> Array:
+        """With only some of the pairs."""
         f = self.products.f.block(rows)
         z = f if self.symmetric else self.products.z.block(rows)
-        j, k = (index[first:] for index in self.indices)
-        lifted = np.concatenate([z[j] * f[k], z[: self.f_at - self.z_at], f])
-        return lifted[max(first - self.m, 0) :]
+        j, k = (index[pairs] for index in self.indices)
+        return np.concatenate([z[j] * f[k], z[: self.f_at - self.z_at], f])
 
     def pull_back_all(self, multipliers: Matrix) -> Array:
-        if not sparse.issparse(multipliers):
-            return super().pull_back_all(multipliers)
-        # Only the pairs that have a multiplier are formed.
-        multipliers = sparse.csr_array(multipliers)
-        used = np.unique(multipliers.indices[multipliers.indices < self.m])
-        multipliers = multipliers[:, np.r_[used, self.m : self.size]]
-        j, k = (index[used] for index in self.indices)
-
-        def block(rows: slice) -> Array:
-            f = self.products.f.block(rows)
-            z = f if self.symmetric else self.products.z.block(rows)
-            return multipliers @ np.concatenate([z[j] * f[k], z[: self.f_at - self.z_at], f])
-
+        """Only the pairs that have a multiplier are formed."""
+        pairs = np.flatnonzero(abs(multipliers).sum(axis=0)[: self.m])
+        multipliers = multipliers[:, np.r_[pairs, self.m : self.size]]
         size = max(BLOCK_ENTRIES // multipliers.shape[1], 100)
-        return np.hstack([block(slice(start, start + size)) for start in range(0, self.n, size)])
+        blocks = (slice(start, start + size) for start in range(0, self.n, size))
+        return np.hstack([multipliers @ self._lift(rows, pairs) for rows in blocks])
 
     def take(self, rows: Array) -> GramMoments:
         f = self.products.f.take(rows)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _SKIP_ZEROS, _SKIP_ZEROS_IN_COLUMNS = 16, 60
 _MOSTLY_KEPT = 0.6  # with this fraction of the rows left, the second does not repay it
 
 
-class Products(ABC):
+class Products:
     """Z and F are the designs' standardised matrices, with their rows of ones."""
 
     def __init__(self, z: Design, f: Design) -> None:
@@ -41,7 +41,7 @@ class Products(ABC):
     def forms(self, matrix: Array) -> Array:
         """``Z[:, i] @ matrix @ F[:, i]`` for each row i. It may overwrite the matrix."""
 
-    def use_double_precision(self) -> None:  # noqa: B027
+    def use_double_precision(self) -> None:
         """From now on, give up no precision for speed."""
 
     def rough_gram(self, w: Array) -> Array:

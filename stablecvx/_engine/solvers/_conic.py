@@ -30,7 +30,7 @@ from ..steps import (
     record_weights,
 )
 from ._interrupts import hearing_ctrl_c
-from ._normalised import Normalised, Rescaled
+from ._normalised import Normalised
 from ._profiles import Profile
 
 #: The roughest tolerance that a solver is given, in early rounds or ahead of Newton's method.
@@ -60,7 +60,7 @@ class ConicSolver(StepSolver):
         self._finest, self._sharpen = accuracy, self._profile.interior_point
         self._unsettled = {cp.USER_LIMIT}  # the statuses that call for a retry
         self._problems: dict[Any, Any] = {}
-        self._rescaled: dict[Any, Rescaled | Normalised] = {}
+        self._normalised: dict[Any, Normalised] = {}
 
     def weights(self, step: WeightStep, precision: float = 0.0) -> StepSolution:
         problem = self._problem(
@@ -178,31 +178,28 @@ class ConicSolver(StepSolver):
         self.succeeded = True
 
     def _solve_equilibrated(self, problem: StepProblem, accuracy: float) -> None:
-        if self.automatic and not isinstance(problem, ModelProblem):
-            for fraction in _MAGNIFICATIONS[:-1]:
-                try:
-                    return self._solve_normalised(problem, accuracy, fraction)
-                except SolverFailure as failure:
-                    if failure.status == cp.INFEASIBLE and isinstance(problem, WeightProblem):
-                        raise  # the search for a start often tries steps that are infeasible
-                self.work.retries += 1
-            return self._solve_normalised(problem, accuracy, _MAGNIFICATIONS[-1])
-        if (
-            not (self._profile.rescale and isinstance(problem, WeightProblem))
-            or problem.form.space.unit == 1
-        ):
+        if isinstance(problem, ModelProblem):
+            return self._run(problem, accuracy)  # it is stated in unknowns of order 1
+        if not self.automatic:
+            has_small_weights = isinstance(problem, WeightProblem) and problem.form.space.unit != 1
+            if has_small_weights and self._profile.needs_unit_weights:
+                return self._solve_normalised(problem, accuracy, 1.0)
             return self._run(problem, accuracy)
-        if problem not in self._rescaled:
-            self._rescaled[problem] = Rescaled(problem)
-        self._run(self._rescaled[problem].begin(), accuracy)
-        self._rescaled[problem].finish()
+        for fraction in _MAGNIFICATIONS[:-1]:
+            try:
+                return self._solve_normalised(problem, accuracy, fraction)
+            except SolverFailure as failure:
+                if failure.status == cp.INFEASIBLE and isinstance(problem, WeightProblem):
+                    raise  # the search for a start often tries steps that are infeasible
+            self.work.retries += 1
+        return self._solve_normalised(problem, accuracy, _MAGNIFICATIONS[-1])
 
     def _solve_normalised(self, problem: StepProblem, accuracy: float, fraction: float) -> None:
         key = problem, Normalised.factor_for(problem), fraction
-        if key not in self._rescaled:
-            self._rescaled[key] = Normalised(problem, fraction)
-        self._run(self._rescaled[key].begin(), accuracy)
-        self._rescaled[key].finish()
+        if key not in self._normalised:
+            self._normalised[key] = Normalised(problem, fraction)
+        self._run(self._normalised[key].begin(), accuracy)
+        self._normalised[key].finish()
 
     def _run(self, problem: StepProblem, accuracy: float) -> None:
         options = _merged({"warm_start": True, **self._profile.options(accuracy)}, self.options)

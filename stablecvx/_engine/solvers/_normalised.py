@@ -9,7 +9,7 @@ import cvxpy as cp
 
 from ..._common import dense
 from ..autodiff import substitute, summands
-from ..boundary import Sum, read_dual, set_value
+from ..boundary import Pnorm, Sum, read_dual, set_value
 from ..steps import (
     BetaProblem,
     StepProblem,
@@ -23,13 +23,13 @@ from ..steps import (
 class UnitWeights:
     """The substitution of ``w`` for a step's W. Its results share the step's parameters.
 
-    A norm of the weights becomes one of ``w / divisor``. Their sum becomes ``total``, if given.
+    A norm of the weights becomes one of ``w``. Their sum becomes the step's moment for it.
     """
 
-    def __init__(self, step: WeightProblem, divisor: float = 1.0, total: Any = None) -> None:
+    def __init__(self, step: WeightProblem) -> None:
         self._step, self.W, self.unit = step, step.form.space.W, step.form.space.unit
         self._units = self.unit * (1.0 if step.counted is None else step.form.counts.mass**0.5)
-        self.w, self._divisor, self._total = cp.Variable(step.form.n, nonneg=True), divisor, total
+        self.w = cp.Variable(step.form.n, nonneg=True)
 
     def factor(self, vector: Any) -> float | None:
         """c, if the vector has the norm of ``c * w``."""
@@ -39,17 +39,13 @@ class UnitWeights:
         return abs(factor) * self.unit if node is self.W and not more else None
 
     def of(self, root: Any) -> Any:
-        vector = self.w if self._divisor == 1 else self.w / self._divisor
-
         def replacement(node: Any) -> Any:
-            squared = isinstance(node, cp.quad_over_lin)
-            norm = squared or (isinstance(node, cp.Pnorm) and node.p == 2)
-            if norm and (factor := self.factor(node.args[0])):
-                return (factor * self._divisor) ** (1 + squared) * node.copy(
-                    [vector, *node.args[1:]]
-                )
-            if self._total is not None and isinstance(node, Sum) and node.args[0] is self.W:
-                return self._total
+            is_squared = isinstance(node, cp.quad_over_lin)
+            is_norm = is_squared or (isinstance(node, Pnorm) and node.p == 2)
+            if is_norm and (factor := self.factor(node.args[0])):
+                return factor ** (1 + is_squared) * node.copy([self.w, *node.args[1:]])
+            if isinstance(node, Sum) and node.args[0] is self.W:
+                return self._step.total
             return cp.multiply(self._units, self.w) if node is self.W else None
 
         return substitute(root, replacement)
@@ -61,26 +57,6 @@ class UnitWeights:
 
     def finish(self) -> None:
         set_value(self.W, self._units * self.w.value)
-
-
-class Rescaled:
-    """The whole step in those weights, for a conic solver."""
-
-    def __init__(self, step: WeightProblem) -> None:
-        self._step, self._weights = step, UnitWeights(step, math.sqrt(step.form.n))
-        constraints = {name: self._weights.of(each) for name, each in step.named.items()}
-        self.problem = StepProblem(self._weights.of(step.objective.expr), constraints)
-        self.problem.kind = step.kind
-
-    def begin(self) -> StepProblem:
-        self._weights.begin()
-        return self.problem
-
-    def finish(self) -> None:
-        """Write the solved problem's answer to the step."""
-        self._weights.finish()
-        duals = {name: read_dual(each) for name, each in self.problem.named.items()}
-        self._step.record(self.problem.status, duals, self.problem.solver_stats)
 
 
 class Normalised:

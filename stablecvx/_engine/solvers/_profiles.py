@@ -25,7 +25,7 @@ class Profile:
     #: These leave an error in the weights that is about their tolerance, and not its square root.
     first_order: bool = False
     #: Whether it needs weights that average 1. CRLR's sum to 1, which defeats ECOS and slows SCS.
-    rescale: bool = True
+    needs_unit_weights: bool = True
     #: Whether a warm start needs the matrices' zeros to stay where they were. They may not, when
     #: a step is compiled anew.
     same_pattern: bool = False
@@ -60,7 +60,7 @@ _PROFILES = {
             _tolerances(e / 10, "tol_gap_abs", "tol_gap_rel") | {"tol_feas": e, "warm_start": False}
         ),
         lambda result: (result.r_prim, result.r_dual),
-        rescale=False,
+        needs_unit_weights=False,
         interior_point=True,
         retries=({"max_step_fraction": 0.9},),
     ),

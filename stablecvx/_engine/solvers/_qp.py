@@ -39,7 +39,7 @@ class _Sequence:
 
     def __init__(self, step: StepProblem, solver: str) -> None:
         self.step, self.tangents = step, {}
-        weights = UnitWeights(step, total=step.total) if isinstance(step, WeightProblem) else None
+        weights = UnitWeights(step) if isinstance(step, WeightProblem) else None
         self._weights, self._w = weights, weights and weights.w
         self._stand_ins: list[tuple[cp.Variable, Any]] = []
         kept = {name: each for name, each in step.named.items() if name not in step.cones}

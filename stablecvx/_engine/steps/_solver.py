@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -82,7 +82,7 @@ class Solver:
         self.succeeded = False
 
 
-class StepSolver(Solver, ABC):
+class StepSolver(Solver):
     """Solves the convex steps."""
 
     @staticmethod
@@ -106,7 +106,7 @@ class StepSolver(Solver, ABC):
         """Solve a stated step, and write its status, values and dual values."""
 
 
-class WholeSolver(Solver, ABC):
+class WholeSolver(Solver):
     """Solves the whole form without convex steps, from a feasible point."""
 
     def check(self, form: Form) -> None:

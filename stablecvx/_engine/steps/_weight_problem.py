@@ -12,6 +12,7 @@ from scipy import sparse
 from ..._common import Array, check_memory, dense
 from ..boundary import Node, read_dual, set_value
 from ..form import Form, Limit, Point, unused_name
+from ..losses import streamed_qr
 from ..terms import Balance, ConvexTerm, Dispersion, LinearTerm, SquaredNorm, Term
 from ._problem import Cone, Equilibration, StepProblem
 from ._weight_step import StepSolution, WeightStep
@@ -287,11 +288,12 @@ def standard_basis(term: Balance) -> tuple[Any, Any]:
 
 def _factor(rows: Any, basis: Any, offset: Array) -> tuple[Array, Array]:
     """The R of the QR decomposition of ``[rows @ basis, offset]``, which is never formed whole."""
-    factor, size = np.empty((0, basis.shape[1] + 1)), max(8 * basis.shape[1], _BLOCK_ROWS)
-    for start in range(0, len(offset), size):
-        part = slice(start, start + size)
-        block = np.column_stack([dense(rows[part] @ basis), offset[part]])
-        factor = np.asarray(np.linalg.qr(np.vstack([factor, block]), mode="r"))
+    width = basis.shape[1] + 1
+    size = max(8 * width, _BLOCK_ROWS)
+    parts = (slice(start, start + size) for start in range(0, len(offset), size))
+    factor = streamed_qr(
+        (np.column_stack([dense(rows[x] @ basis), offset[x]]) for x in parts), width
+    )
     return factor[:, :-1], factor[:, -1]
 
 
