@@ -30,7 +30,7 @@ _CLASS_FLOORS = 0.3, 0.4, 0.6, 0.9
 #: Up to this dispersion ratio, the joint steps move the weights too little to undo that.
 _LITTLE_ROOM = 1.001
 #: A fit with a smaller residual than this has too few rounds left to be worth giving up.
-_NEARLY_DONE = 1e-4
+_NEARLY_DONE = 1e-3
 #: A forecast of a fit moves the weights only this fraction as far as it is expected to. So the
 #: forecast understates the harm, and a rule is skipped only if it is clearly harmful.
 _CAUTION = 0.85

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -137,11 +138,12 @@ class Baseline:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._last: tuple[Array, tuple[Array, Array]] | None = None
+        self._last: tuple[weakref.ref[Array], tuple[Array, Array]] | None = None
 
     def _variances(self, W: Array) -> tuple[Array, Array]:
-        if self._last is None or self._last[0] is not W:
-            self._last = W, _variances(self._program.X, W, self._program.sample_weight)
+        """The last are kept, since the fit that passes the safeguards is then described."""
+        if self._last is None or self._last[0]() is not W:
+            self._last = weakref.ref(W), _variances(self._program.X, W, self._program.sample_weight)
         return self._last[1]
 
     def crushes(self, W: Array, margin: float = 0.0) -> bool:

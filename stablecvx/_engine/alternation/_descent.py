@@ -42,30 +42,26 @@ class Outcome:
 
 
 class Descent:
-    """Iterating over it gives the start, and then the point after each round.
+    """Its ``point`` is the start, and then moves with each round.
 
-    The caller may stop at any of those. If there is a ``judge``, a point counts as converged only
-    by its verdict.
+    Iterating over it gives each point's KKT residual, and the caller may stop at any point. If there
+    is a ``judge``, a point counts as converged only by its verdict.
     """
 
     def __init__(
         self, rounds: Rounds, start: Point, tol: float, max_iter: int, judge: Judge | None = None
     ) -> None:
-        self._rounds, self._point, self._tol, self._max_iter = rounds, start, tol, max_iter
+        self.form, self.point = rounds.form, start
+        self._rounds, self._tol, self._max_iter = rounds, tol, max_iter
         self._monitor = Monitor(rounds.form, start, tol, judge)
         self._reason = STOPPED
         self._failure: SolverFailure | None = None
 
-    @property
-    def residual(self) -> float:
-        """That of the last point."""
-        return self._monitor.state.residual
-
-    def __iter__(self) -> Iterator[Point]:
+    def __iter__(self) -> Iterator[float]:
         reason = None
         while reason is None:
-            self._monitor.measure(self._point)
-            yield self._point
+            self._monitor.measure(self.point)
+            yield self._monitor.state.residual
             reason = self._advance()
         self._reason = reason
 
@@ -79,16 +75,16 @@ class Descent:
             if not (alternates and has_time):
                 return SADDLE
             # The certificate has its own terms, so only the values are taken from its point.
-            self._point = self._rounds.form.with_theta(self._point.moved_to(lower.w), lower.theta)
+            self.point = self.form.with_theta(self.point.moved_to(lower.w), lower.theta)
             return None
         if alternates and monitor.has_stalled:
             return STALLED
-        if self.residual <= self._tol:
+        if monitor.state.residual <= self._tol:
             return CONVERGED
         if not has_time:
             return MAX_ITER
         try:
-            better = self._rounds.take(self._point, monitor.precision())
+            better = self._rounds.take(self.point, monitor.precision())
         except SolverFailure as failure:
             if solver.options and not solver.succeeded:
                 raise  # with the user's options, it cannot solve any step
@@ -96,11 +92,11 @@ class Descent:
             return str(failure)
         if better is None:
             return STALLED
-        self._point = better
+        self.point = better
         return None
 
     def outcome(self) -> Outcome:
-        state, rounds = self._monitor.verdict(self._point), self._monitor.rounds
+        state, rounds = self._monitor.verdict(self.point), self._monitor.rounds
         if state.residual <= self._tol:
-            return Outcome(self._point, state, CONVERGED, rounds)
-        return Outcome(self._point, state, self._reason, rounds, self._failure)
+            return Outcome(self.point, state, CONVERGED, rounds)
+        return Outcome(self.point, state, self._reason, rounds, self._failure)

@@ -191,11 +191,11 @@ class Frontier:
         # trial from another trial's weights are never the answer.
         is_answer = not (aim.rough or (may_stop and start))
         descent, met = self._descent(form, found.point, aim.tol, aim.max_iter, is_answer), True
-        for point in descent:
-            Progress.tick("finding a feasible start", descent.residual)
-            if descent.residual <= aim.enough(self.dispersion_of(point)):
+        for residual in descent:
+            Progress.tick("finding a feasible start", residual)
+            if residual <= aim.enough(self.dispersion_of(descent.point)):
                 break
-            if may_stop and may_stop(point, descent.residual):
+            if may_stop and may_stop(descent.point, residual):
                 met = False
                 break
         found = self._found(bounds, descent.outcome(), reached=True)
@@ -250,13 +250,14 @@ class Frontier:
             ]
             form = self._dispersion_form(held, cap, _TIE_BREAK / self._uniform)
             descent, totals = self._descent(form, start, _IMBALANCE_TOL, rounds), []
-            for start in descent:
-                Progress.tick("lowering the imbalance", descent.residual)
+            for residual in descent:
+                Progress.tick("lowering the imbalance", residual)
+                start = descent.point
                 excesses = {
                     name: start.value(term) - enough[name] for name, term in self.terms.items()
                 }
                 totals.append(sum(penalties[name] * max(x, 0) for name, x in excesses.items()))
-                if not totals[-1] or _has_levelled_off(totals, descent.residual, tol):
+                if not totals[-1] or _has_levelled_off(totals, residual, tol):
                     break
             if not totals[-1]:
                 break
@@ -270,8 +271,8 @@ class Frontier:
         held = [replace(limit, penalty=0.0) for limit in self.form.limits if limit is not own]
         form = self.form.weights_only([*held, replace(own, bound=math.inf, penalty=1.0)])
         descent = self._descent(form, Point(start.w), aim.tol, aim.max_iter, is_answer=True)
-        for _ in descent:
-            Progress.tick("finding a feasible start", descent.residual)
+        for residual in descent:
+            Progress.tick("finding a feasible start", residual)
         return descent.outcome()
 
     def only_point(self, found: Found, aim: Aim) -> Outcome | None:
@@ -293,17 +294,17 @@ class Frontier:
 
     # The weights that meet only the convex constraints.
 
-    @property
+    @cached_property
     def most_uniform(self) -> Point:
         """Uniform weights, or the least dispersed ones that the convex constraints allow."""
+        if is_feasible(self._convex_form, uniform := self.form.uniform()):
+            return uniform
         if "most uniform" not in self._memo:
-            self._memo["most uniform"] = self._find_most_uniform()
+            self._memo["most uniform"] = self._find_most_uniform(uniform)
         return self._memo["most uniform"]
 
-    def _find_most_uniform(self) -> Point:
-        point, convex = self.form.uniform(), self._convex_form
-        if is_feasible(convex, point):
-            return point
+    def _find_most_uniform(self, point: Point) -> Point:
+        convex = self._convex_form
         # Looking for a contradiction can cost far more than the step, so it comes second.
         try:
             point = self._least_dispersed_from(point)

@@ -73,19 +73,23 @@ class Job:
         return runs
 
     def _alternate(self, start: Point) -> Run:
-        (plain, point), settings = self._first_beta_step(start), self.settings
-        rounds: Rounds = Anderson(plain, point) if settings.accelerate else plain
-        if self.solvers.whole is not None:
-            rounds = WholeRounds(plain.form, self.solvers.whole, point, self.whole)
-        history = History(plain.form, self.solvers, self.terms, self.stopwatch)
-        descent = Descent(rounds, point, settings.tol, settings.max_iter - 1, self._certify)
-        for point in descent:
-            history.record(point, descent.residual)
-            if self.stop_at and self.stop_at(self.form.values_by_id(point), descent.residual):
+        descent = self._descent_from(start)
+        history = History(descent.form, self.solvers, self.terms, self.stopwatch)
+        for residual in descent:
+            history.record(descent.point, residual)
+            if self.stop_at and self.stop_at(self.form.values_by_id(descent.point), residual):
                 break
         outcome = descent.outcome()
         assert isinstance(outcome.state, Verdict)
         return Run(outcome, outcome.state, history.table(outcome.state))
+
+    def _descent_from(self, start: Point) -> Descent:
+        """The first β-step counts as the first round."""
+        plain, point = self._first_beta_step(start)
+        rounds: Rounds = Anderson(plain, point) if self.settings.accelerate else plain
+        if self.solvers.whole is not None:
+            rounds = WholeRounds(plain.form, self.solvers.whole, point, self.whole)
+        return Descent(rounds, point, self.settings.tol, self.settings.max_iter - 1, self._certify)
 
     def _first_beta_step(self, start: Point) -> tuple[PlainRounds, Point]:
         """Far from the origin, the step is taken again with the typical sizes at its answer."""
@@ -96,9 +100,8 @@ class Job:
         point = plain.beta_step(start)
         if needs_scales and (near := self.form.around(point)).scales.sizes.is_far:
             closer = PlainRounds(near, self.solvers)
-            with suppress(
-                SolverFailure
-            ):  # there is a feasible point already, which must not be lost
+            # There is a feasible point already, which a failure must not lose.
+            with suppress(SolverFailure):
                 return closer, closer.beta_step(point)
         return plain, point
 

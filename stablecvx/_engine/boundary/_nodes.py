@@ -30,8 +30,10 @@ def variable_ids(node: Node) -> frozenset[int]:
 
 def domain_of(node: Node) -> list[cp.Constraint]:
     """The constraints that one atom puts on its own arguments."""
-    is_product = isinstance(node, MulExpression | DivExpression)
-    if is_product or not (isinstance(node, Atom) and variable_ids(node)):
+    if not (node.args and variable_ids(node) and isinstance(node, Atom)):
+        return []
+    is_sum_of_squares = isinstance(node, cp.quad_over_lin) and not variable_ids(node.args[1])
+    if is_sum_of_squares or isinstance(node, MulExpression | DivExpression):
         return []
     return [each for each in node._domain() if variable_ids(each)]
 

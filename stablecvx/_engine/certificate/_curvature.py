@@ -75,12 +75,6 @@ class _SaddleSearch:
                 self._beta_error = examine_coefficients(self._form, point).residual
         return point
 
-    def _active_set(self, point: Point) -> ActiveSet:
-        values, size, _ = self._form.conditions.at(point)
-        return ActiveSet(
-            self._form, point, self._form.conditions.is_equality | (values > -ACTIVE * size)
-        )
-
     def _off_vertex(self, point: Point) -> Point | None:
         """At a vertex, each weight that loses nothing by leaving its bound is moved just inside."""
         form, room = self._form, room_at(self._form, point.w)
@@ -89,7 +83,7 @@ class _SaddleSearch:
         if np.count_nonzero(inwards) < form.n / 2:
             return None
         negligible = _FREE * form.objective(point).scale / form.n
-        slopes = self._active_set(point).fit(form.gradient(point), room, negligible / form.n)[1]
+        slopes = _active_set(form, point).fit(form.gradient(point), room, negligible / form.n)[1]
         inwards *= np.abs(slopes) <= negligible
         return point.moved_to(point.w + 2 * near * inwards) if inwards.any() else None
 
@@ -107,49 +101,73 @@ class _SaddleSearch:
 
     def _negative_direction(self, point: Point) -> Array | None:
         """A direction of negative curvature, whose entries have a root mean square of about 1."""
-        form, conditions = self._form, self._form.conditions
-        room, scale = room_at(form, point.w).either_way, form.objective(point).scale
-        # In this metric, the curvature that comes from the dispersion is the same in each weight.
-        metric = (room > form.counts.times(_FREE)) * (
-            point.w if form.entropic else form.counts.mass
-        )
-        root, active = np.sqrt(metric), self._active_set(point)
-        multipliers = active.fit(form.gradient(point), Room(metric, None))[0]
-        # An inequality without a multiplier can be left at no cost, so it rules out no direction.
-        active.keep(
-            conditions.is_equality
-            | (multipliers * conditions.at(point).size > _DIFFERENCE**2 * scale)
-        )
-        multipliers *= active.mask
-        gradient = form.gradient(point) + multipliers[active.mask] @ active.normals
-
-        def along_constraints(x: Array) -> Array:
-            if len(active.normals):
-                x = x - root * active.least_move(metric, active.normals @ (root * x))
-            return x * (root > 0)
-
-        def hessian_times(x: Array) -> Array:
-            move = root * x
-            half_of_room = 0.5 / np.max(np.abs(move) / np.maximum(room, _FREE**2))
-            length = min(_DIFFERENCE * math.sqrt(form.n), half_of_room)
-            moved = self._with_best_theta(point.moved_to(point.w + length * move))
-            change = form.gradient(moved) + conditions.combination(moved, multipliers) - gradient
-            return along_constraints(root * change * (form.n / (length * scale)))
-
-        start = along_constraints(np.random.default_rng(0).standard_normal(form.n))
+        hessian, n = _ReducedHessian(self._form, point, self._with_best_theta), self._form.n
+        start = hessian.along_constraints(np.random.default_rng(0).standard_normal(n))
         if start @ start < _FREE:  # the constraints leave no direction
             return None
-        vector = _lanczos(
-            hessian_times, start / np.linalg.norm(start), 2 if form.n <= _FEW_ROWS else 1
+        start = (start / np.linalg.norm(start)).astype(np.float32)
+        vector = _lanczos(hessian.times, start, 2 if n <= _FEW_ROWS else 1)
+        return None if vector is None else hessian.root * vector * math.sqrt(n)
+
+
+class _ReducedHessian:
+    """The Lagrangian's Hessian along the active constraints, relative to the mean loss.
+
+    A vector x stands for the move ``root * x``. In these coordinates, the curvature that comes from
+    the dispersion is the same in each weight. ``root`` is 0 for the weights that have no room.
+    """
+
+    def __init__(self, form: Form, point: Point, with_best_theta: Callable[[Point], Point]) -> None:
+        self._form, self._point, self._with_best_theta = form, point, with_best_theta
+        conditions, self._scale = form.conditions, form.objective(point).scale
+        # Single precision is enough for these, and halves their memory on long data.
+        self._room = room_at(form, point.w).either_way.astype(np.float32)
+        metric = (self._room > form.counts.times(_FREE)) * (
+            point.w if form.entropic else form.counts.mass
         )
-        return None if vector is None else root * vector * math.sqrt(form.n)
+        self.root = np.sqrt(metric, dtype=np.float32)
+        self._active = _active_set(form, point)
+        multipliers, self._gradient = self._active.fit(form.gradient(point), Room(metric, None))
+        # An inequality without a multiplier can be left at no cost, so it rules out no direction.
+        gains = multipliers * conditions.at(point).size
+        self._active.keep(conditions.is_equality | (gains > _DIFFERENCE**2 * self._scale))
+        self._multipliers = multipliers
+
+    def along_constraints(self, x: Array) -> Array:
+        """Project x, in place, onto the moves that keep the active constraints."""
+        if len(self._active.normals):
+            changes = self._active.normals @ (self.root * x)
+            x -= self.root * self._active.least_move(np.square(self.root, dtype=float), changes)
+        x *= self.root > 0
+        return x
+
+    def times(self, x: Array) -> Array:
+        """The change in the Lagrangian's gradient along x, over the length of the move."""
+        length = self._length_along(x)
+        w = self._point.w + length * np.multiply(self.root, x, dtype=float)
+        change = self._form.gradient(self._with_best_theta(self._point.moved_to(w)))
+        change = change - self._gradient
+        self._form.conditions.add_normals(Point(w), self._multipliers, change)
+        change *= self.root
+        change *= self._form.n / (length * self._scale)
+        return self.along_constraints(change)
+
+    def _length_along(self, x: Array) -> float:
+        """The usual length, unless that would take a weight more than halfway to its bound."""
+        share_of_room = float(np.max(np.abs(self.root * x) / np.maximum(self._room, _FREE**2)))
+        return min(_DIFFERENCE * math.sqrt(self._form.n), 0.5 / share_of_room)
+
+
+def _active_set(form: Form, point: Point) -> ActiveSet:
+    values, size, _ = form.conditions.at(point)
+    return ActiveSet(form, point, form.conditions.is_equality | (values > -ACTIVE * size))
 
 
 def _lanczos(product: Callable[[Array], Array], start: Array, effort: int) -> Array | None:
     """A unit vector along which a symmetric operator is negative, if a few steps find one."""
-    basis, diagonal, beside = [start.astype(np.float32)], list[float](), list[float]()
+    basis, diagonal, beside = [start], list[float](), list[float]()
     while True:
-        image = product(basis[-1].astype(float))
+        image = product(basis[-1])
         if not np.isfinite(image).all():
             raise SolverFailure("Lanczos", "check of curvature", "a product is not finite")
         diagonal.append(float(image @ basis[-1]))
@@ -164,3 +182,4 @@ def _lanczos(product: Callable[[Array], Array], start: Array, effort: int) -> Ar
             return None
         basis.append((image / rest).astype(np.float32))
         beside.append(rest)
+        del image

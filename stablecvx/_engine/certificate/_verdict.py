@@ -8,8 +8,9 @@ one.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -88,15 +89,16 @@ def certify(
         duals = with_dual_of_total(form, point, state, duals)
 
     # Is it feasible, and do the user's own expressions agree with what was read from them?
-    checks, violation = _check_constraints(form, point, given, terms or {})
+    measured = {name: _measure(form, name, point, given) for name in form.constraints}
+    violation = _largest_violation(point, measured.values())
     agrees = _has_same_objective(problem, form, point, given)
-    agrees = agrees and not (are_fitted and _has_dual_on_slack(form, point, given, duals))
+    agrees = agrees and not (are_fitted and _has_dual_on_slack(form, point, measured, duals))
     if math.isnan(state.residual) or not agrees:
         state = replace(state, residual=math.inf)
 
     converged = bool(violation <= FEASIBILITY and state.residual <= tol)
     certificate = Certificate(
-        constraints=checks,
+        constraints=_checks(form, given, measured, terms or {}),
         max_violation=violation,
         kkt_residual=float(state.residual),
         converged=converged,
@@ -136,24 +138,45 @@ def _size_of(form: Form, name: str, point: Point) -> float:
     return float(np.max(form.gauge(name, point).size))
 
 
-def _check_constraints(
-    form: Form, point: Point, values: Sequence[Array], terms: Mapping[str, Node]
-) -> tuple[dict[str, ConstraintCheck], float]:
-    """Each constraint's figures by its own expressions, and the largest relative violation."""
-    checks, violations = {}, [0.0, -float(point.w.min())]
-    for name in {**terms, **form.constraints}:
-        if name not in form.constraints:
+class _Measured(NamedTuple):
+    """One constraint, by its own expressions."""
+
+    sides: list[Array]
+    check: ConstraintCheck
+    violation: float
+
+
+def _measure(form: Form, name: str, point: Point, values: Sequence[Array]) -> _Measured:
+    gauge, limit = form.gauge(name, point), form.limit(name)
+    if form.uncentred:
+        gauge = Gauge(form.uncentred[name], form.variables, gauge.size)
+    sides = gauge.sides(values)
+    figures, violation = check(gauge, sides)
+    if limit and limit.equality and limit.to_dual is None:  # a bound of 0 has no size of its own
+        violation = math.sqrt(point.value(limit.term)) / limit.natural_size
+    return _Measured(sides, figures, violation)
+
+
+def _largest_violation(point: Point, measured: Iterable[_Measured]) -> float:
+    violations = [0.0, -float(point.w.min()), *(each.violation for each in measured)]
+    return math.inf if any(map(math.isnan, violations)) else max(violations)
+
+
+def _checks(
+    form: Form,
+    values: Sequence[Array],
+    measured: Mapping[str, _Measured],
+    terms: Mapping[str, Node],
+) -> dict[str, ConstraintCheck]:
+    """A term that has no constraint is listed with an infinite bound."""
+    checks = {}
+    for name in {**terms, **measured}:
+        if name in measured:
+            checks[name] = measured[name].check
+        else:
             value = Tape(terms[name], form.variables).value(values).item()
             checks[name] = ConstraintCheck(value, math.inf, math.inf - value)
-            continue
-        gauge, limit = form.gauge(name, point), form.limit(name)
-        if form.uncentred:
-            gauge = Gauge(form.uncentred[name], form.variables, gauge.size)
-        checks[name], violation = check(gauge, gauge.sides(values))
-        if limit and limit.equality and limit.to_dual is None:
-            violation = math.sqrt(point.value(limit.term)) / limit.natural_size
-        violations.append(violation)
-    return checks, math.inf if any(map(math.isnan, violations)) else max(violations)
+    return checks
 
 
 def _has_same_objective(
@@ -171,13 +194,13 @@ def _has_same_objective(
 
 @np.errstate(invalid="ignore")
 def _has_dual_on_slack(
-    form: Form, point: Point, values: Sequence[Array], duals: Multipliers
+    form: Form, point: Point, measured: Mapping[str, _Measured], duals: Multipliers
 ) -> bool:
     """Whether a constraint that was read as active is slack by its own expressions."""
     gain = 0.0
     for name, dual in duals.items():
         if isinstance(form.constraints[name], Inequality) and np.any(dual):
-            left, right = form.gauge(name, point).sides(values)
+            left, right = measured[name].sides
             gain += float(np.sum(np.nan_to_num(dual * (right - left), posinf=0.0, neginf=0.0)))
     return gain > _MISREAD * form.objective(point).scale
 

@@ -71,13 +71,11 @@ class Conditions:
                 row += chosen
         return normals
 
-    def combination(self, point: Point, multipliers: Array) -> Array:
-        """The gradient in w of ``multipliers @ values``, without forming the normals."""
-        gradient = np.zeros(self._n)
+    def add_normals(self, point: Point, multipliers: Array, gradient: Array) -> None:
+        """Add each normal times its multiplier to a gradient, without holding them all at once."""
         for part, rows in self._parts:
             if multipliers[rows].any():
                 gradient += part.combination(point, multipliers[rows])
-        return gradient
 
     def as_vector(self, multipliers: Multipliers) -> Array:
         """The inequalities' multipliers, with one for each condition and 0 for the equalities."""
@@ -118,11 +116,8 @@ class _Part:
 
 class _LinearRows(_Part):
     def __init__(self, constraint: LinearConstraint) -> None:
-        self.source, self._affine, self.count = (
-            constraint,
-            constraint.affine,
-            len(constraint.affine.offset),
-        )
+        self.source, self._affine = constraint, constraint.affine
+        self.count = len(constraint.affine.offset)
 
     def at(self, point: Point) -> tuple[Any, Any, Any]:
         return self._affine(point.w), self._affine.lengths, self._affine.lengths

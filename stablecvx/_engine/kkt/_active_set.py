@@ -51,7 +51,8 @@ class ActiveSet:
 
     def keep(self, kept: Array) -> None:
         """Drop the conditions that a second mask does not select."""
-        self.normals, self.mask = self.normals[kept[self.mask]], self.mask & kept
+        if not kept[self.mask].all():
+            self.normals, self.mask = self.normals[kept[self.mask]], self.mask & kept
 
     def fit(self, gradient: Array, room: Room, enough: float = math.inf) -> tuple[Array, Array]:
         """As `fit_multipliers`, but with a multiplier for every condition of the form."""

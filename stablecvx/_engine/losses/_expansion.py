@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import bandwidth
 
 from ..._common import Array, Matrix
 from ..moments import Products
@@ -73,9 +74,8 @@ class Expansion:
         """The same, factored so that it shows which coefficients the data determine."""
         size, sizes = len(self.theta), np.zeros(len(self.theta) - self.n_intercepts)
         roots = [part.root() for part in self.parts] + ([] if self.root is None else [self.root])
-        is_triangular = (
-            len(roots) == 1 and len(roots[0]) == size and not np.tril(roots[0], -1).any()
-        )
+        is_square = len(roots) == 1 and len(roots[0]) == size
+        is_triangular = is_square and bandwidth(roots[0])[0] == 0
         factor = roots[0] if is_triangular else streamed_qr(roots, size)
         for part in self.parts:
             lengths = np.sqrt(np.abs(part.gram.diagonal())) @ abs(part.change)

@@ -22,6 +22,8 @@ _OFF_CENTRE = 200.0
 _MANY_ENTRIES, _MANY_COLUMNS, _FEW_DIFFER = 100_000, 30, 0.13
 #: Sparse passes are quick only with this many rows for each column.
 TALL = 10
+#: The BLAS multiplies in tiles of this many rows. A partly filled tile is slower than a whole one.
+_TILE = 4
 
 
 class Design:
@@ -80,10 +82,10 @@ class Design:
         return self.standardised(block)
 
     @cached_property
-    def small(self) -> dict[int, Array]:
-        """Each block of F by its first row, in single precision."""
+    def in_single_precision(self) -> dict[int, Array]:
+        """Each block of F by its first row, as `padded_single` gives it."""
         blocks = {}
-        self.each(lambda rows: blocks.update({rows.start: self.block(rows).astype(np.float32)}))
+        self.each(lambda rows: blocks.update({rows.start: padded_single(self.block(rows)[:-1])}))
         return blocks
 
     def standardised(self, sums: Array) -> Array:
@@ -126,6 +128,14 @@ class Design:
         part.n, part.raw = len(rows), self.raw[rows]
         part.F = None if self.sparse else np.ascontiguousarray(self.block(rows))
         return part
+
+
+def padded_single(features: Array) -> Array:
+    """A row for each feature, then a row of ones, and then rows of zeros, in single precision."""
+    p, n = features.shape
+    block = np.zeros((_TILE * (p // _TILE + 1), n), dtype=np.float32)
+    block[:p], block[p] = features, 1.0
+    return block
 
 
 def _without_commonest(X: Matrix) -> tuple[Matrix, Array]:

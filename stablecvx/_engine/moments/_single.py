@@ -12,12 +12,12 @@ import math
 import numpy as np
 
 from ..._common import Array
-from ._design import Design
+from ._design import Design, padded_single
 from ._products import Streamed
 
 #: Once the weights have moved the first distance in all, relatively, the moments are worked out
 #: afresh at the next move that is shorter than the second.
-_DRIFTED, _SETTLING = 0.02, 1e-3
+_MOVED_FAR, _SETTLING = 0.02, 1e-3
 #: They are also after a move this long, whose error would be large beside the new moments.
 _UNRELATED = 3.0
 #: Features whose correlation matrix has a smaller eigenvalue than this need double precision,
@@ -38,18 +38,21 @@ def suits_single_precision(design: Design) -> bool:
 class SinglePrecision(Streamed):
     def __init__(self, z: Design, f: Design) -> None:
         super().__init__(z, f)
-        self._drift, self._precise, self._small = 0.0, False, f.small
+        self._blocks_of_f, self._precise = f.in_single_precision, False
+        #: How far the weights have moved since the moments were last exact.
+        self._moved = 0.0
 
     def use_double_precision(self) -> None:
-        self._precise, self._last = True, self._last if self._precise else None
+        if not self._precise:
+            self._precise, self._last = True, None
+
+    def _padded(self, rows: slice) -> tuple[Array, Array]:
+        f = self._blocks_of_f[rows.start]
+        return f if self.z is self.f else padded_single(self.z.raw[rows].T), f
 
     def rough_blocks(self, rows: slice) -> tuple[Array, Array]:
-        f = self._small[rows.start]
-        if self.z is self.f:
-            return f, f
-        z = np.empty((self.z.p + 1, f.shape[1]), dtype=np.float32)
-        z[:-1], z[-1] = self.z.raw[rows].T, 1.0
-        return z, f
+        z, f = self._padded(rows)
+        return z[: self.z.p + 1], f[: self.f.p + 1]
 
     def rough_gram(self, w: Array) -> Array:
         size = math.sqrt(w @ w / len(w))
@@ -57,30 +60,31 @@ class SinglePrecision(Streamed):
             return self.exact_gram(w)
 
         def block(rows: slice) -> Array:
-            z, f = self.rough_blocks(rows)
+            z, f = self._padded(rows)
             return ((z * (w[rows] / size).astype(np.float32)) @ f.T).astype(float)
 
-        return self.f.total(block) * (size / self.f.n)
+        return self.f.total(block)[: self.z.p + 1, : self.f.p + 1] * (size / self.f.n)
 
     def _next_gram(self, w: Array) -> Array:
         if self._last is not None and not self._precise:
             change = w - self._last[0]
             move = math.sqrt(change @ change / (w @ w))
-            if move < _UNRELATED and not (self._drift > _DRIFTED and move < _SETTLING):
-                self._drift += move
+            if move < _UNRELATED and not (self._moved > _MOVED_FAR and move < _SETTLING):
+                self._moved += move
                 return self._last[1] + (self.rough_gram(change) if move else 0.0)
-        self._drift = 0.0
+        self._moved = 0.0
         return self.exact_gram(w)
 
     def forms(self, matrix: Array) -> Array:
         size, out = np.abs(matrix).max(), np.empty(self.f.n)
         if self._precise or not 0 < size < np.inf:
             return super().forms(matrix)
-        small = (matrix / size).astype(np.float32)
+        padded = np.zeros(list(map(len, self._padded(slice(0, 1)))), dtype=np.float32)
+        padded[: self.z.p + 1, : self.f.p + 1] = matrix / size
 
         def fill(rows: slice) -> None:
-            z, f = self.rough_blocks(rows)
-            np.multiply(np.einsum("ij,ij->j", small @ f, z), size, out=out[rows], dtype=float)
+            z, f = self._padded(rows)
+            np.multiply(np.einsum("ij,ij->j", padded @ f, z), size, out=out[rows], dtype=float)
 
         self.f.each(fill)
         return out

@@ -26,11 +26,19 @@ class Affine:
         self.matrix, self.offset = affine_map(expression, W)
         if unit != 1:
             self.matrix = unit * self.matrix
-        if not sparse.issparse(self.matrix) and np.count_nonzero(self.matrix) == 1:
+        is_one_row = not sparse.issparse(self.matrix)
+        #: Whether it is a function of the weights' total alone.
+        self.is_total = is_one_row and np.ptp(self.matrix) == 0 != self.matrix[0, 0]
+        if self.is_total:  # one number stands for the row, which saves memory on long data
+            self.matrix = np.broadcast_to(float(self.matrix[0, 0]), self.matrix.shape)
+        elif is_one_row and np.count_nonzero(self.matrix) == 1:
             self.matrix = sparse.csr_array(self.matrix)
 
+    def times(self, w: Array) -> Array:
+        return self.matrix[:, 0] * w.sum() if self.is_total else self.matrix @ w
+
     def __call__(self, w: Array) -> Array:
-        return self.matrix @ w + self.offset
+        return self.times(w) + self.offset
 
     def rows(self, mask: Array) -> Array:
         return dense(self.matrix if mask.all() else self.matrix[mask])
@@ -39,11 +47,6 @@ class Affine:
     def entrywise(self) -> bool:
         """Whether no row involves more than one weight."""
         return sparse.issparse(self.matrix) and bool(np.all(np.diff(self.matrix.indptr) <= 1))
-
-    @cached_property
-    def is_total(self) -> bool:
-        """Whether it is a function of the weights' total alone."""
-        return isinstance(self.matrix, np.ndarray) and np.ptp(self.matrix) == 0 != self.matrix[0, 0]
 
     @cached_property
     def level(self) -> float | None:
@@ -79,7 +82,7 @@ class AffineNorm(SquaredNorm):
         self.natural_size = float(np.linalg.norm(abs(affine.matrix).sum(axis=1))) or 1.0
 
     def moments(self, w: Array) -> Array:
-        return self.affine.matrix @ w
+        return self.affine.times(w)
 
     def residual(self, moments: Array) -> Array:
         return moments + self.affine.offset
