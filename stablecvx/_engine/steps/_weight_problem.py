@@ -291,9 +291,8 @@ def _factor(rows: Any, basis: Any, offset: Array) -> tuple[Array, Array]:
     width = basis.shape[1] + 1
     size = max(8 * width, _BLOCK_ROWS)
     parts = (slice(start, start + size) for start in range(0, len(offset), size))
-    factor = streamed_qr(
-        (np.column_stack([dense(rows[x] @ basis), offset[x]]) for x in parts), width
-    )
+    blocks = (np.column_stack([dense(rows[x] @ basis), offset[x]]) for x in parts)
+    factor = streamed_qr(blocks, width)[: len(offset)]  # any further rows are 0
     return factor[:, :-1], factor[:, -1]
 
 
