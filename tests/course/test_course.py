@@ -75,7 +75,7 @@ def test_each_check_accepts_the_solution_and_refuses_the_mistakes(path, monkeypa
         assert re.fullmatch(rf"Exercise {number}: .+\nHint: .+", error.evalue)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_last_notebook_uses_the_public_files(public_data, monkeypatch):
     """Only its first cell and the one on real data, since the others do not read the files."""
     monkeypatch.setenv("STABLECVX_DATA", str(public_data))

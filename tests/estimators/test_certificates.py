@@ -197,7 +197,7 @@ def test_automatic_bounds_keep_a_rare_class_and_given_ones_warn():
     ("name", "score"),
     [
         *[("iris", 0.92), ("wine", 0.97), ("breast_cancer", 0.94), ("diabetes", 0.45)],
-        pytest.param("digits", 0.89, marks=pytest.mark.long),
+        pytest.param("digits", 0.89, marks=pytest.mark.slow),
     ],
 )
 def test_defaults_on_scikit_learns_small_sets(name, score, standardize):

@@ -27,11 +27,12 @@ SMALL_SEARCH = {"imbalance_fractions": (0.5,), "schemes": ("two_stage",), "n_spl
     [
         pytest.param(DWR(), marks=pytest.mark.slow),
         pytest.param(CRLR(), marks=pytest.mark.slow),
-        pytest.param(DWR(solver="CLARABEL"), marks=pytest.mark.long),
+        pytest.param(DWR(solver="CLARABEL"), marks=pytest.mark.slow),
+        pytest.param(CRLR(solver="CLARABEL"), marks=pytest.mark.slow),
         pytest.param(stablecvx.PenalizedDWR(solver="DUAL"), marks=pytest.mark.slow),
         pytest.param(stablecvx.PenalizedCRLR(solver="DUAL"), marks=pytest.mark.slow),
         pytest.param(stablecvx.DWRCV(**SMALL_SEARCH), marks=pytest.mark.slow),
-        pytest.param(stablecvx.CRLRCV(**SMALL_SEARCH), marks=pytest.mark.long),
+        pytest.param(stablecvx.CRLRCV(**SMALL_SEARCH), marks=pytest.mark.slow),
         stablecvx.Decorrelator(solver="DUAL"),
         pytest.param(stablecvx.GlobalBalancer(solver="DUAL"), marks=pytest.mark.slow),
         pytest.param(stablecvx.StableSelector(), marks=pytest.mark.slow),
@@ -41,9 +42,9 @@ SMALL_SEARCH = {"imbalance_fractions": (0.5,), "schemes": ("two_stage",), "n_spl
         baselines.AuthorsCRLR(max_iter=50),
         baselines.AuthorsLogistic(),
         pytest.param(baselines.TwoStep(), marks=pytest.mark.slow),
-        pytest.param(baselines.DLR(300), marks=pytest.mark.long),
+        pytest.param(baselines.DLR(300), marks=pytest.mark.slow),
         pytest.param(
-            DGBR(binarize="auto", hidden_layer_sizes=(3,), network_steps=0), marks=pytest.mark.long
+            DGBR(binarize="auto", hidden_layer_sizes=(3,), network_steps=0), marks=pytest.mark.slow
         ),
         Reweighted(SRDO(random_state=0), Ridge()),
         pytest.param(

@@ -36,7 +36,7 @@ def test_crlr_on_cleveland(public_data):
     assert_solved(CRLR().fit(X, y), X, y)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_crlr_on_all_of_adult_with_every_category(public_data):
     table = pd.read_csv(public_data / "adult/adult.data", header=None, skipinitialspace=True)
     X = scale(pd.get_dummies(table.iloc[:, :-1]).to_numpy(float))
@@ -44,7 +44,7 @@ def test_crlr_on_all_of_adult_with_every_category(public_data):
     assert_solved(CRLR().fit(X, y), X, y)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_crlr_on_ten_classes_of_images_with_more_features_than_rows(public_data):
     data = load_office_caltech(public_data)
     X, y = (part[data.environment == "dslr"].to_numpy() for part in (data.X, data.y))

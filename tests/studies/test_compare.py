@@ -223,7 +223,7 @@ def test_the_test_set_takes_the_public_files_that_are_present(public_data, tmp_p
     assert [each.problem for each in solver_problems(tmp_path)[48:]] == ["dwr-student"]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_dual_is_verified_on_the_whole_test_set(tmp_path):
     options = {"solvers": ["DUAL"], "repeats": 1, "progress": False}
     high = compare(tmp_path, problems=["stable60"], accuracies=["high"], **options).summary

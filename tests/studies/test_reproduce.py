@@ -170,7 +170,7 @@ def test_the_real_study_needs_its_files(command, tmp_path):
     assert status == 1 and "kc_house_data.csv was not found" in error
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_quick_real_study_scores_only_unseen_environments(public_data, tmp_path):
     results = reproduce("real", tmp_path, quick=True, data=public_data, progress=False).results
     assert set(results["status"]) == {"ok"}
