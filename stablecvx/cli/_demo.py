@@ -38,10 +38,8 @@ def _show(
     models: dict[str, Any],
     random: np.random.Generator,
 ) -> None:
-    train, tests = (
-        make(r=bias, random_state=random),
-        [make(r=r, random_state=random) for r in rates],
-    )
+    train = make(r=bias, random_state=random)
+    tests = [make(r=r, random_state=random) for r in rates]
     X, y = np.vstack([test.X for test in tests]), np.concatenate([test.y for test in tests])
     rows = {}
     for name, model in models.items():

@@ -111,10 +111,8 @@ class NetworkStep:
         self._shapes = tuple(part.shape for part in start.parts)
         self._start = np.concatenate([np.ravel(part) for part in start.parts])
         self._free = np.ones(len(self._start), dtype=bool)
-        self._free[-1 - len(start.beta) : -1], self._free[-1] = (
-            "beta" in moving,
-            "intercept" in moving,
-        )
+        self._free[-1 - len(start.beta) : -1] = "beta" in moving
+        self._free[-1] = "intercept" in moving
         self._bounds = np.array([bounds.get(name, math.inf) for name in TERMS])
         self._slopes = np.array([1.0, *((penalties or {}).get(name, 0.0) for name in TERMS)])
         self._held = (0 < self._bounds) & (self._bounds < math.inf)

@@ -57,17 +57,19 @@ class LinearModel(ProgramEstimator):
         """Solve one program for each target. ``posed`` is from a like fit to the same data."""
         X, y, self.sample_weight_ = self._targets(X, y, sample_weight)
         arguments = Arguments.of(self)
-        settings, (bounds, automatic, penalties) = (
-            arguments.settings(),
-            self._bounds_and_penalties(arguments),
-        )
+        settings = arguments.settings()
+        bounds, automatic, penalties = self._bounds_and_penalties(arguments)
         posed = posed or Posed(arguments, X, y, self.sample_weight_)
 
         # A regression has one target, and so do two classes. More are each fitted against the rest.
-        rows, labels = posed.rows, getattr(self, "classes_", np.empty(0)).tolist()
+        rows = posed.rows
+        labels = getattr(self, "classes_", np.empty(0)).tolist()
         classes = {repr(label): rows.y == code for code, label in enumerate(labels)}
-        targets = dict(list(classes.items())[1:]) if len(classes) == 2 else classes or {"": rows.y}
-        rule, searches = arguments.rule(list(classes.values()), rows.counts), {}
+        targets = classes or {"": rows.y}
+        if len(classes) == 2:
+            targets = {"": rows.y == 1}
+        rule = arguments.rule(list(classes.values()), rows.counts)
+        searches = {}
         with row_threads(), showing_progress(settings.verbose), posed.suggesting():
             for (label, target), start in zip(targets.items(), self._starts(len(targets), posed)):
                 if len(targets) > 1:
@@ -135,10 +137,8 @@ class LinearModel(ProgramEstimator):
             last = self.weights_, self.coef_, self.intercept_
         if not self.warm_start or last is None or np.size(last[1]) != count * len(data.scale):
             return [None] * count
-        weights, coef = (
-            map(posed.rows.gather, np.atleast_2d(last[0])),
-            np.reshape(last[1], (count, -1)),
-        )
+        weights = map(posed.rows.gather, np.atleast_2d(last[0]))
+        coef = np.reshape(last[1], (count, -1))
         intercepts = last[2] + coef @ data.location
         return [Fit(*start) for start in zip(weights, coef * data.scale, intercepts)]
 

@@ -51,13 +51,11 @@ def trials(
     stop_at = partial(_is_decided, safeguards) if may_give_up else None
     while pending:
         rule = pending.popleft()
-        if (
-            safeguards
-            and last
-            and pending
-            and not safeguards.accepts(_forecast(solver, last, rule))
-        ):
-            continue
+        # The last rule is always tried, since there is no other to skip to.
+        if safeguards and last and pending:
+            forecast = _forecast(solver, last, rule)
+            if not safeguards.accepts(forecast):
+                continue
         solution = solver.solve(rule, stop_at)
         if stricter := _with_higher_floor(solver, rule, solution):
             pending.appendleft(stricter)
@@ -87,10 +85,8 @@ def _forecast(solver: ProgramSolver, last: Trial, rule: Rule) -> Fit:
 
 def _with_higher_floor(solver: ProgramSolver, rule: Rule, fit: Fit) -> Rule | None:
     """The rule to try next, if the joint steps have left a class too little of its share."""
-    can_help = {
-        "balance",
-        "dispersion",
-    } <= solver.automatic.keys() and rule.dispersion_ratio <= _LITTLE_ROOM
+    are_both_automatic = {"balance", "dispersion"} <= solver.automatic.keys()
+    can_help = are_both_automatic and rule.dispersion_ratio <= _LITTLE_ROOM
     if not can_help or replace(rule, class_floor=CLASS_FLOOR).keeps_classes(fit.W):
         return None
     return next((replace(rule, class_floor=x) for x in _CLASS_FLOORS if x > rule.class_floor), None)
@@ -109,9 +105,8 @@ class RuleSearch:
         self.program, self.safeguards = solver.program, Safeguards(solver, baseline)
         rules = [rule]
         if "dispersion_ratio" in adjustable:
-            rules += [
-                replace(rule, dispersion_ratio=x) for x in _RATIOS if x < rule.dispersion_ratio
-            ]
+            tighter = [x for x in _RATIOS if x < rule.dispersion_ratio]
+            rules += [replace(rule, dispersion_ratio=x) for x in tighter]
         with_same_balance = list(rules)
         if "imbalance_fraction" in adjustable:
             looser = [x for x in _FRACTIONS if x > rule.imbalance_fraction]

@@ -66,10 +66,8 @@ def _listed(names: Sequence[str]) -> str:
 
 def _variances(X: Matrix, W: Array, counts: Array | None) -> tuple[Array, Array]:
     """Each column's, without the weights and with them."""
-    both, origin = (
-        np.array([np.ones(len(W)) if counts is None else counts, W]),
-        np.zeros(X.shape[1]),
-    )
+    both = np.array([np.ones(len(W)) if counts is None else counts, W])
+    origin = np.zeros(X.shape[1])
     if sparse.issparse(X):
         first, second = both @ X, both @ (X * X)
     else:

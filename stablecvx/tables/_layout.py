@@ -128,10 +128,8 @@ def _starts_with_header(records: list[Record], given: Format) -> bool | None:
         if str(cell).casefold() in marks:
             continue
         if 2 * sum(map(_numbers.is_number, below)) > len(below):
-            numbers, words = (
-                numbers + _numbers.is_number(cell),
-                words + (not _numbers.is_number(cell)),
-            )
+            numbers = numbers + _numbers.is_number(cell)
+            words = words + (not _numbers.is_number(cell))
         else:
             repeats += cell in below
     if words and words <= numbers:

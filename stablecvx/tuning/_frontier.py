@@ -20,10 +20,8 @@ def least_imbalances(
     program: Program, settings: Settings, dispersions: Iterable[float]
 ) -> Iterator[float]:
     """``dispersions`` rise, and are relative to that of uniform weights. NaN marks one too low."""
-    balance, settings = (
-        program.bound_for("balance"),
-        replace(settings, scheme="joint", beta_solver=None),
-    )
+    balance = program.bound_for("balance")
+    settings = replace(settings, scheme="joint", beta_solver=None)
     program.set_bounds(**dict.fromkeys(filter(program.is_open, program.bounds), math.inf))
     program.set_bounds(**{balance: _ENOUGH * uniform_imbalance(program) or _ENOUGH})
     with row_threads():

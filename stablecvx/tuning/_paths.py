@@ -99,10 +99,8 @@ def bound_path(
     """
     if not bound.startswith("lambda") or bound not in estimator.get_params():
         raise ValueError(f"bound must name one of the estimator's lambdas; got {bound!r}.")
-    model, index = (
-        clone(estimator).set_params(warm_start=True),
-        pd.Index(sorted(set(values)), name=bound),
-    )
+    model = clone(estimator).set_params(warm_start=True)
+    index = pd.Index(sorted(set(values)), name=bound)
     coefficients, duals, fits = {}, {}, {}
     problem: Exception = ValueError("values is empty.")
     for value in index:

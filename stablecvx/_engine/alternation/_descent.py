@@ -44,8 +44,8 @@ class Outcome:
 class Descent:
     """Its ``point`` is the start, and then moves with each round.
 
-    Iterating over it gives each point's KKT residual, and the caller may stop at any point. If there
-    is a ``judge``, a point counts as converged only by its verdict.
+    Iterating over it gives each point's KKT residual, and the caller may stop at any point. If
+    there is a ``judge``, a point counts as converged only by its verdict.
     """
 
     def __init__(

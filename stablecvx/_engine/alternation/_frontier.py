@@ -362,9 +362,8 @@ class Frontier:
     @cached_property
     def _distance(self) -> Limit | None:
         """Where nothing keeps the weights from 0, their distance from uniform ones is minimised."""
-        if self.form.fixed_total or not is_feasible(
-            self._convex_form, Point(np.zeros(self.form.n))
-        ):
+        zero = Point(np.zeros(self.form.n))
+        if self.form.fixed_total or not is_feasible(self._convex_form, zero):
             return None
         return self._distance_from(self.form.uniform(), math.sqrt(self._uniform / self.form.n))
 

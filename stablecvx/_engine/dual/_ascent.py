@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from ._step import DualSolution, DualStep
 
 #: A mu below this suggests that no bound on the dispersion binds.
 _FLAT = 3e-3
-#: The proximal term on the weights: at first, after a stall and at the least; and its decay.
-_FIRST_RIDGE, _LAST_RESORT, _LEAST_RIDGE, _RIDGE_DECAY = 0.3, 30.0, 1e-5, 5
+#: The factor of the proximal term on the weights: at first, after a stall, and at the least.
+_FIRST_PROXIMAL, _AFTER_STALL, _LEAST_PROXIMAL = 0.3, 30.0, 1e-5
+#: That factor is divided by this after each solve.
+_DECAY = 5
 #: A cold start takes mu, and the slack under the dispersion bound, to be at least these.
 _COLD_MU, _COLD_SLACK = 0.1, 1e-6
 #: The residuals' error is relative to their ball's radius, or to this if it is more.
@@ -27,10 +30,18 @@ _LEAST_RADIUS = 1e-3
 _PROGRESS, _SLOW = 0.9, 0.1
 #: An error below this may be all that rounding allows, and the loop's projection removes it.
 _SMALL_ERROR = 1e-7
-#: The iterations without progress after which a small error is accepted, and any other is a stall.
-_SHORT_PATIENCE, _STALL = 5, 200
+#: After this many iterations without progress, a small error is accepted.
+_UNTIL_ACCEPTED = 5
+#: After this many, any other error is a stall.
+_UNTIL_STALLED = 200
 #: Where there is little room, errors across y may be up to this many times the tolerance.
 _MOST_EASED = 100.0
+
+
+class _Iterate(NamedTuple):
+    y: Array
+    gradient: Array
+    w: Array
 
 
 class _Flat(Exception):
@@ -75,37 +86,42 @@ class DualAscent:
             raise
 
     def _solve(self, dual: DualFunction) -> DualSolution:
-        (y, mu), retried, last_bias = self._start(dual), False, math.inf
+        y, mu = self._start(dual)
+        has_stalled, last_error = False, math.inf
         while True:
             dual.smooth(self._proximal, max(mu, self._proximal))
             try:
-                point, moments, error = self._minimise(dual, dual.at(y))
+                point, moments, residual = self._minimise(dual, dual.at(y))
             except _Flat:
-                self._proximal = _FIRST_RIDGE
+                self._proximal = _FIRST_PROXIMAL
                 y, mu = self._cold_start(dual)
                 continue
             except _Stalled as stall:
-                if retried or self._proximal >= _LAST_RESORT:
+                if has_stalled or self._proximal >= _AFTER_STALL:
                     raise _failure(f"stalled at a residual of {stall.args[0]:.1e}") from None
-                self._proximal, retried = _LAST_RESORT, True
+                self._proximal, has_stalled = _AFTER_STALL, True
                 y, mu = self._cold_start(dual)
                 continue
-            y, mu, bias = dual.multipliers(point), point.mu, dual.bias(point) / max(point.mu, 1)
-            # A bias that has stopped falling is rounding error.
-            settled = bias <= self._tolerance or _SMALL_ERROR > bias > last_bias / 2
+
+            # The step is solved once the proximal terms no longer change its answer. A small error
+            # that has stopped falling is rounding error.
+            y, mu = dual.multipliers(point), point.mu
+            error = dual.smoothing_error(point) / max(mu, 1)
+            is_solved = error <= self._tolerance or _SMALL_ERROR > error > last_error / 2
             if dual.proximal:
                 moved = math.sqrt(np.mean(dual.step.counts.over((point.w - dual.anchor) ** 2)))
-                settled = settled and dual.proximal * moved <= self._tolerance
-                needed = mu - dual.proximal <= max(dual.proximal, _FLAT)
-                self._proximal = max(dual.proximal / _RIDGE_DECAY, _LEAST_RIDGE) * needed
-            if settled or not self._exact:
+                is_solved = is_solved and dual.proximal * moved <= self._tolerance
+                is_needed = mu - dual.proximal <= max(dual.proximal, _FLAT)
+                self._proximal = max(dual.proximal / _DECAY, _LEAST_PROXIMAL) if is_needed else 0.0
+            if is_solved or not self._exact:
                 self._direction, self._mu = y / mu, mu * dual.step.scale
-                return self._answer(dual, point, moments, error)
+                return self._answer(dual, point, moments, residual)
+
             self._count()
             if dual.proximal:
                 self._forget()
             dual.move_anchors(point)
-            last_bias = bias
+            last_error = error
 
     def _answer(
         self, dual: DualFunction, point: DualPoint, moments: Array, error: float
@@ -121,14 +137,18 @@ class DualAscent:
 
     def _start(self, dual: DualFunction) -> tuple[Array, float]:
         """Multipliers to start from, and about the mu that they will give."""
-        step, same_kind, self._kind = dual.step, dual.step.kind == self._kind, dual.step.kind
-        if self._direction is not None and same_kind:
-            return self._direction * (mu := self._mu / step.scale), mu
-        # Without costs to tilt the weights, or a bound on them, mu is likely to be tiny.
-        steep = step.has_costs and step.rule.budgets.min() < math.inf
-        self._proximal = 0.0 if steep or step.rule.penalties.sum() > 10 * _FLAT else _FIRST_RIDGE
-        reusable = not any(limit.penalty for limit in step.shape.balances)
-        return self._cold_start(dual, self._direction if reusable else None)
+        step = dual.step
+        is_like_last, self._kind = step.kind == self._kind, step.kind
+        if self._direction is not None and is_like_last:
+            mu = self._mu / step.scale
+            return self._direction * mu, mu
+        # Costs push the weights against a bound on their dispersion, which gives it a multiplier.
+        # Without that or a penalty, mu would be about 0, and so the proximal term is needed.
+        will_bind = step.has_costs and step.rule.budgets.min() < math.inf
+        is_curved = will_bind or step.rule.penalties.sum() > 10 * _FLAT
+        self._proximal = 0.0 if is_curved else _FIRST_PROXIMAL
+        is_reusable = not any(limit.penalty for limit in step.shape.balances)
+        return self._cold_start(dual, self._direction if is_reusable else None)
 
     def _cold_start(
         self, dual: DualFunction, direction: Array | None = None
@@ -136,17 +156,19 @@ class DualAscent:
         """``direction`` is from a step of another kind, such as the last of the first stage."""
         self._forget()
         step, rule, w = dual.step, dual.rule, dual.step.centre
-        mean_cost, mu = 0.0, (penalty := dual.ridge + float(rule.penalties[1:].sum()))
+        penalty = dual.ridge + float(rule.penalties[1:].sum())
+        mean_cost, mu = 0.0, max(penalty, _COLD_MU)
         if (costs := step.costs()) is not None:
-            # Spend the slack under the bounds on dispersion on tilting the weights by their costs.
+            # The weights move by about costs / mu, so this mu uses up the slack in the dispersion.
             used = np.array([each.above_least(w) / step.n for each in rule.divergences])
             slack = float(np.clip(2 * (rule.budgets - used).min(), _COLD_SLACK, 1.0))
             mean_cost = float(w @ costs) / step.n
             mu = max(mu, min(float(np.std(costs)), 2.0) / math.sqrt(slack))
-        mu, level = max(mu, _COLD_MU), step.level()
-        if direction is not None and (not self._proximal or direction[level == 0].any()):
-            return direction * mu + level * mean_cost, mu
-        return level * (mean_cost + (penalty if self._proximal else mu)), mu
+        # The gains are raised until the weights average about 1.
+        raising = step.raising_multipliers()
+        if direction is not None and (not self._proximal or direction[raising == 0].any()):
+            return direction * mu + raising * mean_cost, mu
+        return raising * (mean_cost + (penalty if self._proximal else mu)), mu
 
     def _minimise(self, dual: DualFunction, point: DualPoint) -> tuple[DualPoint, Array, float]:
         """The minimiser, its moments, and the error that is left."""
@@ -156,10 +178,14 @@ class DualAscent:
         for ball in dual.balls:
             units[ball.rows][: ball.residuals] = 1 / max(ball.radius, _LEAST_RADIUS)
         last_error, best, stuck = math.inf, math.inf, 0
-        previous: tuple[Array, Array, Array] | None = None
+        previous: _Iterate | None = None
         while True:
             little_room = dual.has_little_room(point)
-            if little_room and not preconditioners.current.complete and previous is not None:
+            if (
+                little_room
+                and not preconditioners.current.is_whole_hessian
+                and previous is not None
+            ):
                 point = rescaled(dual, point)
             moments = step.moments.of(point.w)
             gradient = point.target - step.rows_at(moments)
@@ -167,15 +193,16 @@ class DualAscent:
             if little_room and not self._exact:
                 # Little room magnifies only the error along y, so the rest may be larger.
                 error = error / min(point.mu, _MOST_EASED) + abs(gradient @ point.y) / point.mu
-            stuck, best = 0 if error < _PROGRESS * best else stuck + 1, min(best, error)
-            if error <= self._tolerance or (stuck >= _SHORT_PATIENCE and error <= _SMALL_ERROR):
+            stuck = 0 if error < _PROGRESS * best else stuck + 1
+            best = min(best, error)
+            if error <= self._tolerance or (stuck >= _UNTIL_ACCEPTED and error <= _SMALL_ERROR):
                 return point, moments, error
-            if stuck >= _STALL:
+            if stuck >= _UNTIL_STALLED:
                 raise _Stalled(best)
             if previous is not None:
-                moves = point.y - previous[0], gradient - previous[1]
-                preconditioners.current.learn(*moves, previous[2], point.w)
-            previous = point.y, gradient, point.w
+                move, change = point.y - previous.y, gradient - previous.gradient
+                preconditioners.current.learn(move, change, previous.w, point.w)
+            previous = _Iterate(point.y, gradient, point.w)
             lower = self._descend(dual, point, gradient, slow=error > _SLOW * last_error)
             if lower is None:
                 if error <= 10 * max(_SMALL_ERROR, self._tolerance):

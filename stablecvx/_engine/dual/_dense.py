@@ -27,7 +27,7 @@ _CHANGED = 0.25
 class DenseHessian(Preconditioner):
     """``life`` is the number of slow iterations that a factorisation may last."""
 
-    complete = True
+    is_whole_hessian = True
 
     def __init__(self, moments: Moments, life: float) -> None:
         super().__init__()

@@ -1,8 +1,15 @@
-"""The dual function of the weight step.
+"""The dual function of the weight step, which `_shape` states.
 
-With multipliers y on the rows ``K @ w + k``, row i of the data has the *gain*
-``−cost[i] − (y @ K)[i]``. The weights' rule turns the gains into weights, and each set turns its
-part of y into the values that it wants its rows to have. The gradient is the gap between the two.
+With multipliers y on the rows ``K @ w + k``, the Lagrangian is a sum of one term for each weight
+and one for each set, so it can be minimised in closed form.
+
+- Weight i has the *gain* ``−cost[i] − (y @ K)[i]``, and the `WeightRule` turns gains into weights.
+  Under a sum of squares with the multiplier mu, it gives ``w = max(gain, 0) / mu``.
+- Each set turns its part of y into a *target*, which is the value that it wants its rows to have.
+
+The gradient in y is the target less the rows' actual values, so it is 0 when the constraints hold.
+The function has a kink wherever a multiplier is 0. Small *proximal terms* smooth those kinks. Each
+is a squared distance from an *anchor*, and so has no effect once the anchor is the answer.
 """
 
 from __future__ import annotations
@@ -19,15 +26,16 @@ from ._step import DualStep
 
 #: A set's proximal term adds about this fraction to the Lagrangian's curvature in the weights.
 _SMOOTHING = 1e-2
-#: A multiplier of the dispersion above this says that the bounds leave the weights little room.
+#: If mu is above this, loosening the dispersion bound would gain much, so the bounds nearly
+#: conflict and leave the weights little room.
 _LARGE_MU = 5.0
 
 
 @dataclass
 class DualPoint:
-    """The negated dual function at y, which is convex and is to be minimised.
+    """The negated dual function at y. It is convex, and is to be minimised.
 
-    ``mu`` is the Lagrangian's curvature in the weights, and ``target`` is what the sets want.
+    ``mu`` is the Lagrangian's curvature in the weights, which the divergences' multipliers give it.
     """
 
     y: Array
@@ -51,39 +59,42 @@ class DualFunction:
     def __init__(self, step: DualStep) -> None:
         self.step, self.rule, self.sets, self.n = step, step.rule, step.sets, step.n
         self.balls = [each for each in step.sets if isinstance(each, NormBall)]
-        #: The penalty on the squared weights, without the proximal term.
+        #: The step's own penalty on the squared weights.
         self.ridge = float(step.rule.penalties[0])
-        #: ``proximal * mean((w − anchor)² / mass) / 2`` keeps mu from 0 where no bound does.
-        self.proximal, self.anchor = 0.0, step.centre
-        self._lengths = {each: self._length_of(each) for each in step.sets if each.smoothed}
-        self._ceiling = self.ceiling = step.ceiling()
+        #: The term ``proximal * mean((w − anchor)² / mass) / 2`` keeps mu above 0 if no bound does.
+        self.proximal = 0.0
+        self.anchor = step.centre
+        #: No optimum is above this, so by weak duality a higher dual value proves infeasibility.
+        self.ceiling = self._ceiling_of_step = step.ceiling()
+        #: For each set that has a proximal term: the most curvature that a stiffness of 1 adds.
+        self._curvatures = {each: self._curvature_from(each) for each in step.sets if each.smoothed}
         rows = step.rows_at_centre()
-        for each in self._lengths:
+        for each in self._curvatures:
             each.anchor = rows[each.rows]
 
-    def _length_of(self, held: Set) -> float:
-        """The most that the set's proximal term can add to the curvature, for a stiffness of 1."""
-        lengths = self.step.squared_lengths[held.rows]
-        together = isinstance(held, NormBall) and held.order == 2
-        return float(lengths.sum() if together else lengths.max()) or 1.0
+    def _curvature_from(self, smoothed: Set) -> float:
+        lengths = self.step.squared_lengths[smoothed.rows]
+        rows_act_together = isinstance(smoothed, NormBall) and smoothed.order == 2
+        return float(lengths.sum() if rows_act_together else lengths.max()) or 1.0
 
     def smooth(self, proximal: float, mu: float) -> None:
-        """Set the proximal terms: on the weights, and for a curvature of about mu on the sets."""
-        self.proximal, self.rule.penalties[0] = proximal, self.ridge + proximal
-        self.ceiling = math.inf if proximal else self._ceiling
-        for each, length in self._lengths.items():
-            each.stiffness = _SMOOTHING * mu / length
-            most = (
-                float(self.step.squared_lengths[each.rows].sum())
-                * 2
-                * self.step.largest_dispersion()
-            )
-            self.ceiling += each.stiffness * most
+        """Set the proximal term on the weights, and make those on the sets small beside mu."""
+        self.proximal = proximal
+        self.rule.penalties[0] = self.ridge + proximal
+        self.ceiling = math.inf if proximal else self._ceiling_of_step
+        for each, curvature in self._curvatures.items():
+            each.stiffness = _SMOOTHING * mu / curvature
+            # The term raises the optimum by at most its value at the furthest feasible point.
+            squared_length = float(self.step.squared_lengths[each.rows].sum())
+            self.ceiling += each.stiffness * (squared_length * 2 * self.step.largest_dispersion())
 
     def base_gain(self) -> Array | float:
         """The gains at y = 0."""
-        gain = 0.0 if (costs := self.step.costs()) is None else np.negative(costs, out=costs)
-        return gain + self.proximal * self.step.counts.over(self.anchor) if self.proximal else gain
+        costs = self.step.costs()
+        gain = 0.0 if costs is None else np.negative(costs, out=costs)
+        if self.proximal:
+            return gain + self.proximal * self.step.counts.over(self.anchor)
+        return gain
 
     def at(self, y: Array) -> DualPoint:
         gain = self.step.pull_back(-y)
@@ -91,7 +102,9 @@ class DualFunction:
         return self.evaluate(y, gain)
 
     def evaluate(self, y: Array, gain: Array) -> DualPoint:
-        weights, target = self.rule.minimise(gain), np.empty(len(y))
+        """The same, if the gains at y are known. They are what takes a pass over the data."""
+        weights = self.rule.minimise(gain)
+        target = np.empty(len(y))
         value = -weights.value - float(y @ self.step.offset)
         for each in self.sets:
             target[each.rows], support = each.support(y[each.rows])
@@ -103,9 +116,9 @@ class DualFunction:
         return self.rule.slopes(point.w, point.weights.multipliers / point.mu)
 
     def has_little_room(self, point: DualPoint) -> bool:
-        """Whether balance and dispersion conflict, which makes the function nearly flat along y."""
-        binds = point.mu > self.rule.penalties.sum()
-        return bool(self.balls) and point.mu > _LARGE_MU and binds
+        """Whether the bounds nearly conflict. Scaling all of y then hardly changes the value."""
+        dispersion_binds = point.mu > self.rule.penalties.sum()
+        return bool(self.balls) and point.mu > _LARGE_MU and dispersion_binds
 
     def set_diagonal(self, point: DualPoint) -> Array:
         """The diagonal part of the derivative of ``target`` in y."""
@@ -117,16 +130,19 @@ class DualFunction:
     def multipliers(self, point: DualPoint) -> Array:
         """y without the part that is due to the sets' proximal terms."""
         y = point.y.copy()
-        for each in self._lengths:
+        for each in self._curvatures:
             y[each.rows] = each.normal(y[each.rows])
         return y
 
-    def bias(self, point: DualPoint) -> float:
-        """About how much the sets' proximal terms change a row's gain."""
-        moves = {each: point.target[each.rows] - each.anchor for each in self._lengths}
-        return sum(x.stiffness * math.sqrt(self._lengths[x] * (v @ v)) for x, v in moves.items())
+    def smoothing_error(self, point: DualPoint) -> float:
+        """About how much the sets' proximal terms change a weight's gain."""
+        error = 0.0
+        for each, curvature in self._curvatures.items():
+            move = point.target[each.rows] - each.anchor
+            error += each.stiffness * math.sqrt(curvature * (move @ move))
+        return error
 
     def move_anchors(self, point: DualPoint) -> None:
         self.anchor = point.w
-        for each in self._lengths:
+        for each in self._curvatures:
             each.anchor = point.target[each.rows]

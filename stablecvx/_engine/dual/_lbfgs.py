@@ -17,8 +17,8 @@ SecantPair = tuple[Array, Array, float]
 class Preconditioner:
     """A preconditioner, which L-BFGS corrects with the last few secants."""
 
-    #: Whether it knows how flat the dual function is along y itself.
-    complete = False
+    #: Only the whole Hessian knows how flat the dual function is along y itself.
+    is_whole_hessian = False
     _MEMORY = 8
 
     def __init__(self) -> None:

@@ -2,18 +2,19 @@
 
 ::
 
-    minimise    losses @ W + penalties of the two kinds below
-    subject to  lower <= W <= upper
-                each divergence of W <= its bound
-                K @ W + k in a product of simple sets
+    minimise    losses @ w + penalties of the two kinds below
+    subject to  lower <= w <= upper
+                each divergence of w <= its bound
+                K @ w + k in a product of simple sets
 
-K stacks the linearised balance terms, the affine norms and the linear constraints.
+A *divergence* is a sum of squares or of entropies, with one for each weight. The *rows*
+``K @ w + k`` are the linearised balance terms, and then the affine norms and linear constraints.
+K is never formed. It is a small Jacobian times the map from the weights to their moments.
 """
 
 from __future__ import annotations
 
 import math
-from itertools import accumulate
 from typing import Any
 
 import cvxpy as cp
@@ -25,9 +26,11 @@ from ..form import Form, Limit, LinearConstraint
 from ..moments import FEW_MOMENTS, Stacked
 from ..terms import Affine, AffineNorm, Balance, ConvexTerm, SquaredNorm
 
-#: Each row of K is an unknown of a dense system. More linear rows than the first number are a job
-#: for a sparse solver, and so are more than the second if they are as many as the weights.
-_MOST_ROWS, _FEW_ROWS = 1000, 50
+#: DUAL solves a dense system with an unknown for each row of K. So it leaves a step with more
+#: linear rows than this to a sparse solver.
+_MOST_ROWS = 1000
+#: It gains nothing either if there are as many rows as weights, unless both are fewer than this.
+_FEW_ROWS = 50
 
 
 class Unrecognised(Exception):
@@ -35,37 +38,55 @@ class Unrecognised(Exception):
 
 
 class Shape:
-    """A form's limits and linear constraints, by the part that each plays.
+    """A form's limits and linear constraints, sorted by the part that each plays in the step.
 
-    It keeps the ``moments`` of an ``earlier`` shape if they are the same, and with them whatever
-    has been worked out for them.
+    If an ``earlier`` shape has the same ``moments``, this one takes over that very object. The
+    Hessian that DUAL has built up for those moments then stays in use.
     """
 
     def __init__(self, form: Form, earlier: Shape | None = None) -> None:
-        self.form, block = form, form.coefficients
-        self.costs: list[Limit] = []  # penalties that are linear in W
+        self.form, loss = form, form.coefficients.loss
+        if not loss.linear:
+            raise Unrecognised(f"{quote(loss.expression)} is not linear in the weights")
+        if form.others:
+            first = next(iter(form.others.values()))
+            raise Unrecognised(f"{quote(first)} is neither linear nor a bound on one number")
+
+        self.costs: list[Limit] = []  # penalties that are linear in w
         self.divergences: list[Limit] = []
         self.balances: list[Limit] = []
         self.affine: list[Limit | LinearConstraint] = []
-        if not block.loss.linear:
-            raise Unrecognised(f"{quote(block.loss.expression)} is not linear in the weights")
-        for constraint in form.others.values():
-            raise Unrecognised(f"{quote(constraint)} is neither linear nor a bound on one number")
         for limit in form.limits:
             self._part_for(limit).append(limit)
         self.affine += [each for each in form.linear if not each.affine.entrywise]
+        self._check_rows()
+
+        parts = [term.moment_map for _, term in form.balances]
+        parts += [affine_of(each).moment_map for each in self.affine if self._has_moments(each)]
+        is_same = earlier is not None and earlier.moments.parts == parts
+        self.moments: Stacked = earlier.moments if earlier and is_same else Stacked(parts)
+
+        self._totals = [each for each in self.affine if affine_of(each).is_total]
+        #: Whether a constraint keeps the weights' total from growing.
+        self.holds_total = any(x.equality or isinstance(x, Limit) for x in self._totals)
+        #: What the rows of each affine constraint are divided by, so that they are of order 1.
+        self.units = [self._unit_of(each) for each in self.affine]
+        self._state_affine_rows()
+
+    def _check_rows(self) -> None:
         if not (self.balances or self.affine):
             raise Unrecognised("no constraint is on the weights' total or on any other sum of them")
-        maps = [affine_of(each) for each in self.affine]
-        for each, count in zip(self.affine, accumulate(len(x.offset) for x in maps)):
-            if count > _MOST_ROWS or count >= max(form.n, _FEW_ROWS):
-                raise Unrecognised(f"{_quoted(form, each)} brings the linear rows to {count:,}")
-        # The moments of a balance term include the weights' total.
-        parts = [term.moment_map for _, term in form.balances]
-        parts += [x.moment_map for x in maps if not (self.balances and x.is_total)]
-        same = earlier is not None and earlier.moments.parts == parts
-        self.moments: Stacked = earlier.moments if earlier and same else Stacked(parts)
-        self._scale_affine()
+        count = 0
+        for each in self.affine:
+            count += len(affine_of(each).offset)
+            if count > _MOST_ROWS or count >= max(self.form.n, _FEW_ROWS):
+                raise Unrecognised(
+                    f"{_quoted(self.form, each)} brings the linear rows to {count:,}"
+                )
+
+    def _has_moments(self, source: Limit | LinearConstraint) -> bool:
+        """A total needs none of its own, since a balance term's last moment is the mean weight."""
+        return not (self.balances and affine_of(source).is_total)
 
     def _part_for(self, limit: Limit) -> list:
         term = limit.term
@@ -88,33 +109,45 @@ class Shape:
             reason = "is not a sum of squares, an entropy or a Kullback-Leibler divergence"
         raise Unrecognised(f"{_quoted(self.form, limit)} {reason}")
 
-    def _scale_affine(self) -> None:
-        """Divide the affine rows by their ``units``, giving ``jacobian @ moments + offset``."""
-        totals = [each for each in self.affine if affine_of(each).is_total]
-        self.holds_total = any(x.equality or isinstance(x, Limit) for x in totals)
-        self.units: list[Any] = []
-        places, rows = iter(self.moments.slices[len(self.balances) :]), [np.empty((4, 0))]
-        for source in self.affine:
+    def _unit_of(self, source: Limit | LinearConstraint) -> Any:
+        """A norm's rows must share one unit, or its ball would become an ellipsoid."""
+        if isinstance(source, Limit) and not source.equality:
+            return source.natural_size
+        return affine_of(source).sizes * self.form.n
+
+    def _state_affine_rows(self) -> None:
+        """Write them as ``jacobian @ moments + offset``. Each row depends on one moment."""
+        slopes, columns, offsets, raising = (list[Any]([np.empty(0)]) for _ in range(4))
+        places = iter(self.moments.slices[len(self.balances) :])
+        for source, unit in zip(self.affine, self.units):
             affine = affine_of(source)
-            unit = sizes = affine.sizes * self.form.n
-            if (
-                isinstance(source, Limit) and not source.equality
-            ):  # a norm has one unit for all rows
-                unit = source.term.natural_size  # type: ignore[attr-defined]
-            if affine.is_total and self.balances:
-                first, sizes = self.moments.slices[0].stop - 1, sizes * np.sign(affine.matrix[0, 0])
-            else:
+            slope = affine.sizes * self.form.n
+            if self._has_moments(source):
                 first = next(places).start
-            # The multipliers that raise each row's gain by about 1 are those of the totals.
-            sets_level = source is totals[0] if totals else source.equality
-            level = affine.offset / affine.level / affine.sizes / self.form.n if affine.level else 0
-            columns, level = first + np.arange(len(sizes)), np.full(len(sizes), level * sets_level)
-            rows.append(np.array([sizes / unit, columns, affine.offset / unit, level]))
-            self.units.append(unit)
-        slopes, columns, self.offset, self.level = np.hstack(rows)
-        structure = columns.astype(np.int32), np.arange(len(slopes) + 1, dtype=np.int32)
-        jacobian = sparse.csr_array((slopes, *structure), (len(slopes), self.moments.size))
+            else:
+                first = self.moments.slices[0].stop - 1
+                slope = slope * np.sign(affine.matrix[0, 0])
+            slopes.append(slope / unit)
+            columns.append(first + np.arange(len(slope)))
+            offsets.append(affine.offset / unit)
+            raising.append(self._raising_multipliers(source))
+        self.offset = np.concatenate(offsets)
+        #: Multipliers for these rows that raise the gain of every weight by about 1.
+        self.raising = np.concatenate(raising)
+        count = len(self.offset)
+        structure = np.concatenate(columns).astype(np.int32), np.arange(count + 1, dtype=np.int32)
+        jacobian = sparse.csr_array(
+            (np.concatenate(slopes), *structure), (count, self.moments.size)
+        )
         self.jacobian = jacobian.toarray() if self.moments.size <= FEW_MOMENTS else jacobian
+
+    def _raising_multipliers(self, source: Limit | LinearConstraint) -> Any:
+        """They are on the weights' total. If nothing holds that, they are on the groups' totals."""
+        affine = affine_of(source)
+        is_used = source is self._totals[0] if self._totals else source.equality
+        if not (is_used and affine.level):
+            return np.zeros(len(affine.offset))
+        return affine.offset / affine.level / affine.sizes / self.form.n
 
 
 def affine_of(source: Limit | LinearConstraint) -> Affine:

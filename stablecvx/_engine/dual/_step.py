@@ -71,7 +71,7 @@ class DualStep:
         return losses
 
     def costs(self) -> Array | None:
-        """They are not kept, since on long data each vector counts."""
+        """Each weight's cost. They are worked out anew each time, to save memory on long data."""
         return None if self._losses is None else self._losses * (self.n / self.scale)
 
     def _rule(self) -> WeightRule:
@@ -170,9 +170,10 @@ class DualStep:
         """n times the gradient in w of ``y @ rows``."""
         return self.moments.pull_back(self._transposed @ y)
 
-    def level(self) -> Array:
-        """Multipliers that raise each row's gain by about 1, through the constraints on totals."""
-        return np.r_[np.zeros(len(self.offset) - len(self.shape.level)), self.shape.level]
+    def raising_multipliers(self) -> Array:
+        """Those that raise every weight's gain by about 1, through the constraints on totals."""
+        own = self.shape.raising
+        return np.concatenate([np.zeros(len(self.offset) - len(own)), own])
 
     @property
     def linearised_at(self) -> Array:
@@ -198,16 +199,14 @@ class DualStep:
         """A bound on the optimum. A dual value above it shows that the step is infeasible."""
         penalised = (x.term for x in self.step.form.limits if x.penalty)
         largest_dispersion = self.largest_dispersion()
-        if largest_dispersion == math.inf or not all(
-            isinstance(term, Dispersion) for term in penalised
-        ):
+        has_other_penalty = not all(isinstance(term, Dispersion) for term in penalised)
+        if largest_dispersion == math.inf or has_other_penalty:
             return math.inf
         drifts = (each.stiffness for each in self.sets if isinstance(each, Penalty))
         ceiling = self.rule.penalties[0] * largest_dispersion / 2 + _LARGEST_DRIFT * sum(drifts) / 2
         if (costs := self.costs()) is not None:
-            ceiling += math.sqrt(
-                float(costs @ self.counts.times(costs)) / self.n * largest_dispersion
-            )
+            mean_square = float(costs @ self.counts.times(costs)) / self.n
+            ceiling += math.sqrt(mean_square * largest_dispersion)  # by Cauchy and Schwarz
         return ceiling * (1 + _MARGIN)
 
     def as_solution(self, found: DualSolution) -> StepSolution:
@@ -233,7 +232,6 @@ def _stack(blocks: list[Any], firsts: list[int]) -> Any:
         return matrix
     blocks = [block if sparse.issparse(block) else sparse.csr_array(block) for block in blocks]
     columns = np.concatenate([block.indices + first for block, first in zip(blocks, firsts)])
-    ends = np.cumsum(
-        np.concatenate([[0], *(np.diff(x.indptr) for x in blocks)]), dtype=columns.dtype
-    )
+    lengths = np.concatenate([[0], *(np.diff(x.indptr) for x in blocks)])
+    ends = np.cumsum(lengths, dtype=columns.dtype)
     return sparse.csr_array((np.concatenate([x.data for x in blocks]), columns, ends), shape)

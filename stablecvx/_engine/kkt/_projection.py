@@ -91,11 +91,7 @@ def project(
         room = Room(point.w - lower, form.room_above(point.w)).either_way
         fractions = active.least_move(room, values[held])
         largest = max(fractions.max(), -fractions.min())
-        if (
-            largest < SUM_ERROR
-            and is_feasible(form, point)
-            and is_feasible(form.as_written(), point)
-        ):
+        if largest < SUM_ERROR and all(is_feasible(x, point) for x in (form, form.as_written())):
             return point  # the move is lost in rounding error, and the point is inside the bounds
         if not largest < min(effort.largest_move, 1.0):
             if not np.abs(fractions[room > _LITTLE_ROOM]).max(initial=0) < effort.largest_move:

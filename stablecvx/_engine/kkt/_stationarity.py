@@ -99,10 +99,8 @@ def _with_window(form: Form, point: Point, tol: float, refine: bool, window: flo
     slack, is_inequality = -values / size, ~conditions.is_equality
     # There may be very many linear inequalities, so their window is always narrow.
     is_near = slack <= np.where(conditions.is_linear, NEAR_LINEAR, window)
-    active, gradient = (
-        ActiveSet(form, point, is_near | conditions.is_equality),
-        form.gradient(point),
-    )
+    active = ActiveSet(form, point, is_near | conditions.is_equality)
+    gradient = form.gradient(point)
     if not (active.is_finite and math.isfinite(gradient.sum())):
         return Stationarity(math.inf)
 

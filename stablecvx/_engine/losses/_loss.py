@@ -57,12 +57,10 @@ class Loss:
         box: tuple[Any, Any],
     ) -> None:
         self.space, self._box, W = space, box, space.W
-        self.expression, self.W, self.variables, self.n_intercepts = (
-            expression,
-            W,
-            variables,
-            n_intercepts,
-        )
+        self.expression = expression
+        self.W = W
+        self.variables = variables
+        self.n_intercepts = n_intercepts
         pieces = [(factor, _row_losses(node, W)) for factor, node in summands(expression)]
         #: If the loss is a plain weighted sum, the expression that W multiplies.
         self.rows = add_up(pieces) if all(rows is not None for _, rows in pieces) else None

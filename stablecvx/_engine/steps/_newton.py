@@ -51,51 +51,51 @@ def newton(
 ) -> Point:
     """The point with the best θ for its weights. `minimise_model` explains the two solvers.
 
-    ``count`` is called for each model.
+    Each iteration minimises a quadratic *model* of the loss, and calls ``count``.
     """
     block = form.coefficients
-    # A θ just outside the constraints may be lower than any inside, so it counts as no start.
+    # A θ just outside the constraints may be lower than any inside. The line search would then
+    # reject every step, so such a θ is treated as a cold start.
     is_cold = not point.theta.size or block.excess(point.theta) > NEARLY_FEASIBLE
     if not point.theta.size:
-        point = form.with_theta(
-            point, block.scales.sizes.theta if block.others else np.zeros(block.size)
-        )
+        first = block.scales.sizes.theta if block.others else np.zeros(block.size)
+        point = form.with_theta(point, first)
     elif point.loss is None:
         point = form.with_theta(point, point.theta)
-    # The damping adds curvature where a loss such as Huber's has none.
+    # The damping adds curvature where a loss has none, as Huber's has none far from the fit.
     damping = 1.0 if is_cold else 0.0
     for _ in range(_MOST_MODELS):
         before = form.objective(point)
-        # At a cold start the rows' losses may all be equal, which says nothing of the scale.
+        # At θ = 0 the rows' losses may all be equal, so that the objective's scale would be 0.
         scale = before.magnitude if is_cold else before.scale
-        found = minimise_model(
-            block, block.expand(point.w, point.theta, damping), scale, general, direct
-        )
+        expansion = block.expand(point.w, point.theta, damping)
+        found = minimise_model(block, expansion, scale, general, direct)
         count()
         if not (damping or found.metric.explains_gradient(scale)):
-            damping = 1.0
+            damping = 1.0  # the loss slopes where it has no curvature, so the model has no minimum
             continue
-        point = replace(
-            point, metric=found.metric, multipliers=point.multipliers | found.multipliers
-        )
-        # The start may break the user's own constraints, and then so may a part of the step.
-        lower, fraction = _line_search(
-            form, point, before, found.theta, is_cold and bool(block.others)
-        )
+
+        multipliers = point.multipliers | found.multipliers
+        point = replace(point, metric=found.metric, multipliers=multipliers)
+        # A cold start may break the user's constraints. Only the step's end is sure to meet them.
+        must_be_whole = is_cold and bool(block.others)
+        lower, fraction = _line_search(form, point, before, found.theta, must_be_whole)
         if lower is None:
             break
         point, after = lower, form.objective(lower)
-        # A quadratic loss takes one model, and from a cold start another to remove its rounding.
+
+        # One model is exact for a quadratic loss. But a long step from a cold start has a large
+        # rounding error, which a second model removes.
         negligible = max(_SETTLED, precision) * scale + form.rounding_error(point)
-        is_settled = block.loss.quadratic or (
-            fraction == 1 and before.value - after.value <= negligible
-        )
-        if not is_cold and (is_settled or 0 <= 10 * after.value <= after.floor):
+        gained_little = fraction == 1 and before.value - after.value <= negligible
+        has_vanished = 0 <= 10 * after.value <= after.floor
+        if not is_cold and (block.loss.quadratic or gained_little or has_vanished):
             break
         is_cold = False
-        damping = (
-            damping / _DAMPING_FACTOR if fraction == 1 else min(2 * max(damping, fraction), 1.0)
-        )
+        if fraction == 1:
+            damping /= _DAMPING_FACTOR
+        else:
+            damping = min(2 * max(damping, fraction), 1.0)
     return point
 
 
@@ -108,11 +108,8 @@ def _line_search(
         theta = point.theta + fraction * (goal - point.theta) if halvings else goal
         trial = form.with_theta(point, theta)
         rise = form.objective(trial).value - before.value
-        if (
-            rise <= 0
-            or rise <= form.rounding_error(point)
-            or (must_be_whole and math.isfinite(rise))
-        ):
+        is_no_higher = rise <= 0 or rise <= form.rounding_error(point)
+        if is_no_higher or (must_be_whole and math.isfinite(rise)):
             return trial, fraction
         if form.coefficients.loss.quadratic or rise <= _SETTLED * before.scale:
             break  # the solver's error exceeds what is left to gain
@@ -137,7 +134,7 @@ def minimise_model(
         theta, multiplier, metric = step
         return Minimum(theta, {l2.name: multiplier * l2.rate} if l2.bounded else {}, metric)
     model = expansion.model
-    if block.held_at_zero:
+    if block.held_at_zero:  # a bound of 0 has an infinite multiplier, unless β = 0 is best anyway
         binds = math.inf if (model.target @ model.root).any() else 0.0
         multipliers = {x.name: binds if x.bound == 0 else 0.0 for x in (l1, l2) if x.bounded}
         return Minimum(model.complete(0 * model.centre), multipliers, model)
@@ -157,11 +154,8 @@ def refuse_separable(form: Form, point: Point) -> None:
     """Raise if the loss falls for ever as θ grows, as it does for separable classes."""
     block = form.coefficients
     is_free = not (block.l1.present or block.l2.present or block.others)
-    if (
-        point.loss is None
-        or not (is_free and block.nonnegative and block.loss.smooth)
-        or block.loss.quadratic
-    ):
+    can_vanish = is_free and block.nonnegative and block.loss.smooth and not block.loss.quadratic
+    if point.loss is None or not can_vanish:
         return
     w = np.where(point.w > form.counts.times(_NO_WEIGHT), point.w, 0.0)
     value = point.loss.value(w)

@@ -119,10 +119,8 @@ class Jacobian:
 
     def kernel(self, products: Products, plan: KernelPlan) -> Array:
         """The rows' inner products, with the plan's weights for ``factor²``; the lower triangle."""
-        symmetric, blocks = (
-            products.z is products.f,
-            (x.block(slice(None)) for x in (products.z, products.f)),
-        )
+        symmetric = products.z is products.f
+        blocks = (x.block(slice(None)) for x in (products.z, products.f))
         g, f, h = self._parts(*blocks)
         squares, u, v, factored, j, k, left = plan
         weighted = squares * self.C

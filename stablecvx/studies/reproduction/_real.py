@@ -113,11 +113,9 @@ def king_county_case(folder: Location) -> Case:
 
 def _draw_images(data: Environments, domain: str, seed: int) -> Split:
     """Train on one whole domain, and test on the other three. A word is present or it is not."""
-    inside, X, y = (
-        (data.environment == domain).to_numpy(),
-        1.0 * (data.X.to_numpy() > 0),
-        data.y.to_numpy(),
-    )
+    inside = (data.environment == domain).to_numpy()
+    X = 1.0 * (data.X.to_numpy() > 0)
+    y = data.y.to_numpy()
     return Split(X[inside], y[inside], X[~inside], y[~inside], data.environment.to_numpy()[~inside])
 
 
