@@ -28,7 +28,7 @@ DECIDED = 4.0
 _BISECTIONS = 4
 #: A bound that uniform weights are to meet exceeds their value by this fraction.
 _HEADROOM = 1e-6
-#: A nearest miss whose dispersion is within this factor of the cap serves as the cap's own.
+#: If a failed search ended within this factor of the cap, it has found the least imbalance there.
 _NEAR_CAP = 1.001
 #: An imbalance below this fraction of its natural size is rounding error.
 _BALANCED = 1e-22
@@ -60,8 +60,9 @@ def kept_shares(W: Array, classes: Iterable[Array], counts: Array | None) -> lis
 def find_start(frontier: Frontier, balance: str, rule: Rule, aim: Aim) -> Found:
     """The least dispersed weights within the bounds, of which ``balance`` is chosen by the rule.
 
-    The chosen bound must be met within the cap, with a quarter of the rows as the effective sample
-    size, and with enough weight on each class.
+    The chosen bound must be met within the cap, and with enough weight on each class. The fit's
+    dispersion must also be at most `FIRST_CEILING`, which is 4. Its effective sample size is then
+    at least a quarter of the rows.
     """
     if balance not in frontier.terms:
         return frontier.find(frontier.bounds, aim)
@@ -96,9 +97,13 @@ class BalanceSearch:
         return self.frontier.least_dispersion(bounds, self.aim, self.aim.cap, start, may_stop)
 
     def _is_decided(self, start: Point | None, point: Point, residual: float) -> bool:
-        """A cold trial cannot pass early, since it may be at a saddle that keeps each class."""
-        margin = self.rule.margin(point.w)
-        return point is not start and DECIDED * residual < (abs(margin) if start else -margin)
+        """Whether the classes' shares have cleared their floor, or missed it, beyond doubt."""
+        margin, doubt = self.rule.margin(point.w), DECIDED * residual
+        if start is None:
+            # From uniform weights the search may pass a saddle that keeps each class, and then
+            # leave it. So such a trial can fail early, but cannot pass early.
+            return -margin > doubt
+        return point is not start and abs(margin) > doubt
 
     def loosen(self, failed: Found) -> Found:
         """What is found under the tightest acceptable bound, given one that has failed."""
@@ -128,7 +133,10 @@ class BalanceSearch:
         return [*looser, max(most * (1 + _HEADROOM), bound)]
 
     def _tightest(self, candidates: list[float], failed: Found, is_warm: bool) -> float | None:
-        """Go through the candidates until one passes, and then bisect back towards the last."""
+        """Go through the candidates until one passes.
+
+        If the one before it could be met, and only left a class too little, bisect between them.
+        """
         untried, bisections, passed = iter(candidates), 0, None
         bound = next(untried, None)
         while bound is not None:

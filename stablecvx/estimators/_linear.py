@@ -54,7 +54,11 @@ class LinearModel(ProgramEstimator):
         raise NotImplementedError
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, posed: Posed | None = None) -> Posed:
-        """Solve one program for each target. ``posed`` is from a like fit to the same data."""
+        """Solve one program for each target.
+
+        A `Posed` is the data as the programs see them, with the work that their fits share. It is
+        returned, so that a later fit to the same data can take it up.
+        """
         X, y, self.sample_weight_ = self._targets(X, y, sample_weight)
         arguments = Arguments.of(self)
         settings = arguments.settings()
@@ -70,7 +74,7 @@ class LinearModel(ProgramEstimator):
             targets = {"": rows.y == 1}
         rule = arguments.rule(list(classes.values()), rows.counts)
         searches = {}
-        with row_threads(), showing_progress(settings.verbose), posed.suggesting():
+        with row_threads(), showing_progress(settings.verbose), posed.completing_refusals():
             for (label, target), start in zip(targets.items(), self._starts(len(targets), posed)):
                 if len(targets) > 1:
                     Progress.begin(f"class {label}")
@@ -131,7 +135,7 @@ class LinearModel(ProgramEstimator):
 
     def _starts(self, count: int, posed: Posed) -> list[Fit | None]:
         data = posed.data
-        # A conversion between the constrained and the penalised form leaves a first start.
+        # A model that was converted from the other form (see `_penalized`) starts from that fit.
         last = self.__dict__.pop("_initial", None)
         if last is None and hasattr(self, "coef_"):
             last = self.weights_, self.coef_, self.intercept_
@@ -153,7 +157,10 @@ class LinearModel(ProgramEstimator):
 
 
 def _as_reported(solution: Solution, posed: Posed) -> Solution:
-    """The bounds say how X was scaled, and each restart has its coefficients as ``coef_`` does."""
+    """Put the restarts' coefficients in the user's units, and add any scaling to the bounds.
+
+    With that key, ``DWR(**model.bounds_)`` poses the same program again.
+    """
     if (restarts := solution.restarts) is not None:
         coef = np.stack(restarts.pop("beta").tolist()) / posed.data.scale
         intercept = restarts.get("intercept", 0.0) - coef @ posed.data.location
@@ -217,7 +224,7 @@ class Classifier(ClassifierMixin, LinearModel):
 
 
 def claimed(model: LinearModel) -> bool:
-    """Whether the solver itself reported success on a fit that was made in this process."""
+    """Whether the solver itself reported success. A model that was loaded does not know."""
     return model._claimed
 
 

@@ -49,8 +49,8 @@ class Posed:
         return program.with_target(y), engine, baseline
 
     @contextmanager
-    def suggesting(self) -> Iterator[None]:
-        """Bounds that a refusal suggests are for the columns as they were posed."""
+    def completing_refusals(self) -> Iterator[None]:
+        """If the columns were scaled, the bounds that a refusal suggests must say so."""
         try:
             yield
         except InfeasibleBoundsError as error:

@@ -1,9 +1,11 @@
 """The one search among rules for the automatic bounds. It takes the first whose fit is acceptable.
 
-The rules come in a fixed order. The slack in the dispersion bound is cut first. If that is not
-enough, the balance itself does the harm, and is loosened. A rule that will clearly fail is skipped,
-or its fit is given up after a round or two. The rule that passes gets an ordinary fit, so fitting
-its bounds again gives the same answer.
+A fit is acceptable to the `Safeguards` if its weights neither shift the mean prediction nor crush a
+column's variance. The rules come in a fixed order. The slack in the dispersion bound is cut first.
+If that is not enough, the balance bound is the cause, and is loosened.
+
+A rule that will clearly fail is skipped, or its fit is given up after a round or two. The rule that
+passes gets an ordinary fit, so fitting its bounds again gives the same answer.
 """
 
 from __future__ import annotations
@@ -27,7 +29,8 @@ _RATIOS = 1.1, 1.04, 1.015, 1.005, 1.001
 _FRACTIONS = 0.1, 0.2, 0.35, 0.5, 0.7, 0.85, 1.0
 #: If the joint steps take a class below its floor, the start must leave it the next of these.
 _CLASS_FLOORS = 0.3, 0.4, 0.6, 0.9
-#: Up to this dispersion ratio, the joint steps move the weights too little to undo that.
+#: A higher floor helps only up to this dispersion ratio. With more slack, the joint steps would
+#: take the class's extra weight away again.
 _LITTLE_ROOM = 1.001
 #: A fit with a smaller residual than this has too few rounds left to be worth giving up.
 _NEARLY_DONE = 1e-3
@@ -64,6 +67,7 @@ def trials(
 
 
 def _is_decided(safeguards: Any, fit: Fit, residual: float) -> bool:
+    """The residual is about how far the weights have yet to move, and so is the margin of error."""
     return residual > _NEARLY_DONE and not safeguards.accepts(fit, DECIDED * residual)
 
 
@@ -95,8 +99,8 @@ def _with_higher_floor(solver: ProgramSolver, rule: Rule, fit: Fit) -> Rule | No
 class RuleSearch:
     """The search for one target. Only the ``adjustable`` fields of the first rule may change.
 
-    If no fit is acceptable, balance is not given up in vain: the ``chosen`` fit is the one under
-    the first balance bound whose mean prediction is nearest.
+    If no fit is acceptable, a looser balance bound has bought nothing. So the first balance bound
+    is kept, and the ``chosen`` fit is the one under it whose mean prediction has moved least.
     """
 
     def __init__(

@@ -93,12 +93,13 @@ class ProgramSolver:
             program.roles[name]: name for name in automatic if name in program.constraints
         }
         for name in self.automatic.values():
-            if not program.is_open(name):
+            if not program.is_open(name):  # a variant has replaced the constraint with its own
                 raise no_meaning(program, name)
+        # A constraint is read only if its bound is finite, so each gets a placeholder. The
+        # dispersion gets none, because the search for a start would take it for a cap.
         program.set_bounds(**dict.fromkeys(automatic, math.inf))
-        program.set_bounds(
-            **{name: _PLACEHOLDER for role, name in self.automatic.items() if role != "dispersion"}
-        )
+        needed = [name for role, name in self.automatic.items() if role != "dispersion"]
+        program.set_bounds(**dict.fromkeys(needed, _PLACEHOLDER))
 
         self._form = program.reader.read_problem(self._problem())
         if not weights_only:
@@ -137,10 +138,14 @@ class ProgramSolver:
     def _ridge_fit(self) -> dict[int, Any]:
         """The unweighted ridge fit with scikit-learn's C = 1, whose ‖β‖² is the automatic bound."""
         form = self._form
-        ridge = Ball(penalty=form.space.total / form.counts.total / 2)
+        # With C = 1 the penalty is ‖β‖² / 2 beside a weight of 1 for each row. Here that weight is
+        # the uniform one.
+        ridge = Ball(penalty=self.program.uniform_weight / 2)
         block = replace(form.coefficients, l1=Ball(), l2=ridge, constraints={}, others={})
         plain = replace(form.weights_only([]), coefficients=block)
-        return self._beta_step(plain, form.counts.uniform()) | {form.space.W.id: None}
+        values = self._beta_step(plain, form.counts.uniform())
+        del values[form.space.W.id]  # only the coefficients are a start for the real fit
+        return values
 
     def fit_for(self, W: Array) -> Fit:
         """The best coefficients for any weights, within the program's present bounds on them."""

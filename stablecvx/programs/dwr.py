@@ -63,6 +63,7 @@ class DWRProgram(Program):
 
     def build_terms(self, W: cp.Expression, beta: cp.Expression) -> dict[str, cp.Expression]:
         # When W averages exactly 1, centring a column changes nothing but the rounding error.
+        # So the term then uses `_near`, which is X with any columns far from 0 centred.
         values = self._near if self.bounds["lambda4"] == 0 else self.X
         X, n = constant(values, "X"), self.count
         means = X.T @ W / n

@@ -46,7 +46,7 @@ class _Balancer(ProgramEstimator):
         added = program.extra_constraints.values()
         if any(x is not program.W for constraint in added for x in constraint.variables()):
             raise ValueError(f"{type(self).__name__} has no beta to constrain.")
-        with posed.suggesting():
+        with posed.completing_refusals():
             solution = _first_stage(arguments, program, automatic)
         self.weights_ = posed.rows.spread(solution.W)
         self.solver_, self.n_iter_ = solution.solver, solution.rounds

@@ -164,7 +164,7 @@ class ConfounderBalancer(ProgramEstimator):
         self.thresholds_ = np.where(np.bincount(source) == 1, np.bincount(source, by_level), np.nan)
         self.thresholds_[j] = found.cut
         problem = EffectWeights(arguments, posed, at, groups, names[at])
-        with posed.suggesting():
+        with posed.completing_refusals():
             solution = problem.solve()
         weights = posed.rows.spread(solution.W)
         self.weights_ = np.zeros(len(present))

@@ -106,7 +106,7 @@ def alternate(
         values = {variable.id: variable.value for variable in problem.variables() if warm_start}
         if start is not None:
             values[weights.id] = _checked_start(start, weights.size)
-        result = engine.solve(problem, settings, Start(values, is_required=start is not None))
+        result = engine.solve(problem, settings, Start(values, guides_search=start is not None))
     except Exception as error:
         if isinstance(problem, cp.Problem):
             write_failure(problem, _status_after(error), None)

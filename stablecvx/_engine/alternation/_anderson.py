@@ -33,7 +33,7 @@ _TRUSTED_RATIO = 2.0
 
 
 class Anderson:
-    """Wraps plain rounds. If an extrapolated round finds nothing lower, it takes the plain one."""
+    """Wraps plain rounds. If an extrapolated round ends higher, it takes the plain one."""
 
     def __init__(self, plain: PlainRounds, start: Point) -> None:
         self._plain, self.form, self.solver = plain, plain.form, plain.solver
@@ -89,7 +89,7 @@ class Anderson:
         return output - jump if is_leaving and self._scaled(jump) @ residual < 0 else output + jump
 
     def _round_from(self, point: Point, state: Array, precision: float) -> Point | None:
-        """A round from the given state, or None if it finds nothing lower than the point."""
+        """A round from the given state, or None if it ends higher than the point."""
         plain, (*moments, theta) = self._plain, self._parts(state)
         if not all(map(partial(_is_trusted, point), self._terms.values(), moments)):
             return None
@@ -116,13 +116,14 @@ class Anderson:
     def _scaled(self, change: Array) -> Array:
         """A change of state, in coordinates where its length says how much it matters."""
         *moments, theta = self._parts(change)
+        # A moment in which a term is linear does not change that term's linearisation.
         parts = [term.nonlinear(part) for term, part in zip(self._terms.values(), moments)]
         in_theta = self._metric.image(theta) / self._theta_unit if self._metric else theta
         return np.concatenate([*parts, in_theta])
 
 
 def _is_trusted(point: Point, term: Balance, guess: Array) -> bool:
-    """Whether a term can be linearised at guessed moments. No weights need have those."""
+    """Whether a term can be linearised at guessed moments, which no weights may attain."""
     if term.divides:
         ratios = term.denominators(guess) / term.denominators(point.moments(term))
         if not ((ratios > 1 / _TRUSTED_RATIO) & (ratios < _TRUSTED_RATIO)).all():

@@ -44,8 +44,9 @@ class Outcome:
 class Descent:
     """Its ``point`` is the start, and then moves with each round.
 
-    Iterating over it gives each point's KKT residual, and the caller may stop at any point. If
-    there is a ``judge``, a point counts as converged only by its verdict.
+    Iterating over it gives each point's KKT residual, and the caller may stop at any point. That
+    residual is a cheap estimate. Once it is within ``tol``, any ``judge`` gives the costly verdict,
+    and only that can end the descent as converged. A saddle's residual is infinite.
     """
 
     def __init__(
@@ -71,7 +72,7 @@ class Descent:
         # A method for the whole program keeps its own iterate, and decides when it has stalled.
         alternates = isinstance(solver, StepSolver)
         has_time = monitor.rounds < self._max_iter
-        if (lower := monitor.state.lower) is not None:
+        if (lower := monitor.state.lower_point) is not None:
             if not (alternates and has_time):
                 return SADDLE
             # The certificate has its own terms, so only the values are taken from its point.

@@ -35,7 +35,7 @@ class Start:
 
     values: Mapping[int, Any] = field(default_factory=dict)
     #: If the weights are far from feasible: whether to search from them, or from uniform weights.
-    is_required: bool = False
+    guides_search: bool = False
 
     def weights(self, form: Form) -> Point | None:
         W = self.values.get(form.space.W.id)
@@ -78,8 +78,9 @@ def check_miss(frontier: Frontier, miss: Found, aim: Aim) -> None:
 
 
 class Engine:
-    """Solves problems that differ only in their bounds and their loss, with one set of solvers.
+    """Solves related problems with one set of solvers.
 
+    They may differ in their loss, and in their bounds on the imbalance, on the dispersion and on β.
     Their terms are derived once, and no search for a start is repeated. So an estimator uses one
     engine to choose its bounds and then to solve, and for all of its classes.
 
@@ -151,20 +152,26 @@ class Engine:
         """Find the least dispersed feasible weights, and go on from them."""
         form, frontier = job.form, self.frontier(job.form, job.settings)
         aim, given = Aim.of(job.settings, frontier.cap), start.weights(form)
-        near = frontier.nearest_to(given) if given and start.is_required else None
+        near = frontier.nearest_to(given) if given and start.guides_search else None
         found = frontier.find(frontier.bounds, aim, near)
         if not found.reached:
             refuse(frontier, found, aim)
 
-        own = form.limit(self._dispersion)
+        named = form.limit(self._dispersion)
         if job.settings.scheme == "joint":
             if (first := frontier.only_point(found, aim)) is None:
                 return job.joint(replace(found.point, theta=start.theta(form)))
-            stage = frontier.claim(is_only_point=True)
-        elif own and own is not form.dispersion:
-            first, stage = frontier.least_of(own, found.point, aim), frontier.claim(own)
+            # No other weights are feasible, so there is nothing to alternate.
+            stage = frontier.as_first_stage(is_only_point=True)
+        elif named and named is not form.dispersion:
+            # A variant measures dispersion in its own way, as by an entropy. Its first stage must
+            # minimise that measure, and not the sum of squares that the search used.
+            first, stage = (
+                frontier.least_of(named, found.point, aim),
+                frontier.as_first_stage(named),
+            )
         else:
-            first, stage = found.outcome, frontier.claim()
+            first, stage = found.outcome, frontier.as_first_stage()
         point = replace(first.point, theta=start.theta(form))
         return [job.with_fixed_weights(replace(first, point=point), stage)]
 
@@ -182,7 +189,9 @@ def _directly(job: Job, start: Start) -> list[Run] | None:
         )
     if form.coefficients.others:
         refuse_contradictions(form, form.coefficients.constraints)
-    given, theta = job.solve_as_one() if is_one_solve else start.weights(form), start.theta(form)
+    # A conic solver's answer in the weights alone is a start, which the loop makes exact.
+    given = job.solve_as_one() if is_one_solve else start.weights(form)
+    theta = start.theta(form)
     if is_joint and given and (point := _made_feasible(job, given.w, theta)):
         return job.joint(replace(point, theta=theta, loss=None))
     return None

@@ -8,6 +8,8 @@ The search's path does not depend on the dispersion bound. So a fit under the ``
 earlier fit comes to the very weights from which those bounds were chosen.
 
 Here every dispersion is relative to that of uniform weights, and a bound on it is called a *cap*.
+While it lowers the imbalance, the search sets itself a cap, and raises that until it reaches a
+*ceiling*.
 """
 
 from __future__ import annotations
@@ -39,7 +41,7 @@ Bounds = Mapping[str, float]
 #: From a point and its residual, whether a search may stop there.
 StopTest = Callable[[Point, float], bool]
 
-#: While it lowers the imbalance, the search first allows this dispersion, then its square, ...
+#: The first cap while the imbalance is lowered, and the factor by which that cap is then raised.
 FIRST_CEILING = 4.0
 #: The KKT residual at which a start is good enough. Its dispersion is then off by about the square.
 ROUGH = 1e-3
@@ -79,7 +81,7 @@ class Aim:
         tol, max_iter = min(settings.tol, Settings.tol), max(settings.max_iter, Settings.max_iter)
         return cls(tol * _FINER, max_iter, True, cap, ratio)
 
-    def enough(self, dispersion: float) -> float:
+    def allowed_residual(self, dispersion: float) -> float:
         """The residual at which weights of this dispersion will do for a start; or else -1."""
         slack = min(self.cap / dispersion, self.ratio or math.inf) - 1
         return min(ROUGH, _OF_SLACK * math.sqrt(slack)) if self.rough and slack > 0 else -1.0
@@ -87,9 +89,8 @@ class Aim:
     def is_like(self, other: Aim, dispersion: float) -> bool:
         """Whether a search that ended at this dispersion would have done so under either aim."""
         same = (self.tol, self.max_iter, self.rough) == (other.tol, other.max_iter, other.rough)
-        return same and math.isclose(
-            self.enough(dispersion), other.enough(dispersion), rel_tol=ROUGH
-        )
+        mine, theirs = self.allowed_residual(dispersion), other.allowed_residual(dispersion)
+        return same and math.isclose(mine, theirs, rel_tol=ROUGH)
 
 
 @dataclass(frozen=True)
@@ -193,7 +194,7 @@ class Frontier:
         descent, met = self._descent(form, found.point, aim.tol, aim.max_iter, is_answer), True
         for residual in descent:
             Progress.tick("finding a feasible start", residual)
-            if residual <= aim.enough(self.dispersion_of(descent.point)):
+            if residual <= aim.allowed_residual(self.dispersion_of(descent.point)):
                 break
             if may_stop and may_stop(descent.point, residual):
                 met = False
@@ -202,25 +203,26 @@ class Frontier:
         self._memo[key] = _Memory(found, aim if met else None)
         return found
 
-    def _enter(self, bounds: Bounds, start: Point | None, highest: float) -> Found:
+    def _enter(self, bounds: Bounds, start: Point | None, ceiling: float) -> Found:
         """Reach the bounds: in one step if possible, or else by lowering the imbalance."""
         point = start or self.most_uniform
         if start is None:  # warm starts from other searches would change this one's path
             self.solvers.weights.reset()
             self.form.reset()
-        ceiling = FIRST_CEILING * max(1.0, self.dispersion_of(point) / 2)
-        inside = point if self._meets(bounds, point) else self._step_into(bounds, point, ceiling)
+        # The first cap leaves the start room to double its dispersion.
+        cap = max(FIRST_CEILING, 2 * self.dispersion_of(point))
+        inside = point if self._meets(bounds, point) else self._step_into(bounds, point, cap)
         while inside is None:
-            lowered = self.least_imbalance(ceiling, point, bounds)
+            lowered = self.least_imbalance(cap, point, bounds)
             if self._meets(bounds, point := lowered.point):
                 inside = point
             elif not (lowered.failure or self._is_too_far(bounds, point)):
-                inside = self._step_into(bounds, point, ceiling)
+                inside = self._step_into(bounds, point, cap)
             # On ever fewer rows the search grows ill-conditioned, so a failure ends it too.
-            is_last = lowered.failure or ceiling >= min(highest, self.form.counts.most_dispersion)
+            is_last = lowered.failure or cap >= min(ceiling, self.form.counts.most_dispersion)
             if inside is None and is_last:
                 return self._found(bounds, lowered, reached=False)
-            ceiling *= FIRST_CEILING
+            cap *= FIRST_CEILING
         return self._found(bounds, Outcome(inside), reached=True)
 
     def _step_into(self, bounds: Bounds, point: Point, cap: float) -> Point | None:
@@ -237,10 +239,8 @@ class Frontier:
             for name, term in self.terms.items()
         )
 
-    def least_imbalance(
-        self, cap: float, start: Point, enough: Bounds, tol: float = 0.1
-    ) -> Outcome:
-        """Lower the non-convex terms under a cap, until they are within ``enough`` or level off."""
+    def least_imbalance(self, cap: float, start: Point, goal: Bounds, tol: float = 0.1) -> Outcome:
+        """Lower the non-convex terms under a cap, until they meet the ``goal`` or level off."""
         penalties = {name: term.natural_size**-2 for name, term in self.terms.items()}
         rounds = _IMBALANCE_ROUNDS if cap > self._least_possible * (1 + _EQUAL) else 0
         for _ in range(_REWEIGHTINGS if len(self.terms) > 1 else 1):
@@ -254,7 +254,7 @@ class Frontier:
                 Progress.tick("lowering the imbalance", residual)
                 start = descent.point
                 excesses = {
-                    name: start.value(term) - enough[name] for name, term in self.terms.items()
+                    name: start.value(term) - goal[name] for name, term in self.terms.items()
                 }
                 totals.append(sum(penalties[name] * max(x, 0) for name, x in excesses.items()))
                 if not totals[-1] or _has_levelled_off(totals, residual, tol):
@@ -284,7 +284,7 @@ class Frontier:
         exact = self.least_dispersion(self.bounds, precise, start=Point(found.point.w))
         return exact.outcome if self.cap <= exact.dispersion * (1 + _EQUAL) else None
 
-    def claim(self, own: Limit | None = None, is_only_point: bool = False) -> FirstStage:
+    def as_first_stage(self, own: Limit | None = None, is_only_point: bool = False) -> FirstStage:
         """For the certificate: what has been minimised, which is ``own`` or else the dispersion."""
         term = (own or self._distance or self.dispersion).term
         name = (own or self.form.dispersion or self.dispersion).name
@@ -338,7 +338,11 @@ class Frontier:
 
     @cached_property
     def _least_possible(self) -> float:
-        """The dispersion of equal weights at the lowest total that is allowed."""
+        """A lower bound on the dispersion. A cap at that bound leaves no room for any round.
+
+        It is the dispersion of equal weights, at the lowest level that a bound such as the papers'
+        ``(mean(w) − 1)² <= λ`` allows.
+        """
         level = 0.0 if self._distance is not None else 1.0
         for limit in self._convex:
             if isinstance(limit.term, AffineNorm) and limit.term.residuals == 1:
@@ -393,8 +397,10 @@ class Frontier:
 
 
 def _has_levelled_off(excesses: list[float], residual: float, tol: float) -> bool:
-    """Whether the latest gain is below ``tol`` of the gain so far, and of what is left."""
+    """Whether the latest gain is below ``tol`` of the gain so far, and of twice what is left."""
     if len(excesses) < 3:
         return False
-    gain = excesses[-3 if residual > _LARGE_RESIDUAL else -2] - excesses[-1]
+    # On the way out of a saddle one round gains little, so the last two are taken together.
+    rounds = 2 if residual > _LARGE_RESIDUAL else 1
+    gain = excesses[-1 - rounds] - excesses[-1]
     return gain < tol * min(excesses[0] - excesses[-1], 2 * excesses[-1])

@@ -1,4 +1,7 @@
-"""One round of alternation: a weight step, a projection and a β-step."""
+"""One round of alternation: a weight step, a projection and a β-step.
+
+A step's ``precision`` is the relative error that it may have. 0 asks for the solver's best.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +14,10 @@ from ..kkt import project
 from ..solvers import Solvers, WholeProgram
 from ..steps import Solver, WeightStep, WholeSolver, refuse_separable
 
-INFEASIBLE_ANSWER = "its answer breaks the printed constraints"
+INFEASIBLE_ANSWER = "its answer breaks the problem's constraints"
 
 #: A round that fails is tried this often, each time with the proximal weight multiplied by this.
+#: That weight also goes back up to at least its first value.
 _ATTEMPTS, _PROXIMAL_GROWTH = 6, 4.0
 #: A proximal weight of 1 allows for the worst error of a linearisation. Every answer is checked
 #: anyway, so the first is smaller, which saves rounds.
@@ -21,11 +25,11 @@ _FIRST_PROXIMAL, _LEAST_PROXIMAL = 0.125, 1e-5
 #: A step whose answer cannot be projected is taken again from there, this much more precisely.
 _RELINEARISATIONS, _MORE_PRECISE = 4, 30.0
 #: As a last resort, a step is halved up to this many times.
-_HALVINGS = 12
+_HALVINGS = 11
 
 
 class PlainRounds:
-    """Only a round that does not raise the objective is kept."""
+    """A round is kept only if it does not raise the objective."""
 
     def __init__(self, form: Form, solvers: Solvers, proximal: float = _FIRST_PROXIMAL) -> None:
         self.form, self.solvers = form, solvers
@@ -54,11 +58,12 @@ class PlainRounds:
             return self.beta_step(shortened)
         if len(failures) == _ATTEMPTS:
             raise failures[0]
-        # A rough step may have left the point slightly infeasible. Its objective is then lower than
-        # its feasible neighbours', and every round is rejected until it is projected exactly.
-        unchanged = point.moved_to(point.w)
-        exact = project(self.form, unchanged)
-        return None if exact is None or exact is unchanged else self.beta_step(exact)
+        # After a rough step, the projection may have left an error of up to 1e-8. The point is then
+        # lower than its exactly feasible neighbours, and every round is rejected. Projecting it
+        # exactly mends that, and raises the objective only by the effect of that error.
+        afresh = point.moved_to(point.w)  # without the moments that the rough step worked out
+        exact = project(self.form, afresh)
+        return None if exact is None or exact is afresh else self.beta_step(exact)
 
     def weight_step(
         self, point: Point, precision: float = 0.0, guess: dict[str, Array] | None = None
@@ -107,7 +112,7 @@ class PlainRounds:
         except SolverFailure:
             return None
         goal = self.form.objective(point).value - self.form.rounding_error(point)
-        for fraction in 0.5 ** np.arange(1, _HALVINGS):
+        for fraction in 0.5 ** np.arange(1, _HALVINGS + 1):
             moved = project(self.form, point.moved_to(point.w + fraction * move), step.lower)
             if moved and self.form.objective(moved).value < goal:
                 return moved
@@ -115,7 +120,7 @@ class PlainRounds:
 
 
 class WholeRounds:
-    """The points of a method that does not alternate, which are checked like any others."""
+    """The points of a method that does not alternate. They must be feasible, but may rise."""
 
     def __init__(self, form: Form, method: WholeSolver, start: Point, whole: WholeProgram) -> None:
         self.form, self._points = form, method.iterates(form, start, whole)

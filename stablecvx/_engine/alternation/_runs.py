@@ -92,7 +92,11 @@ class Job:
         return Descent(rounds, point, self.settings.tol, self.settings.max_iter - 1, self._certify)
 
     def _first_beta_step(self, start: Point) -> tuple[PlainRounds, Point]:
-        """Far from the origin, the step is taken again with the typical sizes at its answer."""
+        """The rounds that are to follow, and the point after the step.
+
+        A conic β-step is scaled by the typical sizes of the unknowns. If the data are far from the
+        origin, those are known only roughly before the step. So it is then taken again.
+        """
         needs_scales = self.form.coefficients.needs_scales
         plain = PlainRounds(
             self.form.around_data(start.w) if needs_scales else self.form, self.solvers
@@ -106,14 +110,16 @@ class Job:
         return plain, point
 
     def with_fixed_weights(self, first: Outcome, stage: FirstStage) -> Run:
-        """Keep the weights of the first stage, and take one β-step."""
+        """Keep the weights of the first stage, and solve for θ."""
         plain, point = self._first_beta_step(first.point)
         verdict = self._certify(point, stage)
         for _ in range(_BETA_STEPS - 1 if self.form.coefficients.size else 0):
+            # If the weights set the residual, more β-steps cannot lower it.
             if verdict.residual <= max(self.settings.tol, 2 * first.state.residual):
                 break
             point = plain.beta_step(point)
             verdict = self._certify(point, stage)
+        # The reason is shown only if the point is not certified, and then it has not converged.
         reason = STALLED if first.reason == CONVERGED else first.reason
         return self._of_one_round(replace(first, point=point, reason=reason), verdict)
 

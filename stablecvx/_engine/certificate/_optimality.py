@@ -52,7 +52,7 @@ def with_curvature(state: Stationarity, form: Form, point: Point, tol: float) ->
         return state
     is_minimum, lower = check_curvature(form, point)
     residual = state.residual if lower is None else math.inf
-    return replace(state, residual=residual, second_order=is_minimum, lower=lower)
+    return replace(state, residual=residual, second_order=is_minimum, lower_point=lower)
 
 
 def _examine_convex(form: Form, point: Point, tol: float) -> Stationarity:

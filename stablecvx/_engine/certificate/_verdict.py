@@ -1,8 +1,8 @@
 """The one entry to the certificate: from a problem and a point to the verdict on that point.
 
 It reads the problem again, without shortcuts, and measures it afresh around the point. Of the solve
-it sees only the variables' values. So an error in the solve can lose a certificate, but cannot earn
-one.
+it sees only the variables' values, and for a two-stage fit which expression the weights are claimed
+to minimise. So an error in the solve can lose a certificate, but cannot earn one.
 """
 
 from __future__ import annotations
@@ -80,9 +80,12 @@ def certify(
     if stage is None:
         state = examine(form, point, tol)
     else:
-        state = with_coefficients(
-            _examine_first_stage(problem, reader.plain, stage, form, point, tol), form, point
-        )
+        of_weights = _examine_first_stage(problem, reader.plain, stage, form, point, tol)
+        state = with_coefficients(of_weights, form, point)
+
+    # The multipliers were either fitted by least squares to this problem's KKT conditions, or come
+    # from a solver or from a first stage. Fitted ones are for the terms as they were read. If the
+    # weights' total was read as a number in those, its own dual value must make up for that.
     duals = duals_of(form, state)
     are_fitted = stage is None and not state.has_own_duals
     if form.uncentred or (form.rewritten_terms and are_fitted):
@@ -119,7 +122,8 @@ def _examine_first_stage(
     first, weights = reader.read(cp.Minimize(stage.dispersion), held), Point(point.w)
     state = examine(first, weights, tol)
     if stage.is_only_point:
-        # The first slack in any bound that holds these weights would gain at an infinite rate.
+        # Loosening a bound that holds these weights by ε frees them to move by about √ε. So the
+        # objective falls at an infinite rate.
         least = _BINDS * first.objective(weights).value
         multipliers: Multipliers = {stage.bound: math.inf}
         for name, value in state.multipliers.items():
@@ -128,6 +132,8 @@ def _examine_first_stage(
         leaves_room = form.gauge(stage.bound, point).excess(form.values(point)) < -FEASIBILITY
         residual = math.inf if leaves_room else state.residual
         state = replace(state, residual=residual, multipliers=multipliers)
+    # The weights may be the global minimum of their own stage. That leaves no negative curvature to
+    # look for, but says nothing of the whole problem unless that has no other variables.
     is_global = state.is_global and form.convex and not form.coefficients.size
     return replace(state, is_global=is_global, second_order=state.second_order or state.is_global)
 
@@ -196,7 +202,10 @@ def _has_same_objective(
 def _has_dual_on_slack(
     form: Form, point: Point, measured: Mapping[str, _Measured], duals: Multipliers
 ) -> bool:
-    """Whether a constraint that was read as active is slack by its own expressions."""
+    """Whether a constraint that was read as active is slack by its own expressions.
+
+    An infinite dual value belongs to a bound of 0, which cannot be slack, so it is left out.
+    """
     gain = 0.0
     for name, dual in duals.items():
         if isinstance(form.constraints[name], Inequality) and np.any(dual):
@@ -207,8 +216,8 @@ def _has_dual_on_slack(
 
 def _reason(state: Stationarity, violation: float, tol: float) -> str:
     if not violation <= FEASIBILITY:
-        return "a printed constraint is violated"
-    if state.lower is not None:
+        return "a constraint is violated"
+    if state.lower_point is not None:
         return SADDLE
     residual = "the KKT residual" if state.gap is None else "the residual"
     return f"{residual} is {'within' if state.residual <= tol else 'above'} tol"

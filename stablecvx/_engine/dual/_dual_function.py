@@ -7,9 +7,12 @@ and one for each set, so it can be minimised in closed form.
   Under a sum of squares with the multiplier mu, it gives ``w = max(gain, 0) / mu``.
 - Each set turns its part of y into a *target*, which is the value that it wants its rows to have.
 
-The gradient in y is the target less the rows' actual values, so it is 0 when the constraints hold.
+We minimise the negated dual. Its gradient in y is the target less the rows' actual values, so it is
+0 when the constraints hold.
+
 The function has a kink wherever a multiplier is 0. Small *proximal terms* smooth those kinks. Each
-is a squared distance from an *anchor*, and so has no effect once the anchor is the answer.
+is a squared distance from an *anchor*, and so has no effect once the anchor is the answer. They are
+inside one step, and have nothing to do with the step's own proximal weight κ.
 """
 
 from __future__ import annotations
@@ -62,6 +65,7 @@ class DualFunction:
         #: The step's own penalty on the squared weights.
         self.ridge = float(step.rule.penalties[0])
         #: The term ``proximal * mean((w − anchor)² / mass) / 2`` keeps mu above 0 if no bound does.
+        #: The mass of a weight is 1, unless the rows have counts.
         self.proximal = 0.0
         self.anchor = step.centre
         #: No optimum is above this, so by weak duality a higher dual value proves infeasibility.
@@ -84,7 +88,8 @@ class DualFunction:
         self.ceiling = math.inf if proximal else self._ceiling_of_step
         for each, curvature in self._curvatures.items():
             each.stiffness = _SMOOTHING * mu / curvature
-            # The term raises the optimum by at most its value at the furthest feasible point.
+            # The term raises the optimum by at most its largest value. By Cauchy and Schwarz, the
+            # rows' squared move is at most their squared length times that of the weights' move.
             squared_length = float(self.step.squared_lengths[each.rows].sum())
             self.ceiling += each.stiffness * (squared_length * 2 * self.step.largest_dispersion())
 
@@ -116,7 +121,11 @@ class DualFunction:
         return self.rule.slopes(point.w, point.weights.multipliers / point.mu)
 
     def has_little_room(self, point: DualPoint) -> bool:
-        """Whether the bounds nearly conflict. Scaling all of y then hardly changes the value."""
+        """Whether the bounds nearly conflict.
+
+        The multipliers then dwarf the costs. So scaling all of y leaves the weights almost as they
+        are, and hardly changes the value.
+        """
         dispersion_binds = point.mu > self.rule.penalties.sum()
         return bool(self.balls) and point.mu > _LARGE_MU and dispersion_binds
 

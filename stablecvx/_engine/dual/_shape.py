@@ -1,4 +1,4 @@
-"""The shape of a weight step that DUAL takes.
+"""The shape of a weight step that DUAL takes. DUAL is our own solver, which works on the dual.
 
 ::
 
@@ -98,7 +98,7 @@ class Shape:
             else:
                 return self.balances
         elif isinstance(term, ConvexTerm) and term.expression.is_affine():
-            return self.costs
+            return self.costs  # it is a penalty, since an affine bound is read as a linear one
         elif term.divergence is not None:
             if limit.bound > term.divergence.least:
                 return self.divergences
@@ -121,10 +121,11 @@ class Shape:
         places = iter(self.moments.slices[len(self.balances) :])
         for source, unit in zip(self.affine, self.units):
             affine = affine_of(source)
+            # A moment is a mean, of a row that has been divided by its size. This undoes both.
             slope = affine.sizes * self.form.n
             if self._has_moments(source):
                 first = next(places).start
-            else:
+            else:  # the row is a multiple of the mean weight, and that multiple may be negative
                 first = self.moments.slices[0].stop - 1
                 slope = slope * np.sign(affine.matrix[0, 0])
             slopes.append(slope / unit)
@@ -132,7 +133,8 @@ class Shape:
             offsets.append(affine.offset / unit)
             raising.append(self._raising_multipliers(source))
         self.offset = np.concatenate(offsets)
-        #: Multipliers for these rows that raise the gain of every weight by about 1.
+        #: Multipliers for these rows that raise the gain of every weight by about 1. A cold start
+        #: adds as much of them as makes the weights average 1.
         self.raising = np.concatenate(raising)
         count = len(self.offset)
         structure = np.concatenate(columns).astype(np.int32), np.arange(count + 1, dtype=np.int32)

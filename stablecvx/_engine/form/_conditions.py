@@ -27,7 +27,11 @@ _BYTES_PER_ENTRY = 32  # of the normals, with the copies that are made of them
 
 
 class ConditionValues(NamedTuple):
-    """At a point. A slack is relative to ``size``, and an error to ``resolution``."""
+    """At a point.
+
+    ``size`` is about the bound, and says whether a condition is nearly active. ``resolution`` says
+    how exactly it can be met, and is larger where the bound is tiny beside the term's natural size.
+    """
 
     values: Array
     size: Array

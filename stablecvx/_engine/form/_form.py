@@ -55,7 +55,7 @@ class Form:
     #: Typical sizes of the variables, to which the tolerances are relative.
     scales: Scales
     #: The constraints on the weights, sorted by kind. The ``others`` are convex, but have no more
-    #: structure that we use. The limits include the penalties.
+    #: structure that we use. A `Limit` is a term that has a bound, a penalty or both.
     limits: tuple[Limit, ...]
     linear: tuple[LinearConstraint, ...]
     others: Mapping[str, cp.Constraint]
@@ -108,6 +108,8 @@ class Form:
         balls = [ball for ball in (block.l1, block.l2) if ball.name == name]
         rows = [each.affine for each in self.linear if each.name == name]
         size: Any
+        # Each size is the bound in the units in which the user wrote it. For linear rows, it is
+        # how much they change when each weight moves by 1.
         if limit is not None and limit.to_dual is None:
             size = (math.sqrt(limit.bound) if limit.rooted else limit.size(point)) or 1.0
         elif balls:
@@ -144,7 +146,7 @@ class Form:
 
     @cached_property
     def balances(self) -> list[tuple[Limit, Balance]]:
-        """The non-convex limits that a step can linearise. The certificate's form has none."""
+        """The non-convex limits that a step can linearise. Only a reader's shortcuts give those."""
         return [(each, each.term) for each in self.limits if isinstance(each.term, Balance)]
 
     @cached_property
@@ -222,6 +224,7 @@ class Form:
     def convex_scale(self, point: Point) -> float:
         """What a convex problem's gap is relative to. An optimum of 0 does not make it vanish."""
         resolution, values = self.scales.resolution, self.values(point)
+        # A small error in the data has no effect where a hinge is flat, hence the second term.
         least = resolution.of_spread(values, _NOTICEABLE) + resolution.across_flats(values)
         return min(self.objective(point).scale, self.scales.variation) + least
 

@@ -58,8 +58,9 @@ class Reader:
     ``unit`` is the mean of uniform weights; by default the first problem's constraints give it.
     ``counts`` says how many rows share each weight.
 
-    The ``shortcuts`` are whatever values at random weights suggest: closed forms, and entries that
-    can be dropped or merged. They make the steps quick. The certificate reads without them.
+    With ``shortcuts``, a term is evaluated at random weights to find its structure: a closed form,
+    or entries that can be dropped or merged. That makes the steps quick. The certificate reads
+    without them.
     """
 
     def __init__(
@@ -151,13 +152,16 @@ class Reader:
     def _term_reader(self, on_weights: Mapping[str, Node]) -> TermReader:
         """The last one serves again, unless this problem holds the total in another way."""
         last = self.terms or self._new_term_reader(self._given_unit or 1.0, True)
-        level, is_fixed = read_total(on_weights.values(), last.affine)
+        # The level is the mean of w at which equal weights meet the constraint on their total.
+        level, is_equality = read_total(on_weights.values(), last.affine)
         unit = last.space.unit
         if self.terms is None and self._given_unit is None:
+            # The unit is chosen to make that level 1. If no constraint is on the total, it comes
+            # from the largest equal weights that are feasible.
             level = level or highest_level(on_weights.values(), last.space)
             unit = 1.0 if math.isclose(level, 1) else level
             level /= unit
-        is_fixed = is_fixed and math.isclose(level, 1, rel_tol=SUM_ERROR)
+        is_fixed = is_equality and math.isclose(level, 1, rel_tol=SUM_ERROR)
         is_same = (unit, is_fixed) == (last.space.unit, last.fixed_total)
         self.terms = last if is_same else self._new_term_reader(unit, is_fixed)
         return self.terms
@@ -169,7 +173,10 @@ class Reader:
     def _with_domains(
         self, constraints: dict[str, Node], goal: Node, variables: Sequence[cp.Variable]
     ) -> dict[str, Node]:
-        """Add the constraints that the variables' attributes and the atoms' domains stand for."""
+        """Add the constraints that the variables' attributes and the atoms' domains stand for.
+
+        The form always has ``w >= 0``, so the weights add theirs only if they have ``bounds``.
+        """
         found = [
             (f"{variable.name()} domain{index}", constraint)
             for variable in variables
@@ -206,9 +213,11 @@ class Reader:
 
 
 def _domains_in(side: Node, W: cp.Variable) -> list[Node]:
-    """Where its atoms are defined. A term that is only linearised is kept inside by its values."""
+    """The constraints that say where its atoms are defined."""
     found = [each for atom in walk(side) for each in domain_of(atom) if each.is_dcp()]
     if not side.is_dcp():
+        # Of a non-convex term's, only the linear ones on W are kept. Outside the others its value
+        # is NaN, and the loop rejects such a point anyway.
         found = [x for x in found if W.id not in variable_ids(x) or x.args[-1].is_affine()]
     # An argument that is never negative needs no constraint.
     return [x for x in found if not (isinstance(x, Inequality) and x.expr.is_nonpos())]

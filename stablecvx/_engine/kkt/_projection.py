@@ -1,7 +1,7 @@
 """Put a step's answer exactly on the problem's constraints.
 
 A solver leaves a small error, and a linearisation leaves one of second order. Newton's method along
-the normals of the active constraints removes both, and changes the objective only to second order.
+the normals of the active constraints removes both. The correction is far shorter than the step.
 So every point of the loop is feasible, and the objectives of two rounds can be compared.
 """
 
@@ -21,6 +21,8 @@ from ._active_set import ActiveSet, Room
 _EXACT, _FINEST = 1e-11, 2e-15
 #: An error of up to this may be left, once rounding stops Newton's method from making progress.
 _MOST_LEFT = 1e-8
+#: The error's effect on the objective is kept this many times below what is asked.
+_SAFETY = 20
 #: An inequality that has a multiplier and is slack by less than this is meant to be active.
 _NEARLY_ACTIVE = 1e-5
 #: So is one that is slack by less than this multiple of the step's own error.
@@ -63,19 +65,21 @@ def project(
     # next round would be rejected. The difference is the error times the multiplier, and so a
     # large multiplier calls for a smaller error.
     sensitivity = float(np.abs(multipliers) @ size) / form.objective(point).scale
-    wanted = min(max(_EXACT, precision**2), _MOST_LEFT) / max(1.0, 20 * sensitivity)
+    wanted = min(max(_EXACT, precision**2), _MOST_LEFT) / max(1.0, _SAFETY * sensitivity)
     wanted = max(wanted, _FINEST)
     bearable = _MOST_LEFT / max(1.0, sensitivity) if precision else _MOST_LEFT
 
+    # A rough step may stop short of a bound that it means to reach, by about its own error.
     step_errors = precision * np.maximum(conditions.step_sizes / size, 1.0)
     nearly_active = np.maximum(_NEARLY_ACTIVE, _STEP_ERRORS * step_errors)
-    is_slack_below = np.where(multipliers > 0, -nearly_active, _EXACT)
+    # An inequality is held on its bound once its relative value is above this threshold.
+    threshold = np.where(multipliers > 0, -nearly_active, _EXACT)
     is_exact = any(limit.equality for limit, _ in form.non_convex)
     effort = _FOR_EXACT_BALANCE if is_exact else _USUAL
 
     held, last_error, active = conditions.is_equality, math.inf, None
     for _ in range(effort.iterations):
-        held = held | ~(values <= is_slack_below * size)
+        held = held | ~(values <= threshold * size)
         error = float((np.abs(values) / resolution)[held].max(initial=0.0))
         if error <= wanted or last_error / 2 < error <= bearable:
             return form.on_total(point) if _meets_the_rest(form, point) else None
@@ -96,7 +100,7 @@ def project(
         if not largest < min(effort.largest_move, 1.0):
             if not np.abs(fractions[room > _LITTLE_ROOM]).max(initial=0) < effort.largest_move:
                 return None
-            fractions = fractions.clip(-1.0, 1.0)
+            fractions = fractions.clip(-1.0, 1.0)  # a weight that would cross its bound stops there
         fractions *= room
         del room
         point, last_error = point.moved_to(np.subtract(point.w, fractions, out=fractions)), error

@@ -56,7 +56,7 @@ class Stationarity:
     gap: float | None = None
     #: Whether the curvature is known not to be negative; and a lower point, if it is negative.
     second_order: bool = False
-    lower: Point | None = None
+    lower_point: Point | None = None
     #: Whether no other point at all is better.
     is_global: bool = False
     #: Whether every multiplier is already the dual value of the constraint as it is written.

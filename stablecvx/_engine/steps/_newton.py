@@ -34,7 +34,7 @@ _VANISHING, _FALLS = 1e-4, 0.1
 
 
 class Minimum(NamedTuple):
-    """Of Newton's model: all of θ, the multipliers of its constraints, and the model's metric."""
+    """Of Newton's model. The ``metric`` is the model's Hessian, as a measure of changes in θ."""
 
     theta: Array
     multipliers: Multipliers
@@ -49,9 +49,10 @@ def newton(
     direct: bool = True,
     count: Callable[[], None] = lambda: None,
 ) -> Point:
-    """The point with the best θ for its weights. `minimise_model` explains the two solvers.
+    """The point with the best θ for its weights. Any θ that it has must be within the two balls.
 
-    Each iteration minimises a quadratic *model* of the loss, and calls ``count``.
+    Each iteration minimises a quadratic *model* of the loss, and calls ``count``. If ``direct``,
+    our own method does that where it can. The ``general`` solver takes any other model.
     """
     block = form.coefficients
     # A θ just outside the constraints may be lower than any inside. The line search would then
@@ -63,6 +64,7 @@ def newton(
     elif point.loss is None:
         point = form.with_theta(point, point.theta)
     # The damping adds curvature where a loss has none, as Huber's has none far from the fit.
+    # It does not change the model of any other loss.
     damping = 1.0 if is_cold else 0.0
     for _ in range(_MOST_MODELS):
         before = form.objective(point)
@@ -94,7 +96,7 @@ def newton(
         is_cold = False
         if fraction == 1:
             damping /= _DAMPING_FACTOR
-        else:
+        else:  # the step was too long, so the model had too little curvature
             damping = min(2 * max(damping, fraction), 1.0)
     return point
 
@@ -123,11 +125,7 @@ def minimise_model(
     general: ModelSolver | None = None,
     direct: bool = True,
 ) -> Minimum:
-    """Minimise a loss's expansion within the block's constraints.
-
-    If ``direct``, a direct method is used wherever the two balls are the only constraints that
-    matter. Any other model goes to the ``general`` solver.
-    """
+    """Within the block's constraints. Our own method knows only the L1 and the L2 ball."""
     l1, l2 = block.l1, block.l2
     only_ridge = not (l1.present or block.others or block.loss.quadratic)
     if direct and only_ridge and (step := step_on_sphere(l2, expansion)):
@@ -164,7 +162,7 @@ def refuse_separable(form: Form, point: Point) -> None:
     if block.loss.at(2 * point.theta).value(w) < (1 - _FALLS) * value:
         raise ValueError(
             "The weighted classes are separable, so without a bound on beta the loss has no "
-            "minimum. Give the coefficients a finite bound (lambda3) or a penalty (mu3)."
+            "minimum. Bound or penalise the coefficients, as CRLR's lambda3 and mu3 do."
         )
 
 

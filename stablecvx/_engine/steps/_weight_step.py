@@ -20,10 +20,11 @@ from ..._common import SAMPLED_ROWS, Array
 from ..form import Form, Limit, Multipliers, Point
 from ..terms import Balance, Linearisation, LinearTerm, Term, highest_minima
 
-#: The least damping, relative to the objective. Under a penalty, it is also the least relative ‖R‖
-#: that the damping is worked out for.
+#: The least damping, relative to the objective. Under a penalty the damping is in proportion to
+#: ‖R‖, which is then taken to be at least this fraction of its natural size.
 _LEAST_DAMPING = 1e-3
-#: The most, likewise. A residual of tiny scale has a huge multiplier, which would freeze the rest.
+#: The greatest damping, relative to the objective. One tiny entry of R can have a huge multiplier,
+#: and a damping in proportion to that would keep all the weights from moving.
 _MOST_DAMPING = 3.0
 #: The weights may have found rows with next to no loss. So a step's objective is taken to be at
 #: least this fraction of what typical rows would give.
@@ -55,7 +56,8 @@ class WeightStep:
         self.own_moments = {limit.name: point.moments(term) for limit, term in form.non_convex}
         self.moments = guess or self.own_moments
         self.damping: dict[str, float] = {}
-        #: Under a bound of 0 the residual vanishes, so its multipliers say which errors matter.
+        #: The linearisation's error is estimated along R. Under a bound of 0, R vanishes, so its
+        #: multipliers give the direction instead.
         self._directions: dict[str, Array] = {}
         #: The rows that must keep some weight, so that no group is emptied, and their minima.
         self.kept, self.minima = np.empty(0, dtype=int), np.empty(0)
@@ -67,7 +69,7 @@ class WeightStep:
                 self.damping[limit.name] = (
                     2 * limit.penalty * max(norm, _LEAST_DAMPING * term.natural_size)
                 )
-            if term.divides:
+            if term.divides:  # by the weight of a group, which must not reach 0
                 rows, minima = term.kept_rows(point.w)
                 self.kept, self.minima = highest_minima(
                     np.append(self.kept, rows), np.append(self.minima, minima)
@@ -80,7 +82,7 @@ class WeightStep:
         self.damping[limit.name] = max(least_damping * usual, min(size, _MOST_DAMPING * usual))
 
     def linearise(self, limit: Limit, proximal: float = 1.0) -> Linearisation:
-        """Of a non-convex limit, with its squared drift multiplied by ``proximal``."""
+        """Of a non-convex limit. DUAL has κ applied here, and a stated step applies it itself."""
         assert isinstance(limit.term, Balance)
         moments, direction = self.moments[limit.name], self._directions.get(limit.name)
         return limit.term.linearise(moments, self.centre, proximal, direction)
