@@ -30,6 +30,12 @@ def test_links_lead_somewhere(path):
     assert [link for link in links if not (path.parent / link).exists()] == []
 
 
+def test_the_architecture_names_files_that_exist():
+    named = re.findall(r"`([\w/]+/[\w.]+)`", (ROOT / "docs" / "architecture.md").read_text("utf-8"))
+    missing = [x for x in named if not ((ROOT / x).exists() or (ROOT / "stablecvx" / x).exists())]
+    assert len(named) > 20 and missing == []
+
+
 def test_the_citation_and_the_changelog_name_this_version():
     assert f"\nversion: {stablecvx.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
     assert f"\n## {stablecvx.__version__}\n" in (ROOT / "CHANGELOG.md").read_text("utf-8")
