@@ -114,11 +114,9 @@ class ProgramSolver:
             check_total(program, self._form)
         if start is not None:
             W = start.W if start.W.shape == (program.n,) else None
-            self._values = {
-                program.W.id: W,
-                program.beta.id: start.beta,
-                program.intercept.id: start.intercept,
-            }
+            self._values = {program.W.id: W, program.beta.id: start.beta}
+            if program.fit_intercept:
+                self._values[program.intercept.id] = start.intercept
 
     @property
     def uniform_weights(self) -> Array:
@@ -159,7 +157,8 @@ class ProgramSolver:
     def _as_fit(self, values: Mapping[int, Array]) -> Fit:
         program = self.program
         beta = values.get(program.beta.id, np.zeros(program.p))
-        return Fit(values[program.W.id], beta, float(values.get(program.intercept.id, 0.0)))
+        intercept = values.get(program.intercept.id, 0.0) if program.fit_intercept else 0.0
+        return Fit(values[program.W.id], beta, float(intercept))
 
     def solve(self, rule: Rule, stop_at: Callable[[Fit, float], bool] | None = None) -> Solution:
         """``stop_at`` gets each round's fit and KKT residual, and says whether to give up there."""
