@@ -106,7 +106,7 @@ class _SaddleSearch:
         if start @ start < _FREE:  # the constraints leave no direction
             return None
         start = (start / np.linalg.norm(start)).astype(np.float32)
-        vector = _lanczos(hessian.times, start, 2 if n <= _FEW_ROWS else 1)
+        vector = _lanczos(hessian, start, 2 if n <= _FEW_ROWS else 1)
         return None if vector is None else hessian.root * vector * math.sqrt(n)
 
 
@@ -150,7 +150,7 @@ class _ReducedHessian:
         self._form.conditions.add_normals(Point(w), self._multipliers, change)
         change *= self.root
         change *= self._form.n / (length * self._scale)
-        return self.along_constraints(change)
+        return change
 
     def _length_along(self, x: Array) -> float:
         """The usual length, unless that would take a weight more than halfway to its bound."""
@@ -163,16 +163,19 @@ def _active_set(form: Form, point: Point) -> ActiveSet:
     return ActiveSet(form, point, form.conditions.is_equality | (values > -ACTIVE * size))
 
 
-def _lanczos(product: Callable[[Array], Array], start: Array, effort: int) -> Array | None:
-    """A unit vector along which a symmetric operator is negative, if a few steps find one."""
+def _lanczos(hessian: _ReducedHessian, start: Array, effort: int) -> Array | None:
+    """A unit vector along which the curvature is negative, if a few steps find one."""
     basis, diagonal, beside = [start], list[float](), list[float]()
     while True:
-        image = product(basis[-1])
+        image = hessian.times(basis[-1])
         if not np.isfinite(image).all():
             raise SolverFailure("Lanczos", "check of curvature", "a product is not finite")
         diagonal.append(float(image @ basis[-1]))
         for vector in basis:
             image -= (image @ vector) * vector
+        # This comes last. Each step would otherwise magnify the part of the basis's rounding error
+        # that leaves the constraints, and the curvature there may well be negative.
+        image = hessian.along_constraints(image)
         values, vectors = eigh_tridiagonal(diagonal, beside)
         noise, rest = 10 * _DIFFERENCE * max(values[-1], 1.0), float(np.linalg.norm(image))
         if values[0] < -noise:

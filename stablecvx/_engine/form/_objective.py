@@ -106,7 +106,8 @@ def _least_loss(block: Coefficients, point: Point, magnitude: float) -> float:
     This takes a few evaluations, so it is worked out only if the objective is tiny.
     """
     loss, w = point.loss, point.w
-    if loss is None or not block.nonnegative or magnitude > _TINY * (block.null_loss or math.inf):
+    usual = block.null_loss or (math.inf if block.nonnegative else 0.0)
+    if loss is None or magnitude > _TINY * usual:
         return 0.0
     values = [block.loss.space.to_user(w), *unflatten(point.theta, block.variables)]
     resolution = block.scales.resolution

@@ -90,7 +90,7 @@ def newton(
         # rounding error, which a second model removes.
         negligible = max(_SETTLED, precision) * scale + form.rounding_error(point)
         gained_little = fraction == 1 and before.value - after.value <= negligible
-        has_vanished = 0 <= 10 * after.value <= after.floor
+        has_vanished = block.nonnegative and 0 <= 10 * after.value <= after.floor
         if not is_cold and (block.loss.quadratic or gained_little or has_vanished):
             break
         is_cold = False
