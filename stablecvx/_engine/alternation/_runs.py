@@ -113,9 +113,11 @@ class Job:
         """Keep the weights of the first stage, and solve for θ."""
         plain, point = self._first_beta_step(first.point)
         verdict = self._certify(point, stage)
+        # If the weights have missed the tolerance, no β-step can bring the residual below theirs.
+        tol, of_weights = self.settings.tol, first.state.residual
+        goal = tol if of_weights <= tol else 2 * of_weights
         for _ in range(_BETA_STEPS - 1 if self.form.coefficients.size else 0):
-            # If the weights set the residual, more β-steps cannot lower it.
-            if verdict.residual <= max(self.settings.tol, 2 * first.state.residual):
+            if verdict.residual <= goal:
                 break
             point = plain.beta_step(point)
             verdict = self._certify(point, stage)
