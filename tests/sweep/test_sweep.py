@@ -23,6 +23,7 @@ HARD = {
     "losses that are tiny, or vanish": [634, 37, 1297],
     "a saddle beside a group's floor": [715, 1209],
     "a narrow interval for the total": [872],
+    "a β-step that stops just short, after a first stage": [1965],
     "an imbalance that cannot move": [405],
     "a set so narrow that a rough step cannot be projected": [493],
 }
@@ -88,6 +89,7 @@ COMPOSED = {
     "columns far from the origin, under a bound on the coefficients": [198, 192, 225, 443],
     "an optimum of 0 inside a band": [175, 297, 378],
     "a match that can be exact": [977, 414],
+    "an exponential bound on the coefficients, with an outlier": [1203],
     "a variable that grows for ever": [99, 562],
 }
 

@@ -27,6 +27,11 @@ GAP_WEIGHT = 1000.0
 STEP_TOL = 1e-5
 #: A tiny constant makes a constraint's unit no smaller than this fraction of its spread.
 _LEAST_UNIT = 1e-3
+#: Moves ten times as long change a line 10 times as much, and a cube 1,000 times. A constraint
+#: that changes by more than these factors is curved, or steep.
+_CURVED, _STEEP = 30.0, 3e3
+#: A move that has been shortened tenfold this often is lost in rounding error.
+_MOST_SHORTENINGS = 16
 
 #: A value for each of some variables.
 Sample = Sequence[Array]
@@ -52,19 +57,46 @@ class Gauge:
         self._tapes = [Tape(side, variables) for side in constraint.args]
 
     @classmethod
-    def over(cls, constraint: Node, variables: Sequence[Node], samples: Sequence[Sample]) -> Gauge:
+    def over(
+        cls, constraint: Node, variables: Sequence[Node], samples: Sequence[Sample], centre: Sample
+    ) -> Gauge:
         """The unit is the spread over the samples, or the constraint's own constant if smaller."""
         gauge = cls(constraint, variables)
-        found = np.ma.masked_invalid([gauge._entries(gauge.sides(sample)) for sample in samples])
+        at_zero = np.abs(gauge._entries(gauge.sides([0 * x for x in samples[0]]))).max()
+        found = gauge._entries_near(samples, centre, at_zero)
         spread = found.std(axis=0).filled(0.0)
         spread[spread <= SAME_FORMULA * np.abs(found).max(axis=0).filled(0.0)] = 0.0
         gauge.size = units_of(found.mean(axis=0).filled(0.0), spread)
-        at_zero = np.abs(gauge._entries(gauge.sides([0 * x for x in samples[0]]))).max()
         if not gauge._has_sides:
             gauge.size = float(gauge.size.max())
         elif at_zero > SAME_FORMULA * spread.max():
             gauge.size = np.clip(at_zero, _LEAST_UNIT * gauge.size, gauge.size)
         return gauge
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _entries_near(self, samples: Sequence[Sample], centre: Sample, constant: float) -> Any:
+        """The entries at the samples, which may first be drawn in towards the centre.
+
+        Over long moves, a function that grows faster than a line has a spread that would excuse a
+        large violation. So the moves are shortened while it grows steeply. They are also shortened
+        while it curves at all, if its spread then still exceeds the constraint's own ``constant``.
+        """
+
+        def at(points: Sequence[Sample]) -> tuple[Any, float]:
+            values = np.array([self._entries(self.sides(point)) for point in points])
+            entries = np.ma.masked_invalid(values)
+            width = float(np.ma.ptp(entries, axis=0).filled(0.0).max())
+            return entries, np.inf if np.isinf(values).any() else width
+
+        entries, width = at(samples)
+        for _ in range(_MOST_SHORTENINGS):
+            samples = [[c + (x - c) / 10 for x, c in zip(each, centre)] for each in samples]
+            nearer, nearer_width = at(samples)
+            most_growth = _CURVED if 0 < constant < nearer_width else _STEEP
+            if not (width == np.inf or 0 < most_growth * nearer_width < width):
+                break
+            entries, width = nearer, nearer_width
+        return entries
 
     def sides(self, values: Sample) -> list[Array]:
         return [tape.value(values) for tape in self._tapes]

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ..._common import EPS, Array
+from ..autodiff import unflatten
 from ..boundary import Node
 from ._arguments import Resolution, typical
 from ._gauge import Gauge, Sample
@@ -64,7 +65,9 @@ class Scales:
 
     def gauge(self, constraint: Node) -> Gauge:
         if id(constraint) not in self._gauges:
-            self._gauges[id(constraint)] = Gauge.over(constraint, self.variables, self.samples)
+            centre = [self.uniform(), *unflatten(self.sizes.theta, self.variables[1:])]
+            gauge = Gauge.over(constraint, self.variables, self.samples, centre)
+            self._gauges[id(constraint)] = gauge
         return self._gauges[id(constraint)]
 
     def excess(self, constraints: Iterable[Node], values: Sample) -> float:

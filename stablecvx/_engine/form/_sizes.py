@@ -190,9 +190,14 @@ class Sizes:
         return [gauge for gauge in gauges if gauge.excess(zeros) < 0]
 
     def _breaks_bound(self, move: Array) -> bool:
-        """Whether a tenth of a move from 0 breaks a bound, in one direction and in the other."""
-        sides = (unflatten(sign * move / 10, self.variables[1:]) for sign in (1, -1))
-        return all(any(gauge.excess(side) > 0 for gauge in self._bounds) for side in sides)
+        """Whether a tenth of a move from 0 breaks a bound, in one direction and in the other.
+
+        For a bound that is not linear, one direction is enough. A solver could not cope with the
+        values that such a bound takes far beyond its limit.
+        """
+        sides = [unflatten(sign * move / 10, self.variables[1:]) for sign in (1, -1)]
+        broken = [[gauge for gauge in self._bounds if gauge.excess(x) > 0] for x in sides]
+        return all(broken) or any(not x.constraint.expr.is_pwl() for x in broken[0] + broken[1])
 
     def _arguments(self) -> Iterator[tuple[Argument, bool]]:
         """The affine arguments of curved atoms, then the constraints, twice.

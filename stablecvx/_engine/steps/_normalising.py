@@ -9,7 +9,7 @@ import cvxpy as cp
 
 from ..autodiff import Tape, substitute
 from ..boundary import Equality, Inequality, Node, Power, nonneg_wrap, nonpos_wrap, variable_ids
-from ..form import Gauge, Scales, rms, structure_of
+from ..form import Scales, rms, structure_of
 
 #: Multiplying these atoms' arguments by a positive number multiplies their values by the same.
 _HOMOGENEOUS = cp.abs, cp.maximum, cp.minimum, cp.max, cp.min, cp.norm1, cp.norm_inf, cp.Pnorm
@@ -63,7 +63,7 @@ def normalised_constraint(
     """The same in units of its gauge; and the factor that gives back its dual value."""
     if not variable_ids(constraint) <= {variable.id for variable in scales.variables}:
         return normalised(scales, constraint, new), 1.0
-    size = Gauge.over(constraint, scales.variables, scales.samples).size
+    size = scales.gauge(constraint).size
     if not isinstance(constraint, Inequality | Equality):
         return constraint.copy(
             [normalised(scales, x, new) / size for x in constraint.args]
