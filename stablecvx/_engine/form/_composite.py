@@ -104,6 +104,8 @@ def _level_and_spread(
 
     values = at(samples)
     nudged = at([x + _NUDGE * (other - x) for x, other in zip(samples, samples[::-1])])
-    level, spread = values.mean(axis=0).filled(0.0), values.std(axis=0).filled(0.0)
+    level = values.mean(axis=0).filled(0.0)
+    largest = np.abs(values).max(axis=0)  # the squares of an exponential's values may overflow
+    spread = ((values / largest).std(axis=0) * largest).filled(0.0)
     rounding = np.abs(nudged - values).max(axis=0).filled(0.0)
     return level, spread * (spread > np.maximum(SAME_FORMULA * np.abs(level), 10 * rounding))

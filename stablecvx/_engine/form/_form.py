@@ -255,9 +255,7 @@ class Form:
         return replace(self, limits=tuple(replace(x, term=x.term.written) for x in self.limits))
 
     def around(self, point: Point) -> Form:
-        """With the typical sizes taken at a point, and not at θ = 0."""
-        if not self.coefficients.size:
-            return self
+        """With the typical sizes taken at a point, and not at uniform weights and θ = 0."""
         scales = self.scales.around(self.values(point))
         return replace(self, scales=scales, coefficients=replace(self.coefficients, scales=scales))
 

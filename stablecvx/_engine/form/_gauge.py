@@ -32,6 +32,8 @@ _LEAST_UNIT = 1e-3
 _CURVED, _STEEP = 30.0, 3e3
 #: A move that has been shortened tenfold this often is lost in rounding error.
 _MOST_SHORTENINGS = 16
+#: This many times as far from 0, only a function's highest degree shows. As near, only its lowest.
+_VERY_FAR = 1e20
 
 #: A value for each of some variables.
 Sample = Sequence[Array]
@@ -73,30 +75,41 @@ class Gauge:
             gauge.size = np.clip(at_zero, _LEAST_UNIT * gauge.size, gauge.size)
         return gauge
 
-    @np.errstate(over="ignore", invalid="ignore")
+    @np.errstate(all="ignore")
     def _entries_near(self, samples: Sequence[Sample], centre: Sample, constant: float) -> Any:
         """The entries at the samples, which may first be drawn in towards the centre.
 
         Over long moves, a function that grows faster than a line has a spread that would excuse a
-        large violation. So the moves are shortened while it grows steeply. They are also shortened
-        while it curves at all, if its spread then still exceeds the constraint's own ``constant``.
+        large violation. So the moves are shortened while it grows steeply. If the constraint has a
+        size of its own, they are shortened until it is linear, or its spread is that ``constant``.
         """
-
-        def at(points: Sequence[Sample]) -> tuple[Any, float]:
-            values = np.array([self._entries(self.sides(point)) for point in points])
-            entries = np.ma.masked_invalid(values)
-            width = float(np.ma.ptp(entries, axis=0).filled(0.0).max())
-            return entries, np.inf if np.isinf(values).any() else width
-
-        entries, width = at(samples)
+        entries, width = self._at(samples)
         for _ in range(_MOST_SHORTENINGS):
             samples = [[c + (x - c) / 10 for x, c in zip(each, centre)] for each in samples]
-            nearer, nearer_width = at(samples)
-            most_growth = _CURVED if 0 < constant < nearer_width else _STEEP
-            if not (width == np.inf or 0 < most_growth * nearer_width < width):
+            nearer, nearer_width = self._at(samples)
+            is_steep = width == np.inf or 0 < _STEEP * nearer_width < width
+            is_curved = constant < nearer_width < width / _CURVED
+            if not (is_steep or (is_curved and self._has_own_size(samples))):
                 break
             entries, width = nearer, nearer_width
         return entries
+
+    def _at(self, samples: Sequence[Sample]) -> tuple[Any, float]:
+        """The entries that are finite, and the widest range of any."""
+        values = np.array([self._entries(self.sides(sample)) for sample in samples])
+        entries = np.ma.masked_invalid(values)
+        width = float(np.ma.ptp(entries, axis=0).filled(0.0).max())
+        return entries, np.inf if np.isinf(values).any() else width
+
+    def _has_own_size(self, samples: Sequence[Sample]) -> bool:
+        """Whether it mixes degrees, as ``x² <= y`` and ``x² <= 1`` do and ``x² <= 0`` does not."""
+
+        def size(factor: float) -> Any:
+            scaled = ([factor * x for x in sample] for sample in samples)
+            return np.max([np.abs(self._entries(self.sides(sample))) for sample in scaled])
+
+        far, near = (size(2 * factor) / size(factor) for factor in (_VERY_FAR, 1 / _VERY_FAR))
+        return bool(abs(far - near) > 0.1)
 
     def sides(self, values: Sample) -> list[Array]:
         return [tape.value(values) for tape in self._tapes]

@@ -29,7 +29,7 @@ class Scales:
     ) -> None:
         self.variables, self.uniform, self.objective = variables, uniform, objective
         self.sizes = Sizes(variables, uniform, objective, constraints, centre)
-        self._constraints = constraints
+        self._constraints, self._centre = constraints, centre
         self._gauges: dict[int, Gauge] = {}
 
     def around(self, centre: Sample) -> Scales:
@@ -65,7 +65,8 @@ class Scales:
 
     def gauge(self, constraint: Node) -> Gauge:
         if id(constraint) not in self._gauges:
-            centre = [self.uniform(), *unflatten(self.sizes.theta, self.variables[1:])]
+            W = self.uniform() if self._centre is None else self._centre[0]
+            centre = [W, *unflatten(self.sizes.theta, self.variables[1:])]
             gauge = Gauge.over(constraint, self.variables, self.samples, centre)
             self._gauges[id(constraint)] = gauge
         return self._gauges[id(constraint)]

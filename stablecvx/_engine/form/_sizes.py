@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._common import Array
 from ..autodiff import Tape, flatten, unflatten, walk
-from ..boundary import Equality, Inequality, Node, variable_ids
+from ..boundary import PSD, SOC, Equality, Inequality, Node, variable_ids
 from ..losses import STRUCTURES
 from ._arguments import SELF_SCALED, Argument, is_curved, typical
 from ._frame import NULL, Frame
@@ -32,6 +32,8 @@ _MANY_ROWS = 10_000
 _FAR = 2.0**100
 #: An unknown that nothing else gives a size is tried from this size down, by factors of ten.
 _DECADES = 15
+#: A move of this size shows whether 0 is inside a constraint, or only on its boundary.
+_TINY = 1e-100
 #: A stretched move may change the objective by up to this many times what a plain one does.
 _MOST_CHANGE = 100.0
 
@@ -182,12 +184,19 @@ class Sizes:
 
     @cached_property
     def _bounds(self) -> list[Gauge]:
-        """The inequalities on the variables after W that are slack at 0."""
+        """The constraints on the variables after W that have 0 in their interior."""
         rest = self.variables[1:]
-        ids, zeros = {x.id for x in rest}, [np.zeros(x.shape) for x in rest]
+        ids = {x.id for x in rest}
         own = [x for x in self._constraints if set() < variable_ids(x) <= ids]
-        gauges = [Gauge(x, rest) for x in own if isinstance(x, Inequality)]
-        return [gauge for gauge in gauges if gauge.excess(zeros) < 0]
+        gauges = [Gauge(x, rest) for x in own if isinstance(x, Inequality | SOC | PSD)]
+        tiny = draws(np.full(len(self.theta), _TINY))[0]
+        moves = [unflatten(sign * tiny, rest) for sign in (1, -1)]
+
+        def has_room(gauge: Gauge) -> bool:
+            excess = max(map(gauge.excess, moves))
+            return excess < 0 if isinstance(gauge.constraint, Inequality) else excess == 0
+
+        return list(filter(has_room, gauges))
 
     def _breaks_bound(self, move: Array) -> bool:
         """Whether a tenth of a move from 0 breaks a bound, in one direction and in the other.
@@ -197,7 +206,10 @@ class Sizes:
         """
         sides = [unflatten(sign * move / 10, self.variables[1:]) for sign in (1, -1)]
         broken = [[gauge for gauge in self._bounds if gauge.excess(x) > 0] for x in sides]
-        return all(broken) or any(not x.constraint.expr.is_pwl() for x in broken[0] + broken[1])
+        sides_of_broken = (
+            side for gauge in broken[0] + broken[1] for side in gauge.constraint.args
+        )
+        return all(broken) or not all(side.is_pwl() for side in sides_of_broken)
 
     def _arguments(self) -> Iterator[tuple[Argument, bool]]:
         """The affine arguments of curved atoms, then the constraints, twice.
@@ -249,7 +261,7 @@ def _capped(sizes: Array, breaks_bound: Callable[[Array], bool]) -> Array:
     capped = sizes.copy()
     for j, direction in enumerate(np.eye(len(sizes))):
         size = sizes[j] or 10.0**_DECADES
-        while breaks_bound(size * direction):
+        while size > _TINY and breaks_bound(size * direction):
             capped[j] = size = size / 10
     return capped
 
