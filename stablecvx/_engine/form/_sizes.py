@@ -150,9 +150,23 @@ class Sizes:
         return _Design(columns, stacked[:, :-1], stacked[:, -1])
 
     def rough_fit(self) -> Array:
-        """The coefficients that make the arguments least, whatever the constraints and the loss."""
+        """The coefficients that make the arguments least, whatever the loss.
+
+        A variable stays at 0 if it would break a bound that is not linear. Far outside such a
+        bound, its values say nothing of how exactly it must be met.
+        """
+        rest = self.variables[1:]
+        theta = self._least_squares(np.ones(len(self.theta), dtype=bool))
+        curved = [gauge.constraint for gauge in self._broken_at(theta) if _is_nonlinear(gauge)]
+        if not curved:
+            return theta
+        is_free = [not any(x.id in variable_ids(each) for each in curved) for x in rest]
+        return self._least_squares(np.repeat(is_free, [x.size for x in rest]))
+
+    def _least_squares(self, is_free: Array) -> Array:
         (columns, slopes, values), theta = self._design, self.theta.copy()
-        theta[columns] -= self._levels.sizes[columns] * np.linalg.lstsq(slopes, values, NULL)[0]
+        move = np.linalg.lstsq(slopes * is_free[columns], values, NULL)[0]
+        theta[columns] -= self._levels.sizes[columns] * move
         return theta
 
     @cached_property
@@ -204,12 +218,12 @@ class Sizes:
         For a bound that is not linear, one direction is enough. A solver could not cope with the
         values that such a bound takes far beyond its limit.
         """
-        sides = [unflatten(sign * move / 10, self.variables[1:]) for sign in (1, -1)]
-        broken = [[gauge for gauge in self._bounds if gauge.excess(x) > 0] for x in sides]
-        sides_of_broken = (
-            side for gauge in broken[0] + broken[1] for side in gauge.constraint.args
-        )
-        return all(broken) or not all(side.is_pwl() for side in sides_of_broken)
+        forwards, backwards = self._broken_at(move / 10), self._broken_at(-move / 10)
+        return bool(forwards and backwards) or any(map(_is_nonlinear, forwards + backwards))
+
+    def _broken_at(self, theta: Array) -> list[Gauge]:
+        values = unflatten(theta, self.variables[1:])
+        return [gauge for gauge in self._bounds if gauge.excess(values) > 0]
 
     def _arguments(self) -> Iterator[tuple[Argument, bool]]:
         """The affine arguments of curved atoms, then the constraints, twice.
@@ -235,6 +249,10 @@ class Sizes:
 
 def structure_of(variable: Node) -> dict[str, Any]:
     return {name: value for name in STRUCTURES if (value := variable.attributes[name])}
+
+
+def _is_nonlinear(bound: Gauge) -> bool:
+    return not all(side.is_pwl() for side in bound.constraint.args)
 
 
 def _level_near(argument: Argument, sample: Sample, is_constraint: bool) -> float:
