@@ -1,5 +1,6 @@
 """Default settings on ordinary tables: skewed outcomes, mixed units and rare flags."""
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -209,3 +210,11 @@ def test_the_safeguards_choose_the_first_rule_that_passes_in_few_steps(seed, mon
         if abs(plain.predict(X).mean() - y.mean()) <= 0.1 * y.std():
             break
     assert model.bounds_ == pytest.approx(plain.bounds_, rel=1e-5)
+
+
+def test_a_slack_bound_of_ones_own_on_the_squares_leaves_the_automatic_one():
+    data = make_selection_bias(200, 6, random_state=0)
+    plain = DWR().fit(data.X, data.y)
+    slack = DWR(constraints=lambda W, beta: [cp.sum_squares(W) <= 1000]).fit(data.X, data.y)
+    assert slack.bounds_ == pytest.approx(plain.bounds_)
+    assert np.mean(slack.weights_**2) == pytest.approx(plain.bounds_["lambda3"])
