@@ -256,7 +256,7 @@ class Form:
 
     def around(self, point: Point) -> Form:
         """With the typical sizes taken at a point, and not at uniform weights and θ = 0."""
-        scales = self.scales.around(self.values(point))
+        scales = Scales(self.scales.sizes.around(self.values(point)))
         return replace(self, scales=scales, coefficients=replace(self.coefficients, scales=scales))
 
     def around_data(self, w: Array) -> Form:

@@ -64,7 +64,7 @@ class Gauge:
     ) -> Gauge:
         """The unit is the spread over the samples, or the constraint's own constant if smaller."""
         gauge = cls(constraint, variables)
-        at_zero = np.abs(gauge._entries(gauge.sides([0 * x for x in samples[0]]))).max()
+        at_zero = gauge._largest_entry(samples[:1], 0.0)
         found = gauge._entries_near(samples, centre, at_zero)
         spread = found.std(axis=0).filled(0.0)
         spread[spread <= SAME_FORMULA * np.abs(found).max(axis=0).filled(0.0)] = 0.0
@@ -96,20 +96,25 @@ class Gauge:
 
     def _at(self, samples: Sequence[Sample]) -> tuple[Any, float]:
         """The entries that are finite, and the widest range of any."""
-        values = np.array([self._entries(self.sides(sample)) for sample in samples])
+        values = self._entries_at(samples)
         entries = np.ma.masked_invalid(values)
         width = float(np.ma.ptp(entries, axis=0).filled(0.0).max())
         return entries, np.inf if np.isinf(values).any() else width
 
     def _has_own_size(self, samples: Sequence[Sample]) -> bool:
         """Whether it mixes degrees, as ``x² <= y`` and ``x² <= 1`` do and ``x² <= 0`` does not."""
-
-        def size(factor: float) -> Any:
-            scaled = ([factor * x for x in sample] for sample in samples)
-            return np.max([np.abs(self._entries(self.sides(sample))) for sample in scaled])
-
-        far, near = (size(2 * factor) / size(factor) for factor in (_VERY_FAR, 1 / _VERY_FAR))
+        far, near = (
+            self._largest_entry(samples, 2 * factor) / self._largest_entry(samples, factor)
+            for factor in (_VERY_FAR, 1 / _VERY_FAR)
+        )
         return bool(abs(far - near) > 0.1)
+
+    def _largest_entry(self, samples: Sequence[Sample], factor: float) -> Any:
+        """In absolute value, with every variable multiplied by the factor."""
+        return np.abs(self._entries_at([[factor * x for x in each] for each in samples])).max()
+
+    def _entries_at(self, samples: Sequence[Sample]) -> Array:
+        return np.array([self._entries(self.sides(sample)) for sample in samples])
 
     def sides(self, values: Sample) -> list[Array]:
         return [tape.value(values) for tape in self._tapes]

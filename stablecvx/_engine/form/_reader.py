@@ -25,6 +25,7 @@ from ._form import Form
 from ._limits import box_of, unused_name
 from ._outside import advice, check_atoms, check_problem, check_variables, coupling, culprit
 from ._scales import Scales
+from ._sizes import Sizes
 from ._spellings import with_two_sides
 from ._term_reader import TermReader
 from ._total import highest_level, read_total
@@ -125,9 +126,8 @@ class Reader:
             variables, W, pieces, [*blocks.on_theta.values(), *blocks.coupled.values()]
         )
         varying = add_up([piece for piece in pieces if variable_ids(piece[1])])
-        scales = Scales(
-            [W, *rest], terms.space.uniform_for_user, varying, list(constraints.values())
-        )
+        sizes = Sizes([W, *rest], terms.space.uniform_for_user, varying, list(constraints.values()))
+        scales = Scales(sizes)
         in_loss = [piece for piece in pieces if variable_ids(piece[1]) - {W.id}]
         box = box_of(held.linear, W.size)
         block = self._coefficients.read(

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
 
 from ..._common import EPS, Array
-from ..autodiff import unflatten
 from ..boundary import Node
 from ._arguments import Resolution, typical
 from ._gauge import Gauge, Sample
@@ -17,23 +16,13 @@ from ._sizes import Sizes
 
 
 class Scales:
-    """For W and then the other variables, with their `Sizes` taken at 0 or at a ``centre``."""
+    """What follows from the `Sizes` of the variables, of which W is the first."""
 
-    def __init__(
-        self,
-        variables: Sequence[Node],
-        uniform: Callable[[], Array],
-        objective: Node,
-        constraints: Sequence[Node],
-        centre: Sample | None = None,
-    ) -> None:
-        self.variables, self.uniform, self.objective = variables, uniform, objective
-        self.sizes = Sizes(variables, uniform, objective, constraints, centre)
-        self._constraints, self._centre = constraints, centre
+    def __init__(self, sizes: Sizes) -> None:
+        self.sizes = sizes
+        self.variables, self.uniform = sizes.variables, sizes.uniform
+        self.objective = sizes.objective
         self._gauges: dict[int, Gauge] = {}
-
-    def around(self, centre: Sample) -> Scales:
-        return Scales(self.variables, self.uniform, self.objective, self._constraints, centre)
 
     @cached_property
     def resolution(self) -> Resolution:
@@ -65,9 +54,7 @@ class Scales:
 
     def gauge(self, constraint: Node) -> Gauge:
         if id(constraint) not in self._gauges:
-            W = self.uniform() if self._centre is None else self._centre[0]
-            centre = [W, *unflatten(self.sizes.theta, self.variables[1:])]
-            gauge = Gauge.over(constraint, self.variables, self.samples, centre)
+            gauge = Gauge.over(constraint, self.variables, self.samples, self.sizes.centre())
             self._gauges[id(constraint)] = gauge
         return self._gauges[id(constraint)]
 

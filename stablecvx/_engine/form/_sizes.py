@@ -79,6 +79,14 @@ class Sizes:
         self.variables, self.uniform, self.objective = variables, uniform, objective
         self._constraints, self._centre = constraints, centre
 
+    def around(self, centre: Sample) -> Sizes:
+        return Sizes(self.variables, self.uniform, self.objective, self._constraints, centre)
+
+    def centre(self) -> Sample:
+        """A value for each variable. By default the weights are uniform, and the rest are 0."""
+        W = self.uniform() if self._centre is None else self._centre[0]
+        return [W, *unflatten(self.theta, self.variables[1:])]
+
     @property
     def is_far(self) -> bool:
         """Whether the sizes at the centre are unlike those at 0, so that a solver needs these."""
