@@ -128,8 +128,9 @@ def _starts_with_header(records: list[Record], given: Format) -> bool | None:
         if str(cell).casefold() in marks:
             continue
         if 2 * sum(map(_numbers.is_number, below)) > len(below):
-            numbers = numbers + _numbers.is_number(cell)
-            words = words + (not _numbers.is_number(cell))
+            is_number = _numbers.is_number(cell)
+            numbers += is_number
+            words += not is_number
         else:
             repeats += cell in below
     if words and words <= numbers:

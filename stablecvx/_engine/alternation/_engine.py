@@ -166,10 +166,8 @@ class Engine:
         elif named and named is not form.dispersion:
             # A variant measures dispersion in its own way, as by an entropy. Its first stage must
             # minimise that measure, and not the sum of squares that the search used.
-            first, stage = (
-                frontier.least_of(named, found.point, aim),
-                frontier.as_first_stage(named),
-            )
+            first = frontier.least_of(named, found.point, aim)
+            stage = frontier.as_first_stage(named)
         else:
             first, stage = found.outcome, frontier.as_first_stage()
         point = replace(first.point, theta=start.theta(form))

@@ -298,7 +298,7 @@ class Frontier:
     def most_uniform(self) -> Point:
         """Uniform weights, or the least dispersed ones that the convex constraints allow."""
         if is_feasible(self._convex_form, uniform := self.form.uniform()):
-            return uniform
+            return uniform  # they are cheap to make again, so the memo does not hold them
         if "most uniform" not in self._memo:
             self._memo["most uniform"] = self._find_most_uniform(uniform)
         return self._memo["most uniform"]
@@ -366,8 +366,9 @@ class Frontier:
     @cached_property
     def _distance(self) -> Limit | None:
         """Where nothing keeps the weights from 0, their distance from uniform ones is minimised."""
-        zero = Point(np.zeros(self.form.n))
-        if self.form.fixed_total or not is_feasible(self._convex_form, zero):
+        if self.form.fixed_total:
+            return None
+        if not is_feasible(self._convex_form, Point(np.zeros(self.form.n))):
             return None
         return self._distance_from(self.form.uniform(), math.sqrt(self._uniform / self.form.n))
 

@@ -32,6 +32,7 @@ def domain_of(node: Node) -> list[cp.Constraint]:
     """The constraints that one atom puts on its own arguments."""
     if not (node.args and variable_ids(node) and isinstance(node, Atom)):
         return []
+    # For a sum of squares, CVXPY would slowly build a constraint on a constant.
     is_sum_of_squares = isinstance(node, cp.quad_over_lin) and not variable_ids(node.args[1])
     if is_sum_of_squares or isinstance(node, MulExpression | DivExpression):
         return []

@@ -130,10 +130,15 @@ class Design:
         return part
 
 
+def padded_rows(p: int) -> int:
+    """The rows that p features and the ones take up, in whole tiles."""
+    return _TILE * (p // _TILE + 1)
+
+
 def padded_single(features: Array) -> Array:
     """A row for each feature, then a row of ones, and then rows of zeros, in single precision."""
     p, n = features.shape
-    block = np.zeros((_TILE * (p // _TILE + 1), n), dtype=np.float32)
+    block = np.zeros((padded_rows(p), n), dtype=np.float32)
     block[:p], block[p] = features, 1.0
     return block
 

@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from ..._common import Array
-from ._design import Design, padded_single
+from ._design import Design, padded_rows, padded_single
 from ._products import Streamed
 
 #: Once the weights have moved the first distance in all, relatively, the moments are worked out
@@ -79,7 +79,7 @@ class SinglePrecision(Streamed):
         size, out = np.abs(matrix).max(), np.empty(self.f.n)
         if self._precise or not 0 < size < np.inf:
             return super().forms(matrix)
-        padded = np.zeros(list(map(len, self._padded(slice(0, 1)))), dtype=np.float32)
+        padded = np.zeros((padded_rows(self.z.p), padded_rows(self.f.p)), dtype=np.float32)
         padded[: self.z.p + 1, : self.f.p + 1] = matrix / size
 
         def fill(rows: slice) -> None:
