@@ -70,23 +70,12 @@ def test_python_examples(path, tmp_path):
     )
 
 
-def thinned(source, folder):
-    """The public files, with a quarter of the rows of the two that take longest to fit."""
-    for file in filter(Path.is_file, source.rglob("*")):
-        link = folder / file.relative_to(source)
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(file)
-    for name in ("kc_house/kc_house_data.csv", "adult/adult.data"):
-        (folder / name).unlink()
-        (folder / name).write_bytes(b"".join((source / name).read_bytes().splitlines(True)[::4]))
-
-
 @pytest.mark.slow
 @each([page for page in PAGES if blocks(page, "bash")])
 def test_command_examples(path, tmp_path, request):
     script = "\n".join(blocks(path, "bash"))
     if "data/" in script:
-        thinned(request.getfixturevalue("public_data"), tmp_path / "data")
+        (tmp_path / "data").symlink_to(request.getfixturevalue("public_data"))
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     assert subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment).returncode == 0
     assert list(tmp_path.rglob("*.html"))

@@ -29,9 +29,8 @@ def test_a_comparison_checks_both_steps_and_the_fit_and_resumes(tmp_path):
     assert fits == pytest.approx(alternate(problem, W).objective, rel=1e-6)
     again = compare(tmp_path, problems={"mine": by_hand.build("cap", X, y)}, **OPTIONS)
     assert again.results.equals(first.results)
-    one_fit = {**OPTIONS, "solvers": ["DUAL"], "kinds": ["fit"]}
-    changed = compare(tmp_path, problems={"mine": by_hand.build("cap", X, 2 * y)}, **one_fit)
-    assert changed.summary["objective"].tolist() == pytest.approx([4 * fits[0]])
+    changed = compare(tmp_path, problems={"mine": by_hand.build("cap", X, 2 * y)}, **OPTIONS)
+    assert changed.summary.query("kind == 'fit'")["objective"].to_numpy() == pytest.approx(4 * fits)
 
 
 @pytest.mark.slow
