@@ -30,6 +30,7 @@ from ._columns import (
 from ._data import check_target, group_codes, numeric_table, refuse_gaps
 from ._files import Location, check_writable, to_csv, to_plain, write_atomically
 from ._frames import as_plain, as_vector, collected, for_any_model, take_rows
+from ._latex import latex_row, latex_text
 from ._limits import (
     BLOCK_ENTRIES,
     EPS,
@@ -45,3 +46,4 @@ from ._options import flag_or, naming_flags, option
 from ._progress import Progress, showing_progress
 from ._quiet import quietly, warn
 from ._signals import exiting_cleanly
+from ._summary import Summary, largest_dual

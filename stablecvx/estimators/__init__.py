@@ -24,5 +24,5 @@ from ._rows import Rows
 from ._safeguards import probabilities
 from ._search import trials
 from ._solve import Fit, ProgramSolver, Solution, engine_for
-from ._summary import MEANINGS, Summary, coefficient_table, ess_fraction
+from ._summary import MEANINGS, coefficient_table, ess_fraction
 from ._warnings import Baseline, about_classes, about_weights, announce, uniform_imbalance

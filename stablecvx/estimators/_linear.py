@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from .._common import Array, Matrix, Progress, showing_progress
+from .._common import Array, Matrix, Progress, Summary, showing_progress
 from .._engine import row_threads
 from ..programs import CRLRProgram, DWRProgram
 from . import _warnings
@@ -22,7 +22,7 @@ from ._posed import Posed
 from ._safeguards import probabilities
 from ._search import RuleSearch, keep_class_means
 from ._solve import Fit, ProgramSolver, Solution
-from ._summary import Summary
+from ._summary import summary_of
 
 #: Attributes that hold one value for each binary problem, and their source in a Solution.
 PER_PROBLEM = {
@@ -153,7 +153,7 @@ class LinearModel(ProgramEstimator):
     def summary(self) -> Summary:
         """Coefficients, bounds with duals, effective sample size and imbalance, as text or HTML."""
         check_is_fitted(self, "coef_")
-        return Summary.of(self)
+        return summary_of(self)
 
 
 def _as_reported(solution: Solution, posed: Posed) -> Solution:

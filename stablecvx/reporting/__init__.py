@@ -1,6 +1,6 @@
 """Plots and reports. Matplotlib is imported only when one is drawn."""
 
-from ..estimators import Summary
+from .._common import Summary
 from ._latex import Document, leading_numbers
 from ._method_styles import Styles, method_styles
 from ._page import Page

@@ -3,23 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 
 import pandas as pd
 
-#: In Unicode's order. LaTeX has no omicron, as that is an o.
-_GREEK = (
-    *("alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta", "theta", "iota", "kappa"),
-    *("lambda", "mu", "nu", "xi", "mathit{o}", "pi", "rho", "varsigma", "sigma", "tau", "upsilon"),
-    *("phi", "chi", "psi", "omega"),
-)
-_ESCAPES = str.maketrans(
-    {mark: "\\" + mark for mark in "#$%&_{}"}
-    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
-    | {mark: f"{mark}{{}}" for mark in "-<>,'`"}  # a pair of these would become one sign
-    | {"±": r"$\pm$", "×": r"$\times$", "−": "$-$", "→": r"$\to$"}
-    | {chr(ord("α") + index): f"$\\{name}$" for index, name in enumerate(_GREEK)}
-)
+from .._common import latex_row, latex_text
+
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[T1]{fontenc}
 \usepackage[landscape,margin=15mm]{geometry}
@@ -49,56 +37,46 @@ def _parts(column: pd.Series) -> pd.DataFrame:
     return column.astype(str).str.extract(_ENTRY)
 
 
-def _escape(text: object) -> str:
-    plain = " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
-    return plain.translate(_ESCAPES).replace(",{} ", ", ")
-
-
-def _line(cells: Iterable[str]) -> str:
-    text = " & ".join(cells)
-    return ("{}" if text.startswith(("[", "*")) else "") + text + r" \\"
-
-
 def _column(entries: pd.Series, best: pd.Series) -> tuple[str, str, list[str]]:
     """The layout, the header and the cells. A number and the text after it are two columns."""
-    parts, header = _parts(entries), _escape(entries.name)
+    parts, header = _parts(entries), latex_text(entries.name)
     if parts["number"].isna().all() or entries.name == "method":
-        return "l", header, [*map(_escape, entries)]
+        return "l", header, [*map(latex_text, entries)]
     places, cells = parts["decimals"].fillna("").str.len(), []
     for entry, number, rest, own, bold in zip(
         entries, parts["number"], parts["rest"], places, best
     ):
         if pd.isna(number):
-            cells.append(rf"\multicolumn{{2}}{{l}}{{{_escape(entry)}}}")
+            cells.append(rf"\multicolumn{{2}}{{l}}{{{latex_text(entry)}}}")
             continue
         digits = number.replace("-", "$-$")
         cell = rf"\textbf{{{digits}}}" if bold else digits
         if missing := places.max() - own:
             cell += rf"\phantom{{{'.' * (not own)}{'0' * missing}}}"
-        cells.append(f"{cell} & {'~' * rest.startswith(' ')}{_escape(rest)}")
+        cells.append(f"{cell} & {'~' * rest.startswith(' ')}{latex_text(rest)}")
     return "r@{}l", rf"\multicolumn{{2}}{{c}}{{{header}}}", cells
 
 
 class Document:
     def __init__(self, title: str) -> None:
-        self._parts = [rf"\section*{{{_escape(title)}}}"]
+        self._parts = [rf"\section*{{{latex_text(title)}}}"]
         self._tables = 0
 
     def text(self, *paragraphs: str) -> None:
-        self._parts += map(_escape, paragraphs)
+        self._parts += map(latex_text, paragraphs)
 
     def table(self, title: str, table: pd.DataFrame, best: pd.DataFrame | None = None) -> None:
         """Numbers are aligned at their decimal points, and those that ``best`` marks are bold."""
         marks = pd.DataFrame(False, table.index, table.columns) if best is None else best
         layouts, headers, columns = zip(*(_column(table[name], marks[name]) for name in table))
-        rows = [_line(cells) for cells in zip(*columns)]
+        rows = [latex_row(cells) for cells in zip(*columns)]
         for first in range(0, len(rows), _MOST_ROWS):
             self._tables += 1
             lines = [
                 r"\begin{table}[!htbp]\centering",
-                rf"\caption{{{_escape(title)}{', continued' * bool(first)}}}\smallskip",
+                rf"\caption{{{latex_text(title)}{', continued' * bool(first)}}}\smallskip",
                 rf"\fitted{{\begin{{tabular}}{{{''.join(layouts)}}}",
-                *(r"\hline", _line(headers), r"\hline"),
+                *(r"\hline", latex_row(headers), r"\hline"),
                 *rows[first : first + _MOST_ROWS],
                 *(r"\hline", r"\end{tabular}}", r"\end{table}"),
                 *[r"\clearpage"] * (self._tables % _MOST_FLOATS == 0),

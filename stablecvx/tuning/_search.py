@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 from .._common import (
     Array,
     Matrix,
+    Summary,
     as_plain,
     as_vector,
     check_count,
@@ -30,7 +31,6 @@ from ..estimators import (
     Arguments,
     CarriesSolvers,
     Posed,
-    Summary,
     classes_of,
     is_auto,
     training_data,
