@@ -22,6 +22,8 @@ _SET_SHIFT, _DATA_SHIFT, _LEAST_SHIFTED = 1e-11, 1e-13, 1e-6
 _FEW_ITERATIONS = 6
 #: A row's slope is brought up to date once it has changed by this fraction.
 _CHANGED = 0.25
+#: A weight that no divergence covers has an endless slope, which single precision cannot hold.
+_STEEPEST = 1e12
 
 
 class DenseHessian(Preconditioner):
@@ -53,7 +55,7 @@ class DenseHessian(Preconditioner):
 
     def _factorise(self, dual: DualFunction, point: DualPoint, gradient: Array) -> Solve:
         step = dual.step
-        self._update(dual.slopes(point).astype(np.float32))
+        self._update(np.minimum(dual.slopes(point), _STEEPEST).astype(np.float32))
         hessian = step.jacobian @ (step.jacobian @ self._outer).T
         hessian -= self._along_bounds(dual, point, gradient)
         hessian /= point.mu
