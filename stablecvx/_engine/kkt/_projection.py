@@ -73,7 +73,8 @@ def project(
     step_errors = precision * np.maximum(conditions.step_sizes / size, 1.0)
     nearly_active = np.maximum(_NEARLY_ACTIVE, _STEP_ERRORS * step_errors)
     # An inequality is held on its bound once its relative value is above this threshold.
-    threshold = np.where(multipliers > 0, -nearly_active, _EXACT)
+    # Moving onto a bound would break the constraints that have no normals, so with those it stays.
+    threshold = np.where((multipliers > 0) & (not form.others), -nearly_active, _EXACT)
     is_exact = any(limit.equality for limit, _ in form.non_convex)
     effort = _FOR_EXACT_BALANCE if is_exact else _USUAL
 
