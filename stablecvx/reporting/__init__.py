@@ -6,18 +6,14 @@ from ._method_styles import Styles, method_styles
 from ._page import Page
 from ._plots import (
     plot_balance,
-    plot_convergence,
     plot_correlations,
-    plot_duals,
     plot_environments,
-    plot_frontier,
-    plot_path,
     plot_profile,
     plot_selection,
-    plot_weights,
     plot_worst_pairs,
 )
 from ._report import render, report
+from ._solution_plots import plot_convergence, plot_duals, plot_frontier, plot_path, plot_weights
 from ._study_plots import METRICS, plot_curves, plot_methods
 from ._style import label, panels, pdf, png, series
 

@@ -31,6 +31,7 @@ from ..weighting import Reweighted
 from . import _plots
 from ._controls import NEGLIGIBLE, controls, explain
 from ._page import Page
+from ._solution_plots import plot_convergence, plot_duals, plot_frontier, plot_path, plot_weights
 from ._style import panels, png
 
 _MOST_ENTRIES = 2e7  # rows x features^2, above which the refits for two plots take minutes
@@ -149,14 +150,14 @@ def render(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[st
             partial(_plots.plot_correlations, X, W),
             partial(_plots.plot_worst_pairs, X, W, 10, mask),
         )
-        _row(page, "The distribution of the weights", partial(_plots.plot_weights, W))
+        _row(page, "The distribution of the weights", partial(plot_weights, W))
     if summary is not None and len(weights) == 1:
         page.heading("The solution and its neighbours")
         _row(
             page,
             "Convergence and duals",
-            partial(_plots.plot_convergence, core),
-            partial(_plots.plot_duals, core),
+            partial(plot_convergence, core),
+            partial(plot_duals, core),
         )
         _neighbours(page, core, X, y)
     return str(page)
@@ -282,6 +283,6 @@ def _neighbours(page: Page, model: Any, X: Any, y: Any) -> None:
     _row(
         page,
         "The frontier and the coefficient path",
-        partial(_plots.plot_frontier, edge, model),
-        partial(_plots.plot_path, path),
+        partial(plot_frontier, edge, model),
+        partial(plot_path, path),
     )
