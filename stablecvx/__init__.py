@@ -21,7 +21,7 @@ if TYPE_CHECKING:
         tuning,
         weighting,
     )
-    from ._engine import AlternationResult, Certificate, ConstraintCheck, alternate
+    from ._engine import AlternationResult, Certificate, ConstraintCheck, alternate, certify
     from .deep import DGBR, DeepCertificate
     from .errors import InfeasibleBoundsError, SolverFailure, StableCVXError, WeightWarning
     from .estimators import CRLR, DWR, PenalizedCRLR, PenalizedDWR
@@ -62,6 +62,7 @@ __all__ = [
     "alternate",
     "baselines",
     "bootstrap",
+    "certify",
     "datasets",
     "diagnostics",
     "evaluate",

@@ -30,7 +30,7 @@ from ._columns import (
 from ._data import check_target, group_codes, numeric_table, refuse_gaps
 from ._files import Location, check_writable, to_csv, to_plain, write_atomically
 from ._frames import as_plain, as_vector, collected, for_any_model, take_rows
-from ._latex import latex_row, latex_text
+from ._latex import latex_number, latex_row, latex_text
 from ._limits import (
     BLOCK_ENTRIES,
     EPS,
@@ -41,6 +41,7 @@ from ._limits import (
     fits_in_memory,
 )
 from ._logistic import l1_logistic, logistic_penalty
+from ._models import NEEDS_LINK, require_link, unlinked_program
 from ._numbers import magnitude, number
 from ._options import flag_or, naming_flags, option
 from ._progress import Progress, showing_progress

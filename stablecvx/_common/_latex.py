@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 #: In Unicode's order. LaTeX has no omicron, as that is an o.
@@ -13,7 +14,8 @@ _GREEK = (
 _ESCAPES = str.maketrans(
     {mark: "\\" + mark for mark in "#$%&_{}"}
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
-    | {mark: f"{mark}{{}}" for mark in "-<>,'`"}  # a pair of these would become one sign
+    | {mark: f"{mark}{{}}" for mark in "-,'`"}  # a pair of these would become one sign
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
     | {"±": r"$\pm$", "×": r"$\times$", "−": "$-$", "→": r"$\to$"}
     | {chr(ord("α") + index): f"$\\{name}$" for index, name in enumerate(_GREEK)}
 )
@@ -22,6 +24,12 @@ _ESCAPES = str.maketrans(
 def latex_text(text: object) -> str:
     plain = " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
     return plain.translate(_ESCAPES).replace(",{} ", ", ")
+
+
+def latex_number(text: str) -> str:
+    """A formatted number, for mathematics mode."""
+    text = re.sub(r"e\+?(-?)0*(\d+)", r" \\cdot 10^{\1\2}", text.replace(",", "{,}"))
+    return text.replace("inf", r"\infty").replace("nan", r"\mathrm{NaN}")
 
 
 def latex_row(cells: Iterable[str]) -> str:

@@ -1,4 +1,4 @@
-"""An answer in brief, as text and as notebook HTML."""
+"""An answer in brief, as text, as notebook HTML and as LaTeX."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ._latex import latex_number, latex_row, latex_text
 from ._numbers import number
 
 
@@ -20,9 +21,32 @@ def largest_dual(dual: Any) -> float:
     return float(values[np.abs(values).argmax()])
 
 
+_RELATIONS = {"<=": r"$\le$", ">=": r"$\ge$", "==": "$=$"}
+
+
+def _tabular(table: pd.DataFrame) -> str:
+    def cell(entry: Any) -> str:
+        if isinstance(entry, str):
+            return _RELATIONS.get(entry) or latex_text(entry)
+        return f"${latex_number(number(entry))}$"
+
+    depth = table.index.nlevels
+    layout = "l" * depth + "".join("r" if x.kind == "f" else "l" for x in table.dtypes)
+    header = latex_row([""] * depth + [*map(latex_text, table.columns)])
+    rows = [
+        latex_row([*map(latex_text, name if depth > 1 else [name]), *map(cell, entries)])
+        for name, *entries in table.itertuples()
+    ]
+    rule = r"\hline"
+    lines = [rf"\begin{{tabular}}{{{layout}}}", rule, header, rule, *rows, rule, r"\end{tabular}"]
+    return "\n".join(lines)
+
+
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """A fitted model in brief. It prints as text, and shows as HTML in a notebook.
+    """A fitted model, or a result of `stablecvx.alternate`, in brief.
+
+    It prints as text, and shows as HTML in a notebook.
 
     Attributes
     ----------
@@ -39,6 +63,10 @@ class Summary:
     bounds: pd.DataFrame
     facts: list[str]
     warnings: list[str]
+
+    def to_latex(self) -> str:
+        """Both tables, each as a ``tabular`` that needs no package. The sentences are left out."""
+        return "\n\\par\\medskip\n".join(map(_tabular, (self.coefficients, self.bounds))) + "\n"
 
     def __repr__(self) -> str:
         tables = [

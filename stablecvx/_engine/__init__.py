@@ -10,15 +10,25 @@ from .alternation import (
     Settings,
     Start,
     alternate,
+    certify,
     check_miss,
     refuse_miss,
     solve_as_method,
     values_of,
 )
-from .autodiff import Tape, flatten, walk
-from .boundary import Flags, Interface, SolverStats, variable_ids
+from .autodiff import Tape, flatten, scalar_value, walk
+from .boundary import (
+    Equality,
+    Flags,
+    Inequality,
+    Interface,
+    SolverStats,
+    keeping_values,
+    set_value,
+    variable_ids,
+)
 from .certificate import Certificate, ConstraintCheck
-from .form import FEASIBILITY, Form, Point, Reader, read_problem
+from .form import FEASIBILITY, Form, Joined, Point, ReadableProblem, Reader
 from .losses import Ball, Model, triangular_factor
 from .moments import row_threads
 from .solvers import (

@@ -16,12 +16,12 @@ from ._core import (
 from ._crlr import CRLR
 from ._dwr import DWR
 from ._inputs import checked, training_data
-from ._linear import SharedFits, claimed, classes_of
+from ._linear import SharedFits, claimed, classes_of, links_of
+from ._link import linked, probabilities
 from ._mixins import ClassifierMixin, RegressorMixin
 from ._penalized import PenalizedCRLR, PenalizedDWR
 from ._posed import Posed
 from ._rows import Rows
-from ._safeguards import probabilities
 from ._search import trials
 from ._solve import Fit, ProgramSolver, Solution, engine_for
 from ._summary import MEANINGS, coefficient_table, ess_fraction

@@ -167,7 +167,7 @@ class Arguments:
         return all(
             getattr(make, name) == getattr(self.paper, name)
             for name in ("__init__", *inherited)
-            if name not in ("row_losses", "bound_for")
+            if name not in ("row_losses", "inverse_link", "bound_for")
         )
 
     @property

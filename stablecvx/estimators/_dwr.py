@@ -103,6 +103,9 @@ class DWR(Regressor):
         The balance term at uniform weights.
     warnings_ : list of str
         What the fit warned about.
+    unlinked_program_ : str
+        The program's name. It is set only if the loss implies another link than the paper's, and
+        the program has no ``inverse_link``. Whatever compares predictions with y then refuses.
     solver_ : str
         The solver that was used.
     fallbacks_ : dict

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -11,15 +12,15 @@ from numpy.typing import ArrayLike
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from .._common import Array, Matrix, Progress, Summary, showing_progress
+from .._common import NEEDS_LINK, Array, Matrix, Progress, Summary, showing_progress
 from .._engine import row_threads
-from ..programs import CRLRProgram, DWRProgram
+from ..programs import CRLRProgram, DWRProgram, Program
 from . import _warnings
 from ._core import Arguments, ProgramEstimator, feature_names
 from ._inputs import checked, training_data
+from ._link import Link, linked, probabilities
 from ._mixins import ClassifierMixin, RegressorMixin
 from ._posed import Posed
-from ._safeguards import probabilities
 from ._search import RuleSearch, keep_class_means
 from ._solve import Fit, ProgramSolver, Solution
 from ._summary import summary_of
@@ -42,6 +43,8 @@ class LinearModel(ProgramEstimator):
     bounds_: Any
     duals_: Any
     certificate_: Any
+    #: For each target, a variant's own link.
+    _links: Sequence[Link] = (None,)
 
     def _bounds_and_penalties(
         self, arguments: Arguments
@@ -89,6 +92,7 @@ class LinearModel(ProgramEstimator):
 
         solutions = [_as_reported(search.chosen.solution, posed) for search in searches.values()]
         self._keep(solutions, posed, bool(classes))
+        self._keep_links([search.program for search in searches.values()])
         self.uniform_imbalance_ = baseline.imbalance
         if isinstance(program, CRLRProgram):
             self.thresholds_ = program.thresholds * posed.data.scale + posed.data.location
@@ -116,6 +120,12 @@ class LinearModel(ProgramEstimator):
         intercept = np.array([x.intercept for x in solutions]) - coef @ posed.data.location
         self.coef_ = coef if is_classifier else coef[0]
         self.intercept_ = intercept if is_classifier else float(intercept[0])
+
+    def _keep_links(self, programs: list[Program]) -> None:
+        self._links = [program.own_link() for program in programs]
+        self.__dict__.pop("unlinked_program_", None)
+        if any(program.lacks_link() for program in programs):
+            self.unlinked_program_ = type(programs[0]).__name__
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the weights and the coefficients.
@@ -181,6 +191,9 @@ def _notes(
             notes += _warnings.about_classes(solution.W, y, classes, counts, is_unbiased)
         else:
             notes += _warnings.about_outcome(solution.W, y, counts)
+        if posed.arguments.adjustable and not guards.knows_mean:
+            advice = NEEDS_LINK.format(type(search.program).__name__)
+            notes.append(f"The weights may have shifted the mean prediction. {advice}")
     if not searches[0].chosen.solution.determined or X.shape[0] <= X.shape[1]:
         notes += _warnings.about_columns(X, searches[0].program, names)
     return notes
@@ -197,7 +210,7 @@ class Regressor(RegressorMixin, LinearModel):
 
     def predict(self, X: ArrayLike) -> Array:
         """The prediction for each row of X."""
-        return self._linear(X)
+        return linked(self._links[0], self._linear(X))
 
 
 class Classifier(ClassifierMixin, LinearModel):
@@ -215,12 +228,18 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Each row of X's probability of each class."""
-        return probabilities(self.decision_function(X))
+        return probabilities(self.decision_function(X), self._links)
 
     def predict(self, X: ArrayLike) -> Array:
         """The most probable class for each row of X."""
-        scores = self.decision_function(X)
+        scores = self.predict_proba(X) if any(self._links) else self.decision_function(X)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+
+
+def links_of(model: Any) -> Sequence[Link]:
+    """Those of a fitted model or search, for each target. Any other model has none of its own."""
+    model = getattr(model, "best_estimator_", model)
+    return model._links if isinstance(model, LinearModel) else (None,)
 
 
 def claimed(model: LinearModel) -> bool:

@@ -10,10 +10,10 @@ import math
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, log_expit, softmax
 
 from .._common import Array
 from ..programs import CRLRProgram, DWRProgram
+from ._link import linked
 from ._solve import Fit, ProgramSolver
 from ._warnings import RELATIVE_SHIFT, Baseline
 
@@ -31,13 +31,16 @@ class Safeguards:
         self._allowed = MOST_SHIFT * self.spread
         if isinstance(self._program, CRLRProgram):
             self._allowed = min(self._allowed, RELATIVE_SHIFT * min(mean, 1 - mean))
+        #: Without the link, a regression's mean prediction is not known, and so cannot be kept.
+        self.knows_mean = isinstance(self._program, CRLRProgram) or not self._program.lacks_link()
 
     def accepts(self, fit: Fit, margin: float = 0.0) -> bool:
         """Whether the fit breaks neither condition by more than a ``margin``."""
         return self.keeps_mean(fit, margin) and not self.baseline.crushes(fit.W, margin)
 
     def keeps_mean(self, fit: Fit, margin: float = 0.0) -> bool:
-        return not self.spread or self.shift(fit) <= (1 + margin) * self._allowed
+        is_checked = self.spread and self.knows_mean
+        return not is_checked or self.shift(fit) <= (1 + margin) * self._allowed
 
     def shift(self, fit: Fit) -> float:
         """How far the mean prediction is from the unweighted fit's."""
@@ -58,15 +61,7 @@ class Safeguards:
         return self._mean_prediction(self.unweighted)
 
     def _mean_prediction(self, fit: Fit) -> float:
-        scores = self.scores(fit)
-        return self._average(expit(scores) if isinstance(self._program, CRLRProgram) else scores)
+        return self._average(linked(self._program.inverse_link, self.scores(fit)))
 
     def _average(self, values: Array) -> float:
         return float(np.average(values, weights=self._program.sample_weight))
-
-
-def probabilities(scores: Array) -> Array:
-    """From the log-odds of the second class, or of each class against the rest."""
-    if scores.ndim == 1:
-        return expit(np.column_stack([-scores, scores]))
-    return softmax(log_expit(scores), axis=1)

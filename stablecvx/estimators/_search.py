@@ -21,7 +21,8 @@ import numpy as np
 
 from .._common import Array
 from ._automatic import CLASS_FLOOR, DECIDED, Rule
-from ._safeguards import MOST_SHIFT, Safeguards, probabilities
+from ._link import probabilities
+from ._safeguards import MOST_SHIFT, Safeguards
 from ._solve import Fit, ProgramSolver, Solution
 from ._warnings import Baseline
 
@@ -152,10 +153,11 @@ class RuleSearch:
 def keep_class_means(searches: Sequence[RuleSearch]) -> None:
     """The classes' probabilities are rescaled to add up to 1, which can move their means again."""
     guards = [search.safeguards for search in searches]
+    links = [search.program.own_link() for search in searches]
 
     def means(fits: Iterable[Fit]) -> Array:
         scores = np.column_stack([each.scores(fit) for each, fit in zip(guards, fits)])
-        return np.average(probabilities(scores), 0, searches[0].program.sample_weight)
+        return np.average(probabilities(scores, links), 0, searches[0].program.sample_weight)
 
     unweighted = means(each.unweighted for each in guards)
     while True:

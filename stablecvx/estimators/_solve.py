@@ -170,7 +170,7 @@ class ProgramSolver:
             Start(self._values),
             program=None if self._penalties or self._weights_only else program,
             refuse=partial(refuse_bounds, program),
-            stop_at=stop_at and (lambda values, residual: stop_at(self._as_fit(values), residual)),
+            stop_at=stop_at and (lambda _, found, residual: stop_at(self._as_fit(found), residual)),
         )
         return Solution(
             **vars(self._as_fit(values_of(result))),

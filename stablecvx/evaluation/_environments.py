@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_consistent_length
 
-from .._common import Array, as_vector, collected, group_codes, number
+from .._common import Array, as_vector, collected, group_codes, number, require_link
 from ..metrics import average_error, stability_error
 
 
@@ -48,6 +48,7 @@ class Evaluation:
 
 def row_errors(model: Any, X: Any, y: ArrayLike) -> dict[str, Array]:
     """Each row's ``squared`` error; for a classifier also whether it is ``wrong``."""
+    require_link(model)
     truth = np.asarray(getattr(model, "target_values", np.asarray)(y))
     if truth.ndim != 1 or pd.isna(truth).any():
         raise ValueError("y must be a vector with no missing values.")

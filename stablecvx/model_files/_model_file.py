@@ -17,7 +17,7 @@ from .._common import Location, write_atomically
 from .._engine import Certificate, ConstraintCheck
 from ..about import __version__
 from ..deep import DGBR, DeepCertificate
-from ..estimators import CRLR, DWR, PenalizedCRLR, PenalizedDWR
+from ..estimators import CRLR, DWR, PenalizedCRLR, PenalizedDWR, links_of
 from ..programs import Network
 from ..tables import Column, Encoder, TableModel, read_bytes
 from ..tuning import CRLRCV, DWRCV
@@ -53,7 +53,8 @@ def save(model: Any, path: Location) -> None:
     """Write a fitted model to a file, for `load` to restore.
 
     Code is left out, with a warning: a ``constraints`` function, a ``program``, a solver object,
-    or a weighter of your own. SRDO's weights are saved, but its classifiers are not.
+    or a weighter of your own. SRDO's weights are saved, but its classifiers are not. A model
+    whose program has its own ``inverse_link`` is refused, since it could not predict without that.
 
     Parameters
     ----------
@@ -75,6 +76,11 @@ def dumps(model: Any) -> str:
                 "Reweighted and TableModel."
             )
         check_is_fitted(model, "certificate_")
+    if any(links_of(model.estimator if type(model) is TableModel else model)):
+        raise ValueError(
+            "Cannot save a model whose program has its own inverse_link. A model file holds no "
+            "code, so the loaded model would predict otherwise. Use pickle."
+        )
     body = _pack(model)
     header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
     return json.dumps({**header, "sha256": _digest(body), "model": body}, allow_nan=False) + "\n"

@@ -24,11 +24,18 @@ from .._common import (
 )
 from .._engine import BetaProblem, Form, Point, Reader, Term, WeightProblem, flatten, variable_ids
 from ._data import check_size, constant, near_origin
+from ._formulas import as_latex, stated
+from ._link import implies_identity
 
 UserConstraints = Callable[[Any, Any], Sequence[cp.Constraint] | Mapping[str, cp.Constraint]]
 
 #: Weights from a solver may be this far below 0, relative to the largest.
 _NEGATIVE = 1e-6
+#: What holds X, or CVXPY's objects.
+_NOT_FOR_PREDICTION = (
+    *("X", "_near", "treated", "W", "beta", "intercept", "reader", "_open"),
+    *("objective", "terms", "constraints", "extra_constraints"),
+)
 
 
 class OpenBound(float):
@@ -49,8 +56,9 @@ class OpenBound(float):
 class Program(ABC):
     """A loss weighted by W, under named bounds on terms of W and beta.
 
-    A variant overrides `row_losses` or `build_terms`, or edits ``constraints``. Fits, steps and
-    certificates are all derived from ``objective`` and ``constraints``.
+    A variant overrides `row_losses`, `build_terms` or `inverse_link`, or edits ``constraints``.
+    Fits, steps and certificates are all derived from ``objective`` and ``constraints``. A program
+    prints as its formula.
 
     Parameters
     ----------
@@ -90,6 +98,10 @@ class Program(ABC):
     """
 
     roles: ClassVar[dict[str, str]]
+    #: The LaTeX of the objective and of each term, as the class that sets this has them. ETA stands
+    #: for a row's linear predictor, and SQUARE for its squared weight.
+    _formulas: ClassVar[dict[str, str]] = {}
+    _row: ClassVar[str] = "x_i"
 
     def __init__(
         self,
@@ -133,6 +145,40 @@ class Program(ABC):
     @abstractmethod
     def build_terms(self, W: cp.Expression, beta: cp.Expression) -> dict[str, cp.Expression]:
         """The scalar expression in W or beta that each bound limits, keyed ``"lambda1"``, ..."""
+
+    def inverse_link(self, eta: Array) -> Array:
+        """The prediction of y from the linear predictor ``eta``; for CRLR, the probability of a 1.
+
+        Both are NumPy arrays of one shape. A fitted estimator calls this for new rows, on a copy of
+        the program that has neither X nor any CVXPY expression.
+        """
+        return eta
+
+    @property
+    def _paper(self) -> type[Program]:
+        """The built-in program that this one is, or varies."""
+        return next(kind for kind in type(self).__mro__ if "_formulas" in vars(kind))
+
+    def _keeps(self, hook: str) -> bool:
+        """Whether a hook is the paper's own."""
+        return getattr(getattr(self, hook), "__func__", None) is getattr(self._paper, hook)
+
+    def own_link(self) -> Callable[[Array], Array] | None:
+        """A variant's `inverse_link`. This is for the package's own use, and may change."""
+        if self._keeps("inverse_link"):
+            return None
+        light = copy.copy(self)
+        for name in _NOT_FOR_PREDICTION:
+            vars(light).pop(name, None)
+        return light.inverse_link
+
+    def lacks_link(self) -> bool:
+        """Whether its loss calls for an `inverse_link`. This is for the package's own use."""
+        is_known = self._keeps("row_losses") or not self._keeps("inverse_link")
+        return not (is_known or self._loss_suits_link())
+
+    def _loss_suits_link(self) -> bool:
+        return implies_identity(self.row_losses, self.y)
 
     @property
     @abstractmethod
@@ -206,14 +252,36 @@ class Program(ABC):
 
     def problem(self) -> cp.Problem:
         """The whole program, each constraint labelled with its name. It is not DCP."""
-        return _labelled(self.objective, self._all_constraints())
+        return stated(self.objective, self._all_constraints(), self._known_formulas())
+
+    def __repr__(self) -> str:
+        sizes = f"{type(self).__name__} with n = {self.count:g} and p = {self.p}"
+        exempt = int(np.sum(~self.balance_mask)) - self.p
+        note = f". The balance term leaves out {exempt} ordered pairs" * (exempt > 0)
+        return f"{sizes}{note}\n{self.problem()}"
+
+    def _repr_latex_(self) -> str | None:
+        return as_latex(self.problem(), self._known_formulas())
+
+    def _known_formulas(self) -> dict[str, tuple[cp.Expression, str]]:
+        """The expressions that are still the paper's, with their LaTeX."""
+        own = {"objective": self.objective.expr} if self._keeps("row_losses") else {}
+        own |= self.terms if self._keeps("build_terms") else {}
+        eta = rf"{self._row}^\top \beta"
+        eta = f"({eta} + b)" if self.fit_intercept else eta
+        square = "W_i^2" if self.sample_weight is None else "W_i^2 / s_i"
+        return {
+            name: (own[name], latex.replace("ETA", eta).replace("SQUARE", square))
+            for name, latex in self._formulas.items()
+            if name in own
+        }
 
     def first_stage(self) -> cp.Problem:
         """The least dispersion within the constraints on W."""
         named, dispersion = self._all_constraints(), self.terms.get(self.bound_for("dispersion"))
         on_weights = {k: each for k, each in named.items() if variable_ids(each) <= {self.W.id}}
         objective = self._squares(self.W) if dispersion is None else dispersion
-        return _labelled(cp.Minimize(objective), on_weights)
+        return stated(cp.Minimize(objective), on_weights, self._known_formulas())
 
     def penalized(self, **mu: float) -> cp.Problem:
         """The same terms as penalties, with the multipliers ``mu``.
@@ -235,7 +303,7 @@ class Program(ABC):
             for name, constraint in self._all_constraints().items()
             if constraint.args[0] is not self.terms.get(name)
         }
-        return _labelled(cp.Minimize(total), held | own)
+        return stated(cp.Minimize(total), held | own, self._known_formulas())
 
     def beta_step(self, W: ArrayLike) -> cp.Problem:
         """The convex problem in ``beta`` and ``intercept`` that is left when W is fixed."""
@@ -352,7 +420,3 @@ class Program(ABC):
         if weights.min() < -_NEGATIVE * weights.max():
             raise ValueError("W must not be negative.")
         return np.maximum(weights, 0) / self._unit
-
-
-def _labelled(objective: cp.Minimize, constraints: Mapping[str, cp.Constraint]) -> cp.Problem:
-    return cp.Problem(objective, [each.set_label(name) for name, each in constraints.items()])

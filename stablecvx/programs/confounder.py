@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from math import inf
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -17,6 +18,7 @@ from .._common import (
     location_and_scale,
 )
 from ._data import constant, near_origin
+from ._formulas import as_latex, stated
 
 __all__ = ["ConfounderProgram"]
 
@@ -119,7 +121,31 @@ class ConfounderProgram:
                 self.constraints[name] = W[rows_of] == uniform[rows_of]
             else:
                 self.constraints[name] = averaging[index] @ W == 1
+        self._formulas = self._known_formulas(estimand, fixed, counted=given is not None)
+
+    def _known_formulas(self, estimand: str, fixed: int | None, counted: bool) -> dict[str, Any]:
+        """Its expressions with their LaTeX. The groups' rows are T and C, and u is ``uniform``."""
+        gaps = (
+            [r"m_1(W) - \bar x", r"m_0(W) - \bar x"] if estimand == "ATE" else ["m_1(W) - m_0(W)"]
+        )
+        known = {
+            "lambda1": (self.terms["lambda1"], " + ".join(rf"\|{gap}\|^2" for gap in gaps)),
+            "lambda2": (self.terms["lambda2"], r"\sum_i W_i^2" + " / s_i" * counted),
+            "gaps": (self.standardised_gaps, rf"({', '.join(gaps)}) / \sigma"),
+        }
+        for index, (name, rows) in enumerate([("treated", "T"), ("control", "C")]):
+            share = rf"\sum_{rows} W_i / \sum_{rows} u_i"
+            known[name] = self.constraints[name].args[0], f"W_{rows}" if index == fixed else share
+            if index == fixed:
+                known["uniform"] = self.constraints[name].args[1], f"u_{rows}"
+        return known
 
     def problem(self) -> cp.Problem:
         """The whole program, each constraint labelled with its name. It is DCP."""
-        return cp.Problem(self.objective, [c.set_label(k) for k, c in self.constraints.items()])
+        return stated(self.objective, self.constraints, self._formulas)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__} with n = {self.W.size}\n{self.problem()}"
+
+    def _repr_latex_(self) -> str | None:
+        return as_latex(self.problem(), self._formulas)

@@ -9,10 +9,12 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from scipy.special import expit
 
-from .._common import Matrix, dense_columns
+from .._common import Array, Matrix, dense_columns
 from ._binarize import smaller_groups, thresholds
 from ._data import constant
+from ._link import implies_logit
 from ._program import Program, UserConstraints
 
 __all__ = ["CRLRProgram"]
@@ -25,10 +27,9 @@ class CRLRProgram(Program):
         subject to  Σⱼ ‖X₋ⱼᵀ(W⊙Iⱼ) / WᵀIⱼ − X₋ⱼᵀ(W⊙(1−Iⱼ)) / Wᵀ(1−Iⱼ)‖² ≤ λ1
                     ‖W‖² ≤ λ2,   ‖β‖² ≤ λ3,   ‖β‖₁ ≤ λ4,   (Σₖ Wₖ − 1)² ≤ λ5,   W ≥ 0
 
-    `Program` lists the
-    attributes; there are also ``thresholds`` and ``treated``, the boolean matrix I. A constant
-    feature has only one group, and the sum over j skips it. With ``sample_weight`` s, ‖W‖² becomes
-    Σᵢ Wᵢ² / sᵢ.
+    `Program` lists the attributes; there are also ``thresholds`` and ``treated``, the boolean
+    matrix I. A constant feature has only one group, and the sum over j skips it. With
+    ``sample_weight`` s, ‖W‖² becomes Σᵢ Wᵢ² / sᵢ.
 
     Parameters
     ----------
@@ -50,6 +51,15 @@ class CRLRProgram(Program):
         "lambda3": "l2",
         "lambda4": "l1",
         "lambda5": "mean",
+    }
+    _formulas = {
+        "objective": r"\sum_i W_i \log(1 + \exp((1 - 2 Y_i)\, ETA))",
+        "lambda1": r"\sum_j \|X_{-j}^\top (W \odot I_j) / W^\top I_j"
+        r" - X_{-j}^\top (W \odot (1 - I_j)) / W^\top (1 - I_j)\|^2",
+        "lambda2": r"\sum_i SQUARE",
+        "lambda3": r"\|\beta\|_2^2",
+        "lambda4": r"\|\beta\|_1",
+        "lambda5": r"(\sum_i W_i - 1)^2",
     }
 
     def __init__(
@@ -94,6 +104,21 @@ class CRLRProgram(Program):
 
     def row_losses(self, eta: cp.Expression) -> cp.Expression:
         return cp.logistic(cp.multiply(constant(1 - 2 * self.y, "sign"), eta))
+
+    def inverse_link(self, eta: Array) -> Array:
+        return expit(eta)
+
+    def _loss_suits_link(self) -> bool:
+        return implies_logit(self.row_losses, self.y)
+
+    def _known_formulas(self) -> dict[str, tuple[cp.Expression, str]]:
+        known = super()._known_formulas()
+        if (
+            self.keep_class_share
+            and (held := self.extra_constraints.get("class_share")) is not None
+        ):
+            known["class_share"] = held.args[0], r"\sum_i W_i\, (Y_i - \bar Y)"
+        return known
 
     def build_terms(self, W: cp.Expression, beta: cp.Expression) -> dict[str, cp.Expression]:
         return {

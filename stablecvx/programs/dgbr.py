@@ -7,8 +7,9 @@ from math import inf
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 
-from .._common import check_finite
+from .._common import Array, check_finite
 from ._binarize import check_binary
 from ._data import constant
 from ._network import Network
@@ -53,6 +54,17 @@ class DGBRProgram(Program):
         "lambda5": "l1",
         "lambda6": "mean",
     }
+    _formulas = {
+        "objective": r"\sum_i W_i \log(1 + \exp((1 - 2 Y_i)\, ETA))",
+        "lambda1": r"\sum_j \|\phi(X_{-j})^\top (W \odot X_j) / W^\top X_j"
+        r" - \phi(X_{-j})^\top (W \odot (1 - X_j)) / W^\top (1 - X_j)\|^2",
+        "lambda2": r"\sum_i \|x_i - \hat x_i\|^2\, SQUARE",
+        "lambda3": r"\sum_i SQUARE",
+        "lambda4": r"\|\beta\|_2^2",
+        "lambda5": r"\|\beta\|_1",
+        "lambda6": r"(\sum_i W_i - 1)^2",
+    }
+    _row = r"\phi(x_i)"
 
     def __init__(
         self,
@@ -83,6 +95,9 @@ class DGBRProgram(Program):
 
     def row_losses(self, eta: cp.Expression) -> cp.Expression:
         return cp.logistic(cp.multiply(constant(1 - 2 * self.y, "sign"), eta))
+
+    def inverse_link(self, eta: Array) -> Array:
+        return expit(eta)
 
     def build_terms(self, W: cp.Expression, beta: cp.Expression) -> dict[str, cp.Expression]:
         copies = 1.0 if self.sample_weight is None else self.sample_weight

@@ -40,6 +40,14 @@ class DWRProgram(Program):
 
     roles = {"lambda1": "l1", "lambda2": "balance", "lambda3": "dispersion", "lambda4": "mean"}
     uniform_weight = 1.0
+    _formulas = {
+        "objective": r"\sum_i W_i\, (Y_i - ETA)^2",
+        "lambda1": r"\|\beta\|_1",
+        "lambda2": r"\sum_j \|X_j^\top \Sigma_W X_{-j} / n"
+        r" - (X_j^\top W / n)(X_{-j}^\top W / n)\|^2",
+        "lambda3": r"(1/n) \sum_i SQUARE",
+        "lambda4": r"((1/n) \sum_i W_i - 1)^2",
+    }
 
     def __init__(
         self,

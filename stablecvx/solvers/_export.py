@@ -16,13 +16,13 @@ from .._engine import (
     Answer,
     BetaProblem,
     ConeProgram,
+    Joined,
     MatrixInterface,
     ModelProblem,
     QPSolver,
     StepProblem,
     WeightProblem,
     raw_result,
-    read_problem,
     route,
 )
 from ..about import __version__
@@ -128,10 +128,12 @@ def _step_of(given: Exported, kind: str | None) -> cp.Problem:
     if not is_pair:
         return given
     problem, W = deepcopy(given)  # the user's own variables keep their values
-    form = read_problem(problem, W)
+    joined = Joined(problem, W)
+    form = joined.reader.read_problem(joined.problem)
     if any(variable.value is None for variable in problem.variables()):
         problem.solve(method="ALTERNATE", weights=W, scheme="two_stage")
-    point = form.point_at([variable.value for variable in form.variables])
+    values = joined.to_engine({variable.id: variable.value for variable in problem.variables()})
+    point = form.point_at([values[variable.id] for variable in form.variables])
     return BetaProblem(form, point.w) if kind == "beta_step" else WeightProblem.around(form, point)
 
 

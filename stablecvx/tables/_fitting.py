@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from .._common import location_and_scale, option
+from .._common import location_and_scale, option, unlinked_program
 from ..estimators import CRLR, DWR
 from ..evaluation import Evaluation, evaluate
 from ..metrics import effective_sample_size
@@ -98,6 +98,7 @@ class Fitted:
             "adjustments": getattr(model, "adjustments_", []),
             "selection": model[0].ties_.to_dict("index") if self.method == "select" else None,
             "warnings": getattr(model, "weighter_", model).warnings_,
+            "unlinked_program": unlinked_program(model),
             "notes": self.notes,
             "evaluation": {name: score.to_dict() for name, score in self.scores.items()},
         }

@@ -12,8 +12,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from .._common import Array, as_plain, as_vector, to_plain
-from ..estimators import probabilities
+from .._common import Array, as_plain, as_vector, to_plain, unlinked_program
+from ..estimators import linked, links_of, probabilities
 from ._encoding import Column, Encoder
 from ._fitting import Fitted
 from ._frames import table_of
@@ -166,7 +166,7 @@ class TableModel:
         A class is one of the target's own values. Under a ``threshold`` it is 1 or 0.
         """
         X = self._encode(frame)
-        return self.classes_[self._probabilities(X).argmax(1)] if self.classes else self._scores(X)
+        return self.classes_[self._probabilities(X).argmax(1)] if self.classes else self._predict(X)
 
     def predict_proba(self, frame: pd.DataFrame) -> Array:
         """Each row's probability of each of the ``classes``, for a frame as in `predict`."""
@@ -181,6 +181,11 @@ class TableModel:
             raise AttributeError("A regression has no classes_.")
         values = pd.Series(self._values or _typed(self.classes), dtype=object)
         return values.infer_objects().to_numpy()
+
+    @property
+    def unlinked_program_(self) -> str | None:
+        """As in `stablecvx.DWR`, but None where an estimator would not have it."""
+        return self.details.get("unlinked_program")
 
     @property
     def _labels(self) -> Array:
@@ -234,11 +239,13 @@ class TableModel:
         """CRLR fits each class against the rest, but logistic regression fits all at once."""
         scores = self._scores(X)
         multinomial = scores.ndim > 1 and self.details.get("method") in _MULTINOMIAL
-        return softmax(scores, axis=1) if multinomial else probabilities(scores)
+        if multinomial:
+            return softmax(scores, axis=1)
+        return probabilities(scores, links_of(self.estimator))
 
     def _predict(self, X: Array) -> Array:
         if not self.classes:
-            return self._scores(X)
+            return linked(links_of(self.estimator)[0], self._scores(X))
         return self._labels[self._probabilities(X).argmax(axis=1)]
 
 
@@ -283,6 +290,7 @@ class Encoded:
 
     def __init__(self, model: TableModel) -> None:
         self.predict = lambda X: model._predict(np.asarray(X))
+        self.unlinked_program_ = model.unlinked_program_
         if model.classes:
             self.classes_ = model._labels
             self.predict_proba = lambda X: model._probabilities(np.asarray(X))
@@ -314,7 +322,7 @@ def _of_estimator(model: Any) -> TableModel:
         np.atleast_2d(model.coef_),
         np.atleast_1d(model.intercept_),
         [f"{c:.15g}" if isinstance(c, float) else str(c) for c in getattr(model, "classes_", [])],
-        {"method": type(model).__name__},
+        {"method": type(model).__name__, "unlinked_program": unlinked_program(model)},
         Encoder([Column(name, np.nan) for name in names]),
         None,
         None,

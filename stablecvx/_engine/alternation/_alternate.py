@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from inspect import signature
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from ..._common import Array, check_finite, warn
 from ...errors import InfeasibleBoundsError, SolverFailure
 from ..boundary import PSD, SOC, SolverStats, set_value, write_answer, write_dual, write_failure
-from ..form import Reader, check_problem, name_constraints
+from ..certificate import Certificate
+from ..form import Joined, name_constraints
 from ..solvers import DEFAULT_ACCURACY, SolverLike
 from ._contradictions import ContradictionError
-from ._descent import MAX_ITER
+from ._descent import MAX_ITER, STOPPED
 from ._engine import Engine, Start
-from ._result import AlternationResult
+from ._result import AlternationResult, as_given
 from ._settings import Settings
 
 #: CVXPY's keywords that ask for another kind of problem.
@@ -47,13 +50,15 @@ def alternate(
     scheme: str = "joint",
     warm_start: bool = False,
     accelerate: bool = True,
+    callback: Callable[[int], Any] | None = None,
 ) -> AlternationResult:
     """Find a local solution by alternating between the weights and all the other variables.
 
     The objective must be convex in the weights with the other variables fixed, and convex in those
     with the weights fixed. Each constraint must be on one of the two blocks, and be DCP in that
-    block or in smooth functions of the weights. Both convex steps are derived from the problem's
-    own expressions. A problem that is convex as a whole is solved as one.
+    block or in smooth functions of the weights. A variable that constraints tie only to the weights
+    is in their block. Both convex steps are derived from the problem's own expressions. A problem
+    that is convex as a whole is solved as one.
 
     This sets every ``value`` and ``dual_value``, ``solver_stats``, and the problem's status. That
     is ``"optimal"`` for a certified point whose scope is not ``"partial"``, and otherwise
@@ -79,6 +84,10 @@ def alternate(
         Start from the variables' present values, if those can be brought within the constraints.
     accelerate : bool
         Whether Anderson acceleration wraps the plain loop. It changes only the number of rounds.
+    callback : callable, optional
+        It is called after each round with the round's number, which counts from 1 in each start.
+        The variables then hold that round's point, which is feasible. If it returns True, the solve
+        stops there without a warning.
 
     Raises
     ------
@@ -100,23 +109,49 @@ def alternate(
         verbose=verbose,
         accelerate=accelerate,
     )
-    engine, started = Engine(Reader(weights)), time.perf_counter()
+    if not (callback is None or callable(callback)):
+        raise ValueError(f"callback must be a function of the round's number; got {callback!r}.")
+    started = time.perf_counter()
     try:
-        check_problem(problem)
+        joined = Joined(problem, weights)
         values = {variable.id: variable.value for variable in problem.variables() if warm_start}
         if start is not None:
             values[weights.id] = _checked_start(start, weights.size)
-        result = engine.solve(problem, settings, Start(values, guides_search=start is not None))
+        first = Start(joined.to_engine(values), guides_search=start is not None)
+        stop_at = callback and partial(_call_back, callback, joined)
+        result = Engine(joined.reader).solve(joined.problem, settings, first, stop_at=stop_at)
     except Exception as error:
         if isinstance(problem, cp.Problem):
             write_failure(problem, _status_after(error), None)
         raise
+    result = as_given(result, joined)
     _write_back(problem, result, time.perf_counter() - started)
-    if not result.certificate.converged:
-        warn(f"alternate did not converge. {result.certificate}", ConvergenceWarning, stacklevel=2)
-    elif problem.status != cp.OPTIMAL:
-        warn(f"Both blocks together may improve. {result.certificate}", ConvergenceWarning, 2)
+    if message := _warning_for(result.certificate):
+        warn(message, ConvergenceWarning, stacklevel=2)
     return replace(result, objective=float(problem.value))
+
+
+def _call_back(
+    callback: Callable[[int], Any], joined: Joined, number: int, values: Any, residual: float
+) -> bool:
+    values = joined.to_user(values)
+    for variable in joined.given.variables():
+        set_value(variable, values[variable.id])
+    # A callback that only draws or logs may return anything, so only True itself stops the solve.
+    answer = callback(number)
+    return answer is True or answer is np.True_
+
+
+def _warning_for(certificate: Certificate) -> str | None:
+    if certificate.scope == "partial":
+        return (
+            f"Both blocks together may improve. {certificate} A smooth stand-in for the kink often "
+            "finds a better point, and sooner. For cp.max(z), try cp.log_sum_exp(t * z) / t with a "
+            "large t, and for cp.abs or a norm, try cp.huber."
+        )
+    if certificate.converged or certificate.stop_reason == STOPPED:
+        return None
+    return f"alternate did not converge. {certificate}"
 
 
 def solve_as_method(
@@ -147,7 +182,8 @@ def _checked_start(start: ArrayLike, n: int) -> Array:
 
 def _write_back(problem: cp.Problem, result: AlternationResult, seconds: float) -> None:
     certificate, compiling = result.certificate, float(result.history["compile_time"].sum())
-    status = cp.USER_LIMIT if certificate.stop_reason == MAX_ITER else cp.OPTIMAL_INACCURATE
+    was_cut_short = certificate.stop_reason in (MAX_ITER, STOPPED)
+    status = cp.USER_LIMIT if was_cut_short else cp.OPTIMAL_INACCURATE
     if certificate.converged and certificate.scope != "partial":
         status = cp.OPTIMAL
     for variable in problem.variables():

@@ -366,13 +366,17 @@ class Frontier:
     @cached_property
     def _distance(self) -> Limit | None:
         """Where nothing keeps the weights from 0, their distance from uniform ones is minimised."""
-        if self.form.fixed_total:
+        form, factor = self.form, math.sqrt(self._uniform / self.form.n)
+        if form.space.n_extras:  # so it is beside other variables, which are merely kept small
+            is_weight = np.arange(form.n) < form.n - form.space.n_extras
+            return self._distance_from(
+                Point(1.0 * is_weight), factor * np.maximum(is_weight, ROUGH)
+            )
+        if form.fixed_total or not is_feasible(self._convex_form, Point(np.zeros(form.n))):
             return None
-        if not is_feasible(self._convex_form, Point(np.zeros(self.form.n))):
-            return None
-        return self._distance_from(self.form.uniform(), math.sqrt(self._uniform / self.form.n))
+        return self._distance_from(form.uniform(), factor)
 
-    def _distance_from(self, point: Point, factor: float) -> Limit:
+    def _distance_from(self, point: Point, factor: Any) -> Limit:
         space = self.form.space
         inner = cp.multiply(factor / np.sqrt(space.counts.mass), space.W / space.unit - point.w)
         term = AffineNorm(inner, Affine(inner, space.W, space.unit))

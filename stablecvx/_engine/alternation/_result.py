@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import pandas as pd
 
-from ..._common import Array
+from ..._common import Array, Summary
 from ..certificate import Certificate
-from ..form import FEASIBILITY, Form, Point, unused_name
+from ..form import FEASIBILITY, Form, Joined, Point, ReadableProblem, unused_name
 from ..steps import BetaProblem, WeightProblem
 from ._descent import MAX_ITER
 from ._runs import Job, Run
+from ._summary import summary_of
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class AlternationResult:
     """What `alternate` found. The variables' values and the dual values are on the problem too.
 
     Attributes
     ----------
+    problem : cvxpy.Problem
+        The problem, with any parameters fixed at the values that they had. It prints as a formula.
     objective : float
         The problem's objective at the answer.
     certificate : Certificate
@@ -45,6 +48,7 @@ class AlternationResult:
         Whether the solvers themselves reported success. The certificate does not rely on that.
     """
 
+    problem: ReadableProblem
     objective: float
     certificate: Certificate
     history: pd.DataFrame
@@ -54,8 +58,13 @@ class AlternationResult:
     fallbacks: dict[str, str]
     rounds: int
     claimed: bool
-    _form: Form = field(repr=False)
-    _point: Point = field(repr=False)
+    _form: Form
+    _point: Point
+    #: Set if the problem that the engine solved has other variables than the user's.
+    _joined: Joined | None = None
+
+    def __repr__(self) -> str:
+        return f"{self.problem}\n\nObjective: {self.objective:.6g}. {self.certificate}"
 
     def value(self, variable: cp.Variable) -> Array:
         """A ``variable``'s value in this answer, whatever has been solved since."""
@@ -63,6 +72,15 @@ class AlternationResult:
         if getattr(variable, "id", None) not in values:
             raise ValueError(f"{variable} is not a variable of the problem that was solved.")
         return values[variable.id]
+
+    @property
+    def weights(self) -> Array:
+        """The value of the weights."""
+        return self.value(self._joined.W if self._joined else self._form.space.W)
+
+    def summary(self) -> Summary:
+        """The variables, and each constraint's value, slack and dual, as text, HTML or LaTeX."""
+        return summary_of(self)
 
     @property
     def determined(self) -> bool:
@@ -80,7 +98,13 @@ class AlternationResult:
 
 def values_of(result: AlternationResult) -> dict[int, Array]:
     """Each variable's value, by its id."""
-    return result._form.values_by_id(result._point)
+    values = result._form.values_by_id(result._point)
+    return result._joined.to_user(values) if result._joined else values
+
+
+def as_given(result: AlternationResult, joined: Joined) -> AlternationResult:
+    """The result for the user's own problem and variables."""
+    return replace(result, problem=ReadableProblem.as_it_stands(joined.given), _joined=joined)
 
 
 def result_of(job: Job, runs: list[Run]) -> AlternationResult:
@@ -95,6 +119,7 @@ def result_of(job: Job, runs: list[Run]) -> AlternationResult:
         if table is not None and sign < 0:
             table["objective"] *= sign
     return AlternationResult(
+        problem=ReadableProblem.as_it_stands(job.whole.problem),
         objective=sign * (best.verdict.objective + job.form.constant),
         certificate=certificate,
         history=best.history,
@@ -121,7 +146,7 @@ def _best_of(form: Form, runs: list[Run]) -> Run:
 def _restart_table(form: Form, runs: list[Run], best: Run) -> pd.DataFrame:
     """A row for each run. Each variable but the weights has a column, under its own name."""
     least, block, rows = best.verdict.objective, form.coefficients, []
-    for outcome, verdict, history in runs:
+    for outcome, verdict, history, _ in runs:
         difference = (outcome.point.theta - best.outcome.point.theta)[block.n_intercepts :]
         row: dict[str, Any] = {
             "objective": verdict.objective + form.constant,

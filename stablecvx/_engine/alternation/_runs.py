@@ -33,14 +33,15 @@ _FAR_OFF = 1e-2
 #: A convex problem whose scales were far off is solved again, up to this many times in all.
 _CONVEX_SOLVES = 3
 
-#: From each variable's value, by its id, and the KKT residual: whether to end a run there.
-StopAt = Callable[[Mapping[int, Array], float], bool]
+#: From a round's number, each variable's value by its id, and the KKT residual: whether to stop.
+StopAt = Callable[[int, Mapping[int, Array], float], bool]
 
 
 class Run(NamedTuple):
     outcome: Outcome
     verdict: Verdict
     history: pd.DataFrame
+    was_stopped: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class Job:
         form, runs = self.form, [self._alternate(start)]
         random = check_random_state(self.settings.random_state)
         for _ in range(self.settings.n_restarts):
+            if runs[-1].was_stopped:
+                break
             # The feasible weights that are best for a random loss lie all over the boundary.
             mean_loss = form.objective(runs[0].outcome.point).scale / form.n
             tilted = Point(start.w, loss=LinearTerm(random.exponential(mean_loss, form.n)))
@@ -75,13 +78,20 @@ class Job:
     def _alternate(self, start: Point) -> Run:
         descent = self._descent_from(start)
         history = History(descent.form, self.solvers, self.terms, self.stopwatch)
-        for residual in descent:
+        for number, residual in enumerate(descent, 1):
             history.record(descent.point, residual)
-            if self.stop_at and self.stop_at(self.form.values_by_id(descent.point), residual):
+            if was_stopped := self._is_told_to_stop(number, descent.point, residual):
                 break
         outcome = descent.outcome()
         assert isinstance(outcome.state, Verdict)
-        return Run(outcome, outcome.state, history.table(outcome.state))
+        return Run(outcome, outcome.state, history.table(outcome.state), was_stopped)
+
+    def _is_told_to_stop(self, number: int, point: Point, residual: float) -> bool:
+        if self.stop_at is None:
+            return False
+        is_told = self.stop_at(number, self.form.values_by_id(point), residual)
+        self.stopwatch.restart()  # the caller's time is not the next round's
+        return is_told
 
     def _descent_from(self, start: Point) -> Descent:
         """The first β-step counts as the first round."""
@@ -160,4 +170,5 @@ class Job:
     def _of_one_round(self, outcome: Outcome, verdict: Verdict) -> Run:
         history = History(self.form, self.solvers, self.terms, self.stopwatch)
         history.record(outcome.point, verdict.residual)
+        self._is_told_to_stop(1, outcome.point, verdict.residual)  # there is nothing left to stop
         return Run(outcome, verdict, history.table(verdict))

@@ -2,7 +2,7 @@
 
 from ._analytic import generic_entries, is_analytic
 from ._gram import GramProduct
-from ._printing import describe, quote
+from ._printing import describe, describe_problem, is_lower_bound, quote
 from ._rules import (
     DIFFERENCE,
     along_axis,
@@ -18,6 +18,7 @@ from ._trees import (
     add_up,
     fix,
     flatten,
+    frozen,
     largest,
     scalar_value,
     substitute,

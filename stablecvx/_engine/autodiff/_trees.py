@@ -59,6 +59,19 @@ def swap(root: Node, old: Iterable[Node], new: Iterable[Node]) -> Node:
     return substitute(root, lambda node: replacements.get(id(node)))
 
 
+def frozen(root: Node) -> Node:
+    """The same tree, with the user's parameters at their present values."""
+
+    def constant(node: Node) -> Node | None:
+        if not isinstance(node, cp.Parameter):
+            return None
+        if node.value is None:
+            raise ValueError(f"The parameter `{node.name()}` has no value.")
+        return cp.Constant(node.value, name=node.name())
+
+    return substitute(root, constant) if root.parameters() else root
+
+
 def fix(
     root: Node,
     variables: Sequence[cp.Variable],

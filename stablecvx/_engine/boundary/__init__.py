@@ -3,7 +3,15 @@
 When a new version of CVXPY moves or changes something, this is the place to mend.
 """
 
-from ._answers import QuietProblem, read_dual, set_value, write_answer, write_dual, write_failure
+from ._answers import (
+    QuietProblem,
+    keeping_values,
+    read_dual,
+    set_value,
+    write_answer,
+    write_dual,
+    write_failure,
+)
 from ._internals import (
     PSD,
     SOC,

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import cvxpy as cp
@@ -15,6 +17,18 @@ from ._internals import CvxpySolution, SolverStats, cvxpy_settings
 def set_value(leaf: cp.Variable | cp.Parameter, value: Any) -> None:
     """Skip CVXPY's check of the value, which is slow and refuses a solver's tiny violations."""
     leaf.save_value(value)
+
+
+@contextmanager
+def keeping_values(problem: cp.Problem) -> Iterator[None]:
+    """Afterwards its variables, its parameters and its dual values are as they were before."""
+    duals = [dual for each in problem.constraints for dual in each.dual_variables]
+    saved = [(leaf, leaf.value) for leaf in (*problem.variables(), *problem.parameters(), *duals)]
+    try:
+        yield
+    finally:
+        for leaf, value in saved:
+            set_value(leaf, value)
 
 
 def read_dual(constraint: cp.Constraint, factor: Any = 1.0) -> Any:

@@ -48,6 +48,8 @@ class Shape:
         self.form, loss = form, form.coefficients.loss
         if not loss.linear:
             raise Unrecognised(f"{quote(loss.expression)} is not linear in the weights")
+        if form.space.n_extras:
+            raise Unrecognised("other variables move with the weights")
         if form.others:
             first = next(iter(form.others.values()))
             raise Unrecognised(f"{quote(first)} is neither linear nor a bound on one number")

@@ -4,11 +4,12 @@ from ._arguments import Resolution
 from ._coefficients import Coefficients
 from ._form import Form
 from ._gauge import FEASIBILITY, GAP_WEIGHT, NEARLY_FEASIBLE, STEP_TOL, Gauge
+from ._joined import Joined
 from ._limits import Limit, LinearConstraint, unused_name
 from ._objective import Objective
-from ._outside import check_problem
 from ._point import Multipliers, Point
-from ._reader import Reader, name_constraints, read_problem
+from ._readable import ReadableProblem
+from ._reader import Reader, name_constraints
 from ._scales import Scales
 from ._sizes import rms, structure_of
 from ._spellings import fold

@@ -16,14 +16,14 @@ import cvxpy as cp
 
 from ..._common import SUM_ERROR, Array
 from ...errors import InfeasibleBoundsError
-from ..autodiff import add_up, quote, substitute, summands, walk
+from ..autodiff import add_up, frozen, quote, summands, walk
 from ..boundary import Inequality, Node, domain_of, variable_ids
 from ..moments import Passes
 from ..terms import Counts, WeightSpace
 from ._coefficient_reader import CoefficientReader, intercept_first
 from ._form import Form
 from ._limits import box_of, unused_name
-from ._outside import advice, check_atoms, check_problem, check_variables, coupling, culprit
+from ._outside import advice, check_atoms, check_variables, coupling, culprit
 from ._scales import Scales
 from ._sizes import Sizes
 from ._spellings import with_two_sides
@@ -40,11 +40,6 @@ def name_constraints(constraints: Sequence[cp.Constraint]) -> dict[str, cp.Const
     return named
 
 
-def read_problem(problem: cp.Problem, W: cp.Variable) -> Form:
-    check_problem(problem)
-    return Reader(W).read_problem(problem)
-
-
 class _Blocks(NamedTuple):
     """The constraints on the weights, those on the other variables, and those on both."""
 
@@ -57,7 +52,8 @@ class Reader:
     """Reads problems in one variable W. What it has met before is not derived again.
 
     ``unit`` is the mean of uniform weights; by default the first problem's constraints give it.
-    ``counts`` says how many rows share each weight.
+    ``counts`` says how many rows share each weight. The last ``n_extras`` entries of W are not
+    weights, but the variables that have `Joined` them.
 
     With ``shortcuts``, a term is evaluated at random weights to find its structure: a closed form,
     or entries that can be dropped or merged. That makes the steps quick. The certificate reads
@@ -71,12 +67,13 @@ class Reader:
         counts: Array | None = None,
         shortcuts: bool = True,
         passes: Passes | None = None,
+        n_extras: int = 0,
     ) -> None:
         if not isinstance(W, cp.Variable) or W.ndim != 1 or W.size < 2:
             found = quote(W) + f" of shape {W.shape}" if isinstance(W, cp.Expression) else repr(W)
             raise ValueError(f"The weights must be a CVXPY Variable of shape (n,); got {found}.")
         self.W, self._given_unit, self._counts = W, unit, Counts(W.size, counts)
-        self._shortcuts, self._passes = shortcuts, passes or Passes()
+        self._shortcuts, self._passes, self._n_extras = shortcuts, passes or Passes(), n_extras
         self._coefficients = CoefficientReader(self._passes)
         #: It reads the terms of W. There is none until a problem has shown what the total is.
         self.terms: TermReader | None = None
@@ -85,7 +82,8 @@ class Reader:
     @cached_property
     def plain(self) -> Reader:
         """A reader that takes no shortcuts. It shares only the standardised copies of the data."""
-        return Reader(self.W, self._given_unit, self._counts.values, False, self._passes)
+        counts = self._counts.values
+        return Reader(self.W, self._given_unit, counts, False, self._passes, self._n_extras)
 
     def read_problem(self, problem: cp.Problem) -> Form:
         return self.read(problem.objective, name_constraints(problem.constraints))
@@ -99,8 +97,8 @@ class Reader:
         check_atoms(roots)
 
         # Fix the parameters, and write out the constraints that are only implied.
-        goal = _frozen(objective.expr)
-        written = {name: with_two_sides(_frozen(each)) for name, each in given.items()}
+        goal = frozen(objective.expr)
+        written = {name: with_two_sides(frozen(each)) for name, each in given.items()}
         written = self._with_domains(written, goal, variables)
         sign = -1.0 if isinstance(objective, cp.Maximize) else 1.0
         is_convex = type(objective)(goal).is_dcp() and all(x.is_dcp() for x in written.values())
@@ -167,7 +165,7 @@ class Reader:
         return self.terms
 
     def _new_term_reader(self, unit: float, fixed_total: bool) -> TermReader:
-        space = WeightSpace(self.W, unit, self._counts)
+        space = WeightSpace(self.W, unit, self._counts, self._n_extras)
         return TermReader(space, fixed_total, self._shortcuts, self._passes)
 
     def _with_domains(
@@ -201,7 +199,7 @@ class Reader:
             elif ids == {self.W.id}:
                 blocks.on_weights[name] = constraint
             elif self.W.id in ids and not is_convex:
-                raise coupling(constraint, self.W)
+                raise coupling(constraint)
             elif not constraint.is_dcp():
                 part = culprit(constraint)
                 raise ValueError(f"{quote(part)} is not convex by the DCP rules.{advice(part)}")
@@ -221,16 +219,3 @@ def _domains_in(side: Node, W: cp.Variable) -> list[Node]:
         found = [x for x in found if W.id not in variable_ids(x) or x.args[-1].is_affine()]
     # An argument that is never negative needs no constraint.
     return [x for x in found if not (isinstance(x, Inequality) and x.expr.is_nonpos())]
-
-
-def _frozen(root: Node) -> Node:
-    """The same tree, with the user's parameters at their present values."""
-
-    def constant(node: Node) -> Node | None:
-        if not isinstance(node, cp.Parameter):
-            return None
-        if node.value is None:
-            raise ValueError(f"The parameter {quote(node)} has no value.")
-        return cp.Constant(node.value, name=node.name())
-
-    return substitute(root, constant) if root.parameters() else root

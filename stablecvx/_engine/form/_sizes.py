@@ -92,6 +92,11 @@ class Sizes:
         """Whether the sizes at the centre are unlike those at 0, so that a solver needs these."""
         return self._levels.is_far
 
+    @property
+    def of_unknowns(self) -> Array:
+        """The size of each unknown on its own."""
+        return self._levels.sizes
+
     @cached_property
     def theta(self) -> Array:
         """The centre, in the variables after W. A variable with a structure stays at 0."""

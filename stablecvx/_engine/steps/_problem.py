@@ -11,7 +11,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..autodiff import describe
+from ..autodiff import describe_problem
 from ..boundary import (
     Node,
     QuietProblem,
@@ -179,13 +179,4 @@ class StepProblem(QuietProblem):
         write_failure(self, status, statistics)
 
     def __str__(self) -> str:
-        width = max(map(len, self.named), default=0) + 1
-        lines = [f"minimize   {describe(self.objective.expr, self._names)}"]
-        for index, (name, constraint) in enumerate(self.named.items()):
-            lead = " " * 10 if index else "subject to"
-            lines.append(f"{lead} {name + ':':{width}} {describe(constraint, self._names)}")
-        numbers = [p for p in self.parameters() if p.size == 1 and p.value is not None]
-        if numbers:
-            listed = (f"{p.name()} = {np.ravel(p.value)[0]:.6g}" for p in numbers)
-            lines.append(f"where      {', '.join(listed)}")
-        return "\n".join(lines)
+        return describe_problem(self.objective, self.named, self._names)

@@ -63,6 +63,8 @@ class WeightSpace:
     W: cp.Variable
     unit: float
     counts: Counts
+    #: How many entries at the end of W stand for other variables, which move with the weights.
+    n_extras: int = 0
 
     def to_user(self, w: Array) -> Array:
         return w if self.unit == 1 else self.unit * w

@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_X_y
 
 from ... import datasets
 from ..._common import Array, Location, check_count
-from ..._engine import read_problem
+from ..._engine import Joined
 from ...about import KINDS, TEST_SETS
 from ...estimators import CRLR, DWR, Arguments, like
 from ._by_hand import CHANGES, SIZES, by_hand
@@ -189,10 +189,11 @@ def _own(name: str, given: Any) -> Instance:
         )
     if len(given) == 3:
         return _given(name, *given)
-    form = read_problem(*given)  # what is outside the family is refused before any solver runs
-    unknowns = form.coefficients.size
+    joined = Joined(*given)
+    joined.reader.read_problem(joined.problem)  # this refuses a problem before any solver runs
+    n, size = joined.W.size, sum(variable.size for variable in joined.given.variables())
     data = partial(fresh_copy, *fresh_copy(*given))
-    return Instance(name, Alternation(), form.n, unknowns, 0, data, digest_of(*given))
+    return Instance(name, Alternation(), n, size - n, 0, data, digest_of(*given))
 
 
 def _given(name: str, estimator: Any, X: Any, y: Any) -> Instance:

@@ -8,7 +8,7 @@ from oracles import BALANCE, PROGRAM, both, uncentred
 from scipy import sparse
 
 from stablecvx._engine.autodiff import Tape
-from stablecvx._engine.form import read_problem
+from stablecvx._engine.form import Reader
 from stablecvx._engine.moments import Passes
 from stablecvx._engine.terms import ClosedForm, Counts, GeneralBalance, WeightSpace, WrittenNorm
 
@@ -100,7 +100,8 @@ def test_the_closed_form_is_the_programs_expression(kind, free_total):
     ],
 )
 def test_values_and_not_the_spelling_decide_on_a_closed_form(name, closed):
-    ((_, term),) = read_problem(*by_hand.build(name, *uncentred("dwr"))).balances
+    problem, W = by_hand.build(name, *uncentred("dwr"))
+    ((_, term),) = Reader(W).read_problem(problem).balances
     assert isinstance(term, ClosedForm) == closed
 
 
@@ -108,7 +109,7 @@ def test_a_term_that_is_nearly_a_covariance_gets_no_closed_form():
     W = cp.Variable(12, nonneg=True)
     nearly = A.T @ cp.diag(W) @ A / 12 - (1 + 1e-6) * cp.outer(W @ A, W @ A) / 144
     problem = cp.Problem(cp.Minimize(W[0]), [cp.sum_squares(nearly) <= 1, cp.sum(W) == 12])
-    assert isinstance(read_problem(problem, W).balances[0][1], GeneralBalance)
+    assert isinstance(Reader(W).read_problem(problem).balances[0][1], GeneralBalance)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +124,8 @@ def test_a_term_that_is_nearly_a_covariance_gets_no_closed_form():
 def test_newtons_step_matches_finite_differences_of_cvxpys_value(rows):
     W, C, level = cp.Variable(12, nonneg=True), cp.Variable((3, 2)), cp.Variable()
     objective = W @ (rows(A @ C + level) + cp.square(A @ C[:, 0]) / 9)
-    block = read_problem(cp.Problem(cp.Minimize(objective), [cp.sum(W) == 12]), W).coefficients
+    problem = cp.Problem(cp.Minimize(objective), [cp.sum(W) == 12])
+    block = Reader(W).read_problem(problem).coefficients
     W.value, theta = np.linspace(0.5, 1.5, 12), np.cos(np.arange(7)) / 3
 
     def value(at):

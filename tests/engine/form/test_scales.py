@@ -2,7 +2,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from stablecvx._engine.form import read_problem
+from stablecvx._engine.form import Reader
 
 
 @pytest.mark.parametrize("n", [200, 20_000])
@@ -12,4 +12,4 @@ def test_an_unknowns_size_is_the_targets_over_its_columns_in_any_units(n):
     y, W, beta = 1e9 * rng.normal(size=n), cp.Variable(n, nonneg=True), cp.Variable(3)
     problem = cp.Problem(cp.Minimize(W @ cp.square(y - X @ beta)), [cp.sum(W) == n, W <= 2])
     expected = [np.sqrt(np.mean(y**2) / np.mean(x[x != 0] ** 2)) for x in X.T]
-    assert read_problem(problem, W).scales.of_theta() == pytest.approx(expected, rel=1e-9)
+    assert Reader(W).read_problem(problem).scales.of_theta() == pytest.approx(expected, rel=1e-9)

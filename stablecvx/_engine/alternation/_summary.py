@@ -1,0 +1,54 @@
+"""What the summary of an `AlternationResult` says."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._common import Summary, largest_dual
+from ..autodiff import is_lower_bound
+from ..boundary import Equality, Inequality
+
+#: A larger variable is shown by its least, mean and greatest entry. So is one as long as W.
+_MOST_ENTRIES = 200
+
+
+def summary_of(result: Any) -> Summary:
+    W = result.weights
+    facts = [
+        f"Objective: {result.objective:.6g}.",
+        f"Effective sample size (ESS): {W.sum() ** 2 / (W @ W or 1):,.0f} of {len(W):,} rows.",
+        str(result.certificate),
+        *(f"Clarabel took the {step}, because {why}." for step, why in result.fallbacks.items()),
+    ]
+    title = f"alternate (solver {result.solver}, {result.rounds} round{'s' * (result.rounds != 1)})"
+    return Summary(title, _variables(result), _constraints(result), facts, [])
+
+
+def _variables(result: Any) -> pd.DataFrame:
+    entries, ranges = [], []
+    for variable in result.problem.variables():
+        name, value = variable.name(), result.value(variable)
+        if value.size < len(result.weights) and value.size <= _MOST_ENTRIES:
+            entries += [(f"{name}{list(at) or ''}", x) for at, x in np.ndenumerate(value)]
+        else:
+            figures = {"least": value.min(), "mean": value.mean(), "greatest": value.max()}
+            ranges += [(f"{name} ({which})", x) for which, x in figures.items()]
+    names, values = zip(*entries, *ranges)
+    return pd.DataFrame({"value": values}, names)
+
+
+def _constraints(result: Any) -> pd.DataFrame:
+    """A vector constraint is shown by its tightest entry, and by its largest dual value."""
+    rows = {}
+    for name, constraint in result.problem.named.items():
+        check = result.certificate[name]
+        value, relation, bound = check.value, "<=", check.bound
+        if is_lower_bound(constraint):
+            value, relation, bound = bound, ">=", value
+        elif not isinstance(constraint, Inequality):
+            relation = "==" if isinstance(constraint, Equality) else "cone"
+        rows[name] = value, relation, bound, check.slack, largest_dual(result.duals[name])
+    return pd.DataFrame.from_dict(rows, "index", None, ["value", "kind", "bound", "slack", "dual"])
