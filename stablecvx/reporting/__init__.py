@@ -1,6 +1,7 @@
 """Plots and reports. Matplotlib is imported only when one is drawn."""
 
 from .._common import Summary
+from ._explore import explore
 from ._latex import Document, leading_numbers
 from ._method_styles import Styles, method_styles
 from ._page import Page
@@ -19,6 +20,7 @@ from ._style import label, panels, pdf, png, series
 
 __all__ = [
     "Summary",
+    "explore",
     "method_styles",
     "plot_balance",
     "plot_convergence",

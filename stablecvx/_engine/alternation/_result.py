@@ -78,6 +78,16 @@ class AlternationResult:
         """The value of the weights."""
         return self.value(self._joined.W if self._joined else self._form.space.W)
 
+    @property
+    def coefficients(self) -> pd.Series:
+        """Each entry, by a name such as ``beta[0]``, of the variables that are shorter than W."""
+        entries: dict[str, float] = {}
+        for variable in self.problem.variables():
+            if variable.size < len(self.weights):
+                for at, value in np.ndenumerate(self.value(variable)):
+                    entries[unused_name(f"{variable.name()}{list(at) or ''}", entries)] = value
+        return pd.Series(entries, dtype=float)
+
     def summary(self) -> Summary:
         """The variables, and each constraint's value, slack and dual, as text, HTML or LaTeX."""
         return summary_of(self)
@@ -127,7 +137,7 @@ def result_of(job: Job, runs: list[Run]) -> AlternationResult:
         solver=solvers.name,
         restarts=restarts,
         fallbacks=dict(solvers.fallbacks),
-        rounds=max(outcome.rounds, 1),
+        rounds=max(outcome.rounds, len(best.history)),
         claimed=outcome.reason != MAX_ITER and not outcome.failure and solvers.claimed,
         _form=job.form,
         _point=outcome.point,

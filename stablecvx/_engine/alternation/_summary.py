@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..._common import Summary, largest_dual
 from ..autodiff import is_lower_bound
 from ..boundary import Equality, Inequality
 
-#: A larger variable is shown by its least, mean and greatest entry. So is one as long as W.
-_MOST_ENTRIES = 200
+#: A slack below this fraction of its value is rounding error, and is shown as 0.
+_ROUNDING = 1e-12
 
 
 def summary_of(result: Any) -> Summary:
@@ -28,15 +27,13 @@ def summary_of(result: Any) -> Summary:
 
 
 def _variables(result: Any) -> pd.DataFrame:
-    entries, ranges = [], []
+    """A variable with an entry for each row is shown by its least, mean and greatest entry."""
+    entries = list(result.coefficients.items())
     for variable in result.problem.variables():
-        name, value = variable.name(), result.value(variable)
-        if value.size < len(result.weights) and value.size <= _MOST_ENTRIES:
-            entries += [(f"{name}{list(at) or ''}", x) for at, x in np.ndenumerate(value)]
-        else:
+        if (value := result.value(variable)).size >= len(result.weights):
             figures = {"least": value.min(), "mean": value.mean(), "greatest": value.max()}
-            ranges += [(f"{name} ({which})", x) for which, x in figures.items()]
-    names, values = zip(*entries, *ranges)
+            entries += [(f"{variable.name()} ({which})", x) for which, x in figures.items()]
+    names, values = zip(*entries)
     return pd.DataFrame({"value": values}, names)
 
 
@@ -50,5 +47,6 @@ def _constraints(result: Any) -> pd.DataFrame:
             value, relation, bound = bound, ">=", value
         elif not isinstance(constraint, Inequality):
             relation = "==" if isinstance(constraint, Equality) else "cone"
-        rows[name] = value, relation, bound, check.slack, largest_dual(result.duals[name])
+        slack = check.slack * (abs(check.slack) >= _ROUNDING * abs(value)) + 0.0
+        rows[name] = value, relation, bound, slack, largest_dual(result.duals[name])
     return pd.DataFrame.from_dict(rows, "index", None, ["value", "kind", "bound", "slack", "dual"])

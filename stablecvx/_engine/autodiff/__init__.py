@@ -16,6 +16,7 @@ from ._rules import (
 from ._tape import Tape, Values, affine_map, affine_matrix
 from ._trees import (
     add_up,
+    constant_side,
     fix,
     flatten,
     frozen,

@@ -33,6 +33,8 @@ _MOST_ENTRIES = 4  # of a constant that is written out
 _LONGEST_QUOTE = 300  # characters
 #: More numbers in a row than are worth reading, such as the weights of a geometric mean.
 _LONG_LIST = re.compile(r"([-\d./e]+)(,? [-\d./e]+){6,}")
+#: CVXPY prints some atoms by their class, such as HuberAtom, and not by their function.
+_CLASS_NAME = re.compile(r"^([A-Z][a-z]+)(?:Atom|Approx)?(?=\()")
 #: An index or a transpose of one of these needs brackets.
 _OPERATORS = AddExpression, NegExpression, MulExpression, DivExpression
 
@@ -76,6 +78,8 @@ def _definition(node: Node, names: Mapping[int, str]) -> str:
         return f"{text(node.args[0], _OPERATORS)}[{_index(node.key)}]"
     is_suffix = isinstance(node, Slice | transpose)
     name = own_name(node, [text(arg, _OPERATORS if is_suffix else ()) for arg in node.args])
+    if not is_suffix:
+        name = _CLASS_NAME.sub(lambda found: found[1].lower(), name)
     return _LONG_LIST.sub(r"\1, ...", " ".join(name.split()))
 
 

@@ -13,6 +13,8 @@ from ..._common import Array
 from ..boundary import (
     AddExpression,
     DivExpression,
+    Equality,
+    Inequality,
     MulExpression,
     NegExpression,
     Node,
@@ -102,6 +104,12 @@ def scalar_value(node: Node) -> float | None:
     if node.size != 1 or variable_ids(node):
         return None
     return float(np.ravel(node.value)[0])
+
+
+def constant_side(constraint: Node) -> Array | None:
+    """The value of the side of a comparison that has no variable, if one has none."""
+    sides = constraint.args if isinstance(constraint, Inequality | Equality) else []
+    return next((np.asarray(side.value) for side in sides if not variable_ids(side)), None)
 
 
 def summands(node: Node, factor: float = 1.0) -> list[tuple[float, Node]]:

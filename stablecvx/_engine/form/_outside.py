@@ -99,8 +99,9 @@ def coupling(constraint: Node) -> ValueError:
     bounds_variable = any(isinstance(x, cp.Variable) for x in constraint.args[1:])
     rewrite = " In place of an epigraph's variable, write its term, or cp.maximum of its terms."
     return ValueError(
-        f"The constraint {quote(constraint)} couples the weights with the other block. That has "
-        "each variable that the weights multiply, each with a structure such as symmetric=True, "
-        "and any that constraints tie to those. Unless the whole problem is convex, a constraint "
-        "must be on one block." + (rewrite if bounds_variable else "")
+        f"The constraint {quote(constraint)} couples the weights with the other variables: "
+        "those that the weights multiply, those with a structure such as symmetric=True, "
+        "and any that constraints tie to those. Unless the whole problem is convex, each "
+        "constraint must be on W alone or on the others alone."
+        + (rewrite if bounds_variable else "")
     )

@@ -1,0 +1,43 @@
+"""The derivative of a problem's optimal value in a parameter.
+
+By the envelope theorem it is the Lagrangian's derivative in that parameter, with the variables and
+the dual values held at the solution. For ``term <= n * parameter`` that is −n times the dual value.
+"""
+
+from __future__ import annotations
+
+import math
+
+import cvxpy as cp
+import numpy as np
+
+from .._engine import AlternationResult, Equality, Inequality, keeping_values, set_value
+
+#: The central difference is over this fraction of the parameter. It is exact for a plain bound.
+_STEP = 1e-5
+
+
+@np.errstate(all="ignore")
+def slope_in(parameter: cp.Parameter, problem: cp.Problem, result: AlternationResult) -> float:
+    """The variables must hold the result's values. It is NaN if the parameter is in a cone."""
+    value = np.asarray(parameter.value)
+
+    def derivative(expression: cp.Expression) -> np.ndarray:
+        step, ends = _STEP * (abs(value.item()) or 1.0), []
+        with keeping_values(problem):
+            for side in (1, -1):
+                set_value(parameter, value + side * step)
+                ends.append(expression.value)
+        return (ends[0] - ends[1]) / (2 * step)
+
+    slope = float(np.sum(derivative(problem.objective.expr)))
+    # CVXPY's dual values for a maximisation are those of minimising the negative.
+    sign = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
+    for name, constraint in zip(result.problem.named, problem.constraints):
+        if any(parameter is each for each in constraint.parameters()) and np.any(
+            result.duals[name]
+        ):
+            if not isinstance(constraint, Inequality | Equality):
+                return math.nan
+            slope += sign * float(np.sum(result.duals[name] * derivative(constraint.expr)))
+    return slope
