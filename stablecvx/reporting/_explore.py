@@ -141,7 +141,7 @@ class _View:
         table["binds"] = np.where(table["dual"] != 0, "yes", "no")
         notes = [f"Objective {number(self.model.objective_)}. {self.model.certificate_}"]
         paragraphs = "".join(f"<p>{escape(note)}</p>" for note in notes + self.model.warnings_)
-        cells = table.to_html(float_format=number, border=0, col_space=90)
+        cells = table.to_html(float_format=number, border=0, col_space=110, justify="left")
         return f'<div style="line-height: 1.4; text-align: left">{cells}{paragraphs}</div>'
 
     def _draw(self) -> None:
