@@ -6,6 +6,11 @@ __version__ = "0.3.0"
 STUDIES = ("dwr", "crlr", "dgbr", "srdo", "real")
 #: What a comparison of solvers can time.
 KINDS = ("beta_step", "weight_step", "fit")
-#: The solvers' test sets: the papers' programs, and those with twelve written by hand. Published
-#: results cite a set by its name, so a change to its instances needs a new name.
-TEST_SETS = ("stable48", "stable60")
+#: What a comparison can rank by.
+MEASURES = ("total_time", "solve_time", "cpu_time", "iterations")
+#: The formats of a folder of steps.
+FORMATS = ("npz", "cbf", "mps")
+#: The solvers' test sets: the papers' programs, then twelve more that are written by hand, and then
+#: twelve with several local solutions. Published results cite a set by its name, so a change to its
+#: instances needs a new name.
+TEST_SETS = ("stable48", "stable60", "stable72")

@@ -41,5 +41,9 @@ class SolverFailure(StableCVXError, SolverError):
         return f"{self.solver} failed on the {self.step}: {self.status}"
 
 
+class UnsupportedError(ValueError):
+    """A solver or a file format cannot take this kind of problem, whatever its numbers."""
+
+
 class WeightWarning(UserWarning):
     """The fit is valid, but its weights do something that the user should know about."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from ..about import KINDS, STUDIES, TEST_SETS
+from ..about import FORMATS, KINDS, MEASURES, STUDIES, TEST_SETS
 from ._flag_groups import (
     Parser,
     column_flags,
@@ -116,6 +116,15 @@ def _compare(parser: Parser) -> None:
     add("--accuracies", nargs="+", type=accuracy, metavar="LEVEL", help="low, high or a tolerance")
     add("--warm-starts", nargs="+", choices=["on", "off"], default=["on"], help="for whole fits")
     add("--kinds", nargs="+", choices=KINDS, default=KINDS)
+    add("--rank-by", choices=MEASURES, default=MEASURES[0], help="(default %(default)s)")
+    add("--steps", metavar="FOLDER", help="compare on these exported steps, with --answers")
+    add(
+        "--answers",
+        nargs="+",
+        default=[],
+        metavar="[LABEL=]FOLDER",
+        help="answers to those steps, to check and to rank by the times that they report",
+    )
     add("--time-limit", type=float, metavar="SECONDS", help="for each solve (default 300)")
     add("--memory-limit", type=float, default=8.0, metavar="GB", help="for each solve (default 8)")
     runner_flags(parser, "results/compare")
@@ -123,13 +132,16 @@ def _compare(parser: Parser) -> None:
 
 
 def _export(parser: Parser) -> None:
-    """Write one convex step to a file that other solvers read."""
+    """Write a convex step, or a folder of them, for other solvers to read."""
     add = parser.add_argument
-    add("--out", required=True, metavar="FILE", help="ending in .cbf, .npz or .mps")
-    add("--step", choices=["weight", "beta"], default="weight", help="(default %(default)s)")
+    add("--out", required=True, metavar="PATH", help="a .cbf, .npz or .mps file, or a folder")
+    add("--format", choices=FORMATS, help="write a folder of every step, with an index")
+    add("--step", choices=["weight", "beta"], help="default: weight, or for a folder both")
     add("--qps", action="store_true", help="write each QP that OSQP is given, to numbered files")
     add(
-        "--problem", metavar="NAME", help="dwr (default), crlr, one of the test set, or MODULE:NAME"
+        "--problem",
+        metavar="NAME",
+        help="dwr (default), crlr, a test set or one of it, or MODULE:NAME",
     )
     add("--size", metavar="NxP", help="default: 2000x10, or the test set's smallest")
     add("--seed", type=int, default=0, metavar="N", help="of a generated problem (default 0)")

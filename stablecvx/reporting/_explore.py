@@ -104,7 +104,8 @@ class _View:
 
         self.model, self.roles = resumed(fitted), fitted.paper_program.roles
         self._data, self._first = (X, y, fitted.sample_weight_), np.ravel(fitted.coef_)
-        figure = Figure((9, 5.8), dpi=100, layout="none")
+        figure = Figure((9, 5.8), dpi=100)
+        figure.set_layout_engine("none")
         self._canvas = FigureCanvasAgg(figure)
         # The layout is fixed, since working it out would take longer than a fit.
         margins = {"left": 0.15, "right": 0.98, "bottom": 0.09, "top": 0.89}

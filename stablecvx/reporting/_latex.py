@@ -83,6 +83,12 @@ class Document:
             ]
             self._parts.append("\n".join(lines))
 
+    def figure(self, title: str, file: str) -> None:
+        """``file`` is beside the document, and is left out if the document has been moved."""
+        picture = rf"\includegraphics[width=.9\linewidth]{{{file}}}\caption{{{latex_text(title)}}}"
+        figure = rf"\begin{{figure}}[!htbp]\centering{picture}\end{{figure}}"
+        self._parts.append(rf"\IfFileExists{{{file}}}{{{figure}}}{{}}")
+
     def __str__(self) -> str:
         body = "\n\n".join(self._parts)
         foreign = sorted(c for c in set(body) if not c.isascii())

@@ -26,6 +26,7 @@ from .._engine import (
     route,
 )
 from ..about import __version__
+from ..errors import UnsupportedError
 from . import _formats
 
 _WRITERS: dict[str, Any] = {
@@ -55,7 +56,13 @@ def export_step(step: Exported, path: Location, *, kind: str | None = None) -> N
     kind : {"weight_step", "beta_step"}, optional
         Which step of a pair to write. The default is the weight step.
     """
-    write, step = _writer(path), _step_of(step, kind)
+    _writer(path)  # a wrong suffix is refused before any work
+    write_atomically({path: step_file(_step_of(step, kind), path)[1]})
+
+
+def step_file(step: cp.Problem, path: Location) -> tuple[ConeProgram, str | bytes]:
+    """The step's matrices, and the content of its file."""
+    write = _writer(path)
     convex = isinstance(step, cp.Problem) and step.is_dcp() and not step.is_mixed_integer()
     if not (convex and isinstance(step.objective, cp.Minimize) and step.variables()):
         raise ValueError(
@@ -63,13 +70,14 @@ def export_step(step: Exported, path: Location, *, kind: str | None = None) -> N
             "weight_step(). For a step of a whole problem, give the pair (problem, W)."
         )
     matrices, columns = _standard_form(step, quadratic=write is not _formats.cbf)
+    matrices = _formats.without_infinite_bounds(matrices)[0]  # MOSEK, for one, refuses them
     if write is _formats.mps and (matrices.soc or matrices.exp):
-        raise ValueError(
+        raise UnsupportedError(
             f"{path} cannot hold this step, which has cones and so is not a QP. Write it as .cbf "
             f"or .npz, or write the QPs that stand for it with {flag_or('qps', 'export_qps')}."
         )
     note = f"A convex {getattr(step, 'kind', 'problem')}, from stablecvx {__version__}."
-    write_atomically({path: write(matrices, columns, [note])})
+    return matrices, write(matrices, columns, [note])
 
 
 def export_qps(
@@ -152,7 +160,7 @@ def _standard_form(step: cp.Problem, quadratic: bool) -> tuple[ConeProgram, dict
             solver_opts={"use_quad_obj": quadratic},
         )
     except cp.SolverError:
-        raise ValueError(
+        raise UnsupportedError(
             "This step needs cones other than second-order and exponential ones, so it cannot be "
             "exported."
         ) from None

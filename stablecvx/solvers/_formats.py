@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,13 +21,33 @@ NPZ_VERSION = 1
 Columns = Mapping[str, Array]
 
 
+def without_infinite_bounds(problem: ConeProgram) -> tuple[ConeProgram, Array]:
+    """The same problem without the cones that a bound of infinity leaves open; and its rows."""
+    sizes = problem.cone_sizes()
+    cone_of = np.repeat(np.arange(len(sizes)), sizes)
+    is_kept = np.bincount(cone_of, problem.b == np.inf, len(sizes)) == 0
+    is_kept[: problem.zero] = True
+    ends = np.cumsum([problem.zero, problem.nonneg, len(problem.soc)])
+    _, nonneg, soc, exp = np.split(is_kept, ends)
+    rows = np.flatnonzero(is_kept[cone_of])
+    cones: dict[str, Any] = {"nonneg": int(nonneg.sum()), "exp": int(exp.sum())}
+    cones["soc"] = tuple(compress(problem.soc, soc))
+    return replace(problem, A=problem.A[rows], b=problem.b[rows], **cones), rows
+
+
+def reversed_exponentials(rows: int, count: int) -> Array:
+    """The order of the rows in CBF, whose exponential cone is ours backwards; and the way back."""
+    order, first = np.arange(rows), rows - 3 * count
+    order[first:] = order[first:].reshape(-1, 3)[:, ::-1].ravel()
+    return order
+
+
 def cbf(problem: ConeProgram, columns: Columns, notes: list[str]) -> str:
     """Conic Benchmark Format, version 3. Its rows are ``Ax + b``, and its objective is linear."""
     assert not problem.P.nnz
     sizes = [("L=", problem.zero), ("L+", problem.nonneg), *(("Q", size) for size in problem.soc)]
     cones = [f"{name} {size}" for name, size in [*sizes, *[("EXP", 3)] * problem.exp] if size]
-    order, first = np.arange(len(problem.b)), len(problem.b) - 3 * problem.exp
-    order[first:] = order[first:].reshape(-1, 3)[:, ::-1].ravel()  # CBF's cone is ours reversed
+    order = reversed_exponentials(len(problem.b), problem.exp)
     A, b, size = _entries(-problem.A.tocsr()[order]), problem.b[order], len(problem.q)
     counted = {
         "OBJACOORD": [f"{j} {_number(problem.q[j])}" for j in np.flatnonzero(problem.q)],

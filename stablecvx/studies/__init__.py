@@ -1,6 +1,13 @@
 """The papers' studies, and comparisons of solvers."""
 
-from .comparison import Instance, compare, instances_of, ranking_table, solver_problems
+from .comparison import (
+    Instance,
+    compare,
+    export_steps,
+    instances_of,
+    ranking_table,
+    solver_problems,
+)
 from .reproduction import (
     SETTING,
     CorrelatedLassoCV,
@@ -23,6 +30,7 @@ __all__ = [
     "StudyResult",
     "baseline",
     "compare",
+    "export_steps",
     "published",
     "read_results",
     "reproduce",

@@ -11,7 +11,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..._common import SUM_ERROR, Array, dense, showing_progress
-from ...errors import InfeasibleBoundsError, SolverFailure
+from ...errors import InfeasibleBoundsError, SolverFailure, UnsupportedError
 from ..autodiff import flatten, quote
 from ..boundary import Node
 from ..certificate import check
@@ -181,7 +181,7 @@ def _directly(job: Job, start: Start) -> list[Run] | None:
     if is_one_solve and form.coefficients.size:
         return [job.convex()]
     if form.coupled:
-        raise ValueError(
+        raise UnsupportedError(
             f"{quote(next(iter(form.coupled.values())))} couples the weights with the other "
             "variables, so the problem must be solved as one, by 'auto' or by a conic solver."
         )

@@ -14,7 +14,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..._common import dense, quietly
-from ...errors import SolverFailure, StableCVXError
+from ...errors import SolverFailure, StableCVXError, UnsupportedError
 from ..form import NEARLY_FEASIBLE, Coefficients, Form, Point
 from ..losses import Model
 from ..steps import (
@@ -95,9 +95,9 @@ class ConicSolver(StepSolver):
         try:
             if not self.automatic or block.loss.restricted is not None:
                 point = self._stated_coefficients(form, point, max(self.accuracy, _ROUGHEST))
-        except SolverFailure as failure:
+        except (SolverFailure, UnsupportedError) as failure:
             # Badly scaled columns can defeat a solver that the models, being scaled, do not.
-            if block.loss.restricted or ("unbounded" in failure.status and not block.nonnegative):
+            if block.loss.restricted or ("unbounded" in str(failure) and not block.nonnegative):
                 raise
             self.work.retries += 1
             point = by_models(point, direct=False)
@@ -232,13 +232,19 @@ class ConicSolver(StepSolver):
 
         if problem.kind == WeightProblem.kind or not self.work.settings:
             self.work.settings = dict(options)
-        problem.raw_result, interrupted = None, self._profile.interrupted
+        problem.raw_result = problem.data = None
+        interrupted = self._profile.interrupted
         try:
             if interrupted is None:
                 solve()
             else:
                 hearing_ctrl_c(solve)
         except cp.SolverError as error:
+            if problem.data is None:  # CVXPY would not even compile it for this solver
+                raise UnsupportedError(
+                    f"{self.name} lacks a cone that this {problem.kind} needs. Use a conic solver "
+                    "such as CLARABEL."
+                ) from error
             raise SolverFailure(self.name, problem.kind, str(error).split(". Try")[0]) from error
         except Exception as error:
             if isinstance(error, TypeError) and self.options:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...errors import UnsupportedError
 from ..form import Form, Point
 from ..steps import WholeSolver
 from ..terms import AffineNorm
@@ -28,14 +29,18 @@ class GradientSolver(WholeSolver):
     def check(self, form: Form) -> None:
         block, held = form.coefficients, [limit for limit in form.limits if limit.bounded]
         if not block.size or any(not limit.equality for limit in held):
-            raise ValueError("GRADIENT solves only the penalised forms, such as PenalizedDWR.")
+            raise UnsupportedError(
+                "GRADIENT solves only the penalised forms, such as PenalizedDWR."
+            )
         if form.linear or form.others or block.others:
-            raise ValueError("GRADIENT cannot take extra constraints or keep_class_share.")
+            raise UnsupportedError("GRADIENT cannot take extra constraints or keep_class_share.")
         totals = [x for x in held if isinstance(x.term, AffineNorm) and x.term.affine.is_total]
         if block.constraints or len(totals) < len(held):
-            raise ValueError("GRADIENT takes an infinite multiplier only on the weights' total.")
+            raise UnsupportedError(
+                "GRADIENT takes an infinite multiplier only on the weights' total."
+            )
         if not block.loss.smooth:
-            raise ValueError("GRADIENT needs a smooth loss.")
+            raise UnsupportedError("GRADIENT needs a smooth loss.")
 
     def iterates(self, form: Form, start: Point, whole: Any) -> Iterator[Point]:
         point, objective = start, form.objective(start).value

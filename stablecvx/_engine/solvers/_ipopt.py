@@ -14,7 +14,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..._common import Array
-from ...errors import SolverFailure
+from ...errors import SolverFailure, UnsupportedError
 from ..autodiff import swap
 from ..boundary import DNLPError
 from ..form import Form, Limit, Point
@@ -51,7 +51,7 @@ class IpoptSolver(WholeSolver):
             except cp.SolverError as error:
                 raise SolverFailure(self.name, _STEP, str(error).split(". Try")[0]) from error
             except DNLPError as error:
-                raise ValueError(f"IPOPT cannot take this program: {error}") from error
+                raise UnsupportedError(f"IPOPT cannot take this program: {error}") from error
         if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
             raise SolverFailure(self.name, _STEP, problem.status)
         self.claimed, self.succeeded = problem.status == cp.OPTIMAL, True

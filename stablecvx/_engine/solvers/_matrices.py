@@ -59,15 +59,25 @@ class ConeProgram:
 
     def residuals(self, x: Array, y: Array | None = None) -> tuple[float, float]:
         """For x and y: the largest violation of a cone, and ``‖Px + q + Aᵀy‖∞`` or NaN."""
-        ends = np.cumsum([self.zero, self.nonneg, *self.soc])
-        zero, nonneg, *cones, rest = np.split(self.b - self.A @ x, ends)
+        dual = math.nan if y is None else np.abs(self.P @ x + self.q + self.A.T @ y).max()
+        return float(self.violations(x).max(initial=0.0)), float(dual)
+
+    def violations(self, x: Array) -> Array:
+        """For x, how far outside each cone it is. Each linear row counts as a cone."""
+        zero, nonneg, *cones, rest = self.parts(self.b - self.A @ x)
         u, v, w = rest.reshape(-1, 3).T
         with np.errstate(all="ignore"):
             exponential = np.where(v > 0, v * np.exp(u / v) - w, np.max([u, -v, -w], axis=0))
         outside = [np.linalg.norm(cone[1:]) - cone[0] for cone in cones]
-        primal = np.concatenate([np.abs(zero), -nonneg, outside, exponential]).max(initial=0.0)
-        dual = math.nan if y is None else np.abs(self.P @ x + self.q + self.A.T @ y).max()
-        return float(primal), float(dual)
+        return np.concatenate([np.abs(zero), -nonneg, outside, exponential])
+
+    def parts(self, rows: Array) -> list[Array]:
+        """Views of a vector's ``rows``: the zero, the non-negative, each SOC's, and the rest."""
+        return np.split(rows, np.cumsum([self.zero, self.nonneg, *self.soc]))
+
+    def cone_sizes(self) -> Array:
+        """The number of rows in each cone."""
+        return np.array([1] * (self.zero + self.nonneg) + [*self.soc] + [3] * self.exp, dtype=int)
 
 
 @dataclass(frozen=True, eq=False)

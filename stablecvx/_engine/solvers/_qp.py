@@ -15,7 +15,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ...errors import SolverFailure
+from ...errors import SolverFailure, UnsupportedError
 from ..autodiff import affine_map, quote
 from ..boundary import SolverStats, read_dual, variable_ids
 from ..form import Form
@@ -50,7 +50,7 @@ class _Sequence:
         }
         for name, constraint in self.copies.items():
             if not cp.Problem(cp.Minimize(0), [constraint]).is_qp():
-                raise ValueError(
+                raise UnsupportedError(
                     f"{solver} takes only linear constraints and bounds on 2-norms, and {name} "
                     "is neither. Use a conic solver such as CLARABEL."
                 )
@@ -70,7 +70,7 @@ class _Sequence:
         self.problem = StepProblem(objective, dict(enumerate(constraints)))  # type: ignore[arg-type]
         self.problem.kind = step.kind
         if not self.problem.is_qp():
-            raise ValueError(
+            raise UnsupportedError(
                 f"{solver} cannot take the objective {quote(step.objective.expr)}, which is not "
                 "quadratic. Use a conic solver such as CLARABEL."
             )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..._common import check_memory, option
+from ...errors import UnsupportedError
 from ..dual import DualSolver
 from ..form import Form
 from ..steps import StepSolver, WholeSolver, Work, states_factors
@@ -54,7 +55,7 @@ def choose(
         objection = "its parameters have been changed"
     if objection and not automatic:
         step, argument = ("weight", "solver") if weights else ("beta", "beta_solver")
-        raise ValueError(
+        raise UnsupportedError(
             f"{chosen.name} cannot take this {step} step: {objection}. Use "
             f"{option('solver', 'auto')} or {option(argument, GENERAL)}."
         )

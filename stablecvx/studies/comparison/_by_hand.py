@@ -23,6 +23,8 @@ def by_hand(change: str, n: int, p: int, seed: int) -> tuple[cp.Problem, cp.Vari
     constraints = [imbalance <= _SHARE * at_uniform, cp.sum(W) == n]
     if change == "entropy":
         constraints.append(-cp.sum(cp.entr(W)) / n <= 0.5)
+    elif change == "trim":  # the weights may keep any quarter of the rows
+        constraints.append(W <= 4)
     else:
         constraints.append(cp.sum_squares(W) / n <= 2)
     if change == "cap":

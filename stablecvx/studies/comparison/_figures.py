@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ...reporting import label, panels, plot_profile, series
-from ._ranking import INSTANCE
+from ._quality import INSTANCE, SAME
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,19 +18,51 @@ if TYPE_CHECKING:
 #: Through two points, any curve is a straight line.
 LEAST_SIZES = 3
 _MOST_TRACES = 4
+#: What each measure's column is called in a report.
+WORDS = {
+    **{"seconds": "total time", "solve_time": "solve time"},
+    **{"cpu_time": "CPU time", "iterations": "iterations"},
+}
+_LEAST = {"iterations": 1.0}  # a ratio needs more than 0
 
 
-def profiles(rows: pd.DataFrame, entries: list[str], title: str) -> Figure:
-    """A panel for each level, over all the instances."""
+def profiles(rows: pd.DataFrame, entries: list[str], title: str, by: str) -> Figure:
+    """A panel for each level, over all the instances. ``by`` is the column that is ranked."""
     levels = rows.groupby("level", sort=False)
     figure, axes = panels(math.ceil(len(levels) / 2), min(len(levels), 2), 5.6)
     for (level, part), ax in zip(levels, axes):
-        timed = part.assign(seconds=part["seconds"].where(part["verified"]))
+        timed = part.assign(
+            seconds=part[by].where(part["verified"]).clip(lower=_LEAST.get(by, 1e-6))
+        )
         times = timed.pivot(index=INSTANCE, columns="entry", values="seconds")
         plot_profile(times[[x for x in entries if x in times]], ax).legend().remove()
-        ax.set_title(f"{title}, {level} accuracy")
+        ax.set(title=f"{title}, {level} accuracy", xlabel=f"{WORDS[by]} / the least verified")
         for line, entry in zip(ax.lines, (x for x in entries if x in times)):
             line.set(**series(entries.index(entry)))
+    return _with_legend(figure, entries)
+
+
+def quality(rows: pd.DataFrame, ranking: pd.DataFrame, entries: list[str], by: str) -> Figure:
+    """At the finest level: a profile of the objective gaps, and their means against the measure."""
+    rows = _finest(rows)
+    ranks = ranking[ranking["level"] == rows["level"].iloc[0]].set_index("entry")
+    gaps = 100 * rows.pivot(index=INSTANCE, columns="entry", values="objective_gap")
+    figure, (left, right) = panels(1, 2, 5.6)
+    same, end = 100 * SAME, 2 * max(1.0, gaps.max().max())
+    for entry in (x for x in entries if x in gaps):
+        style, found = series(entries.index(entry)), np.sort(gaps[entry].dropna().clip(lower=same))
+        places = np.unique([same, *found, end])
+        shares = np.searchsorted(found, places, "right") / len(gaps)
+        left.step(places, shares, where="post", label=label(entry), **style, markevery=slice(-1))
+        mean = max(100 * ranks["objective_gap"][entry], same)
+        style.update(markersize=8, linestyle="")
+        right.plot(ranks["mean_all"][entry], mean, **style)
+    left.set(xscale="log", xlabel="objective gap (%)", title="Profile of the objective gaps")
+    left.set(ylabel="share of problems within that gap", ylim=(-0.03, 1.03))
+    right.set(yscale="log", ylim=(same / 1.5, end), title="Cost against quality")
+    right.set(xlabel=f"mean {WORDS[by]}", ylabel="mean objective gap (%)", xlim=(0, None))
+    for axis in (left.xaxis, right.yaxis):  # a gap below the first tick counts as none
+        axis.set_major_formatter(lambda x, _: f"{'≤ ' * bool(x < 2 * same)}{x:g}")
     return _with_legend(figure, entries)
 
 

@@ -6,8 +6,9 @@ import contextlib
 import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import cloudpickle
 import cvxpy as cp
 import joblib
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import check_X_y
 
@@ -33,6 +35,7 @@ _BOUNDS = {
     "slack": {"imbalance_fraction": 0.5, "dispersion_ratio": 1.5},
     "tight": {"imbalance_fraction": 0.1, "dispersion_ratio": 1.01},
 }
+_LOCAL_SIZES = ((100, 6), (200, 6), (300, 6))
 #: Without a bound on β, DWR would fit its few rows exactly.
 _WIDE_L1 = 2.0
 #: A badly scaled instance's columns span this many powers of ten, and its target is this large.
@@ -67,6 +70,9 @@ class Instance:
         ``data()`` returns X and y, or a new copy of the CVXPY problem and its weights.
     digest : str or None
         Of the estimator and the data, unless those follow from the name, the size and the seed.
+    best_known : float or None
+        The best feasible objective that is known. The test sets have one for each generated
+        instance at seed 0.
     """
 
     problem: str
@@ -76,6 +82,7 @@ class Instance:
     seed: int
     data: Callable[[], tuple[Any, Any]]
     digest: str | None = None
+    best_known: float | None = None
 
     def step(self, kind: str = "weight_step") -> cp.Problem:
         """The first step of a ``kind``, ``"weight_step"`` or ``"beta_step"``, that a fit takes."""
@@ -121,13 +128,30 @@ def solver_problems(
         The folder of public files, by default ``STABLECVX_DATA``. Absent files are left out.
     seeds : int
         How many draws of each generated instance.
-    name : {"stable48", "stable60"}
+    name : {"stable48", "stable60", "stable72"}
         The 48 are both papers' programs, tall and wide, with slack and tight bounds, well and badly
         scaled, each at three sizes. The 60 add six programs in plain CVXPY, each at two sizes.
+        The 72 add four with several local solutions, each at three sizes.
     """
     if name not in TEST_SETS:
-        raise ValueError(f"The test sets are {' and '.join(TEST_SETS)}; got {name!r}.")
-    return [*_generated(seeds), *(_by_hand(seeds) if name == "stable60" else []), *_public(data)]
+        raise ValueError(f"The test sets are {', '.join(TEST_SETS)}; got {name!r}.")
+    return [*_every_generated(seeds, name), *_public(data)]
+
+
+def _every_generated(seeds: int, name: str = TEST_SETS[-1]) -> list[Instance]:
+    parts = (_generated, _by_hand, _with_local_solutions)[: TEST_SETS.index(name) + 1]
+    return [
+        replace(x, best_known=_best_known().get((x.problem, x.n, x.p, x.seed)))
+        for part in parts
+        for x in part(seeds)
+    ]
+
+
+@cache
+def _best_known() -> dict[Any, float]:
+    """``benchmarks/best_known.py`` writes this table."""
+    with (files(__package__) / "best_known.csv").open() as file:
+        return pd.read_csv(file, index_col=["problem", "n", "p", "seed"])["objective"].to_dict()
 
 
 def _generated(seeds: int) -> list[Instance]:
@@ -149,6 +173,29 @@ def _by_hand(seeds: int) -> list[Instance]:
         Instance(f"hand-{change}", Alternation(), n, p, seed, partial(by_hand, change, n, p, seed))
         for change, (n, p), seed in itertools.product(CHANGES, SIZES, range(seeds))
     ]
+
+
+def _with_local_solutions(seeds: int) -> list[Instance]:
+    """Loose bounds on few rows let the weights keep any of several subsets that fit well."""
+    found = []
+    for (n, p), seed in itertools.product(_LOCAL_SIZES, range(seeds)):
+        draw = partial(_draw, "dwr", n, p, seed)
+        # With the classes' shares free, CRLR's weights would simply drop one class.
+        crlr = CRLR(0.2, 3 / n, 1.0, keep_class_share=True, standardize=False)
+        problems = {
+            "dwr": (DWR(lambda2=0.1, lambda3=5.0, standardize=False), draw),
+            "dwr-l1": (DWR(lambda1=1.5, lambda2=0.1, lambda3=6.0, standardize=False), draw),
+            "crlr": (crlr, partial(_with_classes, draw)),
+            "trim": (Alternation(), partial(by_hand, "trim", n, p, seed)),
+        }
+        found += [Instance(f"local-{k}", x, n, p, seed, make) for k, (x, make) in problems.items()]
+    return sorted(found, key=lambda instance: instance.problem)
+
+
+def _with_classes(draw: Callable[[], tuple[Array, Array]]) -> tuple[Array, Array]:
+    """The class is whether y is far from 0, which no line separates."""
+    X, y = draw()
+    return X, 1.0 * (np.abs(y) > np.median(np.abs(y)))
 
 
 def _draw(program: str, n: int, p: int, seed: int, unscaled: bool = False) -> tuple[Array, Array]:
@@ -264,7 +311,7 @@ def _from_test_set(
     if name in TEST_SETS:
         chosen = solver_problems(data, seeds, name)
     else:
-        known = _public(data) if name in _PUBLIC else [*_generated(seeds), *_by_hand(seeds)]
+        known = _public(data) if name in _PUBLIC else _every_generated(seeds)
         chosen = [each for each in known if each.problem == name]
     if not chosen and name in _PUBLIC:
         raise ValueError(f"{name} needs its public file; give data, or set STABLECVX_DATA.")

@@ -5,25 +5,28 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ._trial import LEVELS
+from ...about import MEASURES
+from ...solvers import LEVELS
+from ._quality import INSTANCE, SAME
 
-#: The columns that say which problem a row is of.
-INSTANCE = ["problem", "n", "p", "seed"]
 #: Seconds added to each time in the geometric mean, so that noise in the shortest does not decide.
 SHIFT = 0.01
+#: The column of the summary, and of the ranking, for each measure.
+COLUMNS = {name: name.replace("total_time", "seconds") for name in MEASURES}
 
 _MEDIANS = (
     *("objective", "violation", "optimality", "compile_time", "solve_time", "seconds", "rounds"),
     *("gram_passes", "cpu_time", "iterations", "qps_per_step", "retries"),
-    *("primal_residual", "dual_residual"),
+    *("primal_residual", "dual_residual", "objective_gap", "best_known"),
 )
 
 
 def labelled(results: pd.DataFrame) -> pd.DataFrame:
     """With the ``entry`` and the ``level`` of each row."""
     fit, warm = results["kind"] == "fit", results["warm_start"].eq(True)
+    entry = results["solver"].where(warm | ~fit, results["solver"] + ", cold")
     return results.assign(
-        entry=results["solver"].where(warm | ~fit, results["solver"] + ", cold"),
+        entry=entry.mask(results["reported"].eq(True), entry + " (reported)"),
         level=results["level"].where(
             results["level"] != "", results["accuracy"].map("{:g}".format)
         ),
@@ -36,6 +39,8 @@ def summarise(results: pd.DataFrame) -> pd.DataFrame:
         seconds=results["compile_time"] + results["solve_time"],
         claimed=results["claimed"].eq(True),
         verified=results["verified"].eq(True),
+        warm_start=results["warm_start"].eq(True),
+        reported=results["reported"].eq(True),
     )
     table["gram_passes"] = table["seconds"] / table["gram_time"]
     table["memory_over_X"] = table["peak_bytes"] / (8 * table["n"] * table["p"])
@@ -47,39 +52,64 @@ def summarise(results: pd.DataFrame) -> pd.DataFrame:
     }
     how |= {"memory_over_X": "max"}
     how |= dict.fromkeys(["time_limit", "settings", "status", "message"], "last")
-    keys = ["kind", *INSTANCE, "level", "solver", "warm_start", "entry"]
+    keys = ["kind", *INSTANCE, "level", "solver", "warm_start", "reported", "entry"]
     summary = table.groupby(keys, sort=False).agg(how).reset_index()
     unverified = np.where(summary["claimed"], "wrong", "unsolved")
     outcome = summary["status"].where(summary["status"] != "ok", unverified)
     return summary.assign(outcome=outcome.mask(summary["verified"], "verified"))
 
 
-def rank(summary: pd.DataFrame) -> pd.DataFrame:
-    """For each kind and level, the entries in order of their shifted geometric mean time.
-
-    An answer that is not verified counts as the time limit, however quickly it came.
-    """
-    low, ok = LEVELS["low"], summary["status"] == "ok"
-    near = (summary["violation"] <= low.violation) & (summary["optimality"] <= low.optimality)
-    table = summary.assign(
-        log=np.log(summary["seconds"].where(summary["verified"], summary["time_limit"]) + SHIFT),
-        within_low=summary["verified"] | (ok & near),
-        wrong=summary["outcome"] == "wrong",
-    )
+def rank(summary: pd.DataFrame, rank_by: str = "total_time") -> pd.DataFrame:
+    """For each kind and level, the entries in order of a measure's shifted geometric mean."""
     parts = []
-    for (kind, level), rows in table.groupby(["kind", "level"], sort=False):
-        entries = rows.groupby("entry", sort=False)
-        seconds = np.exp(entries["log"].mean()) - SHIFT
-        part = pd.DataFrame(
-            {
-                "kind": kind,
-                "level": level,
-                "problems": entries.size(),
-                "seconds": seconds,
-                "relative": seconds / seconds.min(),
-                **entries[["verified", "within_low", "wrong"]].mean(),
-            }
-        )
-        parts.append(part.sort_values("seconds", kind="stable").reset_index())
+    for (kind, level), rows in summary.groupby(["kind", "level"], sort=False):
+        part = _ranked(rows, COLUMNS[rank_by]).assign(kind=kind, level=level, rank_by=rank_by)
+        parts.append(part.rename_axis("entry").reset_index())
     ranking = pd.concat(parts, ignore_index=True)
     return ranking[["kind", "level", *ranking.columns.drop(["kind", "level"])]]
+
+
+def _ranked(rows: pd.DataFrame, by: str) -> pd.DataFrame:
+    """A problem that an entry cannot take lowers its coverage, and costs it nothing else."""
+    low, counts = LEVELS["low"], rows.groupby("entry", sort=False).size()
+    taken = rows[rows["status"] != "unsupported"]
+    near = (taken["violation"] <= low.violation) & (taken["optimality"] <= low.optimality)
+    at_best = (taken["objective_gap"] <= SAME).astype(float).where(taken["kind"] == "fit")
+    taken = taken.assign(
+        within_low=taken["verified"] | near, wrong=taken["outcome"] == "wrong", at_best=at_best
+    )
+    # An entry that can take nothing would leave the others no problem in common.
+    is_common = taken.groupby(INSTANCE)["entry"].transform("size") == taken["entry"].nunique()
+    logs = {name: _logs(taken, name) for name in (*COLUMNS.values(), "compile_time")}
+
+    def geometric_mean(logarithms: pd.Series) -> pd.Series:
+        return np.exp(logarithms.groupby(taken["entry"]).agg(np.average).astype(float))
+
+    table = pd.DataFrame({"problems": counts})
+    table["coverage"] = taken.groupby("entry").size().reindex(counts.index, fill_value=0) / counts
+    table["common"] = taken[is_common].groupby(INSTANCE).ngroups
+    for name, logarithms in logs.items():
+        table[name] = (geometric_mean(logarithms[is_common]) - _shift(name)).round(12)
+    table["relative"] = table[by] / table[by].min()
+    table["mean_all"] = geometric_mean(logs[by]) - _shift(by)
+    # The entries take different problems, so each is set against the least on its own.
+    least = logs[by].groupby([taken[name] for name in INSTANCE]).transform("min")
+    table["relative_all"] = geometric_mean(logs[by] - least)
+    shares = ["verified", "within_low", "wrong", "objective_gap", "at_best"]
+    table[shares] = taken.groupby("entry")[shares].mean()
+    return table.sort_values([by, "relative_all"], kind="stable")
+
+
+def _shift(name: str) -> float:
+    return 1.0 if name == "iterations" else SHIFT
+
+
+def _logs(rows: pd.DataFrame, name: str) -> pd.Series:
+    """An answer that is not verified counts as the time limit, however quickly it came.
+
+    Iterations have no limit, so it counts as twice the most that any answer took. The time to
+    compile is not ranked, and counts as it was.
+    """
+    charges = {"iterations": 2 * rows["iterations"].max(), "compile_time": rows[name].fillna(0)}
+    values = rows[name].where(rows["verified"], charges.get(name, rows["time_limit"]))
+    return np.log(values.astype(float) + _shift(name))

@@ -16,11 +16,12 @@ import psutil
 from sklearn.base import clone
 
 from ..._common import Array
-from ..._engine import FEASIBILITY, Work, route, takes_bounds, takes_steps
+from ..._engine import Work, route, takes_bounds, takes_steps
 from ...datasets import make_selection_bias
-from ...estimators import DWR, PenalizedCRLR, PenalizedDWR, claimed
+from ...errors import UnsupportedError
+from ...estimators import DWR, Arguments, PenalizedCRLR, PenalizedDWR, claimed, was_standardized
 from ...programs import DWRProgram
-from ...solvers import solve_step
+from ...solvers import LEVELS, Level, solve_step
 from ..running import (
     UNTIMED,
     Deadline,
@@ -40,24 +41,6 @@ _MOST_TIGHTENINGS = 3
 #: Seconds on top of the time limit for the warm-up, in which a solver's library is loaded.
 _LOADING = 5.0
 _REPORTED = ("compile_time", "solve_time", "cpu_time")
-
-
-@dataclass(frozen=True)
-class Level:
-    """The ``accuracy`` that a solver is asked for, and the errors that the check accepts.
-
-    A level with a name asks no more than the check needs. Solvers mean different things by a
-    tolerance, so a frozen step that fails the check is solved again with a tenth of it, and only
-    the last solve counts. A fit sets the accuracy of each step by its own progress.
-    """
-
-    accuracy: float
-    violation: float = FEASIBILITY
-    optimality: float = 1e-5
-    name: str = ""
-
-
-LEVELS = {"low": Level(1e-3, 1e-3, 1e-3, "low"), "high": Level(FEASIBILITY, name="high")}
 
 
 @dataclass(frozen=True)
@@ -151,6 +134,8 @@ def _measure(trial: Trial, kind: str) -> Iterator[Row | Deadline]:
             else:
                 repeat += 1
                 yield row
+    except UnsupportedError as error:
+        yield failure(str(error), "unsupported")
     except Exception as error:
         yield failure(error)
 
@@ -176,7 +161,7 @@ def _step(trial: Trial, kind: str, accuracy: float) -> Timed:
     """A new problem each time, so that no solve starts from an earlier one's answer."""
     instance, level = trial.instance, trial.level
     step = _kept(instance, "stepper", instance.stepper)
-    reference, problem = _kept(instance, kind, lambda: _optimum(step(kind))), step(kind)
+    reference, problem = _kept(instance, kind, lambda: optimum_of(step(kind))), step(kind)
 
     def check(report: Any, seconds: float) -> Row:
         violation = problem.violation()
@@ -187,7 +172,7 @@ def _step(trial: Trial, kind: str, accuracy: float) -> Timed:
         return {
             "accuracy": accuracy,
             "claimed": report.claimed,
-            "verified": bool(violation <= level.violation and gap <= level.optimality),
+            "verified": level.accepts(violation, gap),
             "objective": report.value,
             "violation": violation,
             "optimality": gap,
@@ -199,16 +184,26 @@ def _step(trial: Trial, kind: str, accuracy: float) -> Timed:
     return partial(solve_step, problem, trial.entry.solver, **options), check
 
 
-def _optimum(problem: Any) -> float:
+def optimum_of(problem: Any) -> float:
     """A lower bound from duality, where DUAL gives one, or else the value of a tight solve."""
     value = solve_step(problem, "auto", accuracy=_REFERENCE_ACCURACY).value
     bound = getattr(problem, "lower_bound", -math.inf)
     return bound if math.isfinite(bound) else value
 
 
+def _with_numbers_for_bounds(instance: Instance, X: Array, y: Array) -> Any:
+    """Each solver would choose slightly other automatic bounds, and so solve another program."""
+    estimator = instance.estimator
+    if isinstance(estimator, Alternation) or not Arguments.of(estimator).bounds()[1]:
+        return estimator
+    chosen = instance.plain().fit(X, y)
+    return clone(estimator).set_params(**chosen.bounds_ | {"standardize": was_standardized(chosen)})
+
+
 def _estimator(trial: Trial, X: Array, y: Array) -> Any:
     instance, level, solver = trial.instance, trial.level, trial.entry.solver
-    estimator, options = clone(instance.estimator), {trial.entry.name: trial.options}
+    estimator = clone(_kept(instance, "posed", lambda: _with_numbers_for_bounds(instance, X, y)))
+    options = {trial.entry.name: trial.options}
     if not (takes_bounds(solver) or isinstance(estimator, Alternation)):
         # The penalised form is given the multipliers at which it has the same solution.
         constrained = _kept(instance, "constrained", lambda: instance.plain().fit(X, y))
@@ -245,6 +240,8 @@ def _fit(trial: Trial) -> Timed:
             "claimed": model.result_.claimed if by_hand else claimed(model),
             "verified": certificate.converged,
             "objective": model.objective_,
+            "scope": certificate.scope,
+            "penalised": isinstance(model, PenalizedDWR | PenalizedCRLR),
             "violation": certificate.max_violation,
             "optimality": certificate.kkt_residual,
             "compile_time": compiling,

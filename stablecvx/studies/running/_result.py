@@ -17,7 +17,8 @@ class StudyResult:
 
     For `reproduce`, ``published`` sets each published figure beside ours, with a verdict, and
     ``differences`` has the paired differences from the method named by ``against``. For `compare`,
-    ``ranking`` has each solver's mean time and success rate over all the problems.
+    ``ranking`` has each solver's mean times, coverage, success rate and objective gap. Its
+    ``findings`` say if the fastest method is not the best, or if a best known value was beaten.
     """
 
     results: pd.DataFrame
@@ -26,6 +27,7 @@ class StudyResult:
     published: pd.DataFrame = field(default_factory=pd.DataFrame)
     ranking: pd.DataFrame = field(default_factory=pd.DataFrame)
     differences: pd.DataFrame = field(default_factory=pd.DataFrame)
+    findings: list[str] = field(default_factory=list)
 
 
 def publish(

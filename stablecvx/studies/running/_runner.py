@@ -84,8 +84,12 @@ def run_cells(
     scheduler: str | None,
     retry_failed: bool,
     progress: bool,
+    derive: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
 ) -> pd.DataFrame:
-    """Run the cells that ``folder/results.csv`` lacks. Returns all their rows, in cell order."""
+    """Run the cells that ``folder/results.csv`` lacks. Returns all their rows, in cell order.
+
+    From those rows, ``derive`` gives the columns that no cell can work out alone.
+    """
     if jobs == 0 or (scheduler is not None and jobs != 1):
         raise ValueError("jobs must be a count of processes, or -1, and not go with a scheduler.")
     by_key = {cell.key: cell for cell in cells}
@@ -103,5 +107,8 @@ def run_cells(
                 store.append(cell.key, [{**cell.labels, "status": "ok", **row} for row in rows])
                 bar.update()
         table, order = read_results(store.path), {key: index for index, key in enumerate(by_key)}
-    table = table[table["cell"].isin(order)]
+        table = table[table["cell"].isin(order)]
+        if derive is not None:
+            store.fill(derived := derive(table))
+            table = table.assign(**derived)
     return table.sort_values("cell", key=lambda c: c.map(order), kind="stable", ignore_index=True)

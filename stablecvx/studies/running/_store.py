@@ -15,13 +15,13 @@ import pandas as pd
 
 from ..._common import Location, to_csv, write_atomically
 
-#: Version 2 adds columns to a comparison. A row of version 1 keeps its number, and has them empty.
-FORMAT_VERSION = 2
+#: Versions 2 and 3 add columns to a comparison. An older row keeps its number, and has them empty.
+FORMAT_VERSION = 3
 Row = dict[str, Any]
 
 _TEXT = {
     *("study", "cell", "problem", "method", "solver", "kind", "environment", "metric"),
-    *("status", "message", "trace", "machine", "solver_name", "level", "settings"),
+    *("status", "message", "trace", "machine", "solver_name", "level", "settings", "scope"),
 }
 
 
@@ -53,6 +53,15 @@ class Store:
             os.fsync(file.fileno())
         self.done.add(cell)
 
+    def fill(self, numbers: pd.DataFrame) -> None:
+        """Set some columns that depend on other rows. The index has the rows' positions."""
+        header, cells = _complete_cells(self.path.read_bytes().decode("utf-8"), self.path)
+        rows = [row for cell in cells.values() for row in cell]
+        for name, column in numbers.items():
+            for position, number in column.items():
+                rows[position][header.index(name)] = "" if pd.isna(number) else repr(number)
+        write_atomically({self.path: _join([header, *rows])})
+
     def forget_failures(self, cells: set[str]) -> None:
         header, kept = _complete_cells(self.path.read_bytes().decode("utf-8"), self.path)
         status = header.index("status")
@@ -82,7 +91,7 @@ def _complete_cells(text: str, path: Location) -> tuple[list[str], dict[str, lis
                 f"{path} has format version {row[0]}, from a later stablecvx; this one reads "
                 f"up to version {FORMAT_VERSION}."
             )
-        if len(row) != len(header) or row[0] not in ("1", "2"):
+        if len(row) != len(header) or row[0] not in ("1", "2", "3"):
             raise ValueError(f"{path} is damaged at row {line}.")
     cells: dict[str, list[list[str]]] = {}
     for cell, together in groupby(rows, itemgetter(1)):
