@@ -44,7 +44,7 @@ def search(instance, restarts):
     }
 
 
-def main(restarts="30"):
+def main(restarts="20"):
     instances = [x for x in solver_problems(name="stable72") if x.digest is None]
     table = pd.DataFrame(Parallel(-1)(delayed(search)(x, int(restarts)) for x in instances[::-1]))
     table[::-1].to_csv(TABLE, index=False, float_format="%.9g")

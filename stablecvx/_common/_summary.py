@@ -64,19 +64,21 @@ class Summary:
     facts: list[str]
     warnings: list[str]
 
+    @property
+    def _tables(self) -> list[pd.DataFrame]:
+        return [table for table in (self.coefficients, self.bounds) if not table.empty]
+
     def to_latex(self) -> str:
         """Both tables, each as a ``tabular`` that needs no package. The sentences are left out."""
-        return "\n\\par\\medskip\n".join(map(_tabular, (self.coefficients, self.bounds))) + "\n"
+        return "\n\\par\\medskip\n".join(map(_tabular, self._tables)) + "\n"
 
     def __repr__(self) -> str:
-        tables = [
-            table.to_string(float_format=number) for table in (self.coefficients, self.bounds)
-        ]
+        tables = [table.to_string(float_format=number) for table in self._tables]
         notes = [*self.facts, *(f"Warning: {warning}" for warning in self.warnings)]
         return "\n\n".join([self.title, *tables, "\n".join(notes)])
 
     def _repr_html_(self) -> str:
-        tables = [table.to_html(float_format=number) for table in (self.coefficients, self.bounds)]
+        tables = [table.to_html(float_format=number) for table in self._tables]
         notes = [*self.facts, *(f"Warning: {warning}" for warning in self.warnings)]
         items = "".join(f"<li>{escape(note)}</li>" for note in notes)
         return f"<h4>{escape(self.title)}</h4>{''.join(tables)}<ul>{items}</ul>"

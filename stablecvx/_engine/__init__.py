@@ -16,7 +16,7 @@ from .alternation import (
     solve_as_method,
     values_of,
 )
-from .autodiff import Tape, constant_side, flatten, scalar_value, walk
+from .autodiff import Tape, constant_side, first_kink, flatten, scalar_value, swap, walk
 from .boundary import (
     Equality,
     Flags,

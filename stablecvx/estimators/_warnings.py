@@ -241,9 +241,10 @@ def about_outcome(W: Array, y: Array, counts: Array | None) -> list[str]:
     level_lost = any(counts @ (y == end) >= _LEVEL for end in lost)
     if not (before > 0 and (level_lost or after < _OUTCOME_COLLAPSED * before)):
         return []
+    harm = f"collapse the spread of y: {max(after / before, 0):.0%} of its variance is left"
     return [
-        f"The weights collapse the spread of y: {max(after / before, 0):.0%} of its variance is "
-        f"left. They drop {counts @ dropped:,.0f} rows, and those that remain run from "
+        f"The weights {harm if after < before else 'cut off one end of y'}. They drop "
+        f"{counts @ dropped:,.0f} rows, and those that remain run from "
         f"{_span(kept)}, against {_span(y)} in the data. The model says little about the tails. "
         f"Tighten the dispersion bound, or use {option('scheme', 'two_stage')}."
     ]

@@ -35,7 +35,8 @@ class BoundPath:
         A column for each bound, or for each scalar constraint.
     fits
         ``objective``, ``slope``, ``ess_fraction``, ``n_iter`` and ``converged``. The slope is the
-        objective's derivative in the value, as the duals give it. It is NaN where they do not.
+        objective's derivative in the value, as the duals give it. It is NaN for the bounds of
+        a first stage, and for a parameter that is in a cone or inside a kink.
     held : dict
         The other bounds, which were the same all along the path.
     """

@@ -11,7 +11,16 @@ import math
 import cvxpy as cp
 import numpy as np
 
-from .._engine import AlternationResult, Equality, Inequality, keeping_values, set_value
+from .._common import largest_dual
+from .._engine import (
+    AlternationResult,
+    Equality,
+    Inequality,
+    first_kink,
+    keeping_values,
+    set_value,
+    swap,
+)
 
 #: The central difference is over this fraction of the parameter. It is exact for a plain bound.
 _STEP = 1e-5
@@ -19,10 +28,17 @@ _STEP = 1e-5
 
 @np.errstate(all="ignore")
 def slope_in(parameter: cp.Parameter, problem: cp.Problem, result: AlternationResult) -> float:
-    """The variables must hold the result's values. It is NaN if the parameter is in a cone."""
+    """The variables must hold the result's values.
+
+    It is NaN if the parameter is in a cone or inside a kink. The solution is often on that kink,
+    where the derivative depends on a multiplier that the problem does not state.
+    """
     value = np.asarray(parameter.value)
 
     def derivative(expression: cp.Expression) -> np.ndarray:
+        marker = cp.Variable(parameter.shape)
+        if first_kink(swap(expression, [parameter], [marker]), [marker]) is not None:
+            return np.array(math.nan)
         step, ends = _STEP * (abs(value.item()) or 1.0), []
         with keeping_values(problem):
             for side in (1, -1):
@@ -34,7 +50,7 @@ def slope_in(parameter: cp.Parameter, problem: cp.Problem, result: AlternationRe
     # CVXPY's dual values for a maximisation are those of minimising the negative.
     sign = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
     for name, constraint in zip(result.problem.named, problem.constraints):
-        if any(parameter is each for each in constraint.parameters()) and np.any(
+        if any(parameter is each for each in constraint.parameters()) and largest_dual(
             result.duals[name]
         ):
             if not isinstance(constraint, Inequality | Equality):

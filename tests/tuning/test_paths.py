@@ -126,3 +126,11 @@ def test_the_sliders_refit_a_copy_and_show_infeasible_bounds():
     expected = DWR(lambda2=0.1, lambda3=1.5).fit(X, Y).objective_
     assert widget.model.objective_ == pytest.approx(expected) and "infeasible" not in status.value
     assert model.lambda3 == 1.6 and "image/png" in widget._repr_mimebundle_()
+
+
+def test_a_parameter_in_a_kink_or_a_cone_has_no_tangent():
+    costs, W, level = np.linspace(1, 2, 20), cp.Variable(20, nonneg=True), cp.Parameter()
+    for held in (cp.norm1(W - level) <= 5, cp.SOC(level, W - 1)):
+        problem = cp.Problem(cp.Minimize(costs @ W), [held, cp.sum(W) == 20])
+        fit = parameter_path(problem, W, level, [1.1]).fits.iloc[0]
+        assert fit["converged"] and np.isnan(fit["slope"])

@@ -367,8 +367,8 @@ class Frontier:
     def _distance(self) -> Limit | None:
         """Where nothing keeps the weights from 0, their distance from uniform ones is minimised."""
         form, factor = self.form, math.sqrt(self._uniform / self.form.n)
-        if form.space.n_extras:  # so it is beside other variables, which are merely kept small
-            is_weight = np.arange(form.n) < form.n - form.space.n_extras
+        if form.space.extras:  # so it is beside other variables, which are merely kept small
+            is_weight = np.arange(form.n) < form.n - form.space.extras.count
             return self._distance_from(
                 Point(1.0 * is_weight), factor * np.maximum(is_weight, ROUGH)
             )

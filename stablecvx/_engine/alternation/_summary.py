@@ -9,6 +9,7 @@ import pandas as pd
 from ..._common import Summary, largest_dual
 from ..autodiff import is_lower_bound
 from ..boundary import Equality, Inequality
+from ..form import with_two_sides
 
 #: A slack below this fraction of its value is rounding error, and is shown as 0.
 _ROUNDING = 1e-12
@@ -40,8 +41,8 @@ def _variables(result: Any) -> pd.DataFrame:
 def _constraints(result: Any) -> pd.DataFrame:
     """A vector constraint is shown by its tightest entry, and by its largest dual value."""
     rows = {}
-    for name, constraint in result.problem.named.items():
-        check = result.certificate[name]
+    for name, written in result.problem.named.items():
+        check, constraint = result.certificate[name], with_two_sides(written)
         value, relation, bound = check.value, "<=", check.bound
         if is_lower_bound(constraint):
             value, relation, bound = bound, ">=", value

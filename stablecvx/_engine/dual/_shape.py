@@ -48,7 +48,7 @@ class Shape:
         self.form, loss = form, form.coefficients.loss
         if not loss.linear:
             raise Unrecognised(f"{quote(loss.expression)} is not linear in the weights")
-        if form.space.n_extras:
+        if form.space.extras:
             raise Unrecognised("other variables move with the weights")
         if form.others:
             first = next(iter(form.others.values()))

@@ -12,5 +12,5 @@ from ._readable import ReadableProblem
 from ._reader import Reader, name_constraints
 from ._scales import Scales
 from ._sizes import rms, structure_of
-from ._spellings import fold
+from ._spellings import fold, with_two_sides
 from ._total import slope_in_total

@@ -17,7 +17,8 @@ from scipy import sparse
 
 from ..._common import Array
 from ..autodiff import flatten, frozen, swap, unflatten, walk
-from ..boundary import DivExpression, Equality, MulExpression, Node, variable_ids
+from ..boundary import DivExpression, Equality, Inequality, MulExpression, Node, variable_ids
+from ..terms import Extras
 from ._outside import check_problem, check_variables
 from ._reader import Reader
 from ._sizes import Sizes, structure_of
@@ -41,9 +42,11 @@ class Joined:
 
     def _join(self, W: cp.Variable, extras: list[cp.Variable], constraints: list[Node]) -> None:
         unit, variables = _unit_of(W, extras, constraints), [W, *extras]
-        sizes = unflatten(_sizes_of(variables, unit, constraints), extras)
-        blocks = [unit * sparse.eye_array(W.size), *map(_block_of, extras, sizes)]
-        matrix = sparse.block_diag(blocks, format="csr")
+        sizes = np.r_[np.full(W.size, unit), _sizes_of(variables, unit, constraints)]
+        signs = np.repeat([1, *map(_sign_of, extras)], [x.size for x in variables])
+        signed = np.flatnonzero(signs == 0)
+        first = sparse.diags_array(np.where(signs < 0, -sizes, sizes), format="csc")
+        matrix = sparse.hstack([first, -first[:, signed]], format="csr")
         rows = np.split(np.arange(matrix.shape[0]), np.cumsum([x.size for x in variables])[:-1])
         self._maps = [(x, matrix[own]) for x, own in zip(variables, rows)]
 
@@ -64,7 +67,7 @@ class Joined:
         ]
         objective = swap(self.problem.objective, variables, new)
         self.problem = cp.Problem(objective, [*map(restated, self.problem.constraints + bounds)])
-        self.reader = Reader(joined, 1.0, n_extras=joined.size - W.size)
+        self.reader = Reader(joined, 1.0, extras=Extras(joined.size - W.size, signed))
 
     def to_engine(self, values: Mapping[int, Any]) -> Mapping[int, Any]:
         """From values by the ids of the user's variables. A missing extra counts as 0."""
@@ -117,9 +120,19 @@ def _unit_of(W: cp.Variable, extras: list[cp.Variable], constraints: Sequence[No
             held.append(each)
         elif W.id in variable_ids(each) and isinstance(each, Equality) and each.is_dcp():
             held.append(cp.sum(swap(each.expr, extras, zeros)) == 0)
+        if isinstance(each, Equality | Inequality) and _keeps_above_zero(each, W):
+            held.append(W >= 0)
     # The first constraint on the total sets the unit, so those on W alone come first.
     held.sort(key=lambda each: not any(each is given for given in constraints))
     return Reader(W).read_problem(cp.Problem(cp.Minimize(cp.sum(W)), held)).space.unit
+
+
+def _keeps_above_zero(constraint: Node, W: cp.Variable) -> bool:
+    """Whether it sets W at or above something that is never negative, as ``W == A @ z`` may."""
+    lower, upper = constraint.args
+    if isinstance(constraint, Equality) and lower is W:
+        lower, upper = upper, lower
+    return upper is W and lower.is_nonneg()
 
 
 def _sizes_of(variables: list[cp.Variable], unit: float, constraints: Sequence[Node]) -> Array:
@@ -130,7 +143,6 @@ def _sizes_of(variables: list[cp.Variable], unit: float, constraints: Sequence[N
     return Sizes(variables, lambda: np.full(W.size, unit), cp.Constant(0.0), own).of_unknowns
 
 
-def _block_of(variable: cp.Variable, sizes: Array) -> Any:
-    """The matrix that gives a variable's entries from non-negative numbers of order 1."""
-    signs = [1] if variable.is_nonneg() else [-1] if variable.is_nonpos() else [1, -1]
-    return sparse.hstack([sparse.diags_array(sign * flatten([sizes])) for sign in signs])
+def _sign_of(variable: cp.Variable) -> int:
+    """0 if it may have either."""
+    return 1 if variable.is_nonneg() else -1 if variable.is_nonpos() else 0

@@ -19,7 +19,7 @@ from ...errors import InfeasibleBoundsError
 from ..autodiff import add_up, frozen, quote, summands, walk
 from ..boundary import Inequality, Node, domain_of, variable_ids
 from ..moments import Passes
-from ..terms import Counts, WeightSpace
+from ..terms import Counts, Extras, WeightSpace
 from ._coefficient_reader import CoefficientReader, intercept_first
 from ._form import Form
 from ._limits import box_of, unused_name
@@ -52,8 +52,8 @@ class Reader:
     """Reads problems in one variable W. What it has met before is not derived again.
 
     ``unit`` is the mean of uniform weights; by default the first problem's constraints give it.
-    ``counts`` says how many rows share each weight. The last ``n_extras`` entries of W are not
-    weights, but the variables that have `Joined` them.
+    ``counts`` says how many rows share each weight. ``extras`` are the entries of W that are not
+    weights, but variables that have `Joined` them.
 
     With ``shortcuts``, a term is evaluated at random weights to find its structure: a closed form,
     or entries that can be dropped or merged. That makes the steps quick. The certificate reads
@@ -67,13 +67,13 @@ class Reader:
         counts: Array | None = None,
         shortcuts: bool = True,
         passes: Passes | None = None,
-        n_extras: int = 0,
+        extras: Extras | None = None,
     ) -> None:
         if not isinstance(W, cp.Variable) or W.ndim != 1 or W.size < 2:
             found = quote(W) + f" of shape {W.shape}" if isinstance(W, cp.Expression) else repr(W)
             raise ValueError(f"The weights must be a CVXPY Variable of shape (n,); got {found}.")
         self.W, self._given_unit, self._counts = W, unit, Counts(W.size, counts)
-        self._shortcuts, self._passes, self._n_extras = shortcuts, passes or Passes(), n_extras
+        self._shortcuts, self._passes, self._extras = shortcuts, passes or Passes(), extras
         self._coefficients = CoefficientReader(self._passes)
         #: It reads the terms of W. There is none until a problem has shown what the total is.
         self.terms: TermReader | None = None
@@ -83,7 +83,7 @@ class Reader:
     def plain(self) -> Reader:
         """A reader that takes no shortcuts. It shares only the standardised copies of the data."""
         counts = self._counts.values
-        return Reader(self.W, self._given_unit, counts, False, self._passes, self._n_extras)
+        return Reader(self.W, self._given_unit, counts, False, self._passes, self._extras)
 
     def read_problem(self, problem: cp.Problem) -> Form:
         return self.read(problem.objective, name_constraints(problem.constraints))
@@ -165,7 +165,7 @@ class Reader:
         return self.terms
 
     def _new_term_reader(self, unit: float, fixed_total: bool) -> TermReader:
-        space = WeightSpace(self.W, unit, self._counts, self._n_extras)
+        space = WeightSpace(self.W, unit, self._counts, self._extras)
         return TermReader(space, fixed_total, self._shortcuts, self._passes)
 
     def _with_domains(

@@ -129,7 +129,7 @@ class TermReader:
         entries = entries_of(constraint, lambda node: node.is_affine())
         if entries is None or (entries.size == 2 and constraint.size == 1):
             return None  # an interval for one number is read as a norm
-        if self.space.n_extras and entries.size > 1 and not self.affine(entries).entrywise:
+        if self.space.extras and entries.size > 1 and not self.affine(entries).entrywise:
             return None  # there may be a row for each weight, and a conic solver keeps those sparse
         rows = constraint if entries is constraint.expr else entries <= 0
         return LinearConstraint(name, rows, self.affine(entries), isinstance(rows, Equality))

@@ -65,7 +65,7 @@ class Stationarity:
 
 def has_kink(form: Form, point: Point) -> bool:
     """Whether something that has no gradient matters at these weights."""
-    if form.space.n_extras:  # their sizes are a guess, so a small gradient in them proves nothing
+    if form.space.extras:  # their sizes are a guess, so a small gradient in them proves nothing
         return True
     if any(limit.penalty or limit.excess(point) > -ACTIVE for limit in form.kinked):
         return True

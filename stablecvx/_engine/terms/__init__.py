@@ -10,5 +10,5 @@ from ._general import GeneralBalance
 from ._jacobian import KernelPlan
 from ._outer import Outer
 from ._recognition import balance_term
-from ._space import Counts, WeightSpace
+from ._space import Counts, Extras, WeightSpace
 from ._written import WrittenNorm

@@ -57,20 +57,39 @@ class Counts:
 
 
 @dataclass(frozen=True, eq=False)
+class Extras:
+    """The last ``count`` entries of W stand for other variables, which move with the weights.
+
+    Each entry in ``signed`` may have either sign, so one of the very last is taken away from it.
+    """
+
+    count: int
+    signed: Array
+
+    def netted(self, w: Array) -> Array:
+        """With one of each such pair at 0. Two large parts would inflate the objective's scale."""
+        w, negatives = w.copy(), slice(len(w) - len(self.signed), None)
+        common = np.minimum(w[self.signed], w[negatives])
+        w[self.signed] -= common
+        w[negatives] -= common
+        return w
+
+
+@dataclass(frozen=True, eq=False)
 class WeightSpace:
     """``unit`` is the mean of the user's variable W when the weights are uniform."""
 
     W: cp.Variable
     unit: float
     counts: Counts
-    #: How many entries at the end of W stand for other variables, which move with the weights.
-    n_extras: int = 0
+    extras: Extras | None = None
 
     def to_user(self, w: Array) -> Array:
         return w if self.unit == 1 else self.unit * w
 
     def from_user(self, W: Array) -> Array:
-        return W if self.unit == 1 else W / self.unit
+        w = W if self.unit == 1 else W / self.unit
+        return self.extras.netted(w) if self.extras else w
 
     def slopes_from_user(self, slopes: Array) -> Array:
         """Derivatives in w, which by the chain rule are ``unit`` times those in W."""

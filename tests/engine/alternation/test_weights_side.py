@@ -153,3 +153,20 @@ def test_a_bound_on_the_squares_may_leave_some_weights_out():
     problem = cp.Problem(cp.Minimize(x.loss), held)
     expected = alternate(problem, x.W, "CLARABEL").objective
     assert alternate(problem, x.W, "DUAL").objective == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_costly_epigraph_is_judged_against_its_own_value():
+    """Its variable has either sign, and so is the difference of two that may both be large."""
+    x, t = Parts(), cp.Variable()
+    textbook = x.problem(1e3 * t, x.imbalance <= t)
+    found = alternate(textbook, x.W)
+    assert certify(textbook, x.W).converged
+    lowest = alternate(x.problem(1e3 * x.imbalance), x.W, warm_start=True).objective
+    assert found.objective == pytest.approx(lowest, rel=1e-6)
+
+
+def test_group_weights_are_known_not_to_be_negative():
+    W, z, centre = cp.Variable(4), cp.Variable(2, nonneg=True), cp.Variable()
+    held = [W == np.repeat(np.eye(2), 2, axis=0) @ z, cp.sum(z) == 0.5, z <= 0.4]
+    problem = cp.Problem(cp.Minimize(W @ cp.square(np.array([-1, 1, -3, 3]) - centre)), held)
+    assert alternate(problem, W).objective == pytest.approx(0.4 * 2 + 0.1 * 18)
