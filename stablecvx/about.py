@@ -1,6 +1,6 @@
 """The version, and the names that ``--help`` lists. This module imports nothing."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 #: The papers' studies.
 STUDIES = ("dwr", "crlr", "dgbr", "srdo", "real")

@@ -168,7 +168,7 @@ def test_a_crash_ends_one_kind_and_no_other(tmp_path):
     assert "code 7" in summary["message"][1]
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.slow
 def test_a_released_comparison_opens_whole_and_is_not_ranked_with_a_new_one(version, tmp_path):
     stored = pd.read_csv(
@@ -178,7 +178,7 @@ def test_a_released_comparison_opens_whole_and_is_not_ranked_with_a_new_one(vers
     results = compare(tmp_path, solvers=["DUAL"], **options).results
     assert results["machine"].str.contains(f"stablecvx {__version__}").tolist() == [True] * 3
     kept = read_results(tmp_path)
-    assert kept["format_version"].tolist() == [version] * 3 + [2] * 3
+    assert kept["format_version"].tolist() == [version] * 3 + [3] * 3
     for column in ("accuracy", "solve_time", "objective", "machine"):
         assert kept[column].head(3).tolist() == pytest.approx(stored[column].tolist())
 

@@ -67,7 +67,10 @@ class ConeProgram:
         zero, nonneg, *cones, rest = self.parts(self.b - self.A @ x)
         u, v, w = rest.reshape(-1, 3).T
         with np.errstate(all="ignore"):
-            exponential = np.where(v > 0, v * np.exp(u / v) - w, np.max([u, -v, -w], axis=0))
+            # This cone is steep, so the shortest of three ways into it is taken: raising w,
+            # lowering u, or going to its face at v = 0.
+            along = np.where(v > 0, np.fmin(v * np.exp(u / v) - w, u - v * np.log(w / v)), np.inf)
+            exponential = np.minimum(along, np.max([u, np.abs(v), -w], axis=0))
         outside = [np.linalg.norm(cone[1:]) - cone[0] for cone in cones]
         return np.concatenate([np.abs(zero), -nonneg, outside, exponential])
 

@@ -21,9 +21,10 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_X_y
 
 from ... import datasets
-from ..._common import Array, Location, check_count
+from ..._common import Array, Location, check_count, quietly
 from ..._engine import Joined
 from ...about import KINDS, TEST_SETS
+from ...errors import WeightWarning
 from ...estimators import CRLR, DWR, Arguments, like
 from ._by_hand import CHANGES, SIZES, by_hand
 from ._own_problems import Alternation, digest_of, fresh_copy
@@ -97,7 +98,8 @@ class Instance:
         if isinstance(start, Alternation):
             result = start.fit(X, y).result_
             return lambda kind: getattr(result, kind)()
-        start.set_params(n_restarts=0).fit(X, y)
+        with quietly(WeightWarning):  # this fit only finds the weights to start from
+            start.set_params(n_restarts=0).fit(X, y)
         arguments = Arguments.of(like(start))
         bounds = {name: start.bounds_[name] for name in start.paper_program.roles}
         data, target = arguments.scaled(X), y if isinstance(start, DWR) else y == start.classes_[1]
