@@ -3,7 +3,7 @@
 __version__ = "0.4.0"
 
 #: The papers' studies.
-STUDIES = ("dwr", "crlr", "dgbr", "srdo", "real")
+STUDIES = ("dwr", "crlr", "dgbr", "srdo", "scenes", "real")
 #: What a comparison of solvers can time.
 KINDS = ("beta_step", "weight_step", "fit")
 #: What a comparison can rank by.

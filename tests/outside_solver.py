@@ -39,7 +39,7 @@ def by_highs(path):
 
 steps, answers = map(Path, sys.argv[1:])
 answers.mkdir()
-with open(steps / "index.csv", newline="") as index:
+with open(steps / "index.csv", newline="", encoding="utf-8-sig") as index:
     for row in csv.DictReader(index):
         path, started = steps / row["file"], time.perf_counter()
         answer = {".npz": by_scs, ".mps": by_highs}[path.suffix](path)

@@ -30,6 +30,7 @@ from ._columns import (
 from ._data import check_target, group_codes, numeric_table, refuse_gaps
 from ._files import Location, check_writable, to_csv, to_plain, write_atomically
 from ._frames import as_plain, as_vector, collected, for_any_model, take_rows
+from ._images import in_colour
 from ._latex import latex_number, latex_row, latex_text
 from ._limits import (
     BLOCK_ENTRIES,

@@ -6,18 +6,15 @@ import sys
 from dataclasses import replace
 
 from .._common import number, showing_progress, write_atomically
-from ..estimators import coefficient_table
-from ..metrics import effective_sample_size
 from ..model_files import dumps
 from ..reporting import render
-from ..tables import Fitted, table_model
+from ..tables import METHOD_NAMES, Fitted, table_model
 from . import _shared
 from ._flags import BOUNDS
 from ._shared import Arguments
 from ._solvers import output_to_stderr, solver
 
 NOT_CERTIFIED = 3
-_NAMES = {"dwr": "DWR", "crlr": "CRLR", "srdo": "SRDO", "select": "StableSelector"}
 #: Seconds before a fit shows its progress, by whether that goes to a terminal.
 _PATIENCE = {True: 1.0, False: 15.0}
 
@@ -32,8 +29,10 @@ def run(arguments: Arguments, notes: list[str]) -> int:
     with output_to_stderr(), showing_progress(delay=_PATIENCE[sys.stderr.isatty()]):
         fitted = Fitted.of(data, arguments.tune, given, notes)
         if arguments.report:
-            title = f"{_NAMES[fitted.method]} model of {data.target}"
-            outputs[arguments.report] = render(fitted.model, *data.rows, fitted.test, title, notes)
+            title = f"{METHOD_NAMES[fitted.method]} model of {data.target}"
+            outputs[arguments.report] = render(
+                fitted.model, *data.rows, fitted.test, title, notes, fitted.intervals
+            )
     if arguments.out:
         outputs[arguments.out] = dumps(table_model(fitted))
     if arguments.weights:
@@ -48,16 +47,9 @@ def run(arguments: Arguments, notes: list[str]) -> int:
 
 
 def _print(fitted: Fitted) -> None:
-    model, data = fitted.model, fitted.data
-    if fitted.method in ("srdo", "select"):
-        table = coefficient_table(model, data.X.columns)
-        table.columns = data.classes if table.shape[1] > 1 else ["coefficient"]
-        print(f"{_NAMES[fitted.method]}\n\n{table.to_string(float_format=number)}\n")
-        if fitted.method == "select":
-            ties = model[0].ties_.rename_axis(None).to_string(float_format=number)
-            print(f"Each feature's tie to the target, before and after balancing:\n{ties}\n")
-        print(f"Effective sample size (ESS): {effective_sample_size(model.weights_):,.0f} rows.")
-    else:
-        print(replace(model.summary(), warnings=[]))  # they follow, on standard error
+    print(replace(table_model(fitted).summary(), warnings=[]))  # they follow, on standard error
+    if fitted.method == "select":
+        ties = fitted.model[0].ties_.rename_axis(None).to_string(float_format=number)
+        print(f"\nEach feature's tie to the target, before and after balancing:\n{ties}")
     for name, score in fitted.scores.items():
         print(f"\n{name}:\n{score}")

@@ -56,6 +56,16 @@ def _fit(parser: Parser) -> None:
     add("--scheme", choices=["joint", "two_stage"])
     add("--solver", metavar="NAME", help="a name, or MODULE:NAME for one of your own")
     add("--keep-class-share", action="store_true", default=None, help="for crlr")
+    add(
+        "--exempt",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("A", "B"),
+        help="do not balance this pair, such as a column and its square; may be repeated",
+    )
+    add("--restarts", type=int, default=0, metavar="N", help="more fits from random weights")
+    add("--bootstrap", type=int, metavar="N", help="give 95%% intervals from N resamples")
     add("--tune", action="store_true", help="choose the bounds, or no weights, by validation")
     environment_flags(parser)
     add(

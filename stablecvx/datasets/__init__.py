@@ -19,11 +19,15 @@ from ._public import (
     load_student,
     load_wine_quality,
 )
+from ._scenes import Scenes, make_scenes
 from ._teaching import make_earnings, make_simpson
+from ._visual_words import VisualWords
 
 __all__ = [
     "Environments",
     "Sample",
+    "Scenes",
+    "VisualWords",
     "load_adult",
     "load_bike_sharing",
     "load_heart_disease",
@@ -36,6 +40,7 @@ __all__ = [
     "make_collinear_toy",
     "make_earnings",
     "make_logistic_selection_bias",
+    "make_scenes",
     "make_selection_bias",
     "make_simpson",
 ]

@@ -145,12 +145,21 @@ class Arguments:
             raise ValueError(f"dispersion_ratio must be a number above 1; got {ratio!r}.")
         return Rule(float(fraction), float(ratio), classes, counts=counts)
 
+    @property
+    def l1_fraction(self) -> float:
+        fraction = self.given.get("l1_fraction", 1.0)
+        if not (isinstance(fraction, numbers.Real) and 0 < float(fraction) <= 1):
+            raise ValueError(f"l1_fraction must be in the range (0, 1]; got {fraction!r}.")
+        return float(fraction)
+
     def bounds(self) -> tuple[dict[str, float], frozenset[str]]:
         """The bounds, which are open where they are automatic, and the automatic ones' names."""
         bounds: dict[str, float] = {}
         automatic = set()
         for name, role in self.paper.roles.items():
-            value, may = self.given.get(name, math.inf), role in _AUTOMATIC_ROLES
+            # The automatic bounds on β come from a ridge fit, which only CRLR has.
+            may = role in _AUTOMATIC_ROLES or (role == "l1" and self.paper is CRLRProgram)
+            value = self.given.get(name, math.inf)
             if may and is_auto(value):
                 automatic.add(name)
                 bounds[name] = OpenBound()

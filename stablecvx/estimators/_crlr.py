@@ -27,7 +27,11 @@ class CRLR(Classifier):
         Bounds, not penalties. ``lambda1="auto"`` is DWR's rule for balance, also loosened as
         needed to leave each class a quarter of its share of the weight. ``lambda2="auto"`` is by
         default only 1.0001 times the least feasible value, as any more slack goes to dropping hard
-        rows. ``lambda3="auto"`` is ‖β‖² of a ridge logistic fit with C = 1.
+        rows. ``lambda3="auto"`` is ‖β‖² of a ridge logistic fit with C = 1. ``lambda4="auto"`` is
+        ``l1_fraction`` of ‖β‖₁ in that fit. With ``imbalance_fraction=1e-4`` it gives the published
+        figures, but it costs accuracy where nothing shifts.
+    l1_fraction : float in (0, 1]
+        The rule behind ``lambda4="auto"``. The default was chosen on the KDD paper's generator.
     binarize : "auto", float or array of shape (p,)
         A row is treated for feature j when it exceeds the threshold. ``"auto"`` splits a
         two-valued column between its values, and any other at 0, or at its median if 0 leaves a
@@ -65,7 +69,7 @@ class CRLR(Classifier):
         lambda1: float | str = "auto",
         lambda2: float | str = "auto",
         lambda3: float | str = "auto",
-        lambda4: float = inf,
+        lambda4: float | str = inf,
         lambda5: float = 0.0,
         *,
         scheme: str = "joint",
@@ -88,5 +92,6 @@ class CRLR(Classifier):
         program: ProgramMaker | None = None,
         imbalance_fraction: float | str = "auto",
         dispersion_ratio: float | str = "auto",
+        l1_fraction: float = 0.4,
     ) -> None:
         keep_arguments(self, locals())

@@ -83,7 +83,13 @@ class LinearModel(ProgramEstimator):
                     Progress.begin(f"class {label}")
                 program, engine, baseline = posed.program(target.astype(float, copy=False), bounds)
                 solver = ProgramSolver(
-                    program, settings, automatic, penalties=penalties, start=start, engine=engine
+                    program,
+                    settings,
+                    automatic,
+                    penalties=penalties,
+                    start=start,
+                    engine=engine,
+                    l1_fraction=arguments.l1_fraction,
                 )
                 searches[label] = RuleSearch(solver, baseline, rule, arguments.adjustable)
             if len(targets) > 1 and arguments.adjustable:
@@ -259,12 +265,13 @@ def classes_of(labels: Array) -> Array:
 class SharedFits:
     """Fits models to one set of data, with one search for their first stages.
 
-    The models may differ only in ``scheme``, ``imbalance_fraction`` and ``dispersion_ratio``.
+    The models may differ only in their bounds, ``scheme`` and the rules behind ``"auto"``.
     """
 
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
         self._data = X, y, sample_weight
-        self._posed: Posed | None = None
+        self._posed: dict[Any, Posed] = {}
 
     def fit(self, model: LinearModel) -> None:
-        self._posed = model._fit(*self._data, self._posed)
+        bounds = tuple(getattr(model, name) for name in model.paper_program.roles)
+        self._posed[bounds] = model._fit(*self._data, self._posed.get(bounds))

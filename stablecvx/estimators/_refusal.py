@@ -42,12 +42,13 @@ def check_total(program: Program, form: Form) -> None:
 def check_automatic(program: Program, form: Form, automatic: Collection[str]) -> None:
     """Refuse ``"auto"`` for a term that a variant has changed, so that the rule means nothing."""
     for name in automatic:
-        role, term, ball = program.roles[name], program.term(name), form.coefficients.l2
+        role, term = program.roles[name], program.term(name)
         if role == "balance":
             is_usual = isinstance(term, Balance) or not program.terms[name].variables()
         elif role == "dispersion":
             is_usual = isinstance(term, Dispersion)
         else:
+            ball = form.coefficients.l1 if role == "l1" else form.coefficients.l2
             is_usual = (ball.name, ball.rate) == (name, 1)
         if not is_usual:
             raise no_meaning(program, name)

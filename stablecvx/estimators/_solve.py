@@ -70,7 +70,8 @@ class ProgramSolver:
     """Solves one program under any rule for its ``automatic`` bounds. What they share is done once.
 
     With ``penalties``, keyed ``"mu1"`` and so on, it solves the penalised form. With
-    ``weights_only``, it solves only the first stage.
+    ``weights_only``, it solves only the first stage. An automatic bound on ‖β‖₁ is
+    ``l1_fraction`` of that norm in the ridge fit.
     """
 
     def __init__(
@@ -83,6 +84,7 @@ class ProgramSolver:
         start: Fit | None = None,
         weights_only: bool = False,
         engine: Engine | None = None,
+        l1_fraction: float = 1.0,
     ) -> None:
         self.program, self.settings = program, settings
         self._penalties, self._weights_only = penalties, weights_only
@@ -107,9 +109,13 @@ class ProgramSolver:
         check_automatic(program, self._form, self.automatic.values())
         self._found: Found | None = None
         self._values: dict[int, Any] = {}
-        if l2 := self.automatic.get("l2"):
+        if self.automatic.keys() & {"l1", "l2"}:
             self._values = self._ridge_fit()
-            program.set_bounds(**{l2: float(np.sum(self._values[program.beta.id] ** 2))})
+            beta = self._values[program.beta.id]
+            norms = {"l1": l1_fraction * np.abs(beta).sum(), "l2": np.sum(beta**2)}
+            program.set_bounds(
+                **{x: norms[role] for role, x in self.automatic.items() if role in norms}
+            )
         if not penalties:
             check_total(program, self._form)
         if start is not None:
@@ -134,7 +140,7 @@ class ProgramSolver:
         return self.program.first_stage() if self._weights_only else self.program.problem()
 
     def _ridge_fit(self) -> dict[int, Any]:
-        """The unweighted ridge fit with scikit-learn's C = 1, whose ‖β‖² is the automatic bound."""
+        """The unweighted ridge fit with scikit-learn's C = 1, which sets the bounds on β."""
         form = self._form
         # With C = 1 the penalty is ‖β‖² / 2 beside a weight of 1 for each row. Here that weight is
         # the uniform one.

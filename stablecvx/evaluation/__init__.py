@@ -2,6 +2,7 @@
 
 from ._bootstrap import bootstrap
 from ._environments import Evaluation, evaluate, row_errors
+from ._paired import Change, paired_change
 from ._pipelines import last_step, linear_part, names_at_last_step, through_steps
 
 __all__ = [

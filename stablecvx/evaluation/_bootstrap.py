@@ -16,7 +16,17 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.validation import check_consistent_length, has_fit_parameter
 
-from .._common import Array, as_vector, check_count, for_any_model, group_codes, quietly
+from .._common import (
+    Array,
+    Progress,
+    as_vector,
+    check_count,
+    column_ranges,
+    for_any_model,
+    group_codes,
+    is_constant,
+    quietly,
+)
 from ..errors import StableCVXError, WeightWarning
 from ._pipelines import last_step, linear_part
 
@@ -24,7 +34,7 @@ from ._pipelines import last_step, linear_part
 def bootstrap(
     estimator: Any,
     X: ArrayLike,
-    y: ArrayLike,
+    y: ArrayLike | None = None,
     *,
     groups: ArrayLike | None = None,
     n_resamples: int = 200,
@@ -38,10 +48,12 @@ def bootstrap(
 
     Parameters
     ----------
-    estimator : linear regressor or two-class classifier, or a pipeline that ends in one
+    estimator : linear regressor or two-class classifier, a pipeline that ends in one, or TableModel
         A pipeline is refitted whole. The coefficients are its last step's, in that step's units.
+        A `stablecvx.TableModel` keeps its encoding, and its estimator is refitted.
     X, y
-        The rows to resample.
+        The rows to resample. For a `stablecvx.TableModel`, X is a frame that has the target unless
+        y is given. Of the frame that it was fitted to, only the rows that it trained on are used.
     groups : array of shape (n,), optional
         Marks rows that belong together, such as one patient's. Whole groups are then drawn. If the
         estimator's ``fit`` takes ``groups``, as a search's does, they are its environments: rows
@@ -61,6 +73,10 @@ def bootstrap(
     check_count("n_resamples", n_resamples, 2)
     if not 0 < level < 1:
         raise ValueError(f"level must be in the range (0, 1); got {level!r}.")
+    if hasattr(estimator, "for_refits"):
+        estimator, X, y, groups = estimator.for_refits(X, y, groups)
+    if y is None:
+        raise ValueError("bootstrap needs y, unless it is given a TableModel.")
     X, y = for_any_model(X), as_vector(y)
     codes = None if groups is None else group_codes(groups)[0]
     check_consistent_length(X, y, codes)
@@ -68,7 +84,11 @@ def bootstrap(
         raise ValueError("groups must name at least two groups, and one for every row.")
     estimate = _coefficients(estimator, X, y, codes)
     seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples)
-    results = Parallel(n_jobs)(delayed(_resampled)(estimator, X, y, codes, seed) for seed in seeds)
+    jobs = (delayed(_resampled)(estimator, X, y, codes, seed) for seed in seeds)
+    results = []
+    for result in Parallel(n_jobs, return_as="generator")(jobs):
+        results.append(result)
+        Progress.begin(f"{len(results)} of {n_resamples} resamples done")
     if failures := [result for result in results if isinstance(result, str)]:
         message = f"{len(failures)} of {n_resamples} resamples could not be fitted: {failures[0]}"
         if len(failures) > n_resamples / 10:
@@ -119,10 +139,22 @@ def _resampled(estimator: Any, X: Any, y: Any, codes: Array | None, seed: int) -
             rows = np.concatenate([random.choice(each, len(each)) for each in members])
         else:
             rows = np.concatenate([members[k] for k in random.choice(len(members), len(members))])
+    drawn, own_codes = _take(X, rows), None if codes is None else codes[rows]
     try:
         with quietly(WeightWarning):  # the fit to all rows has given them
-            return _coefficients(
-                estimator, _take(X, rows), _take(y, rows), None if codes is None else codes[rows]
-            )
+            found = _coefficients(estimator, drawn, _take(y, rows), own_codes)
     except (StableCVXError, ValueError) as error:
         return str(error)
+    # A rare flag may be absent from a resample, which then says nothing of its coefficient.
+    if not _has_steps(estimator):
+        found = found.mask(np.append(_is_flat(drawn) & ~_is_flat(X), False))
+    return found
+
+
+def _has_steps(estimator: Any) -> bool:
+    """Whether it is or wraps a pipeline, whose coefficients need not be those of X's columns."""
+    return any(isinstance(x, Pipeline) for x in (estimator, *estimator.get_params().values()))
+
+
+def _is_flat(X: Any) -> Array:
+    return is_constant(*column_ranges(X if sparse.issparse(X) else np.asarray(X, dtype=float)))

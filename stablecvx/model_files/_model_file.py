@@ -24,10 +24,10 @@ from ..tuning import CRLRCV, DWRCV
 from ..weighting import SRDO, Decorrelator, GlobalBalancer, Reweighted
 from ._linear_models import check_linear, is_linear_model, restored, state_of
 
-FORMAT, VERSION = "stablecvx-model", 4
+FORMAT, VERSION = "stablecvx-model", 5
 #: Later versions add kinds of model, arguments and fields. Their defaults are what an earlier file
 #: means, so all are read in the same way.
-_READABLE = (1, 2, 3, 4)
+_READABLE = (1, 2, 3, 4, 5)
 #: No fitted estimator has None for one of these.
 _NEVER_NONE = (
     *("coef_", "intercept_", "weights_", "classes_", "n_features_in_", "feature_names_in_"),

@@ -5,6 +5,7 @@ from ._explore import explore
 from ._latex import Document, leading_numbers
 from ._method_styles import Styles, method_styles
 from ._page import Page
+from ._patches import plot_patches
 from ._plots import (
     plot_balance,
     plot_correlations,
@@ -30,6 +31,7 @@ __all__ = [
     "plot_environments",
     "plot_frontier",
     "plot_methods",
+    "plot_patches",
     "plot_path",
     "plot_profile",
     "plot_selection",

@@ -21,6 +21,9 @@ _PARTS = {
     SKY: ("True beta", "Logistic", "Lasso"),
 }
 _FIXED = {name: series(COLOURS.index(colour)) for colour, names in _PARTS.items() for name in names}
+_FIXED["CRLR, balance and L1"] = series(len(COLOURS)) | {
+    "markerfacecolor": "white"
+}  # CRLR's, dashed
 #: The user's own methods are darker than any other, with heavier lines.
 _OWN_COLOURS = ("#000000", "#5B1A8B", "#7A3E00", "#003B46")
 

@@ -18,11 +18,12 @@ from ..diagnostics import dependence
 from ..errors import StableCVXError
 from ..estimators import CRLR, DWR, coefficient_table, like, was_standardized
 from ..evaluation import (
-    Evaluation,
+    Change,
     evaluate,
     last_step,
     linear_part,
     names_at_last_step,
+    paired_change,
     through_steps,
 )
 from ..selection import StableSelector
@@ -49,6 +50,7 @@ def report(
     *,
     test: tuple[ArrayLike, ArrayLike, ArrayLike] | None = None,
     title: str = "stablecvx report",
+    intervals: pd.DataFrame | None = None,
 ) -> None:
     """Write one self-contained HTML file about a fitted model.
 
@@ -65,15 +67,25 @@ def report(
         a gain comes from balance.
     title : str
         The page's heading.
+    intervals : DataFrame, optional
+        From `stablecvx.bootstrap`, to show beside the coefficients.
     """
-    write_atomically({path: render(model, X, y, test, title)})
+    write_atomically({path: render(model, X, y, test, title, intervals=intervals)})
 
 
-def render(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[str] = ()) -> str:
+def render(
+    model: Any,
+    X: Any,
+    y: Any,
+    test: Any,
+    title: str,
+    notes: Sequence[str] = (),
+    intervals: Any = None,
+) -> str:
     X, y = for_any_model(X), as_vector(y)
     test = test and (for_any_model(test[0]), *test[1:])
     if _selects(model):
-        return _selection_page(model, X, y, test, title, notes)
+        return _selection_page(model, X, y, test, title, notes, intervals)
     names = names_at_last_step(model, X)
     if isinstance(model, Pipeline):
         check_is_fitted(model)
@@ -113,13 +125,11 @@ def render(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[st
         page.text(_CANNOT_TELL)
     else:
         models = {"this model": model, "unweighted": plain, **controls(model, X, y)}
-        _comparison(page, {name: evaluate(each, *test) for name, each in models.items()})
+        _comparison(page, models, test)
 
     X = pd.DataFrame(np.asarray(X, dtype=float), columns=names) if names is not None else X
     if linear_part(model, X)[0] is not None:
-        page.heading("Coefficients")
-        page.text("These are in the units of the columns that the model was given.")
-        page.table(_coefficients(model, plain, X))
+        _coefficients(page, model, plain, X, intervals)
     if summary is not None:
         page.heading("Bounds and certificate")
         page.text(
@@ -168,7 +178,9 @@ def _selects(model: Any) -> bool:
     return len(steps) > 1 and isinstance(steps[-2][1], StableSelector)
 
 
-def _selection_page(model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[str]) -> str:
+def _selection_page(
+    model: Any, X: Any, y: Any, test: Any, title: str, notes: Sequence[str], intervals: Any
+) -> str:
     check_is_fitted(selector := model[-2], "ties_")
     page, ties = Page(title), selector.ties_
     kept = f"{ties['kept'].sum()} of {len(ties)} features"
@@ -180,7 +192,7 @@ def _selection_page(model: Any, X: Any, y: Any, test: Any, title: str, notes: Se
         page.text(_CANNOT_TELL)
     else:
         models = {"this model": model, "unweighted": without_weights(model, X, y)}
-        _comparison(page, {name: evaluate(each, *test) for name, each in models.items()})
+        _comparison(page, models, test)
     page.heading("The features")
     page.text(
         "A feature is a suspect if its tie to the target clearly falls once the rows are balanced, "
@@ -198,9 +210,7 @@ def _selection_page(model: Any, X: Any, y: Any, test: Any, title: str, notes: Se
     )
     page.table(selector.evidence_.rename_axis(None))
     if hasattr(model, "coef_"):
-        page.heading("Coefficients")
-        page.text("These are in the units of the columns that the model was given.")
-        page.table(_coefficients(model, without_weights(model, X, y), X))
+        _coefficients(page, model, without_weights(model, X, y), X, intervals)
     return str(page)
 
 
@@ -217,15 +227,9 @@ def _row(page: Page, description: str, *plots: Callable[..., Any]) -> None:
     page.picture(png(figure), description)
 
 
-def _comparison(page: Page, results: dict[str, Evaluation]) -> None:
-    ours, plain, *_ = results.values()
-    change = ours.average / plain.average - 1 if plain.average else 0.0
-    if abs(change) < NEGLIGIBLE:
-        page.text("It made no real difference: the average errors are within 0.5%.")
-    elif change < 0:
-        page.text(f"Yes. The average error is {-change:.1%} below the unweighted model's.")
-    else:
-        page.warnings([f"No. The average error is {change:.1%} above the unweighted model's."])
+def _comparison(page: Page, models: dict[str, Any], test: Any) -> None:
+    results = {name: evaluate(each, *test) for name, each in models.items()}
+    _verdict(page, paired_change(models["this model"], models["unweighted"], *test))
     page.text(*explain({name: each.average for name, each in results.items()}))
     scores = {name: [e.average, e.stability, e.worst] for name, e in results.items()}
     page.table(
@@ -233,6 +237,24 @@ def _comparison(page: Page, results: dict[str, Evaluation]) -> None:
     )
     _row(page, "Error by environment", partial(_plots.plot_environments, results))
     page.table(pd.concat({name: e.by_environment for name, e in results.items()}, axis=1))
+
+
+def _verdict(page: Page, change: Change) -> None:
+    side = "below" if change.estimate < 0 else "above"
+    finding = f"The average error is {abs(change.estimate):.1%} {side} the unweighted model's."
+    if abs(change.estimate) < NEGLIGIBLE:
+        page.text("It made no real difference: the average errors are within 0.5%.")
+    elif change.high < 0:
+        page.text(f"Yes. {finding}")
+    elif change.low > 0:
+        page.warnings([f"No. {finding}"])
+    else:
+        page.text(f"These rows cannot tell. {finding} That much could be chance.")
+    page.text(
+        f"A paired 95% interval for the change runs from {change.low:+.1%} to {change.high:+.1%}. "
+        "It allows for the chance in the test rows, but not for other training rows or other "
+        "environments."
+    )
 
 
 def _dependence(page: Page, X: Any, W: Any, mask: Any) -> None:
@@ -247,13 +269,20 @@ def _dependence(page: Page, X: Any, W: Any, mask: Any) -> None:
     page.table(table)
 
 
-def _coefficients(model: Any, plain: Any, X: Any) -> pd.DataFrame:
+def _coefficients(page: Page, model: Any, plain: Any, X: Any, intervals: Any) -> None:
+    page.heading("Coefficients")
+    page.text("These are in the units of the columns that the model was given.")
     tables = []
     for title, each in (("this model", model), ("unweighted", plain)):
         table = coefficient_table(*linear_part(each, X))
         titles = [title] if table.shape[1] == 1 else [f"{title}: {c}" for c in model.classes_]
         tables.append(table.set_axis(titles, axis=1))
-    return pd.concat(tables, axis=1)
+    if intervals is not None:
+        if list(getattr(intervals, "index", ())) != list(tables[0].index):
+            raise ValueError("intervals must come from bootstrap, for this model's features.")
+        page.text("Low and high are from the bootstrap, which learns the weights in each resample.")
+        tables.insert(1, intervals[["lower", "upper"]].set_axis(["low", "high"], axis=1))
+    page.table(pd.concat(tables, axis=1))
 
 
 def _neighbours(page: Page, model: Any, X: Any, y: Any) -> None:

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from .._common import location_and_scale, option, unlinked_program
+from .._common import Array, check_mask, location_and_scale, option, quietly, unlinked_program
+from ..errors import WeightWarning
 from ..estimators import CRLR, DWR
-from ..evaluation import Evaluation, evaluate
+from ..evaluation import Evaluation, bootstrap, evaluate
 from ..metrics import effective_sample_size
 from ..selection import Selected, StableSelector
 from ..tuning import CRLRCV, DWRCV, without_weights
@@ -30,13 +31,17 @@ class Fitted:
     data: Training
     test: tuple[Any, Any, Any] | None
     notes: list[str]
+    #: From `bootstrap`, if they were asked for.
+    intervals: pd.DataFrame | None = None
 
     @classmethod
     def of(
         cls, data: Training, tune: bool, parameters: Mapping[str, Any], notes: list[str]
     ) -> Fitted:
         method = data.recipe.method or ("crlr" if data.classes else "dwr")
-        model = _model(method, data, tune, parameters)
+        model, resamples = _model(method, data, tune, parameters), data.recipe.bootstrap
+        if resamples and len(data.classes) > 2:
+            raise ValueError(f"{option('bootstrap')} takes a regression, or only two classes.")
         groups = None if data.environment is None else data.environment[data.train]
         several = tune and groups is not None and len(set(groups)) > 1
         model.fit(*data.rows, *[groups] * several)
@@ -44,7 +49,12 @@ class Fitted:
             coded = ", ".join(f"{index} = {label}" for index, label in enumerate(data.classes))
             which = " Coefficients are for class 1." * (len(data.classes) == 2)
             notes.append(f"Classes: {coded}.{which}")
-        return cls(method, model, data, _test_rows(data, notes), notes)
+        intervals = None
+        if resamples:
+            options: dict[str, Any] = {"groups": groups if several else None, "random_state": 0}
+            with quietly(WeightWarning):  # the fit above has given them
+                intervals = bootstrap(model, *data.rows, n_resamples=resamples, **options)
+        return cls(method, model, data, _test_rows(data, notes), notes, intervals)
 
     @cached_property
     def scores(self) -> dict[str, Evaluation]:
@@ -78,7 +88,9 @@ class Fitted:
                 return None
             return dict(zip(data.classes, values)) if len(values) > 1 else values[0]
 
-        rows = np.atleast_2d(model.coef_)
+        rows, ends = np.atleast_2d(model.coef_), None
+        if self.intervals is not None:
+            ends = self.intervals[["lower", "upper"]].set_axis(["low", "high"], axis=1)
         return {
             "method": self.method,
             "target": data.target,
@@ -86,6 +98,9 @@ class Fitted:
             "n_rows": int(data.train.sum()),
             "coefficients": each([dict(zip(data.X.columns, row)) for row in rows]),
             "intercept": each(np.atleast_1d(model.intercept_)),
+            "intervals": None if ends is None else ends.iloc[:-1].to_dict("index"),
+            "intercept_interval": None if ends is None else ends.iloc[-1].to_dict(),
+            "resamples": data.recipe.bootstrap,
             "bounds": each(self.per_problem("bounds_")),
             "duals": each(self.per_problem("duals_")),
             "certificate": each([x.to_dict() for x in self.per_problem("certificate_")]),
@@ -123,12 +138,35 @@ def _model(method: str, data: Training, tune: bool, given: Mapping[str, Any]) ->
     else:
         kinds = {"dwr": (DWR, DWRCV), "crlr": (CRLR, CRLRCV)}[method]
         model = kinds[tune](standardize=True, balance_mask=data.encoder.balance_mask)
-    if refused := [name for name in given if name not in model.get_params()]:
-        how = method + f" with {option('tune', True)}" * tune
+    how, known = method + f" with {option('tune', True)}" * tune, model.get_params()
+    if refused := [name for name in given if name not in known]:
         asked = option(refused[0], False if given[refused[0]] is False else None)
         raise ValueError(f"{asked} does not apply to {how}.")
+    for name, needs in {"restarts": "n_restarts", "exempt": "balance_mask"}.items():
+        if getattr(data.recipe, name) and needs not in known:
+            raise ValueError(f"{option(name)} does not apply to {how}.")
+    if data.recipe.restarts:
+        model.set_params(n_restarts=data.recipe.restarts, random_state=0)
     model.set_params(**given)
+    if data.recipe.exempt:
+        model.set_params(balance_mask=_exempting(model.balance_mask, data))
     return Selected([("selector", model), ("model", final)]) if method == "select" else model
+
+
+def _exempting(mask: Any, data: Training) -> Array:
+    """The mask without the recipe's pairs of columns, each of which may have several indicators."""
+    columns = data.encoder.columns
+    sources = np.repeat([each.name for each in columns], [len(each.names) for each in columns])
+    mask = check_mask(mask, len(sources)).copy()
+    for pair in data.recipe.exempt:
+        first, second = names = [data.table.find(name) for name in pair]
+        if first == second or not set(names) <= set(sources):
+            raise ValueError(
+                f"{option('exempt')} takes two features; got {first!r} and {second!r}."
+            )
+        between = np.outer(sources == first, sources == second)
+        mask &= ~(between | between.T)
+    return mask
 
 
 def _numeric(data: Training) -> list[str]:

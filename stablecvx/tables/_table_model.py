@@ -11,13 +11,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import softmax
+from sklearn.utils.validation import check_consistent_length
 
-from .._common import Array, as_plain, as_vector, to_plain, unlinked_program
+from .._common import Array, Summary, as_plain, as_vector, option, to_plain, unlinked_program
 from ..estimators import linked, links_of, probabilities
 from ._encoding import Column, Encoder
 from ._fitting import Fitted
 from ._frames import table_of
 from ._numbers import FLAGS
+from ._summary import table_summary
 from ._table import Format, Table
 from ._totals import without_totals
 from ._training import Recipe, prepare
@@ -88,6 +90,9 @@ class TableModel:
         env: Names = (),
         env_width: float | None = None,
         train_env: Names = (),
+        exempt: Sequence[Any] = (),
+        restarts: int = 0,
+        bootstrap: int | None = None,
         **parameters: Any,
     ) -> TableModel:
         """Prepare a data frame as the command prepares a file, and return the fitted model.
@@ -126,6 +131,13 @@ class TableModel:
             Cut a numeric ``env`` column into bins of this width.
         train_env : str or list of str
             Fit to these environments, and test on the others.
+        exempt : pair of str, or list of pairs
+            Columns that are not to be balanced against each other, such as one and its square.
+        restarts : int
+            More fits from random weights, of which the best is kept.
+        bootstrap : int, optional
+            Give each coefficient a 95% interval, from this many resamples. They are in `summary`,
+            and in ``details["intervals"]``.
         **parameters
             Arguments of the estimator, such as ``lambda2`` or ``solver``. Here ``standardize`` is
             True unless it is given.
@@ -145,6 +157,9 @@ class TableModel:
             _texts(env),
             env_width,
             _texts(train_env),
+            _pairs(exempt),
+            restarts,
+            bootstrap,
         )
         data = prepare(without_totals(whole), recipe, whole.notes)
         fitted = Fitted.of(data, tune, parameters, [*whole.notes])
@@ -174,6 +189,32 @@ class TableModel:
             raise ValueError("This model is a regression; it has no probabilities.")
         return self._probabilities(self._encode(frame))
 
+    def summary(self) -> Summary:
+        """The coefficients with any intervals, and the estimator's bounds and certificate."""
+        return table_summary(self, self._encoder.names)
+
+    def for_refits(self, frame: Any, y: Any, groups: Any) -> tuple[Any, Any, Any, Any]:
+        """The estimator and its rows, for `stablecvx.bootstrap`. This may change."""
+        if self.estimator is None:
+            raise ValueError(
+                "A TableModel that was loaded has no estimator to refit. Fit it again, and give "
+                f"{option('bootstrap')} to keep the intervals in its file."
+            )
+        table = table_of(frame := as_plain(frame), self._format)
+        source = table if y is None else self._as_table(y)
+        features, truth = self._features(table), self._truth(source, self.target, [])
+        check_consistent_length(features, truth, groups)
+        used = truth.notna().to_numpy()
+        if self.weights is not None and frame.index.equals(self.weights.index):
+            used = used & self.weights.notna().all(axis=1).to_numpy()
+        elif self._missing == "drop":
+            used = used & features.notna().all(axis=1).to_numpy()
+        target = truth[used].to_numpy()
+        if self.classes and (target := pd.Index(self.classes).get_indexer(target)).min() < 0:
+            raise ValueError(f"The class {truth[used][target < 0].iloc[0]!r} was not trained on.")
+        X = pd.DataFrame(self._encode(frame[used]), columns=self._encoder.names)
+        return self.estimator, X, target, None if groups is None else np.asarray(groups)[used]
+
     @property
     def classes_(self) -> Array:
         """The ``classes`` as the target's own values. A regression has no such attribute."""
@@ -193,12 +234,13 @@ class TableModel:
 
     def target_values(self, y: ArrayLike) -> Array:
         """The target column y as the model states it: numbers, or its ``classes_``."""
-        table = table_of(
-            pd.DataFrame({self.target: np.asarray(as_vector(y), dtype=object)}), self._format
-        )
-        truth = self._truth(table, self.target, [])
+        truth = self._truth(self._as_table(y), self.target, [])
         own = dict(zip(self.classes, self.classes_)) if self.classes else {}
         return (truth.map(lambda label: own.get(label, label)) if own else truth).to_numpy()
+
+    def _as_table(self, y: ArrayLike) -> Table:
+        column = np.asarray(as_vector(y), dtype=object)
+        return table_of(pd.DataFrame({self.target: column}), self._format)
 
     @property
     def _format(self) -> Format:
@@ -265,6 +307,13 @@ def _typed(labels: list[str]) -> list[Any]:
 
 def _texts(names: Any) -> list[str]:
     return [str(name) for name in ([names] if np.ndim(names) == 0 else names)]
+
+
+def _pairs(given: Any) -> list[list[str]]:
+    """Two names are one pair."""
+    entries = [given] if isinstance(given, str) else list(given)
+    is_one = entries and not any(np.ndim(entry) for entry in entries)
+    return [_texts(pair) for pair in ([entries] if is_one else entries)]
 
 
 def table_model(fitted: Fitted) -> TableModel:

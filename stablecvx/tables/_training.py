@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .._common import MOST_CLASSES, Array, holds_classes, option
+from .._common import MOST_CLASSES, Array, check_count, holds_classes, option
 from ._encoding import Encoder, Spelling
 from ._rows import environments, usable_rows
 from ._table import Table, listed
@@ -29,8 +29,16 @@ class Recipe:
     env: Sequence[str] = ()
     env_width: float | None = None
     train_env: Sequence[str] = ()
+    exempt: Sequence[Sequence[str]] = ()
+    restarts: int = 0
+    bootstrap: int | None = None
 
     def __post_init__(self) -> None:
+        check_count(option("restarts"), self.restarts, 0)
+        if self.bootstrap is not None:
+            check_count(option("bootstrap"), self.bootstrap, 2)
+        if any(len(pair) != 2 for pair in self.exempt):
+            raise ValueError(f"exempt must list pairs of columns; got {self.exempt!r}.")
         for name, choices in {
             "method": ("dwr", "crlr", "srdo", "select"),
             "missing": ("drop", "impute"),

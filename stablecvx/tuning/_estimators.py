@@ -36,7 +36,8 @@ class DWRCV(RegressorMixin, Search):
         ``"resampled"`` is the KDD paper's way, and takes no groups. The features whose correlation
         with y shrinks most under balancing count as noisy, and are kept in ``noisy_features_``.
         Validation sets are drawn from the training rows so that those features agree with y less
-        and more often. Every row's error comes from a fit that did not see it.
+        and more often. Every row's error comes from a fit that did not see it. A candidate
+        whose predictions are little better than a constant is never chosen.
     scoring : str or callable
         How the validation sets' RMSEs are combined: ``"average"``, ``"worst"``,
         ``"average+stability"`` or the KDD paper's ``"average+5*stability"``. Or a scikit-learn
@@ -110,6 +111,9 @@ class CRLRCV(ClassifierMixin, Search):
         As in `stablecvx.CRLR`.
     lambda1, lambda2, lambda3, lambda4, lambda5
         As in `stablecvx.CRLR`. A number fixes a bound, which is then not searched.
+    l1_fractions : sequence of float
+        Under ``validation="resampled"``, each adds a candidate with almost exact balance, and with
+        ``lambda4="auto"`` at that ``l1_fraction``. A number for either bound rules them out.
     imbalance_fractions, dispersion_rooms, schemes, scoring, n_splits, min_gain, solver
         As in `stablecvx.DWRCV`.
     fit_intercept, standardize, balance_mask, n_jobs, random_state, verbose, program, validation
@@ -141,8 +145,9 @@ class CRLRCV(ClassifierMixin, Search):
         lambda1: float | str = "auto",
         lambda2: float | str = "auto",
         lambda3: float | str = "auto",
-        lambda4: float = inf,
+        lambda4: float | str = inf,
         lambda5: float = 0.0,
+        l1_fractions: Sequence[float] = (0.4,),
     ) -> None:
         keep_arguments(self, locals())
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -40,10 +40,12 @@ from ._choice import COMBINATIONS, Gains
 from ._resampling import noisy_features, resampled
 from ._splits import Fold, by_group, shifted
 from ._unweighted import unweighted
-from ._validation import Validation, validate
+from ._validation import Validation, validate, without_constants
 
 #: Under resampled validation, each row is predicted by a fit to the other folds.
 _FOLDS = 3
+#: A bound on ‖β‖₁ removes the noisy features only once they are balanced this closely.
+_TIGHT_BALANCE = 1e-4
 _TOO_FEW = "Kept the unweighted model: too few splits hold every class to validate."
 _PASSED_ON = (
     "solver",
@@ -66,14 +68,22 @@ class _Candidate:
     scheme: str
     imbalance_fraction: float = math.nan
     dispersion_room: float = math.nan
+    l1_fraction: float = math.nan
 
     def __str__(self) -> str:
         parts = [self.scheme]
         if not math.isnan(self.imbalance_fraction):
-            parts.append(f"imbalance {self.imbalance_fraction:.0%}")
+            parts.append(f"imbalance {100 * self.imbalance_fraction:.3g}%")
         if not math.isnan(self.dispersion_room):
             parts.append(f"dispersion {self.dispersion_room:g} x its least")
+        if not math.isnan(self.l1_fraction):
+            parts.append(f"L1 norm {self.l1_fraction:g} x the ridge fit's")
         return ", ".join(parts)
+
+
+def _table_of(candidates: list[_Candidate]) -> pd.DataFrame:
+    table = pd.DataFrame(candidates)
+    return table if table["l1_fraction"].notna().any() else table.drop(columns="l1_fraction")
 
 
 class Search(CarriesSolvers):
@@ -142,11 +152,14 @@ class Search(CarriesSolvers):
             return [self._build(each, standardize, share) for each in candidates]
 
         if len(splits) < 2:
-            self.cv_results_ = pd.DataFrame(candidates).assign(failure="")
+            self.cv_results_ = _table_of(candidates).assign(failure="")
             self.best_index_, self.choice_ = 0, _TOO_FEW
         else:
             with showing_progress(self.verbose):
                 found = validate(build, rows, target, splits, sets, scorer, self.n_jobs)
+            if sets is not None:
+                outcome = target if numeric else target == self.classes_[1]
+                found = without_constants(found, outcome, counts)
             made_up = groups is None and self.validation == "held_out"
             self.best_index_ = self._choose(candidates, found, scorer, made_up)
         self.reweighted_ = self.best_index_ > 0
@@ -188,7 +201,20 @@ class Search(CarriesSolvers):
         ]
         if not weighted:
             raise ValueError("There is nothing to search: a list of settings is empty.")
-        return [_Candidate("unweighted"), *weighted]
+        return [_Candidate("unweighted"), *weighted, *self._sparse_candidates(weighted[0])]
+
+    def _sparse_candidates(self, first: _Candidate) -> list[_Candidate]:
+        """CRLR as the KDD paper has it, with almost exact balance and a bound on ‖β‖₁."""
+        fractions = self.get_params().get("l1_fractions", ())
+        if not all(0 < fraction <= 1 for fraction in fractions):
+            raise ValueError("l1_fractions must be in the range (0, 1].")
+        is_open = self._is_searched("balance") and self.get_params()["lambda4"] in (
+            math.inf,
+            "auto",
+        )
+        if self.validation != "resampled" or not is_open:
+            return []
+        return [replace(first, imbalance_fraction=_TIGHT_BALANCE, l1_fraction=x) for x in fractions]
 
     def _is_searched(self, role: str) -> bool:
         return is_auto(getattr(self, self._model.paper_program.bound_for(role)))
@@ -217,6 +243,8 @@ class Search(CarriesSolvers):
             return unweighted(model)
         if paper is CRLRProgram and not self._is_searched("dispersion"):
             model.set_params(lambda2=model.lambda2 / share)  # ‖W‖² is 1 / ESS
+        if not math.isnan(candidate.l1_fraction):
+            model.set_params(lambda4="auto", l1_fraction=candidate.l1_fraction)
         searched = {
             "imbalance_fraction": candidate.imbalance_fraction,
             "dispersion_ratio": candidate.dispersion_room,
@@ -258,7 +286,7 @@ class Search(CarriesSolvers):
     def _choose(
         self, candidates: list[_Candidate], found: Validation, scorer: Any, made_up: bool
     ) -> int:
-        self.cv_results_ = results = pd.DataFrame(candidates).assign(failure=found.failures)
+        self.cv_results_ = results = _table_of(candidates).assign(failure=found.failures)
         losses, sign, measure = found.losses, *((1, "rmse") if scorer is None else (-1, "score"))
         results[[f"split{index}_{measure}" for index in range(losses.shape[1])]] = sign * losses
         losses = losses[:, np.isfinite(losses[0])]  # a score such as AUC may not exist on a split

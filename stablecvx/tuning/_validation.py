@@ -15,6 +15,10 @@ from ..estimators import SharedFits
 from ..evaluation import row_errors
 from ._splits import Fold
 
+#: A candidate must keep this share of the unweighted model's gain over a constant prediction.
+_LEAST_SKILL = 0.1
+_CONSTANT = "Its predictions are little better than a constant."
+
 
 @dataclass(frozen=True)
 class Validation:
@@ -22,6 +26,8 @@ class Validation:
 
     losses: Array  # with a column for each split, or for each set of rows
     failures: list[str]
+    #: Under resampled validation, the squared error on each row of the fit that did not see it.
+    by_row: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -46,25 +52,45 @@ def validate(
     for fits in Parallel(n_jobs, return_as="generator")(jobs):
         found.append(fits)
         Progress.begin(f"{len(found)} of {len(splits)} splits done")
-    if scorer is not None:
-        scores = [fits.scores for fits in found]
-        losses = -(np.hstack(scores) if sets is None else np.mean(scores, axis=0))
-    elif sets is None:
-        means = [np.average(fits.squared, 1, s.test_counts) for fits, s in zip(found, splits)]
-        losses = np.sqrt(np.column_stack(means))
-    else:
+    by_row = None
+    if sets is not None:
         by_row = np.empty((len(found[0].squared), len(y)))
         for fits, split in zip(found, splits):
             by_row[:, split.test] = fits.squared
+    if scorer is not None:
+        scores = [fits.scores for fits in found]
+        losses = -(np.hstack(scores) if sets is None else np.mean(scores, axis=0))
+    elif sets is not None and by_row is not None:
         losses = np.sqrt(np.column_stack([by_row[:, rows].mean(axis=1) for rows in sets]))
+    else:
+        means = [np.average(fits.squared, 1, s.test_counts) for fits, s in zip(found, splits)]
+        losses = np.sqrt(np.column_stack(means))
     failures = [next(filter(None, each), "") for each in zip(*(fits.failures for fits in found))]
-    return Validation(losses, failures)
+    return Validation(losses, failures, by_row)
+
+
+def without_constants(found: Validation, y: Array, counts: Array) -> Validation:
+    """Rule out the candidates whose predictions are nearly constant. y is boolean for classes.
+
+    A constant has the same error on every resampled set, so a score of stability rewards it.
+    """
+    assert found.by_row is not None
+    of_constant = np.average((y - np.average(y, weights=counts)) ** 2, weights=counts)
+    gains = of_constant - np.average(found.by_row, 1, counts)
+    is_constant = gains <= _LEAST_SKILL * max(gains[0], 0.0)
+    if y.dtype == bool:
+        # A probability that is more than a half from its label predicts the other class.
+        has_one_class = np.ptp(1.0 * (y ^ (found.by_row > 0.5**2)), axis=1) == 0
+        is_constant |= has_one_class & ~has_one_class[0]
+    is_constant[0] = False  # the unweighted model is what the search falls back on
+    failures = [_CONSTANT if out else old for out, old in zip(is_constant, found.failures)]
+    return Validation(np.where(is_constant[:, None], np.nan, found.losses), failures)
 
 
 def _fit_all(
     models: list[Any], X: Matrix, y: Array, split: Fold, sets: Sequence[Array] | None, scorer: Any
 ) -> _Fits:
-    """The first model is the unweighted one. The others share their first stages."""
+    """Models with the same bounds share their first stages."""
     training = X[split.train], y[split.train], split.train_counts
     parts = [split.test] if sets is None else [rows[np.isin(rows, split.test)] for rows in sets]
     counted = sets is None and np.any(split.test_counts != 1)
@@ -74,7 +100,7 @@ def _fit_all(
     for index, model in enumerate(models):
         try:
             with quietly():  # only the final fit's warnings concern the user
-                (shared if index else SharedFits(*training)).fit(model)
+                shared.fit(model)
         except StableCVXError as error:
             failures[index] = str(error)
             continue

@@ -84,7 +84,7 @@ def test_version_2_files_still_open():
         (lambda text: text[:-50], "not JSON"),
         (lambda text: "[]", "not a stablecvx model"),
         (lambda text: "[" * 100_000, "not JSON"),
-        (lambda text: text.replace('"version": 1', '"version": 5'), "later stablecvx"),
+        (lambda text: text.replace('"version": 1', '"version": 6'), "later stablecvx"),
         (lambda text: text.replace("0.", "1.", 5), "damaged"),
         (lambda text: text.replace('"model"', '"other"'), "damaged"),
     ],

@@ -175,6 +175,8 @@ def test_a_released_comparison_opens_whole_and_is_not_ranked_with_a_new_one(vers
         shutil.copy(FIXTURES / f"compare-v{version}.csv", tmp_path / "results.csv")
     )
     options = {"problems": ["crlr"], "sizes": [(100, 4)], "repeats": 1, "progress": False}
+    if __version__ in stored["machine"][0]:  # this release would rightly reuse those very rows
+        options["sizes"] = [(90, 4)]
     results = compare(tmp_path, solvers=["DUAL"], **options).results
     assert results["machine"].str.contains(f"stablecvx {__version__}").tolist() == [True] * 3
     kept = read_results(tmp_path)

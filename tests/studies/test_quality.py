@@ -46,9 +46,8 @@ def test_the_new_set_extends_the_old_one_and_each_instance_has_a_best_known_valu
 
 @pytest.mark.slow
 def test_the_best_known_values_are_of_the_programs_as_they_are_posed_now():
-    ratios = np.array([fitted(x)[0] / x.best_known for x in STABLE72])
-    assert np.all(np.sign([x.best_known for x in STABLE72]) * (ratios - 1) > -1e-4)
-    assert np.median(np.abs(ratios[:60] - 1)) < 1e-4
+    gaps = np.array([fitted(x)[0] / x.best_known - 1 for x in STABLE72 if x.best_known])
+    assert gaps.min() > -1e-4 and np.median(gaps) < 1e-4 and len(gaps) > 60
 
 
 @pytest.mark.slow
@@ -123,3 +122,14 @@ def test_a_problem_that_a_solver_cannot_take_costs_it_only_coverage(tmp_path):
     assert ranks["relative"].equals(pd.Series([1, np.nan, np.nan], ranks.index))
     with pytest.raises(ValueError, match="rank_by must be one of total_time"):
         compare(tmp_path, rank_by="speed", **options)
+
+
+@pytest.mark.slow
+def test_a_best_value_of_zero_gives_finite_gaps_and_is_not_beaten_by_rounding(tmp_path):
+    perfect = [x for x in STABLE72 if x.best_known == 0 and x.problem.startswith("dwr")]
+    result = compare(tmp_path, solvers=["DUAL"], problems=perfect, **FITS)
+    gaps = result.results["objective_gap"]
+    assert (gaps == 0).any() and 1 < gaps.max() <= 1e6 and not result.findings
+    assert result.ranking["objective_gap"][0] == pytest.approx(
+        (1 + gaps).prod() ** (1 / len(gaps)) - 1
+    )

@@ -28,9 +28,9 @@ class Joined:
     """The ``problem`` and the ``reader`` for the engine. With no extras, that is the given one."""
 
     def __init__(self, problem: cp.Problem, W: cp.Variable) -> None:
+        check_problem(problem)
         self.given, self.W = problem, W
         self.problem, self.reader = problem, Reader(W)
-        check_problem(problem)
         check_variables(W, problem.variables())
         #: For W and each extra, the matrix that gives its entries from the joined vector.
         self._maps: list[tuple[cp.Variable, Any]] = []

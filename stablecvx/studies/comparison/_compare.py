@@ -28,7 +28,7 @@ _COLUMNS = (
     *("objective", "violation", "optimality", "compile_time", "solve_time", "rounds", "gram_time"),
     *("peak_bytes", "trace", "machine"),
     *("seed", "level", "solver_name", "warm_start", "time_limit", "cpu_time", *WORK_COLUMNS),
-    *("scope", "penalised", "reported", "objective_gap", "best_known"),
+    *("start_objective", "scope", "penalised", "reported", "objective_gap", "best_known"),
 )
 _MOST_STEP_ENTRIES = 5e6  # the independent check of a step needs its lifted matrix
 

@@ -19,6 +19,8 @@ from ._own_problems import Alternation
 INSTANCE = ["problem", "n", "p", "seed"]
 #: Two fits that reach one local solution agree to this, relatively, even at the low level.
 SAME = 1e-4
+#: The best objective may be 0. So a gap is relative to at least this share of the start's.
+_NEARLY_ZERO = 1e-6
 
 
 def objective_gaps(results: pd.DataFrame, instances: Sequence[Instance]) -> pd.DataFrame:
@@ -34,7 +36,10 @@ def objective_gaps(results: pd.DataFrame, instances: Sequence[Instance]) -> pd.D
     cost = (sign * rows["objective"]).where(counts)
     found = cost.groupby([rows[name] for name in INSTANCE]).transform("min")
     best = np.fmin(found, sign * rows["shipped"].astype(float)).where(is_fit)
-    gap = (cost - best) / best.abs().clip(lower=np.finfo(float).tiny)
+    start = (
+        rows["start_objective"].abs().groupby([rows[name] for name in INSTANCE]).transform("max")
+    )
+    gap = (cost - best) / np.fmax(best.abs(), _NEARLY_ZERO * start).clip(lower=np.finfo(float).tiny)
     # A global solution is proved best. If its objective is 0, a ratio would show only rounding.
     gap = gap.mask(counts & (rows["scope"] == "global"), 0.0)
     return pd.DataFrame({"objective_gap": gap, "best_known": sign * best})
@@ -43,6 +48,11 @@ def objective_gaps(results: pd.DataFrame, instances: Sequence[Instance]) -> pd.D
 def _sign(instance: Instance) -> float:
     is_written = isinstance(instance.estimator, Alternation)
     return -1.0 if is_written and isinstance(instance.data()[0].objective, cp.Maximize) else 1.0
+
+
+def mean_gap(gaps: pd.Series) -> float:
+    """The geometric mean of 1 + gap, less 1. One problem whose best is near 0 does not swamp it."""
+    return float(np.expm1(np.log1p(gaps).mean()))
 
 
 def records(summary: pd.DataFrame, instances: Sequence[Instance]) -> Iterator[str]:
@@ -68,17 +78,17 @@ def fastest_is_not_best(summary: pd.DataFrame, ranking: pd.DataFrame) -> Iterato
         )
         # Each pair is compared on the problems that both have a feasible answer to.
         fastest = ranks["entry"].iloc[0]
-        gains = gaps.rsub(gaps[fastest], axis=0)
+        gains = np.log1p(gaps).rsub(np.log1p(gaps[fastest]), axis=0)
         if (better := gains.mean()[lambda gain: gain > SAME]).empty:
             continue
         best = better.idxmax()
         both = gaps[[fastest, best]].dropna()
-        lower = int((gains[best] > SAME).sum())
+        lower, means = int((gains[best] > SAME).sum()), both.apply(mean_gap)
         yield (
             f"The fastest method is not the best. For whole fits at {level} accuracy, {fastest} "
             f"ranks first, but {best} reaches a better objective on {lower} of the {len(both)} "
-            f"problem(s) that both solved. On those, {fastest} is {percent(both[fastest].mean())} "
-            f"from the best known objective on average, and {best} is {percent(both[best].mean())}."
+            f"problem(s) that both solved. On those, {fastest} is {percent(means[fastest])} "
+            f"from the best known objective on average, and {best} is {percent(means[best])}."
         )
 
 

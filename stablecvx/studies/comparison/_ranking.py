@@ -7,7 +7,7 @@ import pandas as pd
 
 from ...about import MEASURES
 from ...solvers import LEVELS
-from ._quality import INSTANCE, SAME
+from ._quality import INSTANCE, SAME, mean_gap
 
 #: Seconds added to each time in the geometric mean, so that noise in the shortest does not decide.
 SHIFT = 0.01
@@ -95,8 +95,9 @@ def _ranked(rows: pd.DataFrame, by: str) -> pd.DataFrame:
     # The entries take different problems, so each is set against the least on its own.
     least = logs[by].groupby([taken[name] for name in INSTANCE]).transform("min")
     table["relative_all"] = geometric_mean(logs[by] - least)
-    shares = ["verified", "within_low", "wrong", "objective_gap", "at_best"]
+    shares = ["verified", "within_low", "wrong", "at_best"]
     table[shares] = taken.groupby("entry")[shares].mean()
+    table["objective_gap"] = taken.groupby("entry")["objective_gap"].agg(mean_gap)
     return table.sort_values([by, "relative_all"], kind="stable")
 
 

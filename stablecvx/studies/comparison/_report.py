@@ -31,7 +31,8 @@ _REPORTED = (
 _GAPS = (
     "The programs are not convex, so verified fits may reach different local solutions. A fit's "
     "objective gap is its relative distance from the best feasible objective known: from this "
-    f"comparison, or from the test set's own. A gap within {SAME:.2%} counts as the best."
+    f"comparison, or from the test set's own. A gap within {SAME:.2%} counts as the best. The "
+    "mean gap is the geometric mean of 1 + gap, less 1, over a solver's feasible fits."
 )
 _GAP_STEPS = (SAME, 0.01, 0.1, 1.0)
 _MOST_OPEN = 15  # rows of a table that is not folded away

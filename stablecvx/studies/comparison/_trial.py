@@ -240,6 +240,7 @@ def _fit(trial: Trial) -> Timed:
             "claimed": model.result_.claimed if by_hand else claimed(model),
             "verified": certificate.converged,
             "objective": model.objective_,
+            "start_objective": history["objective"].iloc[0],
             "scope": certificate.scope,
             "penalised": isinstance(model, PenalizedDWR | PenalizedCRLR),
             "violation": certificate.max_violation,

@@ -10,8 +10,9 @@ import pandas as pd
 
 from ...estimators import DWR
 from ...reporting import Styles, label, panels, plot_correlations, plot_curves, plot_methods
-from ._methods import SELECTORS
+from ._methods import AS_PUBLISHED, SELECTORS
 from ._papers import MULTIPLIERS, RATE, TOY
+from ._scenes import scenes_figures
 from ._study import Case, Outcome
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 _CURVES = (
     *("OLS", "Logistic", "Logistic, authors", "Logistic, tuned", "Huber", "DLR", "True beta"),
     *("DWR", "DWR, authors", "CRLR", "GBR, authors", "CRLR, tuned", "DGBR", "DGBR, authors"),
-    *("SRDO", "SRDO, authors", "Decorrelator", *SELECTORS),
+    *("SRDO", "SRDO, authors", "Decorrelator", AS_PUBLISHED, *SELECTORS),
 )
 #: The colour of the bars of a built-in method that has no curve.
 _MUTED = "#c4c4c4"
@@ -37,7 +38,9 @@ _TITLES = {
 def figures(outcomes: Sequence[Outcome], styles: Styles) -> Iterator[tuple[str, str, Figure]]:
     """For the cases of one problem: each figure's suffix to the file name, caption and figure."""
     case, summary = outcomes[0].case, outcomes[0].summary
-    if case.labels["problem"] == TOY:
+    if case.labels["study"] == "scenes":
+        yield from scenes_figures(outcomes[0], styles)
+    elif case.labels["problem"] == TOY:
         rows = pd.concat([outcome.summary for outcome in outcomes]).query("metric == 'beta_error'")
         figure, axes = panels(1, 1, 6.4)
         ax = plot_curves(rows, next(axes), x="bias", styles=styles)

@@ -122,6 +122,9 @@ _AS_IN_KDD: dict[str, Any] = {
     "min_gain": 0.0,
 }
 
+#: The printed program under the bounds that give its paper's figures.
+AS_PUBLISHED = "CRLR, balance and L1"
+
 #: The selector is no paper's method, so its name in the tables says that it is ours.
 SELECT_OLS, SELECT_LOGISTIC, SELECT_NETWORK = SELECTORS = tuple(
     f"Selector (ours) + {model}" for model in ("OLS", "logistic", "network")
@@ -143,6 +146,7 @@ _OURS: dict[str, Any] = {
     ),
     "DWRCV": DWRCV(),
     "CRLR": CRLR(),
+    AS_PUBLISHED: CRLR(imbalance_fraction=1e-4, lambda4="auto"),
     "CRLR, two-stage": CRLR(scheme="two_stage"),
     "CRLR, no balance": partial(_without_balance, CRLR()),
     "CRLR, class share": CRLR(keep_class_share=True),

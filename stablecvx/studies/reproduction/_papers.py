@@ -13,7 +13,8 @@ import numpy as np
 from ... import datasets
 from ...estimators import PenalizedDWR
 from ._dwr_table import RATES, table_figures
-from ._methods import SELECT_LOGISTIC, SELECT_NETWORK, SELECT_OLS, named
+from ._methods import AS_PUBLISHED, SELECT_LOGISTIC, SELECT_NETWORK, SELECT_OLS, named
+from ._scenes import scenes_case, scenes_cases
 from ._study import Case, Split
 
 _AGREEMENTS = tuple(round(0.1 * step, 1) for step in range(1, 10))
@@ -35,7 +36,8 @@ _DWR_BALANCES = ("DWR, balance 5%", "DWR, balance 50%")
 _DGBR = ("Logistic, authors", "DLR", "CRLR", "DGBR, authors", "DGBR", SELECT_NETWORK)
 _CRLR = (
     *("Logistic", "Logistic, tuned", "Logistic L1", "Logistic, authors", "SVM", "Perceptron"),
-    *("Two-Step", "CRLR, authors", "GBR, authors", "CRLR", "CRLR, tuned", SELECT_LOGISTIC),
+    *("Two-Step", "CRLR, authors", "GBR, authors", AS_PUBLISHED, "CRLR", "CRLR, tuned"),
+    SELECT_LOGISTIC,
 )
 _CRLR_ABLATIONS = (
     *("Logistic", "Logistic, tuned", "Logistic L1", "CRLR", "CRLR, two-stage", "CRLR, no balance"),
@@ -195,4 +197,5 @@ SIMULATED: dict[str, tuple[Callable[[bool], list[Case]], Callable[..., Case]]] =
     "crlr": (crlr_cases, crlr_case),
     "dgbr": (dgbr_cases, dgbr_case),
     "srdo": (srdo_cases, srdo_case),
+    "scenes": (scenes_cases, scenes_case),
 }

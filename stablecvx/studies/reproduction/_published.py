@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.stats import t
 
 from ..._common import Array
-from ._methods import SELECT_LOGISTIC, SELECT_NETWORK, SELECT_OLS
+from ._methods import AS_PUBLISHED, SELECT_LOGISTIC, SELECT_NETWORK, SELECT_OLS
 from ._study import SETTING, Outcome
 
 _CITATIONS = {
@@ -22,7 +22,7 @@ _CITATIONS = {
 #: What stands here for each paper's own method, the authors' algorithm first.
 PROPOSED = {
     "DWR": ("DWR, authors", "DWR", SELECT_OLS),
-    "GBR": ("GBR, authors", "CRLR", "CRLR, tuned", SELECT_LOGISTIC),
+    "GBR": ("GBR, authors", AS_PUBLISHED, "CRLR", "CRLR, tuned", SELECT_LOGISTIC),
     "DGBR": ("DGBR, authors", "DGBR", SELECT_NETWORK),
     "SRDO": ("SRDO, authors", "SRDO", "Decorrelator", "Decorrelator, 0.1%"),
 }

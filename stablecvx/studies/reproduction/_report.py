@@ -11,7 +11,7 @@ import pandas as pd
 from ...reporting import Document, Page, method_styles, pdf, png
 from ..running import describe_machine
 from ._figures import figures
-from ._methods import SELECTORS
+from ._methods import AS_PUBLISHED, SELECTORS
 from ._study import SETTING, Outcome
 from ._tables import (
     best_figures,
@@ -58,11 +58,21 @@ _NOTES = {
         "CRLR's paper gives neither the outcome nor p of its simulation. So this study uses the "
         "generator and the figures of the KDD paper, where CRLR is called GBR.",
         _GENERATOR,
+        f"The row {AS_PUBLISHED!r} is CRLR(imbalance_fraction=1e-4, lambda4='auto'), which stands "
+        "for the paper's method. Its l1_fraction of 0.4 was chosen on this generator.",
         "The experiments on YFCC100M and WeChat cannot be rerun, as those data are not public.",
         "The 12 Office-Caltech pairs are in a full run that is given the public files. "
         "The paper's mean accuracies are 0.810 for logistic regression, 0.888 with an L1 penalty, "
         "and 0.895 for CRLR. They seem to be for each of ten classes against the rest, where "
         "always answering no scores 0.900. The paper does not name its features.",
+    ],
+    "scenes": [
+        "CRLR's paper boxes the patches with the largest coefficients, on images that are not "
+        "public. These images are ours, and were designed to show that effect. Their digits are "
+        "from UCI's Optical Recognition of Handwritten Digits, by Alpaydin and Kaynak (1998).",
+        "Logistic regression with C = 1 has the ‖β‖² that bounds CRLR, so those two differ only in "
+        "the weights. The tuned row shows what a choice of C does without any weights. The top box "
+        "is scored on test images of a 3 on grass.",
     ],
     "srdo": [
         "The paper prints a linear bias term, Xv, which no weights can mend. The term 0.5 sign(Xv) "

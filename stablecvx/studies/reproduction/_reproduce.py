@@ -39,7 +39,7 @@ def reproduce(
 
     Parameters
     ----------
-    study : {"dwr", "crlr", "dgbr", "srdo", "real", "all"} or Study
+    study : {"dwr", "crlr", "dgbr", "srdo", "scenes", "real", "all"} or Study
         What to run.
     out : folder
         Cells that it already holds are not run again, unless they failed and ``retry_failed``.

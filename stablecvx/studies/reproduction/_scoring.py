@@ -75,7 +75,7 @@ def _measure(model: Any, split: Split, seconds: float) -> list[Row]:
     rows = [{"metric": name, "value": float(value)} for name, value in values.items()]
     each = result.by_environment["rmse"].items()
     rows += [{"environment": str(name), "metric": "rmse", "value": v} for name, v in each]
-    return rows + _against_the_rest(model, split)
+    return rows + _against_the_rest(model, split) + split.further_rows(model)
 
 
 def _against_the_rest(model: Any, split: Split) -> list[Row]:

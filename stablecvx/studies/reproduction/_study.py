@@ -87,6 +87,10 @@ class Split:
         X, y = (np.concatenate([getattr(sample, part) for sample in samples]) for part in "Xy")
         return cls(train.X, train.y, X, y, np.repeat(tests, test_rows), train.beta, train.stable)
 
+    def further_rows(self, model: Any) -> list[dict[str, Any]]:
+        """A built-in study's own measures of a fitted ``model``. This may change."""
+        return []
+
 
 @dataclass(frozen=True)
 class Study:

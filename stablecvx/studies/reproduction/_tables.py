@@ -15,7 +15,7 @@ from ._study import SETTING
 
 #: The sign that makes a metric one for which lower is better. The others have no best entry.
 _SIGNS = dict.fromkeys((*ERRORS, "error_rate"), 1) | dict.fromkeys(
-    ("auc", "rest_accuracy", "rest_auc", "rest_f1"), -1
+    ("auc", "rest_accuracy", "rest_auc", "rest_f1", "top_box"), -1
 )
 
 
