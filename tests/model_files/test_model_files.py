@@ -137,6 +137,17 @@ def test_version_4_files_still_open():
     assert model.predict(rows).tolist() == ["0", "1"]  # its target was digits as text
 
 
+def test_version_5_files_still_open():
+    table, model = houses(), load(FIXTURES / "table-model-v5.json")
+    is_dear = table["price"] > 2.8e5
+    assert np.mean(model.predict(table) == is_dear) > 0.85
+    area = model.summary().coefficients.loc["area"]
+    assert 0 < area["low"] < area["coefficient"] < area["high"]
+    search = load(FIXTURES / "search-v5.json")
+    assert (search.l1_fractions, search.best_estimator_.l1_fraction) == ((0.5,), 0.4)
+    assert search.score(table[["area", "age"]], is_dear) > 0.85
+
+
 @pytest.mark.parametrize(
     ("file", "names"),
     [
