@@ -49,8 +49,8 @@ def test_plots_show_the_data():
     after = np.cov(X.T, aweights=model.weights_)
     assert image[1, 0] == pytest.approx(np.corrcoef(X.T)[0, 1])
     assert image[0, 1] == pytest.approx(after[0, 1] / np.sqrt(after[0, 0] * after[1, 1]))
-    bars = reporting.plot_weights(model.weights_, Figure().subplots()).patches
-    assert sum(bar.get_height() for bar in bars) == len(X)
+    (histogram,) = reporting.plot_weights(model.weights_, Figure().subplots()).patches
+    assert histogram.get_data().values.sum() == len(X)
 
 
 def test_a_profile_gives_no_credit_for_an_unsolved_problem():

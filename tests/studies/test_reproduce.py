@@ -80,7 +80,7 @@ def test_a_released_study_and_its_report_are_kept_beside_a_new_one(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "message"), [(b"\n2,", b"\n3,", "later"), (b"format_", b"", "not a stablecvx")]
+    ("old", "new", "message"), [(b"\n3,", b"\n4,", "later"), (b"format_", b"", "not a stablecvx")]
 )
 def test_foreign_results_are_left_alone(serial, tmp_path, old, new, message):
     content = (serial.report.parent / "results.csv").read_bytes().replace(old, new)
