@@ -14,6 +14,8 @@ from ._formats import without_infinite_bounds
 from ._reading import read_step
 
 _TINY = 1e-300
+#: An optimum may be 0. So an objective counts as at least this share of that at typical entries.
+_NEARLY_ZERO = 1e-9
 
 
 @dataclass(frozen=True)
@@ -99,12 +101,14 @@ def check_answer(
     problem, rows = without_infinite_bounds(whole)
     answer = _vector("x", x, len(problem.q))
     objective, dual_residual, gaps = problem.objective(answer), math.nan, []
+    usual = np.abs(answer).mean()
+    least = _NEARLY_ZERO * (abs(problem.P).sum() * usual + np.abs(problem.q).sum()) * usual + _TINY
     if optimum is not None:
-        gaps.append(abs(objective - optimum) / max(abs(optimum), _TINY))
+        gaps.append(abs(objective - optimum) / max(abs(optimum), least))
     if y is not None:
         multipliers = _vector("y", y, len(whole.b))[rows]
         dual_residual, gap = _by_duality(problem, answer, _in_dual_cone(problem, multipliers))
-        gaps.append(gap / max(abs(objective), _TINY))
+        gaps.append(gap / max(abs(objective), least))
     violation, gap = _violation(problem, answer), float(np.max(gaps))
     error = gap if y is None else float(np.max([gap, dual_residual]))
     verified = LEVELS[level].accepts(violation, error)
@@ -152,5 +156,7 @@ def _by_duality(problem: ConeProgram, x: Array, y: Array) -> tuple[float, float]
     gradient = problem.P @ x + problem.q
     residual = np.abs(gradient + problem.A.T @ y)
     sizes = abs(problem.P) @ np.abs(x) + np.abs(problem.q) + abs(problem.A.T) @ np.abs(y)
-    relative = residual / np.maximum(sizes, max(sizes.mean(), _TINY))
+    # At a perfect fit the gradient and the multipliers all vanish, and only P has a size.
+    least = math.sqrt(_NEARLY_ZERO) * abs(problem.P).sum() / len(x) * np.abs(x).mean()
+    relative = residual / np.maximum(sizes, max(sizes.mean(), least, _TINY))
     return float(relative.max()), float(abs(gradient @ x + problem.b @ y) + residual @ np.abs(x))

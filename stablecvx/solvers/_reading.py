@@ -35,7 +35,11 @@ def read_step(path: Location) -> ConeProgram:
         rows = step.zero + step.nonneg + sum(step.soc) + 3 * step.exp
         if step.A.shape != (rows, len(step.q)) or len(step.b) != rows:
             raise ValueError("its sizes disagree")
-    except (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    except KeyError as error:
+        raise ValueError(
+            f"{path} is not a step that stablecvx can read: it lacks {error}."
+        ) from None
+    except (ValueError, IndexError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path} is not a step that stablecvx can read: {error}") from None
     return step
 

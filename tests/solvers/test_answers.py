@@ -94,3 +94,12 @@ def test_a_bound_of_infinity_is_left_out(suffix, tmp_path):
     step = read_step(path)
     assert np.isfinite(step.b).all() and (step.nonneg, step.soc) in [(3, ()), (3, (4,))]
     assert step.objective(np.array(interior(step, 1e-9, None).x)) == pytest.approx(-12)
+
+
+def test_a_perfect_fit_is_verified(tmp_path):
+    X, beta = np.random.default_rng(0).normal(size=(20, 3)), cp.Variable(3)
+    export_step(cp.Problem(cp.Minimize(cp.sum_squares(X @ (beta - 2)))), tmp_path / "step.npz")
+    answer = interior(step := read_step(tmp_path / "step.npz"), 1e-9, None)
+    assert check_answer(step, answer.x, answer.y).verified
+    assert check_answer(step, answer.x, optimum=0.0).verified
+    assert not check_answer(step, np.add(answer.x, 1e-3), optimum=0.0).verified

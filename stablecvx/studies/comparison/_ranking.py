@@ -78,23 +78,25 @@ def _ranked(rows: pd.DataFrame, by: str) -> pd.DataFrame:
     taken = taken.assign(
         within_low=taken["verified"] | near, wrong=taken["outcome"] == "wrong", at_best=at_best
     )
-    # An entry that can take nothing would leave the others no problem in common.
+    # Only the entries that take some problem count here. Otherwise none would be in common.
     is_common = taken.groupby(INSTANCE)["entry"].transform("size") == taken["entry"].nunique()
     logs = {name: _logs(taken, name) for name in (*COLUMNS.values(), "compile_time")}
 
-    def geometric_mean(logarithms: pd.Series) -> pd.Series:
-        return np.exp(logarithms.groupby(taken["entry"]).agg(np.average).astype(float))
+    def mean(logarithms: pd.Series, name: str) -> pd.Series:
+        """Each entry's shifted geometric mean. `np.average` keeps it NaN if a figure is missing."""
+        means = logarithms.groupby(taken["entry"]).agg(np.average).astype(float)
+        return (np.exp(means) - _shift(name)).round(12)
 
     table = pd.DataFrame({"problems": counts})
     table["coverage"] = taken.groupby("entry").size().reindex(counts.index, fill_value=0) / counts
     table["common"] = taken[is_common].groupby(INSTANCE).ngroups
     for name, logarithms in logs.items():
-        table[name] = (geometric_mean(logarithms[is_common]) - _shift(name)).round(12)
+        table[name] = mean(logarithms[is_common], name)
     table["relative"] = table[by] / table[by].min()
-    table["mean_all"] = geometric_mean(logs[by]) - _shift(by)
+    table["mean_all"] = mean(logs[by], by)
     # The entries take different problems, so each is set against the least on its own.
     least = logs[by].groupby([taken[name] for name in INSTANCE]).transform("min")
-    table["relative_all"] = geometric_mean(logs[by] - least)
+    table["relative_all"] = table["mean_all"] / mean(least, by)
     shares = ["verified", "within_low", "wrong", "at_best"]
     table[shares] = taken.groupby("entry")[shares].mean()
     table["objective_gap"] = taken.groupby("entry")["objective_gap"].agg(mean_gap)
@@ -111,6 +113,10 @@ def _logs(rows: pd.DataFrame, name: str) -> pd.Series:
     Iterations have no limit, so it counts as twice the most that any answer took. The time to
     compile is not ranked, and counts as it was.
     """
-    charges = {"iterations": 2 * rows["iterations"].max(), "compile_time": rows[name].fillna(0)}
-    values = rows[name].where(rows["verified"], charges.get(name, rows["time_limit"]))
+    instead = rows["time_limit"]
+    if name == "iterations":
+        instead = 2 * rows[name].max()
+    elif name == "compile_time":
+        instead = rows[name].fillna(0.0)
+    values = rows[name].where(rows["verified"], instead)
     return np.log(values.astype(float) + _shift(name))

@@ -31,7 +31,7 @@ def reported_cells(
     index = read_index(steps).set_index(["problem", "n", "p", "seed", "kind"])
     keys = [(x.problem, x.n, x.p, x.seed, kind) for x in instances for kind in kinds]
     if not any(key in index.index for key in keys):
-        raise ValueError(f"{steps} has no step of the problems that are being compared.")
+        raise ValueError(f"No step in {steps} has the name and size of a problem that is compared.")
     for label, folder in answers.items():
         if not any(_answer_to(name, folder).is_file() for name in index["file"]):
             example = _answer_to(index["file"].iloc[0], folder)

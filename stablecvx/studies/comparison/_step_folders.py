@@ -102,6 +102,9 @@ def exported_instances(folder: Location, data: Location | None) -> list[Instance
         try:
             drawn = instances_of([name], [(int(n), int(p))], int(max(seeds)) + 1, own_data)
         except ValueError as error:
-            raise ValueError(f"{error} If {name} is your own problem, give it again.") from None
+            raise ValueError(
+                f"The problem {name} cannot be found. If it is your own, give it as you did to "
+                f"export it: by problems, or as a FILE with its --target. {error}"
+            ) from None
         found += [instance for instance in drawn if instance.seed in seeds]
     return found
