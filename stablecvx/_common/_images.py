@@ -15,9 +15,9 @@ _SHAPES = (
 
 
 def in_colour(images: Any, side: int) -> Array:
-    """Squares of shape (n, side, side, 3). Whole numbers of 8 or 16 bits are scaled to 1."""
-    if not (np.iterable(images) and len(pictures := [np.asarray(each) for each in images])):
-        raise ValueError(f"There is no image. {_SHAPES}")
+    """Squares of shape (n, side, side, 3). White is 1."""
+    if not (np.iterable(images) and len(pictures := list(map(_pixels, images)))):
+        raise ValueError(f"There is no image, or they are not in a list. {_SHAPES}")
     squares = np.empty((len(pictures), side, side, 3))
     for index, picture in enumerate(pictures):
         shape = picture.shape
@@ -27,13 +27,19 @@ def in_colour(images: Any, side: int) -> Array:
             raise ValueError(f"Image {index} has the shape {shape}, of {picture.dtype}. {_SHAPES}")
         if not np.isfinite(picture).all():
             raise ValueError(f"Image {index} has values that are missing or not finite.")
-        white = np.iinfo(picture.dtype).max if picture.dtype in (np.uint8, np.uint16) else 1
+        white = 65535 if picture.dtype == np.uint16 else 255 if picture.dtype.kind in "iu" else 1
         pixels = np.atleast_3d(picture)[..., :3] / white
         if shape[:2] != (side, side):
             rows = np.tensordot(_overlaps(side, shape[0]), pixels, 1)
             pixels = _overlaps(side, shape[1]) @ rows
         squares[index] = pixels
     return squares
+
+
+def _pixels(image: Any) -> Array:
+    """Pillow's images may hold the numbers of a palette or of inks, and not those of colours."""
+    is_coded = getattr(image, "mode", "") in ("P", "PA", "LA", "CMYK", "YCbCr", "HSV", "LAB")
+    return np.asarray(image.convert("RGB") if is_coded else image)
 
 
 def _overlaps(new: int, old: int) -> Array:

@@ -18,6 +18,8 @@ from .._common import Array, check_count, in_colour
 _CELL = 8
 #: k-means sees no more cells than this.
 _MOST_CELLS = 15_000
+#: Pixels this many times as large as any in the fit are on another scale.
+_BRIGHTER = 20
 
 
 class VisualWords(TransformerMixin, BaseEstimator):
@@ -28,8 +30,8 @@ class VisualWords(TransformerMixin, BaseEstimator):
     the other.
 
     The images are an array of shape (n, height, width), with a last axis of 1, 3 or 4 channels if
-    they have any. Or they are a list of such images, of any sizes. Whole numbers of 8 or 16 bits
-    are scaled to 1, and other numbers are used as they are. An alpha channel is ignored.
+    they have any. Or they are a list of such images, of any sizes, which may be Pillow's. Integers
+    run to 255, or as ``uint16`` to 65,535, and floats to 1. An alpha channel is ignored.
 
     Parameters
     ----------
@@ -86,7 +88,12 @@ class VisualWords(TransformerMixin, BaseEstimator):
     def words(self, images: Any) -> Array:
         """The word of each cell, as a column of the output. The shape is (n, grid²), row by row."""
         check_is_fitted(self)
-        return self.columns_[self._nearest(self._cells(images))]
+        cells = self._cells(images)
+        if np.abs(cells).max() > _BRIGHTER * max(np.abs(self.centres_).max(), 1.0):
+            raise ValueError(
+                "These images are far brighter than those of the fit; scale them to 1."
+            )
+        return self.columns_[self._nearest(cells)]
 
     def transform(self, X: Any) -> Array:
         """For each of the images X, whether each word is in any of its cells."""

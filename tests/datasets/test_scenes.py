@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from PIL import Image
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -65,7 +66,8 @@ def test_a_users_images_give_the_same_words_however_they_are_stored():
     expected = model.words(images / 255)
     with_alpha = np.concatenate([images, np.full((60, 32, 32, 1), 255, np.uint8)], axis=3)
     mixed = [x.repeat(1 + k % 3, axis=0).repeat(3, axis=1) for k, x in enumerate(images)]
-    for stored in (images, with_alpha, mixed):
+    inks = [Image.fromarray(x).convert("CMYK") for x in images]
+    for stored in (images, with_alpha, mixed, images.astype(int), inks):
         assert np.array_equal(model.words(stored), expected)
     grey = images[:, :30, :27, 1]
     assert np.array_equal(model.words(grey), model.words(np.stack([grey] * 3, axis=3)))
@@ -77,6 +79,7 @@ def test_a_users_images_give_the_same_words_however_they_are_stored():
         (images[0], "single image in a list"),
         (images.reshape(60, -1), "shape"),
         (images * np.nan, "not finite"),
+        (images * 1.0, "far brighter"),
         ([], "no image"),
     ]:
         with pytest.raises(ValueError, match=message):
