@@ -151,6 +151,10 @@ class Search(CarriesSolvers):
             share = split.train_counts.sum() / counts.sum()
             return [self._build(each, standardize, share) for each in candidates]
 
+        def refit(index: int) -> Any:
+            with showing_progress(self.verbose):
+                return self._build(candidates[index], standardize).fit(X, y, given)
+
         if len(splits) < 2:
             self.cv_results_ = _table_of(candidates).assign(failure="")
             self.best_index_, self.choice_ = 0, _TOO_FEW
@@ -162,10 +166,13 @@ class Search(CarriesSolvers):
                 found = without_constants(found, outcome, counts)
             made_up = groups is None and self.validation == "held_out"
             self.best_index_ = self._choose(candidates, found, scorer, made_up)
-        self.reweighted_ = self.best_index_ > 0
-        best = self._build(candidates[self.best_index_], standardize)
-        with showing_progress(self.verbose):
-            self.best_estimator_ = best.fit(X, y, given)
+        best = refit(self.best_index_)
+        # Only the fit to all the rows shows whether a choice gives every row the same class.
+        while sets is not None and self.best_index_ and len(np.unique(best.predict(X))) == 1:
+            found = found.without(np.arange(len(candidates)) == self.best_index_)
+            self.best_index_ = self._choose(candidates, found, scorer, made_up=False)
+            best = refit(self.best_index_)
+        self.best_estimator_, self.reweighted_ = best, self.best_index_ > 0
         if isinstance(best.bounds_, dict):
             best.set_params(**best.bounds_)
         self.best_params_ = {

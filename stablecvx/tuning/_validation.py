@@ -29,6 +29,11 @@ class Validation:
     #: Under resampled validation, the squared error on each row of the fit that did not see it.
     by_row: Array | None = None
 
+    def without(self, is_constant: Array) -> Validation:
+        """Rule out the marked candidates, whose predictions are nearly constant."""
+        failures = [_CONSTANT if out else old for out, old in zip(is_constant, self.failures)]
+        return Validation(np.where(is_constant[:, None], np.nan, self.losses), failures)
+
 
 @dataclass(frozen=True)
 class _Fits:
@@ -70,7 +75,7 @@ def validate(
 
 
 def without_constants(found: Validation, y: Array, counts: Array) -> Validation:
-    """Rule out the candidates whose predictions are nearly constant. y is boolean for classes.
+    """Rule out the candidates that do little better than a constant. Classes are 0 and 1 in y.
 
     A constant has the same error on every resampled set, so a score of stability rewards it.
     """
@@ -78,13 +83,8 @@ def without_constants(found: Validation, y: Array, counts: Array) -> Validation:
     of_constant = np.average((y - np.average(y, weights=counts)) ** 2, weights=counts)
     gains = of_constant - np.average(found.by_row, 1, counts)
     is_constant = gains <= _LEAST_SKILL * max(gains[0], 0.0)
-    if y.dtype == bool:
-        # A probability that is more than a half from its label predicts the other class.
-        has_one_class = np.ptp(1.0 * (y ^ (found.by_row > 0.5**2)), axis=1) == 0
-        is_constant |= has_one_class & ~has_one_class[0]
     is_constant[0] = False  # the unweighted model is what the search falls back on
-    failures = [_CONSTANT if out else old for out, old in zip(is_constant, found.failures)]
-    return Validation(np.where(is_constant[:, None], np.nan, found.losses), failures)
+    return found.without(is_constant)
 
 
 def _fit_all(
