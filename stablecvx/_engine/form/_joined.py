@@ -67,7 +67,7 @@ class Joined:
         ]
         objective = swap(self.problem.objective, variables, new)
         self.problem = cp.Problem(objective, [*map(restated, self.problem.constraints + bounds)])
-        self.reader = Reader(joined, 1.0, extras=Extras(joined.size - W.size, signed))
+        self.reader = Reader(joined, unit=1.0, extras=Extras(joined.size - W.size, signed))
 
     def to_engine(self, values: Mapping[int, Any]) -> Mapping[int, Any]:
         """From values by the ids of the user's variables. A missing extra counts as 0."""
@@ -76,9 +76,12 @@ class Joined:
         joined = np.zeros(self.reader.W.size)
         for variable, matrix in self._maps:
             if (value := values.get(variable.id)) is not None:
-                entries = (flatten([value]) / abs(matrix).max(axis=1).toarray() ** 2) @ matrix
-                has_two_parts = matrix.nnz > variable.size
-                joined += np.maximum(entries, 0) if has_two_parts else entries
+                # Each row of the matrix has ± the entry's size in one place, or in two if it is
+                # signed. Of those two places, the value goes to the one that it makes positive.
+                sizes = abs(matrix).max(axis=1).toarray()
+                entries = (flatten([value]) / sizes**2) @ matrix
+                is_signed = matrix.nnz > variable.size
+                joined += np.maximum(entries, 0) if is_signed else entries
         return {**values, self.reader.W.id: joined}
 
     def to_user(self, values: Mapping[int, Array]) -> dict[int, Array]:
@@ -95,7 +98,7 @@ def _tied_to_weights(problem: cp.Problem, W: cp.Variable) -> list[cp.Variable]:
         linked = [group for group in groups if group & ids]
         groups = [group for group in groups if not group & ids] + [ids.union(*linked)]
     beside_weights = [ids for ids in map(variable_ids, problem.constraints) if W.id in ids]
-    # A coefficient is a variable in a product with the weights, which is convex in each alone.
+    # A product with the weights is not convex in both factors, so its variables cannot join them.
     products = [
         variable_ids(node)
         for root in (problem.objective, *problem.constraints)
@@ -103,6 +106,7 @@ def _tied_to_weights(problem: cp.Problem, W: cp.Variable) -> list[cp.Variable]:
         if isinstance(node, MulExpression | DivExpression) and all(map(variable_ids, node.args))
     ]
     apart = set().union(*(ids for ids in products if W.id in ids))
+    # Nor can a symmetric or semidefinite matrix, since the joined entries are independent.
     apart |= {x.id for x in problem.variables() if structure_of(x)}
     tied = [group for group in groups if any(group & ids for ids in beside_weights)]
     joining = set().union(*(group for group in tied if not group & apart))
@@ -114,16 +118,16 @@ def _unit_of(W: cp.Variable, extras: list[cp.Variable], constraints: Sequence[No
 
     The reader also checks here that the weights cannot be negative.
     """
-    zeros, held = [cp.Constant(np.zeros(x.shape)) for x in extras], []
+    zeros, alone, tied = [cp.Constant(np.zeros(x.shape)) for x in extras], [], []
     for each in constraints:
         if variable_ids(each) == {W.id} and each.is_dcp():
-            held.append(each)
+            alone.append(each)
         elif W.id in variable_ids(each) and isinstance(each, Equality) and each.is_dcp():
-            held.append(cp.sum(swap(each.expr, extras, zeros)) == 0)
+            # Summed, an equation such as `W == 1 + X @ theta` gives the weights' total.
+            tied.append(cp.sum(swap(each.expr, extras, zeros)) == 0)
         if isinstance(each, Equality | Inequality) and _keeps_above_zero(each, W):
-            held.append(W >= 0)
-    # The first constraint on the total sets the unit, so those on W alone come first.
-    held.sort(key=lambda each: not any(each is given for given in constraints))
+            tied.append(W >= 0)
+    held = alone + tied  # the first constraint on the total sets the unit
     return Reader(W).read_problem(cp.Problem(cp.Minimize(cp.sum(W)), held)).space.unit
 
 
@@ -140,7 +144,10 @@ def _sizes_of(variables: list[cp.Variable], unit: float, constraints: Sequence[N
     W, ids = variables[0], {x.id for x in variables}
     own = [each for each in constraints if variable_ids(each) <= ids]
     own.sort(key=lambda each: W.id not in variable_ids(each))
-    return Sizes(variables, lambda: np.full(W.size, unit), cp.Constant(0.0), own).of_unknowns
+    sizes = Sizes(
+        variables, uniform=lambda: np.full(W.size, unit), objective=cp.Constant(0), constraints=own
+    )
+    return sizes.of_unknowns
 
 
 def _sign_of(variable: cp.Variable) -> int:
