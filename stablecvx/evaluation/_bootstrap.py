@@ -21,10 +21,8 @@ from .._common import (
     Progress,
     as_vector,
     check_count,
-    column_ranges,
     for_any_model,
     group_codes,
-    is_constant,
     quietly,
 )
 from ..errors import StableCVXError, WeightWarning
@@ -50,16 +48,15 @@ def bootstrap(
     ----------
     estimator : linear regressor or two-class classifier, a pipeline that ends in one, or TableModel
         A pipeline is refitted whole. The coefficients are its last step's, in that step's units.
-        A `stablecvx.TableModel` keeps its encoding, and its estimator is refitted.
     X, y
         The rows to resample. For a `stablecvx.TableModel`, X is a frame that has the target unless
-        y is given. Of the frame that it was fitted to, only the rows that it trained on are used.
+        y is given. It is prepared as that model's frame was, so ``train_env`` still chooses rows.
     groups : array of shape (n,), optional
         Marks rows that belong together, such as one patient's. Whole groups are then drawn. If the
         estimator's ``fit`` takes ``groups``, as a search's does, they are its environments: rows
         are drawn within each, and the groups are passed on.
     n_resamples : int
-        The number of refits.
+        The number of refits. With fewer than about 100, the intervals are too narrow.
     level : float
         The intervals' coverage.
     n_jobs, random_state
@@ -139,22 +136,10 @@ def _resampled(estimator: Any, X: Any, y: Any, codes: Array | None, seed: int) -
             rows = np.concatenate([random.choice(each, len(each)) for each in members])
         else:
             rows = np.concatenate([members[k] for k in random.choice(len(members), len(members))])
-    drawn, own_codes = _take(X, rows), None if codes is None else codes[rows]
     try:
         with quietly(WeightWarning):  # the fit to all rows has given them
-            found = _coefficients(estimator, drawn, _take(y, rows), own_codes)
+            return _coefficients(
+                estimator, _take(X, rows), _take(y, rows), None if codes is None else codes[rows]
+            )
     except (StableCVXError, ValueError) as error:
         return str(error)
-    # A rare flag may be absent from a resample, which then says nothing of its coefficient.
-    if not _has_steps(estimator):
-        found = found.mask(np.append(_is_flat(drawn) & ~_is_flat(X), False))
-    return found
-
-
-def _has_steps(estimator: Any) -> bool:
-    """Whether it is or wraps a pipeline, whose coefficients need not be those of X's columns."""
-    return any(isinstance(x, Pipeline) for x in (estimator, *estimator.get_params().values()))
-
-
-def _is_flat(X: Any) -> Array:
-    return is_constant(*column_ranges(X if sparse.issparse(X) else np.asarray(X, dtype=float)))

@@ -43,8 +43,11 @@ def controls(model: Any, X: Any, y: Any) -> dict[str, Any]:
     return found
 
 
-def explain(errors: Mapping[str, float]) -> Iterator[str]:
-    """Paragraphs on the average errors of this model, the unweighted one, and then the controls."""
+def explain(errors: Mapping[str, float], is_gain: bool) -> Iterator[str]:
+    """Paragraphs on the average errors of this model, the unweighted one, and then the controls.
+
+    ``is_gain`` says that this model is better by more than chance. Only then is a cause named.
+    """
     ours, plain, *_ = errors.values()
     gains = {name: 1 - error / plain for name, error in errors.items() if plain}
     meanings = {
@@ -58,7 +61,7 @@ def explain(errors: Mapping[str, float]) -> Iterator[str]:
         f"{'below' if gains[name] > 0 else 'above'} the unweighted model's."
         for name in present
     )
-    if (gain := 1 - ours / plain) < NEGLIGIBLE:
+    if not is_gain or (gain := 1 - ours / plain) < NEGLIGIBLE:
         return
     if max(gains[name] for name in present) >= _MOST_OF * gain:
         yield (

@@ -229,8 +229,9 @@ def _row(page: Page, description: str, *plots: Callable[..., Any]) -> None:
 
 def _comparison(page: Page, models: dict[str, Any], test: Any) -> None:
     results = {name: evaluate(each, *test) for name, each in models.items()}
-    _verdict(page, paired_change(models["this model"], models["unweighted"], *test))
-    page.text(*explain({name: each.average for name, each in results.items()}))
+    _verdict(page, change := paired_change(models["this model"], models["unweighted"], *test))
+    errors = {name: each.average for name, each in results.items()}
+    page.text(*explain(errors, is_gain=change.high < 0))
     scores = {name: [e.average, e.stability, e.worst] for name, e in results.items()}
     page.table(
         pd.DataFrame(scores, ["average RMSE", "stability (its spread)", "worst environment"])

@@ -11,6 +11,7 @@ import pandas as pd
 from .._common import Summary
 
 METHOD_NAMES = {"dwr": "DWR", "crlr": "CRLR", "srdo": "SRDO", "select": "StableSelector"}
+_ENOUGH = 100  # resamples
 
 
 def table_summary(model: Any, names: list[str]) -> Summary:
@@ -31,5 +32,7 @@ def table_summary(model: Any, names: list[str]) -> Summary:
     ends = [*details["intervals"].values(), details["intercept_interval"]]
     table = pd.DataFrame(ends, summary.coefficients.index).astype(float)
     fact = f"Low and high bound a 95% interval, from {details['resamples']:,} bootstrap resamples."
+    if details["resamples"] < _ENOUGH:
+        fact += f" With fewer than {_ENOUGH} of those, it is too narrow."
     coefficients = pd.concat([summary.coefficients, table], axis=1)
     return replace(summary, coefficients=coefficients, facts=[*summary.facts, fact])

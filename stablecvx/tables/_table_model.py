@@ -69,6 +69,8 @@ class TableModel:
     _values: list[Any] = field(repr=False, default_factory=list)
     estimator: Any = field(repr=False, default=None, metadata={"saved": False})
     weights: pd.DataFrame | None = field(repr=False, default=None, metadata={"saved": False})
+    #: The `Recipe` and the `Format` by which the training frame was read.
+    _preparation: Any = field(repr=False, default=None, metadata={"saved": False})
 
     @classmethod
     def fit(
@@ -171,8 +173,7 @@ class TableModel:
             return model
         # Each class is predicted as the value that it has in the first row that was trained on.
         column = frame.iloc[:, list(whole.cells.columns).index(data.target)]
-        rows = data.table.cells.index.codes[1][data.usable][data.train]
-        firsts = rows[np.unique(data.rows[1], return_index=True)[1]]
+        firsts = data.positions[np.unique(data.rows[1], return_index=True)[1]]
         return replace(model, _values=[_plain(value) for value in column.iloc[firsts]])
 
     def predict(self, frame: pd.DataFrame) -> Array:
@@ -190,7 +191,10 @@ class TableModel:
         return self._probabilities(self._encode(frame))
 
     def summary(self) -> Summary:
-        """The coefficients with any intervals, and the estimator's bounds and certificate."""
+        """The coefficients with any intervals, and the estimator's bounds and certificate.
+
+        A model that was loaded has no estimator, so it has those only in its ``details``.
+        """
         return table_summary(self, self._encoder.names)
 
     def for_refits(self, frame: Any, y: Any, groups: Any) -> tuple[Any, Any, Any, Any]:
@@ -200,20 +204,16 @@ class TableModel:
                 "A TableModel that was loaded has no estimator to refit. Fit it again, and give "
                 f"{option('bootstrap')} to keep the intervals in its file."
             )
-        table = table_of(frame := as_plain(frame), self._format)
-        source = table if y is None else self._as_table(y)
-        features, truth = self._features(table), self._truth(source, self.target, [])
-        check_consistent_length(features, truth, groups)
-        used = truth.notna().to_numpy()
-        if self.weights is not None and frame.index.equals(self.weights.index):
-            used = used & self.weights.notna().all(axis=1).to_numpy()
-        elif self._missing == "drop":
-            used = used & features.notna().all(axis=1).to_numpy()
-        target = truth[used].to_numpy()
-        if self.classes and (target := pd.Index(self.classes).get_indexer(target)).min() < 0:
-            raise ValueError(f"The class {truth[used][target < 0].iloc[0]!r} was not trained on.")
-        X = pd.DataFrame(self._encode(frame[used]), columns=self._encoder.names)
-        return self.estimator, X, target, None if groups is None else np.asarray(groups)[used]
+        recipe, given = self._preparation
+        frame = as_plain(frame)
+        check_consistent_length(frame, y, groups)
+        if y is not None:
+            frame = frame.rename(columns=str).assign(**{self.target: np.asarray(as_vector(y))})
+        data = prepare(without_totals(table_of(frame, given)), recipe, [])
+        if (data.encoder.names, data.classes) != (self._encoder.names, self.classes):
+            raise ValueError("This frame has other features, categories or classes than the model.")
+        own_groups = None if groups is None else np.asarray(as_vector(groups))[data.positions]
+        return self.estimator, *data.rows, own_groups
 
     @property
     def classes_(self) -> Array:
@@ -234,13 +234,12 @@ class TableModel:
 
     def target_values(self, y: ArrayLike) -> Array:
         """The target column y as the model states it: numbers, or its ``classes_``."""
-        truth = self._truth(self._as_table(y), self.target, [])
+        table = table_of(
+            pd.DataFrame({self.target: np.asarray(as_vector(y), dtype=object)}), self._format
+        )
+        truth = self._truth(table, self.target, [])
         own = dict(zip(self.classes, self.classes_)) if self.classes else {}
         return (truth.map(lambda label: own.get(label, label)) if own else truth).to_numpy()
-
-    def _as_table(self, y: ArrayLike) -> Table:
-        column = np.asarray(as_vector(y), dtype=object)
-        return table_of(pd.DataFrame({self.target: column}), self._format)
 
     @property
     def _format(self) -> Format:
@@ -331,6 +330,7 @@ def table_model(fitted: Fitted) -> TableModel:
         [name for name in data.table.cells.columns if name != "file"],
         list(given.keep_na),
         estimator=fitted.model,
+        _preparation=(data.recipe, given),
     )
 
 

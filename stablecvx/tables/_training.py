@@ -66,6 +66,11 @@ class Training:
     def rows(self) -> tuple[pd.DataFrame, Array]:
         return self.X[self.train], self.y[self.train]
 
+    @property
+    def positions(self) -> Array:
+        """Where the training rows are in the frame that the table came from."""
+        return self.table.cells.index.codes[1][self.usable][self.train]
+
 
 def prepare(table: Table, recipe: Recipe, notes: list[str]) -> Training:
     target, spelling = table.find(recipe.target), Spelling(recipe.keep_spellings)

@@ -53,13 +53,16 @@ def test_bootstrap_takes_a_table_model_and_the_rows_that_it_trained_on():
         found = bootstrap(model, table, y, n_resamples=5, random_state=0)
         assert found["estimate"].tolist() == [*model.coefficients[0], *model.intercepts]
         assert found["lower"].tolist() == model.summary().coefficients["low"].tolist()
+    shuffled = table.sample(frac=1, random_state=0).reset_index(drop=True)
+    found = bootstrap(model, shuffled, n_resamples=2, groups=np.arange(80) // 2)["estimate"]
+    assert found.iloc[:-1].tolist() == pytest.approx(model.coefficients[0], rel=1e-3)
 
 
-def test_a_resample_without_a_rare_flag_says_nothing_of_its_coefficient():
-    random = np.random.default_rng(0)
-    X = np.column_stack([random.normal(size=50), np.arange(50) < 1])
-    y = X @ [1, 100] + random.normal(size=50)
-    assert bootstrap(LinearRegression(), X, y, random_state=0)["lower"]["x1"] > 95
+def test_a_category_of_one_row_is_not_called_significant():
+    table = houses()
+    table.loc[0, "town"] = "Oslo"
+    ends = TableModel.fit(table, "price", bootstrap=30).details["intervals"]["town=Oslo"]
+    assert ends["low"] <= 0 <= ends["high"]
 
 
 def test_an_exempt_pair_is_not_balanced_and_restarts_are_made(command):
