@@ -28,7 +28,7 @@ def run(arguments: Arguments, notes: list[str]) -> int:
     )
     for (name, problem), rows in result.summary.groupby(SETTING[:2], sort=False):
         first = next(iter(rows.groupby(SETTING[2:], sort=False, dropna=False)))[1]
-        shown = first[first["metric"].isin(["average", "stability", "beta_error"])]
+        shown = first[first["metric"].isin(["average", "stability", "beta_error", "top_box"])]
         table = shown.pivot_table("mean", "method", "metric", sort=False)
         print(f"{name}: {problem}\n{table.to_string(float_format='{:.3f}'.format)}\n")
         if arguments.against and len(gaps := result.differences.merge(first[SETTING][:1])):
