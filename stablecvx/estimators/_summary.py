@@ -63,7 +63,7 @@ def summary_of(model: Any) -> Summary:
         least = NO_WEIGHT * W.sum() / counts.sum() * counts
         facts += [
             f"{prefix}Effective sample size (ESS): {size:,.0f} of {counts.sum():,.0f} rows.",
-            f"{prefix}Rows dropped: {counts @ (W < least):,.0f}.",
+            f"{prefix}Rows with no weight: {counts @ (W < least):,.0f}.",
         ]
         if balance in certificate.constraints:
             facts.append(

@@ -235,7 +235,7 @@ def test_dropping_the_outcomes_tails_is_said():
     y = np.round(5.5 + 0.3 * X[:, 0] + 0.7 * rng.normal(size=500)).clip(3, 8)
     with pytest.warns(WeightWarning, match="spread of y.* against 3 to 7"):
         model = DWR().fit(X, y)
-    assert f"Rows dropped: {np.sum(model.weights_ == 0)}." in str(model.summary())
+    assert f"Rows with no weight: {np.sum(model.weights_ == 0)}." in str(model.summary())
     data = make_selection_bias(random_state=0)
     assert DWR().fit(data.X, data.y).warnings_ == []
 
