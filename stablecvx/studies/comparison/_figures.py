@@ -59,7 +59,8 @@ def quality(rows: pd.DataFrame, ranking: pd.DataFrame, entries: list[str], by: s
         right.plot(ranks["mean_all"][entry], mean, **style)
     left.set(xscale="log", xlabel="objective gap (%)", title="Profile of the objective gaps")
     left.set(ylabel="share of problems within that gap", ylim=(-0.03, 1.03))
-    right.set(yscale="log", ylim=(same / 1.5, end), title="Cost against quality")
+    top = 2 * max(1.0, 100 * ranks["objective_gap"].max())
+    right.set(yscale="log", ylim=(same / 1.5, top), title="Cost against quality")
     right.set(xlabel=f"mean {WORDS[by]}", ylabel="mean objective gap (%)", xlim=(0, None))
     for axis in (left.xaxis, right.yaxis):  # a gap below the first tick counts as none
         axis.set_major_formatter(lambda x, _: f"{'≤ ' * bool(x < 2 * same)}{x:g}")

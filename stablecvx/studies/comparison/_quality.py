@@ -83,12 +83,14 @@ def fastest_is_not_best(summary: pd.DataFrame, ranking: pd.DataFrame) -> Iterato
             continue
         best = better.idxmax()
         both = gaps[[fastest, best]].dropna()
-        lower, means = int((gains[best] > SAME).sum()), both.apply(mean_gap)
+        lower, higher = (gains[best] > SAME).sum(), (gains[best] < -SAME).sum()
+        means = both.apply(mean_gap)
         yield (
             f"The fastest method is not the best. For whole fits at {level} accuracy, {fastest} "
             f"ranks first, but {best} reaches a better objective on {lower} of the {len(both)} "
-            f"problem(s) that both solved. On those, {fastest} is {percent(means[fastest])} "
-            f"from the best known objective on average, and {best} is {percent(means[best])}."
+            f"problem(s) that both solved, and a worse one on {higher}. Over all of those, the "
+            f"mean gap to the best known objective is {percent(means[fastest])} for {fastest}, "
+            f"and {percent(means[best])} for {best}."
         )
 
 
