@@ -122,7 +122,8 @@ def _objectives(page: Page, document: Document, fits: pd.DataFrame) -> None:
         table["best known"] = cases["best_known"].map(number, na_action="ignore").fillna("")
         cells = rows.assign(text=list(map(_objective, rows.to_dict("records"))))
         by_entry = cells.pivot(index=INSTANCE, columns="entry", values="text")
-        table = table.join(by_entry[entries.unique()], rsuffix="'")
+        primed = {name: f"{name}'" for name in table}  # an entry may be called "n" or "problem"
+        table = table.join(by_entry[entries.unique()].rename(columns=primed))
         page.text((caption := f"Each method's objective and gap, at {level} accuracy") + ".")
         with page.folded("The table") if len(table) > _MOST_OPEN else nullcontext():
             page.table(table, index=False, wrap=True)

@@ -83,7 +83,7 @@ def read_index(folder: Location) -> pd.DataFrame:
             f"{folder} has no {INDEX}; give the folder that the steps were written to."
         )
     text = dict.fromkeys(["file", "problem", "kind"], str)
-    index = pd.read_csv(path, dtype=text, keep_default_na=False, float_precision="round_trip")
+    index = pd.read_csv(path, dtype=text, keep_default_na=False)
     if missing := [name for name in _NEEDED if name not in index]:
         raise ValueError(f"{path} is not an index of steps: it has no column {missing[0]!r}.")
     if index.drop(columns=list(text)).select_dtypes(exclude="number").shape[1]:
