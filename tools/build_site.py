@@ -60,7 +60,7 @@ def with_site_links(page: str) -> str:
     """Links are written for the repository. The site leaves out the exercises' solutions."""
     page = re.sub(r"\[([^]]*)\]\([./]*notebooks/(?:solutions|checks)[^)]*\)", r"\1", page)
     page = re.sub(r"\]\((docs/|\.\./(?=notebooks/|CONTRIBUTING))", "](", page)
-    return page.replace(".ipynb)", ".md)")
+    return page.replace("](../docs/", "](../").replace(".ipynb)", ".md)")
 
 
 def gather(folder: Path) -> None:
