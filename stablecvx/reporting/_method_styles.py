@@ -21,9 +21,8 @@ _PARTS = {
     SKY: ("True beta", "Logistic", "Lasso"),
 }
 _FIXED = {name: series(COLOURS.index(colour)) for colour, names in _PARTS.items() for name in names}
-_FIXED["CRLR, balance and L1"] = series(len(COLOURS)) | {
-    "markerfacecolor": "white"
-}  # CRLR's, dashed
+# The series after the last colour has CRLR's colour again, with a dashed line.
+_FIXED["CRLR, balance and L1"] = series(len(COLOURS)) | {"markerfacecolor": "white"}
 #: The user's own methods are darker than any other, with heavier lines.
 _OWN_COLOURS = ("#000000", "#5B1A8B", "#7A3E00", "#003B46")
 

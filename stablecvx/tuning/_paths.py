@@ -19,7 +19,7 @@ from .._engine import AlternationResult, alternate, constant_side, keeping_value
 from ..errors import InfeasibleBoundsError, WeightWarning
 from ..estimators import CRLR, DWR, ess_fraction, feature_names, was_standardized
 from ..metrics import effective_sample_size
-from ._slope import slope_in
+from ._slope import has_parameter, slope_in
 
 
 @dataclass(frozen=True)
@@ -168,7 +168,7 @@ def parameter_path(
         )
     if not (isinstance(parameter, cp.Parameter) and parameter.size == 1):
         raise ValueError(f"parameter must be a scalar cvxpy.Parameter; got {parameter!r}.")
-    if not any(parameter is each for each in problem.parameters()):
+    if not has_parameter(problem, parameter):
         raise ValueError(f"The parameter {parameter.name()} is not in the problem.")
     index, held = _index_of(values, parameter.name()), {}
 
@@ -176,7 +176,7 @@ def parameter_path(
         parameter.value = np.full(parameter.shape, value)
         result = alternate(own, weights, **{"warm_start": own.status is not None, **options})
         for name, constraint in zip(result.problem.named, own.constraints):
-            is_fixed = not any(parameter is each for each in constraint.parameters())
+            is_fixed = not has_parameter(constraint, parameter)
             if is_fixed and (side := constant_side(constraint)) is not None and side.size == 1:
                 held[name] = side.item()
         return _row_of_result(result, slope_in(parameter, own, result))

@@ -212,13 +212,11 @@ class Search(CarriesSolvers):
 
     def _sparse_candidates(self, first: _Candidate) -> list[_Candidate]:
         """CRLR as the KDD paper has it, with almost exact balance and a bound on ‖β‖₁."""
-        fractions = self.get_params().get("l1_fractions", ())
+        given = self.get_params()
+        fractions = given.get("l1_fractions", ())
         if not all(0 < fraction <= 1 for fraction in fractions):
             raise ValueError("l1_fractions must be in the range (0, 1].")
-        is_open = self._is_searched("balance") and self.get_params()["lambda4"] in (
-            math.inf,
-            "auto",
-        )
+        is_open = self._is_searched("balance") and given["lambda4"] in (math.inf, "auto")
         if self.validation != "resampled" or not is_open:
             return []
         return [replace(first, imbalance_fraction=_TIGHT_BALANCE, l1_fraction=x) for x in fractions]

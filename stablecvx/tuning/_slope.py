@@ -26,6 +26,11 @@ from .._engine import (
 _STEP = 1e-5
 
 
+def has_parameter(part: cp.Problem | cp.Constraint, parameter: cp.Parameter) -> bool:
+    """By identity, since ``in`` would compare with ``==``, which makes a constraint."""
+    return any(parameter is each for each in part.parameters())
+
+
 @np.errstate(all="ignore")
 def slope_in(parameter: cp.Parameter, problem: cp.Problem, result: AlternationResult) -> float:
     """The variables must hold the result's values.
@@ -50,9 +55,7 @@ def slope_in(parameter: cp.Parameter, problem: cp.Problem, result: AlternationRe
     # CVXPY's dual values for a maximisation are those of minimising the negative.
     sign = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
     for name, constraint in zip(result.problem.named, problem.constraints):
-        if any(parameter is each for each in constraint.parameters()) and largest_dual(
-            result.duals[name]
-        ):
+        if has_parameter(constraint, parameter) and largest_dual(result.duals[name]):
             if not isinstance(constraint, Inequality | Equality):
                 return math.nan
             slope += sign * float(np.sum(result.duals[name] * derivative(constraint.expr)))

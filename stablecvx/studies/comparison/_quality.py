@@ -34,11 +34,10 @@ def objective_gaps(results: pd.DataFrame, instances: Sequence[Instance]) -> pd.D
     is_fit, sign = rows["kind"] == "fit", rows["sign"]
     counts = is_fit & (rows["violation"] <= FEASIBILITY) & ~rows["penalised"].eq(True)
     cost = (sign * rows["objective"]).where(counts)
-    found = cost.groupby([rows[name] for name in INSTANCE]).transform("min")
+    instance = [rows[name] for name in INSTANCE]
+    found = cost.groupby(instance).transform("min")
     best = np.fmin(found, sign * rows["shipped"].astype(float)).where(is_fit)
-    start = (
-        rows["start_objective"].abs().groupby([rows[name] for name in INSTANCE]).transform("max")
-    )
+    start = rows["start_objective"].abs().groupby(instance).transform("max")
     gap = (cost - best) / np.fmax(best.abs(), _NEARLY_ZERO * start).clip(lower=np.finfo(float).tiny)
     # A global solution is proved best. If its objective is 0, a ratio would show only rounding.
     gap = gap.mask(counts & (rows["scope"] == "global"), 0.0)

@@ -71,9 +71,7 @@ def render(
             count, common = rows.groupby(INSTANCE).ngroups, ranks["common"].iloc[0]
             caption = f"{title} at {level} accuracy, on {count} problem(s)"
             caption += f", of which all the solvers can take {common}" * bool(common < count)
-            page.text(caption + ".")
-            page.table(table := ranking_table(ranks), index=False, wrap=True)
-            document.table(caption, table)
+            _captioned(page, document, caption, ranking_table(ranks))
         if rows["verified"].any():
             show(f"profile-{kind}", title, profiles(rows, entries, title, by))
     if summary["objective_gap"].notna().any():
@@ -113,9 +111,8 @@ def _objectives(page: Page, document: Document, fits: pd.DataFrame) -> None:
         gaps, entries = rows["objective_gap"], rows["entry"].rename("solver")
         within = pd.DataFrame({f"within {100 * step:g}%": gaps <= step for step in _GAP_STEPS})
         profile = within.groupby(entries, sort=False).mean().map("{:.0%}".format).reset_index()
-        page.text((caption := f"Share of the problems within each gap, at {level} accuracy") + ".")
-        page.table(profile, index=False, wrap=True)
-        document.table(caption, profile)
+        caption = f"Share of the problems within each gap, at {level} accuracy"
+        _captioned(page, document, caption, profile)
 
         cases = rows.drop_duplicates(INSTANCE).set_index(INSTANCE, drop=False)
         table = _cases(cases).drop(columns=["outcome", "solver"])
@@ -124,10 +121,18 @@ def _objectives(page: Page, document: Document, fits: pd.DataFrame) -> None:
         by_entry = cells.pivot(index=INSTANCE, columns="entry", values="text")
         primed = {name: f"{name}'" for name in table}  # an entry may be called "n" or "problem"
         table = table.join(by_entry[entries.unique()].rename(columns=primed))
-        page.text((caption := f"Each method's objective and gap, at {level} accuracy") + ".")
-        with page.folded("The table") if len(table) > _MOST_OPEN else nullcontext():
-            page.table(table, index=False, wrap=True)
-        document.table(caption, table)
+        caption = f"Each method's objective and gap, at {level} accuracy"
+        _captioned(page, document, caption, table, is_folded=len(table) > _MOST_OPEN)
+
+
+def _captioned(
+    page: Page, document: Document, caption: str, table: pd.DataFrame, is_folded: bool = False
+) -> None:
+    """One table, on the page and in the LaTeX document."""
+    page.text(caption + ".")
+    with page.folded("The table") if is_folded else nullcontext():
+        page.table(table, index=False, wrap=True)
+    document.table(caption, table)
 
 
 def _objective(row: dict[str, Any]) -> str:
